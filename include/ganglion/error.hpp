@@ -1,0 +1,46 @@
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace ganglion {
+
+class Error : public std::runtime_error {
+public:
+    using std::runtime_error::runtime_error;
+
+    /// True when every rank has thrown this same error, so that they can all end in good order.
+    /// After any other error the remaining ranks may be waiting: call Context::abort.
+    bool on_all_ranks = false;
+};
+
+/// Bad usage, job or input. The program exits with status 2.
+class InputError : public Error {
+public:
+    using Error::Error;
+};
+
+/// A failure while running. The program exits with status 3.
+class RunError : public Error {
+public:
+    using Error::Error;
+};
+
+/// An InputError about one setting, under its job-file key: "train.lr", "layer.fc1.size".
+class SettingError : public InputError {
+public:
+    SettingError(std::string setting, const std::string& cause)
+        : InputError(setting + " " + cause), key(std::move(setting)) {}
+
+    std::string key;
+};
+
+/// Marks an error that every rank is about to throw.
+template <class Failure>
+Failure on_all_ranks(Failure failure) {
+    failure.on_all_ranks = true;
+    return failure;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <ganglion/model.hpp>
+#include <ganglion/options.hpp>
+
+namespace ganglion {
+
+/// Everything that a job file says.
+struct Job {
+    Model model{};
+    DataOptions data{};
+    InitOptions init{};
+    TrainOptions train{};
+    RunOptions run{};
+    FitOptions fit{};
+};
+
+/// Reads and checks a job file. Each override is a KEY=VALUE, as `--set` takes it.
+Job read_job(const Path& file, const std::vector<std::string>& overrides = {});
+
+/// The same for text. Messages name `file`, and paths are relative to its folder.
+Job parse_job(const std::string& text, const Path& file,
+              const std::vector<std::string>& overrides = {});
+
+/// The job as text that parse_job reads back to the same job.
+std::string to_toml(const Job& job);
+
+}  // namespace ganglion

@@ -1,0 +1,131 @@
+#pragma once
+
+// Elementary functions made of IEEE double operations alone. A C library's versions differ in the
+// last bit between machines; these do not, provided the compiler fuses nothing
+// (-ffp-contract=off). The float versions have no branches, so that loops over them vectorise.
+
+#include <bit>
+#include <cstdint>
+#include <limits>
+
+namespace ganglion::math {
+namespace detail {
+
+// ln 2 in two parts. The first ends in 21 zero bits, so its product with an exponent is exact.
+constexpr double ln2_high = 0x1.62e42fee00000p-1;
+constexpr double ln2_low = 0x1.a39ef35793c76p-33;
+
+constexpr double inverse_factorial(int n) {
+    double factorial = 1;
+    for (int i = 2; i <= n; ++i) factorial *= i;
+    return 1 / factorial;
+}
+
+/// 1/First! + r/(First + 1)! + ... up to 1/Last!.
+template <int First, int Last>
+constexpr double exp_series(double r) {
+    constexpr double coefficient = inverse_factorial(First);
+    if constexpr (First == Last) {
+        return coefficient;
+    } else {
+        return coefficient + r * exp_series<First + 1, Last>(r);
+    }
+}
+
+/// e^x = power * (1 + excess).
+struct Exponential {
+    double power;
+    double excess;
+};
+
+/// For |x| <= 708, or NaN.
+template <int Degree>
+constexpr Exponential exponential(double x) {
+    constexpr double rounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
+    const double shifted = x * 0x1.71547652b82fep0 + rounder;
+    const double k = shifted - rounder;
+    const double r = (x - k * ln2_high) - k * ln2_low;
+    const auto power = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52U);
+    return {power, r + r * r * exp_series<2, Degree>(r)};
+}
+
+/// With about 32 good bits, which is enough for a result that is then rounded to float.
+constexpr Exponential rough_exponential(double x) {
+    x = x < -700 ? -700 : x;
+    x = x > 700 ? 700 : x;
+    return exponential<8>(x);
+}
+
+constexpr double rough_exp(double x) {
+    const Exponential e = rough_exponential(x);
+    return e.power * (1 + e.excess);
+}
+
+constexpr double rough_sigmoid(double x) { return 1 / (1 + rough_exp(-x)); }
+
+}  // namespace detail
+
+constexpr float exp(float x) { return static_cast<float>(detail::rough_exp(x)); }
+
+constexpr double exp(double x) {
+    if (x > 709.8) return std::numeric_limits<double>::infinity();
+    if (x < -746) return 0;
+    // Near either end the power of two alone would not fit, so 2^64 of it is applied afterwards.
+    const double shift = x > 700 ? 64 : x < -700 ? -64 : 0;
+    const double scale = x > 700 ? 0x1p64 : x < -700 ? 0x1p-64 : 1;
+    const auto e = detail::exponential<13>(x - shift * detail::ln2_high);
+    const double excess = e.excess - shift * detail::ln2_low * (1 + e.excess);
+    return e.power * (1 + excess) * scale;
+}
+
+constexpr double log(double x) {
+    using Limits = std::numeric_limits<double>;
+    if (x == 0) return -Limits::infinity();
+    if (!(x > 0)) return Limits::quiet_NaN();
+    if (x == Limits::infinity()) return x;
+    const bool subnormal = x < Limits::min();
+    const auto bits = std::bit_cast<std::uint64_t>(subnormal ? x * 0x1p64 : x);
+    double k = static_cast<double>(bits >> 52U) - (subnormal ? 1087 : 1023);
+    auto m = std::bit_cast<double>((bits & 0x000FFFFFFFFFFFFFU) | 0x3FF0000000000000U);
+    if (m > 0x1.6a09e667f3bcdp0) {
+        m /= 2;
+        k += 1;
+    }
+    // log m = 2 atanh s = 2 s + s * tail, and 2 s = f - s f.
+    const double f = m - 1;
+    const double s = f / (m + 1);
+    double tail = 0;
+    for (int n = 23; n >= 3; n -= 2) tail = (tail + 2.0 / n) * (s * s);
+    return k * detail::ln2_high + (f - (s * (f - tail) - k * detail::ln2_low));
+}
+
+constexpr float log(float x) { return static_cast<float>(log(static_cast<double>(x))); }
+
+constexpr float sigmoid(float x) { return static_cast<float>(detail::rough_sigmoid(x)); }
+
+constexpr float tanh(float x) {
+    const auto e = detail::rough_exponential(2 * static_cast<double>(x));
+    const double minus_one = e.power * e.excess + (e.power - 1);
+    const auto result = static_cast<float>(minus_one / (minus_one + 2));
+    return x == 0 ? x : result;
+}
+
+/// sin(x pi / 2), for |x| <= 1.
+constexpr double sin_half_pi(double x) {
+    const double angle = x * 0x1.921fb54442d18p0;
+    double series = 1;
+    for (int n = 24; n >= 2; n -= 2) series = 1 - series * (angle * angle) / (n * (n + 1));
+    return angle * series;
+}
+
+/// By repeated squaring, for an exponent of 0 or more.
+constexpr double power(double base, std::int64_t exponent) {
+    double result = 1;
+    for (; exponent > 0; exponent /= 2) {
+        if (exponent % 2 == 1) result *= base;
+        base *= base;
+    }
+    return result;
+}
+
+}  // namespace ganglion::math

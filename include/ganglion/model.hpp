@@ -1,0 +1,65 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+enum class Activation { identity, relu, leaky_relu, sigmoid, tanh, gelu_tanh };
+
+/// `broadcast`: a neuron sees every input. `ghost`: it sees its block of them and a halo.
+enum class Connectivity { broadcast, ghost };
+
+/// As `blocks`: one block for each rank of the first launch.
+constexpr Index blocks_from_ranks = -1;
+
+struct Dense {
+    std::string name{};
+    Index size = 0;
+    Activation activation = Activation::identity;
+    std::optional<Index> grain{};
+    std::optional<Connectivity> connectivity{};
+    std::optional<Index> blocks{};
+    std::optional<Index> halo{};
+};
+
+struct Dropout {
+    std::string name{};
+    double rate = 0.5;
+    Activation activation = Activation::identity;
+};
+
+using LayerSpec = std::variant<Dense, Dropout>;
+
+/// A description of a network. It knows no ranks and holds no weights.
+struct Model {
+    Shape input;
+    std::vector<LayerSpec> layers;
+
+    /// For the dense layers that set none of their own, except the first and the last.
+    Connectivity connectivity = Connectivity::broadcast;
+    Index blocks = 8;
+    Index halo = 1;
+
+    Model() = default;
+    explicit Model(Shape input_shape) : input(input_shape) {}
+
+    Model& add(LayerSpec layer) {
+        layers.push_back(std::move(layer));
+        return *this;
+    }
+
+    Model& ghost(Index block_count = 8, Index halo_width = 1) {
+        connectivity = Connectivity::ghost;
+        blocks = block_count;
+        halo = halo_width;
+        return *this;
+    }
+};
+
+}  // namespace ganglion

@@ -1,0 +1,101 @@
+#pragma once
+
+// The settings of a job. docs/job-file.md says what each one means.
+
+#include <array>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+using Path = std::filesystem::path;
+
+/// Inputs and targets, each a file or "file.h5:/dataset". With no `y`, `x` is a file that has both.
+struct DataFiles {
+    Path x{};
+    Path y{};
+};
+
+struct DataOptions {
+    DataFiles train{};
+    DataFiles test{};
+    double test_fraction = 0;
+    float scale = 1;
+    bool standardize = false;
+    Index synthetic = 0;
+};
+
+/// Where a network's first weights come from. The seed also drives dropout and shuffling.
+struct InitOptions {
+    Index seed = 1;
+    Path file{};
+    std::vector<std::string> skip{};
+};
+
+enum class LossKind { cross_entropy, mse };
+enum class Optimizer { sgd, adam, adamw };
+enum class Schedule { constant, cosine, step };
+
+struct TrainOptions {
+    LossKind loss = LossKind::cross_entropy;
+    Optimizer optimizer = Optimizer::sgd;
+    float lr = 0.001F;
+    float momentum = 0;
+    std::array<double, 2> betas{0.9, 0.999};
+    float eps = 1e-8F;
+    std::optional<float> weight_decay{};  ///< 0.01 for adamw, otherwise 0
+    Schedule schedule = Schedule::constant;
+    float min_lr = 0;
+    std::optional<Index> step_size{};
+    double gamma = 0.1;
+    Index warmup_steps = 0;
+    std::optional<Index> schedule_steps{};  ///< the length of the first fit
+    Index batch = 64;
+    Index sample_grain = 32;
+    bool shuffle = true;
+};
+
+enum class BackendKind { reference, openmp, cuda };
+enum class Math { exact, fast };
+
+/// How a network is executed. Nothing here changes a result.
+struct RunOptions {
+    BackendKind backend = BackendKind::openmp;
+    Index threads = 0;  ///< 0: this rank's fair share of the cores that it may use
+    std::string simd = "auto";
+    Math math = Math::exact;
+    Index replicas = 1;
+};
+
+/// A number of steps, or else of seconds. Zero for both is never.
+struct Interval {
+    Index steps = 0;
+    double seconds = 0;
+};
+
+struct OutputOptions {
+    Path dir{};  ///< the run folder; empty writes nothing
+    Interval checkpoint_every{.seconds = 600};
+    Index keep = 2;
+    std::optional<Index> eval_every{};  ///< each epoch
+    std::vector<Index> trace_steps{};
+    std::vector<std::string> trace_layers{};   ///< empty: all
+    std::vector<std::string> trace_tensors{};  ///< empty: all
+};
+
+/// How long to train, and what to write on the way.
+struct FitOptions {
+    std::optional<Index> epochs{};  ///< in all, counted from step 0; with no `steps`, 1
+    std::optional<Index> steps{};
+    OutputOptions output{};
+    std::optional<double> time_limit{};  ///< seconds from the start of the process
+    bool resume = false;                 ///< continue the run in `output.dir`
+    Path from{};                         ///< continue another run's checkpoint
+    std::optional<Index> stop_at{};
+};
+
+}  // namespace ganglion

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+namespace ganglion {
+
+using Index = std::int64_t;
+
+/// The indices from `begin` up to, and without, `end`.
+struct Range {
+    Index begin = 0;
+    Index end = 0;
+
+    constexpr Index size() const { return end > begin ? end - begin : 0; }
+    constexpr bool empty() const { return end <= begin; }
+    constexpr bool contains(Index index) const { return begin <= index && index < end; }
+    constexpr bool contains(Range other) const { return begin <= other.begin && other.end <= end; }
+    constexpr Range shifted(Index by) const { return {begin + by, end + by}; }
+    bool operator==(const Range&) const = default;
+};
+
+constexpr Range intersect(Range a, Range b) {
+    const Range both{std::max(a.begin, b.begin), std::min(a.end, b.end)};
+    return both.empty() ? Range{} : both;
+}
+
+constexpr Index divide_up(Index count, Index by) { return (count + by - 1) / by; }
+constexpr Index round_up(Index count, Index to) { return divide_up(count, to) * to; }
+
+/// Part `part` of `count` items cut into `parts` nearly equal parts.
+constexpr Range even_part(Index count, Index parts, Index part) {
+    return {part * count / parts, (part + 1) * count / parts};
+}
+
+/// The shape of one sample's values: a vector, or an image of channels, rows and columns.
+struct Shape {
+    Index channels = 0;
+    Index rows = 1;
+    Index columns = 1;
+    bool image = false;
+
+    constexpr Shape() = default;
+    constexpr Shape(Index width) : channels(width) {}
+    constexpr Shape(Index channel_count, Index row_count, Index column_count)
+        : channels(channel_count), rows(row_count), columns(column_count), image(true) {}
+
+    constexpr Index size() const { return channels * rows * columns; }
+    bool operator==(const Shape&) const = default;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,73 @@
+project(
+  'ganglion',
+  'cpp',
+  version: '0.1.0',
+  license: 'MIT',
+  meson_version: '>=1.0.0',
+  default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'default_library=static'],
+)
+
+cpp = meson.get_compiler('cpp')
+
+# Every fused multiply-add is written out, so the compiler must add none. Programs that use the
+# public headers need this too.
+exact_args = ['-ffp-contract=off']
+# The next two change no value; they let loops with selects and square roots vectorise.
+add_project_arguments(
+  exact_args, '-fno-trapping-math', '-fno-math-errno', '-DOMPI_SKIP_MPICXX',
+  language: 'cpp',
+)
+# GCC 12 reports an impossible overlap inside std::string's operator+ (its bug 105651).
+add_project_arguments(cpp.get_supported_arguments('-Wno-restrict'), language: 'cpp')
+
+mpi = dependency('ompi-c', required: false)
+if not mpi.found()
+  mpi = dependency('mpi', language: 'cpp')
+endif
+hdf5 = dependency('hdf5-openmpi', required: false)
+if not hdf5.found()
+  hdf5 = dependency('hdf5', method: 'pkg-config')
+endif
+if not cpp.has_header_symbol('H5pubconf.h', 'H5_HAVE_PARALLEL', dependencies: [hdf5, mpi])
+  error('Ganglion needs the parallel build of HDF5 (on Debian: libhdf5-openmpi-dev)')
+endif
+cpp.has_header('Random123/philox.h', required: true)
+
+fmt = dependency('fmt')
+libraries = [
+  mpi.as_system(),
+  hdf5.as_system(),
+  fmt,
+  dependency('boost', modules: ['mpi', 'serialization']),
+  dependency('libhwy'),
+  dependency('openmp'),
+  dependency('tomlplusplus'),
+  dependency('zlib'),
+]
+
+public_includes = include_directories('include')
+private_includes = include_directories('.', 'src')
+
+subdir('partition')
+subdir('src')
+
+ganglion_library = library(
+  'ganglion',
+  partition_sources + library_sources,
+  include_directories: [public_includes, private_includes],
+  dependencies: libraries,
+)
+ganglion_dep = declare_dependency(
+  link_with: ganglion_library,
+  include_directories: public_includes,
+  compile_args: exact_args + ['-DOMPI_SKIP_MPICXX'],
+  dependencies: mpi.as_system(),
+)
+internal_dep = declare_dependency(
+  include_directories: private_includes,
+  dependencies: [ganglion_dep, libraries],
+)
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "model/resolve.hpp"
+#include "partition/layout.hpp"
+#include "partition/transfers.hpp"
+
+namespace ganglion {
+
+struct LayerPlacement {
+    Layout reads;          ///< the input, with its ghosts
+    Layout writes;         ///< the output, and its gradient
+    Terms input_gradient;  ///< the pieces in which the backward pass leaves it
+    Split owners;          ///< of the neurons, and so of the rows of each parameter
+    Split blocks;          ///< of a ghost layer
+};
+
+/// Where everything lives: a pure function of a model and a rank count.
+struct Placement {
+    std::vector<LayerPlacement> layers;
+    Split loss;  ///< the last layer's outputs, in whole leaves
+};
+
+Placement place(const ResolvedModel& model, int ranks);
+
+}  // namespace ganglion

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <vector>
+
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+/// Consecutive items shared among ranks: rank r owns [starts[r], starts[r + 1]).
+struct Split {
+    std::vector<Index> starts;
+
+    int ranks() const { return static_cast<int>(starts.size()) - 1; }
+    Index total() const { return starts.back(); }
+    Range of(int rank) const { return {starts[rank], starts[rank + 1]}; }
+    int owner(Index item) const;
+    int busy_ranks() const;
+    Index heaviest() const;
+    bool operator==(const Split&) const = default;
+};
+
+/// Whole units of `unit` items, as evenly as possible. Earlier ranks take the odd ones.
+Split split_evenly(Index items, int ranks, Index unit = 1);
+
+/// Whole leaves of `grain` items, cut at the coarsest power-of-two alignment whose heaviest rank
+/// is within 4% of the best possible. Aligned ranks hold fewer subtrees, and so send less.
+Split split_leaves(Index items, Index grain, int ranks);
+
+/// The leaves of `grain` that hold these items.
+inline Range leaves_of(Range items, Index grain) {
+    return items.empty() ? Range{} : Range{items.begin / grain, divide_up(items.end, grain)};
+}
+
+/// The largest power-of-two grain that gives every rank a leaf, or 1.
+Index grain_for_ranks(Index items, int ranks);
+
+}  // namespace ganglion

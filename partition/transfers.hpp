@@ -1,0 +1,50 @@
+#pragma once
+
+// The messages that carry values from the ranks that have them to the ranks that need them.
+
+#include <vector>
+
+#include "partition/layout.hpp"
+
+namespace ganglion {
+
+/// One rank's share of a tensor that is still to be put together.
+struct Term {
+    int rank = 0;
+    Boxes boxes;
+    Range node;  ///< the leaves that it sums, or its ghost block
+};
+
+/// A tensor in pieces. Terms are in ascending order of rank and of node.
+struct Terms {
+    enum class Join {
+        copy,  ///< no two terms overlap
+        tree,  ///< each term covers the whole tensor and is a subtree of a sum of `leaves` leaves
+        chain  ///< terms that overlap are added in order
+    };
+
+    Join join = Join::copy;
+    Order order = Order::samples_last;
+    Index leaves = 0;
+    std::vector<Term> terms;
+};
+
+/// The boxes of a layout that does not overlap, as terms.
+Terms terms_of(const Layout& layout);
+
+/// Part of a term, on its way to or from `peer`.
+struct Transfer {
+    int peer = 0;
+    std::size_t term = 0;
+    Box box;
+};
+
+/// One rank's part. Two ranks list the transfers between them in the same order.
+struct TransferPlan {
+    std::vector<Transfer> sends;     ///< to other ranks
+    std::vector<Transfer> receives;  ///< by box of the destination, then by term; its own included
+};
+
+TransferPlan plan_transfers(const Terms& from, const Layout& to, int rank);
+
+}  // namespace ganglion

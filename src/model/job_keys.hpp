@@ -1,0 +1,127 @@
+#pragma once
+
+// Every key of the job file, once. The reader and the writer both walk these lists, calling
+// `visit(key, field)`.
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ganglion/job.hpp>
+
+namespace ganglion {
+
+/// A block count, which the word "ranks" may stand for.
+template <class Field>
+struct BlocksKey {
+    Field& field;
+};
+
+/// A time, written as "55m" or "1:30:00".
+struct TimeKey {
+    std::optional<double>& seconds;
+};
+
+inline constexpr std::array job_sections{"model", "data", "train", "run", "output"};
+
+template <class Visitor>
+void visit_train_keys(Visitor& visit, Job& job) {
+    TrainOptions& train = job.train;
+    visit("loss", train.loss);
+    visit("optimizer", train.optimizer);
+    visit("lr", train.lr);
+    visit("momentum", train.momentum);
+    visit("betas", train.betas);
+    visit("eps", train.eps);
+    visit("weight_decay", train.weight_decay);
+    visit("schedule", train.schedule);
+    visit("min_lr", train.min_lr);
+    visit("step_size", train.step_size);
+    visit("gamma", train.gamma);
+    visit("warmup_steps", train.warmup_steps);
+    visit("schedule_steps", train.schedule_steps);
+    visit("batch", train.batch);
+    visit("sample_grain", train.sample_grain);
+    visit("epochs", job.fit.epochs);
+    visit("steps", job.fit.steps);
+    visit("seed", job.init.seed);
+    visit("shuffle", train.shuffle);
+    visit("init", job.init.file);
+    visit("init_skip", job.init.skip);
+}
+
+template <class Visitor>
+void visit_keys(Visitor& visit, Job& job, std::string_view section) {
+    if (section == "model") {
+        visit("input", job.model.input);
+        visit("connectivity", job.model.connectivity);
+        visit("blocks", BlocksKey<Index>{job.model.blocks});
+        visit("halo", job.model.halo);
+    } else if (section == "data") {
+        visit("train", job.data.train);
+        visit("test", job.data.test);
+        visit("test_fraction", job.data.test_fraction);
+        visit("scale", job.data.scale);
+        visit("standardize", job.data.standardize);
+        visit("synthetic", job.data.synthetic);
+    } else if (section == "train") {
+        visit_train_keys(visit, job);
+    } else if (section == "run") {
+        visit("backend", job.run.backend);
+        visit("threads", job.run.threads);
+        visit("simd", job.run.simd);
+        visit("math", job.run.math);
+        visit("replicas", job.run.replicas);
+        visit("time_limit", TimeKey{job.fit.time_limit});
+    } else {
+        OutputOptions& output = job.fit.output;
+        visit("dir", output.dir);
+        visit("checkpoint_every", output.checkpoint_every);
+        visit("keep", output.keep);
+        visit("eval_every", output.eval_every);
+        visit("trace_steps", output.trace_steps);
+        visit("trace_layers", output.trace_layers);
+        visit("trace_tensors", output.trace_tensors);
+    }
+}
+
+template <class Visitor>
+void visit_own_keys(Visitor& visit, Dense& dense) {
+    visit("size", dense.size);
+    visit("grain", dense.grain);
+    visit("connectivity", dense.connectivity);
+    visit("blocks", BlocksKey<std::optional<Index>>{dense.blocks});
+    visit("halo", dense.halo);
+}
+
+template <class Visitor>
+void visit_own_keys(Visitor& visit, Dropout& dropout) {
+    visit("rate", dropout.rate);
+}
+
+/// All of a layer's keys but `type`.
+template <class Visitor>
+void visit_keys(Visitor& visit, LayerSpec& spec) {
+    std::visit(
+        [&](auto& layer) {
+            visit("name", layer.name);
+            visit_own_keys(visit, layer);
+            visit("activation", layer.activation);
+        },
+        spec);
+}
+
+/// One line of a job as it is written out.
+struct Setting {
+    std::string section;  ///< "train", "layer.fc1"
+    std::string key;
+    std::string value;  ///< as TOML
+};
+
+std::vector<Setting> settings_of(Job job);
+
+/// Sentences that name each setting that defines a result and differs between two jobs. The
+/// length of the run is not one, nor are the paths of data files, which are known by their digests.
+std::vector<std::string> result_changes(const Job& before, const Job& after);
+
+}  // namespace ganglion

@@ -1,0 +1,41 @@
+#pragma once
+
+// The words that job files and messages use for enumerators and layer types.
+
+#include <array>
+#include <string_view>
+
+#include <ganglion/model.hpp>
+#include <ganglion/options.hpp>
+
+namespace ganglion {
+
+template <class... Words>
+constexpr auto words(Words... list) {
+    return std::array<std::string_view, sizeof...(list)>{list...};
+}
+
+// Each list is in the order of its enumeration.
+constexpr auto names(Activation /*kind*/) {
+    return words("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu_tanh");
+}
+constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }
+constexpr auto names(LossKind /*kind*/) { return words("cross_entropy", "mse"); }
+constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw"); }
+constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
+constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
+constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
+
+/// In the order of LayerSpec's alternatives.
+constexpr auto layer_types = words("dense", "dropout");
+static_assert(layer_types.size() == std::variant_size_v<LayerSpec>);
+
+constexpr auto trace_tensor_names =
+    words("activation", "activation_grad", "weight_grad", "window_weight_grad", "bias_grad");
+
+template <class Enum>
+constexpr std::string_view name_of(Enum value) {
+    return names(value)[static_cast<std::size_t>(value)];
+}
+
+}  // namespace ganglion

@@ -1,0 +1,28 @@
+#pragma once
+
+// Checks of settings, shared by the job file and the C++ API. Each throws a SettingError.
+
+#include <string>
+#include <vector>
+
+#include <ganglion/job.hpp>
+
+namespace ganglion {
+
+struct ResolvedModel;
+
+void check_between(const std::string& key, Index value, Index least, Index most);
+void check_fraction(const std::string& key, double value);  ///< from 0 up to, and without, 1
+void check_not_negative(const std::string& key, double value);
+
+void validate(const DataOptions& data);
+void validate(const InitOptions& init, const ResolvedModel& model);
+void validate(const TrainOptions& train);
+void validate(const RunOptions& run);
+void validate(const FitOptions& fit, const ResolvedModel& model);
+void validate(const Job& job);
+
+/// A sentence for each setting that is not at its default and yet has no effect.
+std::vector<std::string> idle_settings(const Job& job);
+
+}  // namespace ganglion

@@ -1,0 +1,24 @@
+unit_sources = files(
+  'unit/main.cpp',
+  'unit/model/job_test.cpp',
+  'unit/model/math_test.cpp',
+  'unit/partition/partition_test.cpp',
+)
+
+distributed_sources = files(
+)
+
+boost_test = declare_dependency(
+  compile_args: '-DBOOST_TEST_DYN_LINK',
+  dependencies: dependency('boost', modules: ['unit_test_framework']),
+)
+# Tests are compiled for a short build; the library under test keeps its own optimisation.
+quick_build = ['optimization=1']
+
+unit_tests = executable(
+  'unit_tests',
+  unit_sources,
+  dependencies: [internal_dep, boost_test],
+  override_options: quick_build,
+)
+test('unit', unit_tests, suite: 'unit', timeout: 300)
