@@ -1,4 +1,5 @@
 unit_sources = files(
+  'unit/backend/backend_test.cpp',
   'unit/main.cpp',
   'unit/model/job_test.cpp',
   'unit/model/math_test.cpp',

@@ -1,0 +1,13 @@
+#include "backend/backend.hpp"
+
+#include "backend/openmp/openmp_backend.hpp"
+#include "backend/reference/reference_backend.hpp"
+
+namespace ganglion {
+
+std::unique_ptr<Backend> make_backend(const RunOptions& run) {
+    if (run.backend == BackendKind::reference) return std::make_unique<ReferenceBackend>();
+    return std::make_unique<OpenmpBackend>(static_cast<int>(run.threads), run.simd);
+}
+
+}  // namespace ganglion

@@ -1,0 +1,76 @@
+#pragma once
+
+// What the dense and convolution loops share: cutting a product into tiles, and prefetching.
+
+#include <bit>
+
+#include "backend/openmp/kernels.hpp"
+
+namespace ganglion {
+
+/// `count` items in the fewest parts of at most `most`, as equal as can be.
+class Parts {
+public:
+    Parts(Index count, Index most)
+        : parts_(divide_up(count, most)), size_(count / parts_), larger_(count % parts_) {}
+
+    Index size() const { return parts_; }
+    Index largest() const { return size_ + (larger_ > 0 ? 1 : 0); }
+    Range operator[](Index part) const { return {start(part), start(part + 1)}; }
+
+private:
+    Index start(Index part) const { return part * size_ + std::min(part, larger_); }
+
+    Index parts_;
+    Index size_;
+    Index larger_;
+};
+
+/// How many subtrees a sum of this many leaves stacks at most.
+inline Index stack_levels(Index leaves) {
+    return static_cast<Index>(std::bit_width(static_cast<std::uint64_t>(leaves)));
+}
+
+/// Spreads the fetching of the next block's memory over the tiles of this block.
+class Prefetcher {
+public:
+    /// The next block is the runs that are added after this, each of `floats`. This block's tiles
+    /// have `terms` terms in all.
+    void reset(Index floats, Index terms) {
+        run_bytes_ = floats * Index{sizeof(float)};
+        terms_ = terms;
+        count_ = current_ = done_ = 0;
+    }
+
+    void add(const float* run) {
+        if (run == nullptr || count_ == std::ssize(runs_)) return;
+        runs_[count_++] = reinterpret_cast<const char*>(run);
+        step_ = std::min<Index>(64, count_ * run_bytes_ * 5 / 4 / terms_ + 1);
+    }
+
+    void serve(Tile& tile) {
+        if (current_ == count_) {
+            tile.prefetch = reinterpret_cast<const char*>(tile.b);
+            tile.prefetch_step = 0;
+            return;
+        }
+        tile.prefetch = runs_[current_] + done_;
+        tile.prefetch_step = step_;
+        done_ += step_ * tile.terms;
+        if (done_ < run_bytes_) return;
+        tile.prefetch_step -= (done_ - run_bytes_) / tile.terms;
+        done_ = 0;
+        ++current_;
+    }
+
+private:
+    std::array<const char*, 8> runs_{};
+    Index run_bytes_ = 0;
+    Index terms_ = 1;
+    Index step_ = 0;
+    Index count_ = 0;
+    Index current_ = 0;
+    Index done_ = 0;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,183 @@
+#include "backend/openmp/blocking.hpp"
+#include "backend/openmp/openmp_backend.hpp"
+#include "backend/openmp/panels.hpp"
+#include "model/resolve.hpp"
+
+namespace ganglion {
+namespace {
+
+Range leaf_columns(Index leaf, MatrixShape shape) {
+    return {leaf * input_leaf, std::min((leaf + 1) * input_leaf, shape.columns)};
+}
+
+/// Samples in the lanes, weights broadcast. The batch is cut into strips one tile wide.
+class WideForward {
+public:
+    WideForward(const DenseForward& task, const Kernels& kernels)
+        : task_(task),
+          kernels_(kernels),
+          panels_(task.shape),
+          padded_(round_up(task.samples, kernels.lanes)),
+          strips_(padded_ / kernels.lanes, kernels.vectors),
+          leaves_(divide_up(task.shape.columns, input_leaf)),
+          input_(task.input) {}
+
+    void run(Team& team, Scratch& shared) {
+        if (strips_.size() > 1 || padded_ != task_.samples) pack(team, shared);
+        // A chunk's weights for one leaf take 96 KiB, and stay in L2 while the strips pass.
+        const Index work = task_.shape.rows * task_.shape.columns * padded_;
+        const Parts chunks(
+            task_.shape.rows,
+            std::min<Index>(96, divide_up(task_.shape.rows, team.threads_for(work))));
+        team.run(chunks.size(), work,
+                 [&](Index chunk, Scratch& scratch) { run_chunk(chunks[chunk], scratch); });
+    }
+
+private:
+    Range strip_samples(Index strip) const {
+        return {strips_[strip].begin * kernels_.lanes, strips_[strip].end * kernels_.lanes};
+    }
+
+    /// Into [strip][input][the strip's samples].
+    void pack(Team& team, Scratch& shared) {
+        const Index inputs = task_.shape.columns;
+        float* packed = shared.floats(inputs * padded_);
+        team.split(inputs, padded_ * stream_cost, [&](Range part) {
+            for (Index strip = 0; strip < strips_.size(); ++strip) {
+                const Range samples = strip_samples(strip);
+                const Index real = std::min(samples.end, task_.samples) - samples.begin;
+                for (Index input = part.begin; input < part.end; ++input) {
+                    float* row = packed + samples.begin * inputs + input * samples.size();
+                    std::copy_n(task_.input + input * task_.samples + samples.begin, real, row);
+                    std::fill(row + real, row + samples.size(), 0.0F);
+                }
+            }
+        });
+        input_ = packed;
+    }
+
+    void plan_prefetch(Prefetcher& prefetcher, Range neurons, Index leaf) const {
+        const Index tiles =
+            strips_.size() * divide_up(neurons.size(), kernels_.rows[strips_.largest()]);
+        prefetcher.reset(neurons.size() * panels_.width,
+                         tiles * leaf_columns(leaf, task_.shape).size());
+        const bool wraps = leaf + 1 == leaves_;
+        if (wraps && neurons.end == task_.shape.rows) return;
+        const Range next = leaf_columns(wraps ? 0 : leaf + 1, task_.shape);
+        for (Index panel = next.begin / panels_.width; panel * panels_.width < next.end; ++panel) {
+            prefetcher.add(task_.weights +
+                           panels_.offset(panel, wraps ? neurons.end : neurons.begin));
+        }
+    }
+
+    void list_offsets(Range columns, Index* offsets) const {
+        for (Index panel = columns.begin / panels_.width; panel * panels_.width < columns.end;
+             ++panel) {
+            const Range part = intersect(columns, panels_.columns(panel));
+            const Index shift = panels_.offset(panel, 0) - panel * panels_.width;
+            for (Index column = part.begin; column < part.end; ++column)
+                *offsets++ = shift + column;
+        }
+    }
+
+    void run_chunk(Range neurons, Scratch& scratch) const {
+        const Index levels = stack_levels(leaves_);
+        float* sums = scratch.floats((1 + levels) * neurons.size() * padded_);
+        Index* offsets = scratch.offsets(input_leaf);
+        Tile tile{
+            .a_row = panels_.width, .a_offsets = offsets, .leaf = input_leaf, .out_row = padded_};
+        Prefetcher prefetcher;
+        for (Index leaf = 0; leaf < leaves_; ++leaf) {
+            const Range columns = leaf_columns(leaf, task_.shape);
+            list_offsets(columns, offsets);
+            plan_prefetch(prefetcher, neurons, leaf);
+            tile.terms = columns.size();
+            tile.first_leaf = leaf;
+            tile.last = leaf + 1 == leaves_;
+            tile.stack = sums + neurons.size() * padded_;
+            for (Index strip = 0; strip < strips_.size(); ++strip) {
+                const Range samples = strip_samples(strip);
+                const Index vectors = strips_[strip].size();
+                tile.b =
+                    input_ + samples.begin * task_.shape.columns + columns.begin * samples.size();
+                tile.b_term = samples.size();
+                const Parts rows(neurons.size(), kernels_.rows[vectors]);
+                for (Index row = 0; row < rows.size(); ++row) {
+                    tile.a = task_.weights + panels_.offset(0, neurons.begin + rows[row].begin);
+                    tile.out = sums + rows[row].begin * padded_ + samples.begin;
+                    prefetcher.serve(tile);
+                    kernels_.tile[vectors][rows[row].size()](tile);
+                    tile.stack += levels * rows[row].size() * samples.size();
+                }
+            }
+        }
+        for (Index neuron = neurons.begin; neuron < neurons.end; ++neuron, sums += padded_) {
+            const float bias = task_.bias[neuron];
+            float* output = task_.output + neuron * task_.samples;
+            for (Index sample = 0; sample < task_.samples; ++sample)
+                output[sample] = sums[sample] + bias;
+        }
+    }
+
+    const DenseForward& task_;
+    const Kernels& kernels_;
+    Panels panels_;
+    Index padded_;
+    Parts strips_;
+    Index leaves_;
+    const float* input_;
+};
+
+/// Neurons in the lanes, for a batch that would leave half of them empty.
+void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neurons,
+                    Scratch& scratch) {
+    const Panels panels(task.shape);
+    const Index leaves = divide_up(task.shape.columns, input_leaf);
+    const Index padded = round_up(neurons.size(), kernels.lanes);
+    const Index floats = padded * task.samples;
+    float* const bottom = scratch.floats((1 + stack_levels(leaves)) * floats);
+    float* top = bottom;
+    const auto absorb = [&] {
+        top -= floats;
+        kernels.add(top, top + floats, top, floats);
+    };
+    for (Index leaf = 0; leaf < leaves; ++leaf) {
+        if (leaf > 0) top += floats;
+        std::fill_n(top, floats, 0.0F);
+        const Range columns = leaf_columns(leaf, task.shape);
+        for (Index panel = columns.begin / panels.width; panel * panels.width < columns.end;
+             ++panel) {
+            const Range part = intersect(columns, panels.columns(panel));
+            const float* weights =
+                task.weights + panels.offset(panel, neurons.begin) + part.begin % panels.width;
+            kernels.narrow[task.samples]({weights, panels.width, padded, part.size(),
+                                          task.input + part.begin * task.samples, top});
+        }
+        for (Index index = leaf; index % 2 == 1; index /= 2) absorb();
+    }
+    while (top != bottom) absorb();
+    for (Index sample = 0; sample < task.samples; ++sample) {
+        for (Index neuron = neurons.begin; neuron < neurons.end; ++neuron) {
+            task.output[neuron * task.samples + sample] =
+                (bottom[sample * padded + neuron - neurons.begin] + 0.0F) + task.bias[neuron];
+        }
+    }
+}
+
+}  // namespace
+
+void OpenmpBackend::dense_forward(const DenseForward& task) {
+    if (task.samples > kernels_.narrow_samples)
+        return WideForward(task, kernels_).run(team_, shared_);
+    // Chunks of up to 1,024 neurons read 256 KiB in a row, which the prefetchers need.
+    const Index work = task.shape.rows * task.shape.columns * stream_cost;
+    const Index groups = divide_up(task.shape.rows, 16);
+    const Parts chunks(groups, std::min<Index>(64, divide_up(groups, team_.threads_for(work))));
+    team_.run(chunks.size(), work, [&](Index chunk, Scratch& scratch) {
+        const Range neurons{16 * chunks[chunk].begin,
+                            std::min(16 * chunks[chunk].end, task.shape.rows)};
+        forward_narrow(task, kernels_, neurons, scratch);
+    });
+}
+
+}  // namespace ganglion

@@ -1,0 +1,69 @@
+#include "backend/openmp/kernels.hpp"
+
+#include "backend/activation.hpp"
+
+// One target for each register file. The SSE targets have no fused multiply-add, and the tiles
+// need vectors of a known size, which rules out SVE and RVV.
+#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/openmp/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#include "backend/openmp/tile-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ganglion::HWY_NAMESPACE {
+
+// The shared scalar loops are inlined here, where the compiler vectorises them for this target.
+
+HWY_FLATTEN void update(const Update& rule, const Slots& slots, Index count) {
+    update_all(rule, slots, count);
+}
+
+HWY_FLATTEN void activate(Activation kind, const float* input, float* output, Index count) {
+    activate_all(kind, input, output, count);
+}
+
+HWY_FLATTEN void activate_backward(Activation kind, const float* saved, float* gradient,
+                                   Index count) {
+    activate_all_backward(kind, saved, gradient, count);
+}
+
+void add(const float* a, const float* b, float* sum, Index count) {
+    for (Index i = 0; i < count; ++i) sum[i] = a[i] + b[i];
+}
+
+Kernels list_kernels(const char* name) {
+    Kernels kernels{};
+    kernels.name = name;
+    kernels.lanes = lanes;
+    list_tiles(kernels);
+    kernels.transpose = transpose<lanes>;
+    kernels.add = add;
+    kernels.update = update;
+    kernels.activate = activate;
+    kernels.activate_backward = activate_backward;
+    return kernels;
+}
+
+}  // namespace ganglion::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ganglion {
+
+std::vector<Kernels> available_kernels() {
+    std::vector<Kernels> list;
+    const auto offer = [&](std::int64_t target, const char* name, Kernels (*make)(const char*)) {
+        if (make != nullptr && (hwy::SupportedTargets() & target) != 0) list.push_back(make(name));
+    };
+    offer(HWY_AVX3, "avx512", HWY_CHOOSE_AVX3(list_kernels));
+    offer(HWY_AVX2, "avx2", HWY_CHOOSE_AVX2(list_kernels));
+    offer(HWY_NEON, "neon", HWY_CHOOSE_NEON(list_kernels));
+    offer(~std::int64_t{0}, "portable", HWY_CHOOSE_FALLBACK(list_kernels));
+    return list;
+}
+
+}  // namespace ganglion
+#endif

@@ -1,0 +1,72 @@
+#pragma once
+
+// The inner loops that are compiled once for each SIMD target. The blocking and the threads round
+// them are compiled once for all.
+
+#include <array>
+#include <string>
+#include <vector>
+
+#include "backend/backend.hpp"
+
+namespace ganglion {
+
+/// A register tile of a product: out[r][j] = the sum over t of a[r * a_row + a_offsets[t]] *
+/// b[t * b_term + j]. Lanes hold different j, so each output is one chain of fused multiply-adds.
+/// A long sum takes several calls, each of whole leaves, which meet in `stack`.
+struct Tile {
+    const float* a = nullptr;
+    Index a_row = 0;
+    const Index* a_offsets = nullptr;
+    const float* b = nullptr;
+    Index b_term = 0;
+    Index terms = 0;
+    Index leaf = 0;
+    Index first_leaf = 0;
+    bool last = true;        ///< this call ends the sum and writes `out`
+    float* stack = nullptr;  ///< a tile for each level of the tree
+    float* out = nullptr;
+    Index out_row = 0;
+    const float* descent = nullptr;  ///< if set, out = fma(*descent, sum, out)
+    const char* prefetch = nullptr;  ///< memory that a later call needs, asked for term by term
+    Index prefetch_step = 0;
+};
+
+/// Continues chains with neurons in the lanes, for a batch too narrow to fill them:
+/// sums[s][n] = fma(weights[n][t], input[t][s], sums[s][n]) for each t in turn.
+struct NarrowChains {
+    const float* weights;
+    Index weight_row;
+    Index neurons;  ///< a multiple of the lanes
+    Index terms;
+    const float* input;
+    float* sums;
+};
+
+struct Kernels {
+    static constexpr int most_rows = 8;
+    static constexpr int most_vectors = 4;
+
+    const char* name;
+    Index lanes;
+    Index vectors;                             ///< the widest tile
+    std::array<Index, most_vectors + 1> rows;  ///< the tallest tile of each width
+    std::array<std::array<void (*)(const Tile&), most_rows + 1>, most_vectors + 1>
+        tile;  ///< [vectors][rows]
+
+    Index narrow_samples;  ///< the widest batch that `narrow` takes; it may be 0
+    std::array<void (*)(const NarrowChains&), most_rows + 1> narrow;  ///< [samples]
+
+    /// to[column][row] = from[row][column].
+    void (*transpose)(const float* from, Index from_row, float* to, Index to_row, Index rows,
+                      Index columns);
+    void (*add)(const float* a, const float* b, float* sum, Index count);
+    void (*update)(const Update& rule, const Slots& slots, Index count);
+    void (*activate)(Activation kind, const float* input, float* output, Index count);
+    void (*activate_backward)(Activation kind, const float* saved, float* gradient, Index count);
+};
+
+/// Those that this machine can run, best first.
+std::vector<Kernels> available_kernels();
+
+}  // namespace ganglion

@@ -1,0 +1,43 @@
+#pragma once
+
+#include "backend/openmp/kernels.hpp"
+#include "backend/openmp/team.hpp"
+#include "backend/reference/reference_backend.hpp"
+
+namespace ganglion {
+
+/// SIMD kernels on a team of threads. It inherits host memory, and the plain loops where a tuned
+/// one would gain nothing.
+class OpenmpBackend final : public ReferenceBackend {
+public:
+    /// `simd` is "auto" or the name of a target.
+    OpenmpBackend(int threads, const std::string& simd);
+
+    std::string target() const override { return kernels_.name; }
+
+    void copy(const View& from, const View& to) override;
+    void add(const View& a, const View& b, const View& sum) override;
+
+    Index matrix_floats(MatrixShape shape) const override;
+    void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
+                    Index stride) override;
+    void read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
+                   Index stride) override;
+
+    void dense_forward(const DenseForward& task) override;
+    void dense_backward(const DenseBackward& task) override;
+    void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) override;
+
+    void activate(Activation kind, const float* input, float* output, Index count) override;
+    void activate_backward(Activation kind, const float* saved, float* gradient,
+                           Index count) override;
+    void dropout(const DropoutMask& mask, const View& from, const View& to) override;
+    void update(const Update& rule, const Slots& slots, Index count) override;
+
+private:
+    Kernels kernels_;
+    Team team_;
+    Scratch shared_;  ///< operands that are packed once for all threads
+};
+
+}  // namespace ganglion

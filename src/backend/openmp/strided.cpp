@@ -1,0 +1,100 @@
+// Copies and sums of strided views, reduced to runs and transpositions.
+
+#include "backend/openmp/openmp_backend.hpp"
+
+namespace ganglion {
+namespace {
+
+/// A dimension that up to three views share. The first stride is the destination's.
+struct Loop {
+    Index size = 1;
+    std::array<Index, 3> stride{1, 1, 1};
+};
+
+/// Innermost first, by the destination's strides. Dimensions that continue each other are joined.
+std::array<Loop, 4> loops_of(const View& to, const View& a, const View& b) {
+    std::array<std::size_t, 4> order{0, 1, 2, 3};
+    std::sort(order.begin(), order.end(),
+              [&](auto i, auto j) { return to.stride[i] < to.stride[j]; });
+    std::array<Loop, 4> loops{};
+    std::size_t used = 0;
+    for (const std::size_t i : order) {
+        if (to.size[i] == 1) continue;
+        const Loop next{to.size[i], {to.stride[i], a.stride[i], b.stride[i]}};
+        Loop& last = loops[used == 0 ? 0 : used - 1];
+        const auto continues = [&](std::size_t v) {
+            return last.stride[v] * last.size == next.stride[v];
+        };
+        if (used > 0 && continues(0) && continues(1) && continues(2)) {
+            last.size *= next.size;
+        } else {
+            loops[used++] = next;
+        }
+    }
+    return loops;
+}
+
+/// Shares the longest of the loops among the team. body(offsets, inner) runs the two inner ones.
+template <class Body>
+void run_loops(Team& team, const std::array<Loop, 4>& loops, Index count, Body body) {
+    std::size_t cut = 3;
+    while (cut > 0 && loops[cut].size < 16) --cut;
+    team.split(loops[cut].size, count / loops[cut].size * stream_cost, [&](Range part) {
+        auto own = loops;
+        own[cut].size = part.size();
+        for (Index i = 0; i < own[3].size; ++i) {
+            for (Index j = 0; j < own[2].size; ++j) {
+                std::array<Index, 3> offsets{};
+                for (std::size_t v = 0; v < 3; ++v) {
+                    offsets[v] = part.begin * own[cut].stride[v] + i * own[3].stride[v] +
+                                 j * own[2].stride[v];
+                }
+                body(offsets, own[0], own[1]);
+            }
+        }
+    });
+}
+
+}  // namespace
+
+void OpenmpBackend::copy(const View& from, const View& to) {
+    if (to.count() == 0) return;
+    auto loops = loops_of(to, from, from);
+    const bool runs = loops[0].stride[0] == 1 && loops[0].stride[1] == 1;
+    for (std::size_t i = 2; i < 4 && !runs; ++i) {
+        if (loops[i].size > 1 && loops[i].stride[1] == 1) std::swap(loops[1], loops[i]);
+    }
+    run_loops(
+        team_, loops, to.count(), [&](const auto& offsets, const Loop& inner, const Loop& outer) {
+            float* out = to.data + offsets[0];
+            const float* in = from.data + offsets[1];
+            if (!runs && inner.stride[0] == 1 && outer.stride[1] == 1) {
+                return kernels_.transpose(in, inner.stride[1], out, outer.stride[0], inner.size,
+                                          outer.size);
+            }
+            for (Index j = 0; j < outer.size; ++j, out += outer.stride[0], in += outer.stride[1]) {
+                if (runs) {
+                    std::copy_n(in, inner.size, out);
+                } else {
+                    for (Index i = 0; i < inner.size; ++i)
+                        out[i * inner.stride[0]] = in[i * inner.stride[1]];
+                }
+            }
+        });
+}
+
+void OpenmpBackend::add(const View& a, const View& b, const View& sum) {
+    if (sum.count() == 0) return;
+    const auto loops = loops_of(sum, a, b);
+    if (loops[0].stride != Loop().stride) return ReferenceBackend::add(a, b, sum);
+    run_loops(team_, loops, sum.count(),
+              [&](const auto& offsets, const Loop& inner, const Loop& outer) {
+                  for (Index j = 0; j < outer.size; ++j) {
+                      kernels_.add(a.data + offsets[1] + j * outer.stride[1],
+                                   b.data + offsets[2] + j * outer.stride[2],
+                                   sum.data + offsets[0] + j * outer.stride[0], inner.size);
+                  }
+              });
+}
+
+}  // namespace ganglion

@@ -1,0 +1,165 @@
+// Compiled once for each SIMD target, by kernels.cpp.
+#if defined(GANGLION_TILE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef GANGLION_TILE_INL
+#undef GANGLION_TILE_INL
+#else
+#define GANGLION_TILE_INL
+#endif
+
+#include "backend/openmp/vector-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace ganglion::HWY_NAMESPACE {
+
+// The sums, one row of b and one broadcast must fit the registers: 6 x 4 + 4 + 1 of the 32 that
+// AVX-512 and NEON have, or 6 x 2 + 2 + 1 of AVX2's 16. Eight sums hide a latency of four cycles
+// on two ports, so narrow tiles need no more rows than that.
+constexpr int widest_tile = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
+constexpr int tallest_tile(int vectors) { return vectors == widest_tile ? 6 : 8; }
+
+/// Every loop here is unrolled, so that the sums stay in registers.
+template <int Rows, int Vectors>
+struct TileSums {
+    static constexpr int count = Rows * Vectors;
+    Vector sums[count];
+
+    HWY_INLINE void clear() {
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i) sums[i] = hn::Zero(Tag());
+    }
+
+    HWY_INLINE void add_term(const float* a, Index a_row, const float* b) {
+        Vector row[Vectors];
+#pragma GCC unroll 4
+        for (int v = 0; v < Vectors; ++v) row[v] = hn::LoadU(Tag(), b + v * lanes);
+#pragma GCC unroll 16
+        for (int r = 0; r < Rows; ++r) {
+            const Vector factor = hn::Set(Tag(), a[r * a_row]);
+#pragma GCC unroll 4
+            for (int v = 0; v < Vectors; ++v)
+                sums[r * Vectors + v] = fused(factor, row[v], sums[r * Vectors + v]);
+        }
+    }
+
+    HWY_INLINE void absorb(const float* left) {
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i)
+            sums[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), sums[i]);
+    }
+
+    /// As leaf `leaf` of a sum that goes on.
+    HWY_INLINE void push(float* stack, Index leaf) {
+        for (; (leaf & 1) != 0; leaf >>= 1, stack += count * lanes) absorb(stack);
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i) hn::StoreU(sums[i], Tag(), stack + i * lanes);
+    }
+
+    /// As the last leaf.
+    HWY_INLINE void finish(const float* stack, Index leaf) {
+        for (; leaf != 0; leaf >>= 1, stack += count * lanes) {
+            if ((leaf & 1) != 0) absorb(stack);
+        }
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::Zero(Tag()));
+    }
+
+    HWY_INLINE void store(float* out, Index out_row) const {
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i)
+            hn::StoreU(sums[i], Tag(), out + i / Vectors * out_row + i % Vectors * lanes);
+    }
+
+    HWY_INLINE void descend(float rate, float* out, Index out_row) const {
+        const Vector factor = hn::Set(Tag(), rate);
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i) {
+            float* place = out + i / Vectors * out_row + i % Vectors * lanes;
+            hn::StoreU(fused(factor, sums[i], hn::LoadU(Tag(), place)), Tag(), place);
+        }
+    }
+};
+
+template <int Rows, int Vectors>
+void multiply_tile(const Tile& tile) {
+    const float* a = tile.a;
+    const float* b = tile.b;
+    const char* ahead = tile.prefetch;
+    const Index* offset = tile.a_offsets;
+    const Index* end = offset + tile.terms;
+    TileSums<Rows, Vectors> sums;
+    Index leaf = tile.first_leaf;
+    for (;; ++leaf) {
+        const Index* leaf_end = offset + std::min(tile.leaf, end - offset);
+        sums.clear();
+        do {
+            __builtin_prefetch(ahead, 0, 2);
+            sums.add_term(a + *offset, tile.a_row, b);
+            ahead += tile.prefetch_step;
+            b += tile.b_term;
+        } while (++offset != leaf_end);
+        if (offset == end && tile.last) break;
+        sums.push(tile.stack, leaf);
+        if (offset == end) return;
+    }
+    sums.finish(tile.stack, leaf);
+    if (tile.descent != nullptr) {
+        sums.descend(*tile.descent, tile.out, tile.out_row);
+    } else {
+        sums.store(tile.out, tile.out_row);
+    }
+}
+
+#if HWY_TARGET != HWY_SCALAR
+
+template <int Samples>
+void continue_narrow(const NarrowChains& task) {
+    constexpr Index distance = 2048;  // floats ahead: about what memory delivers in its latency
+    const Index row = task.weight_row;
+    for (Index neuron = 0; neuron < task.neurons; neuron += lanes) {
+        const float* weights = task.weights + neuron * row;
+        TileSums<Samples, 1> tile;
+        for (int s = 0; s < Samples; ++s)
+            tile.sums[s] = hn::LoadU(Tag(), task.sums + s * task.neurons + neuron);
+        for (Index term = 0; term < task.terms; term += 4) {
+            for (Index line = 0; line < lanes / 4; ++line) {
+                __builtin_prefetch(weights + distance + term * lanes + 16 * line);
+            }
+            Vector columns[4];
+            load_columns(Tag(), weights + term, row, columns);
+#pragma GCC unroll 4
+            for (Index i = 0; i < 4; ++i) {
+                if (term + i == task.terms) break;
+                const float* input = task.input + (term + i) * Samples;
+#pragma GCC unroll 8
+                for (int s = 0; s < Samples; ++s)
+                    tile.sums[s] = fused(columns[i], hn::Set(Tag(), input[s]), tile.sums[s]);
+            }
+        }
+        tile.store(task.sums + neuron, task.neurons);
+    }
+}
+
+#endif
+
+template <int Rows = 1, int Vectors = 1>
+void list_tiles(Kernels& kernels) {
+    kernels.tile[Vectors][Rows] = multiply_tile<Rows, Vectors>;
+    kernels.rows[Vectors] = Rows;
+    kernels.vectors = Vectors;
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (Vectors == 1 && Rows <= lanes / 2) {
+        kernels.narrow[Rows] = continue_narrow<Rows>;
+        kernels.narrow_samples = Rows;
+    }
+#endif
+    if constexpr (Rows < tallest_tile(Vectors)) {
+        list_tiles<Rows + 1, Vectors>(kernels);
+    } else if constexpr (Vectors < widest_tile) {
+        list_tiles<1, Vectors + 1>(kernels);
+    }
+}
+
+}  // namespace ganglion::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

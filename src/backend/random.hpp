@@ -1,0 +1,62 @@
+#pragma once
+
+// Counter-based random numbers: each is a function of what it is for, never of who asks or when.
+
+#include <array>
+#include <cstdint>
+
+#include <Random123/philox.h>
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+/// The values are part of the arithmetic.
+enum class Purpose : std::uint8_t {
+    weight = 1,
+    bias = 2,
+    dropout = 3,
+    shuffle = 4,
+    synthetic_input = 5,
+    synthetic_target = 6,
+    test_rows = 7
+};
+
+/// Philox4x32-10, keyed by the seed. The counter holds the purpose, a layer and three indices.
+class RandomStream {
+public:
+    RandomStream(std::uint64_t seed, Purpose purpose, Index layer = 0)
+        : key_{{low(seed), low(seed >> 32U)}},
+          label_(low(layer) << 8U | static_cast<std::uint32_t>(purpose)) {}
+
+    std::array<std::uint32_t, 4> block(Index first, Index second, Index third = 0) const {
+        const auto bits = r123::Philox4x32()({{low(first), low(second), low(third), label_}}, key_);
+        return {bits[0], bits[1], bits[2], bits[3]};
+    }
+
+    /// In [0, bound), with a bias below 2^-33 for a bound that fits 31 bits.
+    Index below(Index bound, Index first, Index second) const {
+        const auto bits = block(first, second);
+        return static_cast<Index>((std::uint64_t{bits[0]} << 32U | bits[1]) %
+                                  static_cast<std::uint64_t>(bound));
+    }
+
+    /// out[i] is element columns.begin + i of a row of values uniform in (-bound, bound).
+    void uniform(Index row, Range columns, float bound, float* out) const {
+        for (Index column = columns.begin; column < columns.end;) {
+            const auto bits = block(column / 4, row);
+            for (Index lane = column % 4; lane < 4 && column < columns.end; ++lane, ++column) {
+                const std::int32_t odd =
+                    static_cast<std::int32_t>(bits[lane] >> 7U | 1U) - (1 << 24);
+                *out++ = static_cast<float>(odd) * 0x1p-24F * bound;
+            }
+        }
+    }
+
+private:
+    static std::uint32_t low(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
+
+    r123::Philox4x32::key_type key_;
+    std::uint32_t label_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,76 @@
+#include "backend/reference/reference_backend.hpp"
+#include "model/resolve.hpp"
+#include "partition/tree.hpp"
+
+namespace ganglion {
+namespace {
+
+float dot(Index count, Index leaf, const float* a, Index a_stride, const float* b, Index b_stride) {
+    return ordered_sum(count, leaf, [=](float sum, Index i) {
+        return std::fma(a[i * a_stride], b[i * b_stride], sum);
+    });
+}
+
+}  // namespace
+
+void ReferenceBackend::write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
+                                  Index stride) {
+    for (Index row = rows.begin; row < rows.end; ++row, from += stride) {
+        std::copy_n(from, shape.columns, matrix + row * shape.columns);
+    }
+}
+
+void ReferenceBackend::read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
+                                 Index stride) {
+    for (Index row = rows.begin; row < rows.end; ++row, to += stride) {
+        std::copy_n(matrix + row * shape.columns, shape.columns, to);
+    }
+}
+
+void ReferenceBackend::dense_forward(const DenseForward& task) {
+    const auto [neurons, inputs] = task.shape;
+    for (Index neuron = 0; neuron < neurons; ++neuron) {
+        for (Index sample = 0; sample < task.samples; ++sample) {
+            task.output[neuron * task.samples + sample] =
+                dot(inputs, input_leaf, task.weights + neuron * inputs, 1, task.input + sample,
+                    task.samples) +
+                task.bias[neuron];
+        }
+    }
+}
+
+void ReferenceBackend::dense_backward(const DenseBackward& task) {
+    const Index inputs = task.shape.columns;
+    const Index samples = task.samples;
+    const float* first_weights = task.weights.value + task.rows.begin * inputs;
+    const float* first_delta = task.delta + task.rows.begin * samples;
+    for (Index input = 0; task.input_gradient != nullptr && input < inputs; ++input) {
+        for (Index sample = 0; sample < samples; ++sample) {
+            task.input_gradient[input * samples + sample] =
+                dot(task.rows.size(), task.grain, first_weights + input, inputs,
+                    first_delta + sample, samples);
+        }
+    }
+    for (Index neuron = task.rows.begin; neuron < task.rows.end; ++neuron) {
+        for (Index input = 0; input < inputs; ++input) {
+            float gradient = dot(samples, task.sample_grain, task.delta + neuron * samples, 1,
+                                 task.input + input * samples, 1);
+            Slots weight = task.weights.at(neuron * inputs + input);
+            if (task.update == nullptr) {
+                *weight.gradient = gradient;
+            } else {
+                weight.gradient = &gradient;
+                update_all(*task.update, weight, 1);
+            }
+        }
+    }
+}
+
+void ReferenceBackend::sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) {
+    for (Index row = 0; row < shape.rows; ++row, values += shape.columns) {
+        sums[row] =
+            ordered_sum(shape.columns, leaf, [=](float sum, Index i) { return sum + values[i]; });
+    }
+}
+
+}  // namespace ganglion

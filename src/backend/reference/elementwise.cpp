@@ -1,0 +1,58 @@
+#include "backend/activation.hpp"
+#include "backend/host_memory.hpp"
+#include "backend/random.hpp"
+#include "backend/reference/reference_backend.hpp"
+
+namespace ganglion {
+
+Buffer ReferenceBackend::allocate(Index count) { return allocate_host(count); }
+
+void ReferenceBackend::upload(std::span<const float> from, float* to) {
+    std::copy(from.begin(), from.end(), to);
+}
+
+void ReferenceBackend::download(const float* from, std::span<float> to) {
+    std::copy_n(from, to.size(), to.begin());
+}
+
+void ReferenceBackend::zero(float* values, Index count) { std::fill_n(values, count, 0.0F); }
+
+void ReferenceBackend::copy(const View& from, const View& to) {
+    for_each_position(to, [&](const Position& p) { at(to, p) = at(from, p); });
+}
+
+void ReferenceBackend::add(const View& a, const View& b, const View& sum) {
+    for_each_position(sum, [&](const Position& p) { at(sum, p) = at(a, p) + at(b, p); });
+}
+
+void ReferenceBackend::activate(Activation kind, const float* input, float* output, Index count) {
+    activate_all(kind, input, output, count);
+}
+
+void ReferenceBackend::activate_backward(Activation kind, const float* saved, float* gradient,
+                                         Index count) {
+    activate_all_backward(kind, saved, gradient, count);
+}
+
+void ReferenceBackend::dropout(const DropoutMask& mask, const View& from, const View& to) {
+    const RandomStream stream(mask.seed, Purpose::dropout, mask.layer);
+    const auto threshold = static_cast<std::uint32_t>(mask.rate * 0x1p32);
+    const auto scale = static_cast<float>(1 / (1 - mask.rate));
+    std::array<std::uint32_t, 4> bits{};  // for four batch slots in a row
+    for_each_position(to, [&](const Position& p) {
+        const Index slot = mask.origin[0] + p[0];
+        if (p[0] == 0 || slot % 4 == 0) {
+            const Index row = (mask.origin[1] + p[1]) * mask.shape.rows + mask.origin[2] + p[2];
+            bits =
+                stream.block(row * mask.shape.columns + mask.origin[3] + p[3], slot / 4, mask.step);
+        }
+        const float kept = at(from, p) * scale;
+        at(to, p) = bits[slot % 4] < threshold ? 0.0F : kept;
+    });
+}
+
+void ReferenceBackend::update(const Update& rule, const Slots& slots, Index count) {
+    update_all(rule, slots, count);
+}
+
+}  // namespace ganglion

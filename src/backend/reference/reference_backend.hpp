@@ -1,0 +1,56 @@
+#pragma once
+
+#include "backend/backend.hpp"
+
+namespace ganglion {
+
+/// The arithmetic as plain loops on one thread. This is the specification.
+class ReferenceBackend : public Backend {
+public:
+    std::string target() const override { return "scalar"; }
+
+    Buffer allocate(Index count) override;
+    void upload(std::span<const float> from, float* to) override;
+    void download(const float* from, std::span<float> to) override;
+    void zero(float* values, Index count) override;
+    void copy(const View& from, const View& to) override;
+    void add(const View& a, const View& b, const View& sum) override;
+
+    Index matrix_floats(MatrixShape shape) const override { return shape.rows * shape.columns; }
+    void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
+                    Index stride) override;
+    void read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
+                   Index stride) override;
+
+    void dense_forward(const DenseForward& task) override;
+    void dense_backward(const DenseBackward& task) override;
+    void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) override;
+
+    void activate(Activation kind, const float* input, float* output, Index count) override;
+    void activate_backward(Activation kind, const float* saved, float* gradient,
+                           Index count) override;
+    void dropout(const DropoutMask& mask, const View& from, const View& to) override;
+    void update(const Update& rule, const Slots& slots, Index count) override;
+};
+
+using Position = std::array<Index, 4>;
+
+inline float& at(const View& view, const Position& p) {
+    return view.data[p[0] * view.stride[0] + p[1] * view.stride[1] + p[2] * view.stride[2] +
+                     p[3] * view.stride[3]];
+}
+
+template <class Body>
+void for_each_position(const View& view, Body body) {
+    for (Index channel = 0; channel < view.size[1]; ++channel) {
+        for (Index row = 0; row < view.size[2]; ++row) {
+            for (Index column = 0; column < view.size[3]; ++column) {
+                for (Index sample = 0; sample < view.size[0]; ++sample) {
+                    body(Position{sample, channel, row, column});
+                }
+            }
+        }
+    }
+}
+
+}  // namespace ganglion

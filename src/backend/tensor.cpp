@@ -1,0 +1,88 @@
+#include "backend/tensor.hpp"
+
+#include <ganglion/error.hpp>
+
+namespace ganglion {
+namespace {
+
+/// The dimensions of a View, fastest first.
+std::array<std::size_t, 4> fastest_first(Order order) {
+    if (order == Order::samples_last) return {0, 3, 2, 1};
+    if (order == Order::channels_last) return {1, 3, 0, 2};
+    return {3, 2, 1, 0};
+}
+
+}  // namespace
+
+View packed_view(float* data, const Box& box, Index samples, Order order) {
+    View view{data, {samples, box.channels.size(), box.rows.size(), box.columns.size()}, {}};
+    Index stride = 1;
+    for (const std::size_t dimension : fastest_first(order)) {
+        view.stride[dimension] = stride;
+        stride *= view.size[dimension];
+    }
+    return view;
+}
+
+bool is_packed(const View& view, Order order) {
+    Index stride = 1;
+    for (const std::size_t dimension : fastest_first(order)) {
+        if (view.size[dimension] > 1 && view.stride[dimension] != stride) return false;
+        stride *= view.size[dimension];
+    }
+    return true;
+}
+
+void Tensor::resize(Index samples) {
+    if (samples == samples_) return;
+    samples_ = samples;
+    if (size() > capacity_) {
+        buffer_.reset();
+        buffer_ = backend_->allocate(size());
+        capacity_ = size();
+    } else {
+        backend_->zero(data(), size());
+    }
+}
+
+View Tensor::view(const Box& part) const {
+    float* start = data();
+    for (const Box& box : boxes_) {
+        if (box.contains(part)) {
+            View view = packed_view(start, box, samples_, order_);
+            view.data += (part.channels.begin - box.channels.begin) * view.stride[1] +
+                         (part.rows.begin - box.rows.begin) * view.stride[2] +
+                         (part.columns.begin - box.columns.begin) * view.stride[3];
+            view.size = {samples_, part.channels.size(), part.rows.size(), part.columns.size()};
+            return view;
+        }
+        start += box.size() * samples_;
+    }
+    throw RunError("internal error: a tensor was asked for a part that it does not hold");
+}
+
+View Tensor::staging(const Box& part, Order order) const {
+    if (part.size() * samples_ > staging_capacity_) {
+        staging_capacity_ = part.size() * samples_;
+        staging_ = backend_->allocate(staging_capacity_);
+    }
+    return packed_view(staging_.get(), part, samples_, order);
+}
+
+void Tensor::download(const Box& part, Order order, std::span<float> to) const {
+    const View held = view(part);
+    if (is_packed(held, order)) return backend_->download(held.data, to);
+    const View packed = staging(part, order);
+    backend_->copy(held, packed);
+    backend_->download(packed.data, to);
+}
+
+void Tensor::upload(const Box& part, Order order, std::span<const float> from) {
+    const View held = view(part);
+    if (is_packed(held, order)) return backend_->upload(from, held.data);
+    const View packed = staging(part, order);
+    backend_->upload(from, packed.data);
+    backend_->copy(packed, held);
+}
+
+}  // namespace ganglion

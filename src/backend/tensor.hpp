@@ -1,0 +1,54 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "backend/backend.hpp"
+#include "partition/layout.hpp"
+
+namespace ganglion {
+
+/// The view of a box of a batch that lies at `data` with no gaps.
+View packed_view(float* data, const Box& box, Index samples, Order order);
+
+/// Whether a view is such a one.
+bool is_packed(const View& view, Order order);
+
+/// One rank's boxes of a batch, one after another in a back end's memory.
+class Tensor {
+public:
+    Tensor(Backend& backend, Boxes boxes, Order order)
+        : backend_(&backend), boxes_(std::move(boxes)), order_(order), features_(size_of(boxes_)) {}
+
+    /// After a change of the sample count every value is zero. Memory is kept for reuse.
+    void resize(Index samples);
+
+    Index samples() const { return samples_; }
+    Index features() const { return features_; }
+    Index size() const { return features_ * samples_; }
+    const Boxes& boxes() const { return boxes_; }
+    Order order() const { return order_; }
+    float* data() const { return buffer_.get(); }
+
+    /// Of a part that lies within one of the boxes.
+    View view(const Box& part) const;
+
+    /// One of the boxes, or a part of it, to or from host memory in any order.
+    void download(const Box& part, Order order, std::span<float> to) const;
+    void upload(const Box& part, Order order, std::span<const float> from);
+
+private:
+    View staging(const Box& part, Order order) const;
+
+    Backend* backend_;
+    Boxes boxes_;
+    Order order_;
+    Index features_;
+    Index samples_ = 0;
+    Index capacity_ = 0;
+    Buffer buffer_ = no_buffer();
+    mutable Index staging_capacity_ = 0;
+    mutable Buffer staging_ = no_buffer();
+};
+
+}  // namespace ganglion

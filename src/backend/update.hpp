@@ -1,0 +1,80 @@
+#pragma once
+
+// The optimisers' arithmetic on one weight. Every back end compiles this text.
+
+#include <cmath>
+
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+/// A parameter's arrays, all in one layout. Those that the optimiser does not need are null.
+struct Slots {
+    float* value = nullptr;
+    float* gradient = nullptr;
+    float* first = nullptr;   ///< momentum, or Adam's mean
+    float* second = nullptr;  ///< Adam's mean square
+
+    Slots at(Index offset) const {
+        const auto moved = [&](float* array) { return array == nullptr ? array : array + offset; };
+        return {moved(value), moved(gradient), moved(first), moved(second)};
+    }
+};
+
+/// The constants of one step of an optimiser.
+struct Update {
+    enum class Kind { sgd, momentum, adam };
+
+    Kind kind = Kind::sgd;
+    float rate = 0;    ///< for Adam, divided by the first bias correction
+    float scale = 1;   ///< of the gradient, from clipping
+    float decay = 0;   ///< added to the gradient, times the weight
+    float shrink = 1;  ///< of the weight: AdamW's decay
+    float beta1 = 0;   ///< or the momentum
+    float beta2 = 0;
+    float gain1 = 0;            ///< 1 - beta1
+    float gain2 = 0;            ///< 1 - beta2
+    float root_correction = 1;  ///< 1 / sqrt(the second bias correction)
+    float eps = 0;
+
+    /// Whether the whole rule is value = fma(-rate, gradient, value).
+    bool plain() const { return kind == Kind::sgd && scale == 1 && decay == 0; }
+};
+
+/// The state of a weight that gets no gradient decays into subnormals, which some CPUs handle a
+/// hundred times more slowly. It becomes zero well before that.
+inline float flush_state(float state) { return std::abs(state) < 0x1p-110F ? 0.0F : state; }
+
+template <Update::Kind Rule>
+inline void update_one(const Update& rule, const Slots& slots, Index i) {
+    float value = slots.value[i];
+    float direction = slots.gradient[i] * rule.scale;
+    direction = rule.decay == 0 ? direction : std::fma(rule.decay, value, direction);
+    if constexpr (Rule == Update::Kind::momentum) {
+        direction = slots.first[i] = flush_state(std::fma(rule.beta1, slots.first[i], direction));
+    } else if constexpr (Rule == Update::Kind::adam) {
+        const float mean =
+            flush_state(std::fma(rule.beta1, slots.first[i], rule.gain1 * direction));
+        const float square =
+            flush_state(std::fma(rule.beta2, slots.second[i], rule.gain2 * direction * direction));
+        slots.first[i] = mean;
+        slots.second[i] = square;
+        direction = mean / std::fma(std::sqrt(square), rule.root_correction, rule.eps);
+        value *= rule.shrink;
+    }
+    slots.value[i] = std::fma(-rule.rate, direction, value);
+}
+
+/// The arguments are copies, so that the compiler knows that no store changes them.
+inline void update_all(Update rule, Slots slots, Index count) {
+    using Kind = Update::Kind;
+    if (rule.kind == Kind::sgd) {
+        for (Index i = 0; i < count; ++i) update_one<Kind::sgd>(rule, slots, i);
+    } else if (rule.kind == Kind::momentum) {
+        for (Index i = 0; i < count; ++i) update_one<Kind::momentum>(rule, slots, i);
+    } else {
+        for (Index i = 0; i < count; ++i) update_one<Kind::adam>(rule, slots, i);
+    }
+}
+
+}  // namespace ganglion
