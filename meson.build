@@ -55,6 +55,7 @@ ganglion_library = library(
   'ganglion',
   partition_sources + library_sources,
   include_directories: [public_includes, private_includes],
+  cpp_args: '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
   dependencies: libraries,
 )
 ganglion_dep = declare_dependency(
@@ -66,6 +67,13 @@ ganglion_dep = declare_dependency(
 internal_dep = declare_dependency(
   include_directories: private_includes,
   dependencies: [ganglion_dep, libraries],
+)
+
+ganglion_program = executable(
+  'ganglion',
+  program_sources,
+  dependencies: [internal_dep, dependency('CLI11'), dependency('nlohmann_json')],
+  override_options: ['optimization=1'],
 )
 
 if get_option('tests')

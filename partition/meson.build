@@ -1,4 +1,5 @@
 partition_sources = files(
+  'costs.cpp',
   'layout.cpp',
   'placement.cpp',
   'split.cpp',

@@ -36,7 +36,8 @@ struct InitOptions {
     std::vector<std::string> skip{};
 };
 
-enum class LossKind { cross_entropy, mse };
+/// `custom` marks a run that a program trained with a Loss of its own.
+enum class LossKind { cross_entropy, mse, custom };
 enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step };
 

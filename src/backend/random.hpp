@@ -4,6 +4,8 @@
 
 #include <array>
 #include <cstdint>
+#include <numeric>
+#include <vector>
 
 #include <Random123/philox.h>
 #include <ganglion/shape.hpp>
@@ -38,6 +40,14 @@ public:
         const auto bits = block(first, second);
         return static_cast<Index>((std::uint64_t{bits[0]} << 32U | bits[1]) %
                                   static_cast<std::uint64_t>(bound));
+    }
+
+    /// The numbers below `count`, shuffled by Fisher and Yates' method.
+    std::vector<Index> permutation(Index count, Index round) const {
+        std::vector<Index> order(count);
+        std::iota(order.begin(), order.end(), 0);
+        for (Index i = count - 1; i > 0; --i) std::swap(order[i], order[below(i + 1, i, round)]);
+        return order;
     }
 
     /// out[i] is element columns.begin + i of a row of values uniform in (-bound, bound).

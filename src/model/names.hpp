@@ -20,7 +20,7 @@ constexpr auto names(Activation /*kind*/) {
     return words("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu_tanh");
 }
 constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }
-constexpr auto names(LossKind /*kind*/) { return words("cross_entropy", "mse"); }
+constexpr auto names(LossKind /*kind*/) { return words("cross_entropy", "mse", "custom"); }
 constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw"); }
 constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }

@@ -8,6 +8,8 @@
 
 #include <fmt/core.h>
 
+#include "model/digest.hpp"
+
 namespace ganglion {
 namespace {
 
@@ -105,6 +107,8 @@ std::string format_table(const std::vector<std::vector<std::string>>& rows) {
     }
     return join(lines, "\n");
 }
+
+std::string format_digest(Digest digest) { return fmt::format("{:016x}", digest); }
 
 std::string system_error_text() { return std::generic_category().message(errno); }
 

@@ -92,10 +92,7 @@ void validate(const TrainOptions& train) {
 void validate(const RunOptions& run) {
     check_between("run.threads", run.threads, 0, 4096);
     check_among("run.simd", {run.simd}, {"auto", "avx512", "avx2", "neon", "portable"});
-    if (run.backend == BackendKind::cuda) {
-        throw SettingError("run.backend", "is \"cuda\", but this build has no CUDA back end");
-    }
-    if (run.math == Math::fast)
+    if (run.math == Math::fast && run.backend != BackendKind::cuda)
         throw SettingError("run.math", "= \"fast\" needs the CUDA back end");
     if (run.replicas != 1)
         throw SettingError("run.replicas", "must be 1: this build has no replicas");

@@ -1,0 +1,109 @@
+#pragma once
+
+// What the commands other than `train` do. docs/commands.md describes them.
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ganglion/trainer.hpp>
+
+namespace ganglion {
+
+struct DiffOptions {
+    /// With either set, values are the same when |a - b| <= atol + rtol |b|; else bit for bit.
+    std::optional<double> atol{};
+    std::optional<double> rtol{};
+    bool all = false;                 ///< go on after the first difference
+    std::vector<std::string> only{};  ///< "activation", "fc1", "fc1/activation" or a whole path
+};
+
+/// Where two runs part.
+struct Difference {
+    Index step = 0;
+    std::string layer{};  ///< empty for a tensor of no layer
+    std::string tensor{};
+    std::string path{};
+    std::string problem{};  ///< a missing tensor, or another shape; then the rest is empty
+    std::vector<Index> index{};
+    std::optional<Index> sample{};  ///< its place in the batch
+    std::optional<Index> neuron{};
+    std::optional<Index> rank{};  ///< the owner, in the run with more ranks
+    double a = 0;
+    double b = 0;
+    std::optional<Index> ulps{};
+};
+
+struct TensorDifferences {
+    Index step = 0;
+    std::string path{};
+    std::string problem{};
+    Index size = 0;
+    Index different = 0;
+    double maximum = 0;
+    double rms = 0;
+};
+
+struct Comparison {
+    std::optional<Difference> first{};
+    std::vector<TensorDifferences> tensors{};  ///< those compared, in order of computation
+    std::vector<std::string> notes{};          ///< likely causes, and what was left out
+    std::vector<std::string> damaged{};        ///< tensors that fail their digests
+
+    bool identical() const { return !first; }
+};
+
+/// Compares two checkpoints, traces or run folders. It needs no Context and little memory.
+Comparison diff(const Path& a, const Path& b, const DiffOptions& options = {});
+
+struct Verification {
+    Comparison comparison{};  ///< on rank 0; empty when all is the same
+    bool identical = true;
+    Index steps = 0;
+    Index tensors = 0;
+    std::uint64_t digest = 0;
+};
+
+/// Collective. Runs a job's first steps on one rank and on all, and compares every tensor.
+Verification verify(const Context& context, const Job& job, Index steps = 10);
+
+struct PredictOptions {
+    Path out{};  ///< HDF5, or text if it ends in .csv
+    std::string layer{};
+    std::vector<Range> neurons{};
+    RunOptions run{};
+};
+
+/// Collective. Writes a layer's outputs for data that has not been scaled: the checkpoint's
+/// scaling is applied. Returns a score if the data has targets.
+std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
+                             const PredictOptions& options);
+
+/// Seconds are a step's mean on the slowest rank. Bytes are summed over the ranks.
+struct LayerTimes {
+    std::string name{};
+    std::string type{};
+    double forward_seconds = 0;
+    double backward_seconds = 0;
+    double comm_seconds = 0;
+    Index bytes_sent = 0;
+};
+
+struct Benchmark {
+    Index steps = 0;
+    Index batch = 0;
+    Index threads = 0;
+    std::string target{};
+    double step_seconds = 0;   ///< the median
+    double comm_fraction = 0;  ///< the mean over the ranks, waiting included
+    Index bytes_sent_per_step = 0;
+    Index peak_rank_bytes = 0;
+    Index weights = 0;
+    std::vector<LayerTimes> layers{};
+};
+
+/// Collective. Times whole training steps for about `seconds`, after a warm-up.
+Benchmark bench(const Context& context, const Job& job, double seconds = 3);
+
+}  // namespace ganglion

@@ -1,0 +1,10 @@
+#pragma once
+
+#include <ganglion/analysis.hpp>
+#include <ganglion/context.hpp>
+#include <ganglion/dataset.hpp>
+#include <ganglion/error.hpp>
+#include <ganglion/job.hpp>
+#include <ganglion/network.hpp>
+#include <ganglion/trainer.hpp>
+#include <ganglion/version.hpp>

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <ganglion/communicator.hpp>
+
+namespace ganglion {
+
+/// As a root: every rank gets the result.
+constexpr int all_ranks = -1;
+
+/// Reduces a sequence of elements that is spread over ranks, in an order that depends on the
+/// elements' global indices alone: leaves of `grain` elements are folded from the left, and the
+/// leaves meet in a fixed binary tree. It takes log2(ranks) rounds of messages.
+class ReductionTree {
+public:
+    /// Collective. This rank holds the next `count` elements; any rank may hold none. Each rank's
+    /// first element must start a leaf.
+    ReductionTree(const Communicator& ranks, Index count, Index grain = 1);
+
+    const Communicator& communicator() const { return ranks_; }
+    Index size() const { return starts_.back(); }
+    Index grain() const { return grain_; }
+    Range elements(int rank) const { return {starts_[rank], starts_[rank + 1]}; }
+    Range elements() const { return elements(ranks_.rank()); }
+
+    /// Collective. Does `width` reductions side by side. term(element, column) gives the value at
+    /// one of this rank's global indices, and combine(left, right) must be associative. The result
+    /// is valid on the root until the next call.
+    template <class Value, class Term, class Combine>
+    std::span<const Value> reduce(Index width, Term term, Combine combine, int root = all_ranks) {
+        static_assert(std::is_trivially_copyable_v<Value> &&
+                      alignof(Value) <= alignof(std::max_align_t));
+        const auto merge = [&](std::byte* left_bytes, const std::byte* right_bytes) {
+            auto* left = reinterpret_cast<Value*>(left_bytes);
+            const auto* right = reinterpret_cast<const Value*>(right_bytes);
+            for (Index column = 0; column < width; ++column)
+                left[column] = combine(left[column], right[column]);
+        };
+        const auto fold = [&](Range leaf, std::byte* bytes) {
+            auto* sums = reinterpret_cast<Value*>(bytes);
+            for (Index column = 0; column < width; ++column)
+                sums[column] = term(leaf.begin, column);
+            for (Index element = leaf.begin + 1; element < leaf.end; ++element) {
+                for (Index column = 0; column < width; ++column)
+                    sums[column] = combine(sums[column], term(element, column));
+            }
+        };
+        const std::byte* result =
+            run(width * Index{sizeof(Value)}, std::ref(fold), std::ref(merge), root);
+        return {reinterpret_cast<const Value*>(result), static_cast<std::size_t>(width)};
+    }
+
+    /// Collective. Copies the root's values to every rank, down the same tree of ranks.
+    void broadcast(std::span<std::byte> bytes, int root);
+
+private:
+    using Fold = std::function<void(Range, std::byte*)>;
+    using Join = std::function<void(std::byte*, const std::byte*)>;
+    struct Plan;
+
+    const std::byte* run(Index node_bytes, const Fold& fold, const Join& join, int root);
+    void reduce_locally(Index node_bytes, const Fold& fold, const Join& join);
+
+    Communicator ranks_;
+    Index grain_;
+    std::vector<Index> starts_;
+    std::shared_ptr<const Plan> plan_;
+    Messages messages_;
+    std::vector<std::byte> nodes_;
+    std::vector<std::byte> arriving_;
+};
+
+}  // namespace ganglion

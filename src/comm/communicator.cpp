@@ -1,0 +1,229 @@
+#include <boost/mpi/collectives/all_gather.hpp>
+#include <boost/mpi/collectives/all_reduce.hpp>
+#include <boost/mpi/collectives/broadcast.hpp>
+#include <boost/mpi/communicator.hpp>
+#include <boost/mpi/environment.hpp>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+
+#include <fmt/core.h>
+#include <ganglion/context.hpp>
+#include <ganglion/error.hpp>
+
+#include "model/clock.hpp"
+
+namespace ganglion {
+namespace {
+
+namespace mpi = boost::mpi;
+
+std::string error_text(int code) {
+    std::array<char, MPI_MAX_ERROR_STRING> text{};
+    int length = 0;
+    MPI_Error_string(code, text.data(), &length);
+    return text.data();
+}
+
+void check(int code, const char* call) {
+    if (code != MPI_SUCCESS) throw RunError(fmt::format("{} failed: {}", call, error_text(code)));
+}
+
+/// A split, unlike a duplicate, drops a Cartesian topology, with which parallel HDF5 can write
+/// wrong data and report success.
+mpi::communicator private_copy(MPI_Comm ranks) {
+    return mpi::communicator(ranks, mpi::comm_attach).split(0);
+}
+
+}  // namespace
+
+struct Communicator::State {
+    explicit State(mpi::communicator ranks) : group(std::move(ranks)) {
+        check(MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+    }
+
+    mpi::communicator group;
+    Traffic traffic;
+    Index message_limit = Index{1} << 30;
+};
+
+Communicator::Communicator(MPI_Comm ranks)
+    : Communicator(std::make_shared<State>(private_copy(ranks))) {}
+
+Communicator::Communicator(std::shared_ptr<State> state)
+    : state_(std::move(state)), rank_(state_->group.rank()), size_(state_->group.size()) {}
+
+MPI_Comm Communicator::native() const { return state_->group; }
+Traffic Communicator::traffic() const { return state_->traffic; }
+
+void Communicator::set_message_limit(Index bytes) const {
+    state_->message_limit = std::clamp<Index>(bytes, 1, std::numeric_limits<int>::max());
+}
+
+Communicator Communicator::split(int colour) const {
+    return Communicator(std::make_shared<State>(state_->group.split(colour)));
+}
+
+Communicator Communicator::node() const {
+    MPI_Comm local = MPI_COMM_NULL;
+    check(MPI_Comm_split_type(native(), MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &local),
+          "MPI_Comm_split_type");
+    return Communicator(
+        std::make_shared<State>(mpi::communicator(local, mpi::comm_take_ownership)));
+}
+
+void Communicator::barrier() const { state_->group.barrier(); }
+
+Index Communicator::max(Index value) const {
+    if (size_ == 1) return value;
+    const Stopwatch timed(state_->traffic.seconds);
+    return mpi::all_reduce(state_->group, value, mpi::maximum<Index>());
+}
+
+void Communicator::sum(std::span<std::uint64_t> values) const {
+    // In halves that cannot overflow, since MPI does not promise that a sum wraps.
+    std::vector<std::uint64_t> halves;
+    for (const std::uint64_t value : values)
+        halves.insert(halves.end(), {value >> 32U, value & 0xFFFFFFFFU});
+    check(MPI_Allreduce(MPI_IN_PLACE, halves.data(), static_cast<int>(halves.size()), MPI_UINT64_T,
+                        MPI_SUM, native()),
+          "MPI_Allreduce");
+    for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = (halves[2 * i] << 32U) + halves[2 * i + 1];
+}
+
+Index Communicator::sum(Index value) const {
+    auto bits = static_cast<std::uint64_t>(value);
+    sum({&bits, 1});
+    return static_cast<Index>(bits);
+}
+
+void Communicator::broadcast(std::string& text, int root) const {
+    std::size_t length = text.size();
+    mpi::broadcast(state_->group, length, root);
+    text.resize(length);
+    const auto piece = static_cast<std::size_t>(state_->message_limit);
+    for (std::size_t done = 0; done < length; done += piece) {
+        mpi::broadcast(state_->group, text.data() + done,
+                       static_cast<int>(std::min(piece, length - done)), root);
+    }
+}
+
+void Communicator::all_gather_bytes(const void* value, int bytes, void* all) const {
+    mpi::all_gather(state_->group, static_cast<const char*>(value), bytes, static_cast<char*>(all));
+}
+
+void Communicator::agree(const std::function<void()>& work) const {
+    std::string failure;  // its kind, and then its message
+    try {
+        work();
+    } catch (const InputError& error) {
+        failure = std::string("I") + error.what();
+    } catch (const std::bad_alloc&) {
+        failure = fmt::format("Rrank {} is out of memory", rank_);
+    } catch (const std::exception& error) {
+        failure = std::string("R") + error.what();
+    }
+    const int lowest = size_ - static_cast<int>(max(failure.empty() ? 0 : size_ - rank_));
+    if (lowest == size_) return;
+    broadcast(failure, lowest);
+    const std::string message =
+        failure.substr(1) + (lowest > 0 ? fmt::format(" (on rank {})", lowest) : "");
+    if (failure[0] == 'I') throw on_all_ranks(InputError(message));
+    throw on_all_ranks(RunError(message));
+}
+
+void Communicator::on_first_rank(const std::function<void()>& work) const {
+    agree([&] {
+        if (rank_ == 0) work();
+    });
+}
+
+void Messages::send(int peer, std::span<const std::byte> bytes, int tag) {
+    auto& state = *ranks_.state_;
+    const Stopwatch timed(state.traffic.seconds);
+    if (peer != ranks_.rank()) state.traffic.bytes_sent += std::ssize(bytes);
+    for (Index done = 0; done < std::ssize(bytes); done += state.message_limit) {
+        const auto count =
+            static_cast<int>(std::min(state.message_limit, std::ssize(bytes) - done));
+        expected_.push_back({peer, -1});
+        check(MPI_Isend(bytes.data() + done, count, MPI_BYTE, peer, tag, state.group,
+                        &requests_.emplace_back()),
+              "MPI_Isend");
+    }
+}
+
+void Messages::receive(int peer, std::span<std::byte> bytes, int tag) {
+    auto& state = *ranks_.state_;
+    const Stopwatch timed(state.traffic.seconds);
+    for (Index done = 0; done < std::ssize(bytes); done += state.message_limit) {
+        const auto count =
+            static_cast<int>(std::min(state.message_limit, std::ssize(bytes) - done));
+        expected_.push_back({peer, count});
+        check(MPI_Irecv(bytes.data() + done, count, MPI_BYTE, peer, tag, state.group,
+                        &requests_.emplace_back()),
+              "MPI_Irecv");
+    }
+}
+
+void Messages::wait() {
+    if (requests_.empty()) return;
+    const Stopwatch timed(ranks_.state_->traffic.seconds);
+    statuses_.resize(requests_.size());
+    const int code =
+        MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), statuses_.data());
+    std::string failure;
+    for (std::size_t i = 0; i < requests_.size(); ++i) {
+        const auto [peer, bytes] = expected_[i];
+        const int error = code == MPI_ERR_IN_STATUS ? statuses_[i].MPI_ERROR : code;
+        int count = -1;
+        if (bytes >= 0 && error == MPI_SUCCESS) MPI_Get_count(&statuses_[i], MPI_BYTE, &count);
+        if (error == MPI_ERR_TRUNCATE || (error == MPI_SUCCESS && count != bytes)) {
+            failure =
+                fmt::format("rank {} expected {} bytes from rank {}, which sent {}", ranks_.rank(),
+                            bytes, peer, count < 0 ? "more" : std::to_string(count));
+        } else if (error != MPI_SUCCESS && error != MPI_ERR_PENDING) {
+            failure = fmt::format("a message between ranks {} and {} failed: {}", ranks_.rank(),
+                                  peer, error_text(error));
+        }
+    }
+    requests_.clear();
+    expected_.clear();
+    if (!failure.empty()) throw RunError(failure);
+}
+
+struct Context::Environment {
+    Environment(int& argc, char**& argv) {
+        // Without mpirun, Open MPI would otherwise look for ssh to start a daemon it never needs.
+        setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+        // Boost would abort while an exception unwinds, before any handler could print it.
+        environment.emplace(argc, argv, mpi::threading::funneled, false);
+    }
+
+    std::optional<mpi::environment> environment;
+};
+
+Context::Context(int& argc, char**& argv)
+    : environment_(mpi::environment::initialized() ? nullptr
+                                                   : std::make_unique<Environment>(argc, argv)),
+      communicator_(MPI_COMM_WORLD) {}
+
+Context::Context(MPI_Comm ranks) : communicator_(ranks) {}
+
+Context::~Context() {
+    // The other ranks may be waiting for this one, and so would never join MPI_Finalize. Leaving
+    // without it makes the launcher end them.
+    if (std::uncaught_exceptions() > 0 && ranks() > 1) std::ignore = environment_.release();
+}
+
+void Context::say(std::string_view line) const {
+    if (rank() == 0 && !quiet) fmt::print(stderr, "{}\n", line);
+}
+
+void Context::abort(int status) const {
+    std::fflush(nullptr);
+    if (communicator_.size() > 1) MPI_Abort(MPI_COMM_WORLD, status);
+    std::_Exit(status);
+}
+
+}  // namespace ganglion

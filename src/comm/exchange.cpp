@@ -1,0 +1,131 @@
+#include "comm/exchange.hpp"
+
+namespace ganglion {
+namespace {
+
+std::span<std::byte> bytes_of(const View& packed) {
+    return std::as_writable_bytes(std::span(packed.data, packed.count()));
+}
+
+/// Room for every message that cannot go straight from or into a tensor. Untouched pages cost
+/// nothing.
+Boxes staging_boxes(const TransferPlan& plan, int rank) {
+    Index features = 0;
+    for (const Transfer& send : plan.sends) features += send.box.size();
+    for (const Transfer& receive : plan.receives)
+        features += receive.peer == rank ? 0 : receive.box.size();
+    return {{{0, features}}};
+}
+
+}  // namespace
+
+Exchange::Exchange(const Communicator& ranks, Backend& backend, const Terms& from, const Layout& to)
+    : backend_(backend),
+      rank_(ranks.rank()),
+      join_(from.join),
+      order_(from.order),
+      plan_(plan_transfers(from, to, rank_)),
+      messages_(ranks),
+      staging_(backend, staging_boxes(plan_, rank_), Order::samples_last) {
+    std::vector<Range> nodes;
+    for (const Term& term : from.terms) {
+        if (term.rank < rank_) ++first_own_term_;
+        if (term.rank == rank_) own_terms_.push_back(term);
+        nodes.push_back(term.node);
+    }
+    if (join_ == Terms::Join::tree) merges_ = plan_merges(nodes, from.leaves).merges;
+    vanishes_ = staging_.features() == 0 && own_terms_.size() == 1 && order_ == to.order &&
+                own_terms_[0].boxes == to.boxes[rank_];
+}
+
+View Exchange::start_receive(const Transfer& transfer, const Tensor& to, float*& staging) {
+    View place = to.view(transfer.box);
+    if (join_ != Terms::Join::copy || !is_packed(place, order_)) {
+        place = packed_view(staging, transfer.box, to.samples(), order_);
+        staging += place.count();
+    }
+    messages_.receive(transfer.peer, bytes_of(place));
+    return place;
+}
+
+void Exchange::start_send(const View& part, int peer, float*& staging) {
+    if (is_packed(part, order_)) return messages_.send(peer, bytes_of(part));
+    const Box box{{0, part.size[1]}, {0, part.size[2]}, {0, part.size[3]}};
+    const View packed = packed_view(staging, box, part.size[0], order_);
+    staging += packed.count();
+    backend_.copy(part, packed);
+    messages_.send(peer, bytes_of(packed));
+}
+
+void Exchange::join_tree(const Tensor& to) {
+    // Every term covers every box, so each box has a run of one arrival for each term.
+    for (std::size_t first = 0; first < arrived_.size(); first += merges_.size() + 1) {
+        const View* nodes = &arrived_[first];
+        const View result = to.view(plan_.receives[first].box);
+        const bool direct = !merges_.empty() && to.order() == order_;
+        for (const Merge& merge : merges_) {
+            const bool last = &merge == &merges_.back();
+            backend_.add(nodes[merge.left], nodes[merge.right],
+                         last && direct ? result : nodes[merge.left]);
+        }
+        if (!direct) backend_.copy(nodes[0], result);
+    }
+}
+
+void Exchange::run(std::span<const Tensor* const> terms, Tensor& to) {
+    const auto own_part = [&](const Transfer& transfer) {
+        return terms[transfer.term - first_own_term_]->view(transfer.box);
+    };
+    staging_.resize(to.samples());
+    float* staging = staging_.data();
+    arrived_.clear();
+    for (const Transfer& receive : plan_.receives) {
+        arrived_.push_back(receive.peer == rank_ ? own_part(receive)
+                                                 : start_receive(receive, to, staging));
+    }
+    for (const Transfer& send : plan_.sends) start_send(own_part(send), send.peer, staging);
+    messages_.wait();
+
+    if (join_ == Terms::Join::tree) return join_tree(to);
+    if (join_ == Terms::Join::chain) backend_.zero(to.data(), to.size());
+    for (std::size_t i = 0; i < arrived_.size(); ++i) {
+        const View place = to.view(plan_.receives[i].box);
+        if (join_ == Terms::Join::chain) {
+            backend_.add(place, arrived_[i], place);
+        } else if (place.data != arrived_[i].data) {
+            backend_.copy(arrived_[i], place);
+        }
+    }
+}
+
+Redistribution::Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
+                               const Layout& read, const Terms& gradient)
+    : forward_(ranks, backend, terms_of(written), read),
+      backward_(ranks, backend, gradient, written),
+      read_(backend, read.boxes[ranks.rank()], read.order) {
+    for (const Term& term : backward_.own_terms())
+        terms_.emplace_back(backend, term.boxes, gradient.order);
+}
+
+const Tensor& Redistribution::forward(const Tensor& written) {
+    if (forward_.vanishes()) return written;
+    read_.resize(written.samples());
+    const Tensor* term = &written;
+    forward_.run({&term, 1}, read_);
+    return read_;
+}
+
+std::span<Tensor* const> Redistribution::gradient_terms(Tensor& gradient) {
+    term_pointers_.clear();
+    for (Tensor& term : terms_) {
+        term_pointers_.push_back(backward_.vanishes() ? &gradient : &term);
+        term_pointers_.back()->resize(gradient.samples());
+    }
+    return term_pointers_;
+}
+
+void Redistribution::backward(Tensor& gradient) {
+    if (!backward_.vanishes()) backward_.run(term_pointers_, gradient);
+}
+
+}  // namespace ganglion

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include <ganglion/communicator.hpp>
+
+#include "backend/tensor.hpp"
+#include "partition/transfers.hpp"
+#include "partition/tree.hpp"
+
+namespace ganglion {
+
+/// Puts a tensor together from its terms, in another layout. Each part travels straight to the
+/// rank that needs it, and is added there in the terms' order, whenever it arrives.
+class Exchange {
+public:
+    Exchange(const Communicator& ranks, Backend& backend, const Terms& from, const Layout& to);
+
+    /// Whether this rank already holds what it needs, in the right order, and nothing else.
+    bool vanishes() const { return vanishes_; }
+
+    /// A tensor for each of this rank's terms.
+    const std::vector<Term>& own_terms() const { return own_terms_; }
+
+    /// Collective. Terms that are added may be overwritten.
+    void run(std::span<const Tensor* const> terms, Tensor& to);
+
+private:
+    View start_receive(const Transfer& transfer, const Tensor& to, float*& staging);
+    void start_send(const View& part, int peer, float*& staging);
+    void join_tree(const Tensor& to);
+
+    Backend& backend_;
+    int rank_;
+    Terms::Join join_;
+    Order order_;
+    TransferPlan plan_;
+    std::vector<Term> own_terms_;
+    std::size_t first_own_term_ = 0;
+    std::vector<Merge> merges_;
+    bool vanishes_ = false;
+    Messages messages_;
+    Tensor staging_;
+    std::vector<View> arrived_;  ///< one for each receive of the plan
+};
+
+/// Joins the layout that one layer writes to the one that the next reads. Forward it only copies:
+/// an all-gather, a ghost exchange and a flattening are all cases. Backward is its adjoint, which
+/// adds the gradients of a value's copies.
+class Redistribution {
+public:
+    Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
+                   const Layout& read, const Terms& gradient);
+
+    /// The result is valid until the next call, and may be `written` itself.
+    const Tensor& forward(const Tensor& written);
+
+    /// Where the reader leaves its terms of the gradient. One may be `gradient` itself.
+    std::span<Tensor* const> gradient_terms(Tensor& gradient);
+    void backward(Tensor& gradient);
+
+private:
+    Exchange forward_;
+    Exchange backward_;
+    Tensor read_;
+    std::vector<Tensor> terms_;
+    std::vector<Tensor*> term_pointers_;
+};
+
+}  // namespace ganglion

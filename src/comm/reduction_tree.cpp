@@ -1,0 +1,151 @@
+#include <bit>
+#include <cstring>
+
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+#include <ganglion/reduction_tree.hpp>
+
+#include "partition/split.hpp"
+#include "partition/tree.hpp"
+
+namespace ganglion {
+namespace {
+
+/// Two neighbouring groups of ranks join what they have. The left is as large, or one larger.
+struct Round {
+    Range own;
+    Range other;
+    Index own_nodes;
+    Index other_nodes;
+    MergePlan merging;  ///< of the left group's nodes followed by the right's
+
+    bool on_left() const { return own.begin < other.begin; }
+};
+
+/// The one rank of a group that takes part when a single root gets the result.
+int delegate(Range group, int root) {
+    return group.contains(root) ? root : static_cast<int>(group.begin);
+}
+
+}  // namespace
+
+struct ReductionTree::Plan {
+    std::vector<Range> own_nodes;
+    std::vector<Round> rounds;  ///< from pairs of ranks up to the two halves of all
+    Index most_nodes = 0;
+};
+
+ReductionTree::ReductionTree(const Communicator& ranks, Index count, Index grain)
+    : ranks_(ranks), grain_(grain), starts_{0}, messages_(ranks) {
+    const auto refuse = [](const std::string& cause) {
+        throw on_all_ranks(InputError("reduction: " + cause));
+    };
+    for (const auto& [its_count, its_grain] : ranks.all_gather(std::array{count, grain})) {
+        if (its_grain != grain || grain < 1)
+            refuse("the grain must be at least 1, and the same on every rank");
+        if (its_count < 0) refuse("a count is negative");
+        if (its_count > 0 && starts_.back() % grain != 0) {
+            refuse(fmt::format("rank {} starts at element {}, inside a leaf of {}",
+                               starts_.size() - 1, starts_.back(), grain));
+        }
+        starts_.push_back(starts_.back() + its_count);
+    }
+    if (size() == 0) refuse("no rank has an element");
+
+    const Index leaves = divide_up(size(), grain);
+    const auto nodes_of = [&](Range group) {
+        return subtrees(leaves_of({starts_[group.begin], starts_[group.end]}, grain), leaves);
+    };
+    Plan plan{nodes_of({ranks.rank(), ranks.rank() + 1}), {}};
+    plan.most_nodes =
+        std::ssize(plan.own_nodes) + static_cast<Index>(std::bit_width<std::uint64_t>(leaves));
+    for (Range group{0, ranks.size()}; group.size() > 1; group = plan.rounds.front().own) {
+        const Index middle = group.end - group.size() / 2;
+        const Range left{group.begin, middle};
+        const Range right{middle, group.end};
+        std::vector<Range> nodes = nodes_of(left);
+        Round round{left, right, std::ssize(nodes), 0, {}};
+        for (const Range node : nodes_of(right)) nodes.push_back(node);
+        round.other_nodes = std::ssize(nodes) - round.own_nodes;
+        round.merging = plan_merges(nodes, leaves);
+        if (right.contains(ranks.rank())) {
+            std::swap(round.own, round.other);
+            std::swap(round.own_nodes, round.other_nodes);
+        }
+        plan.most_nodes = std::max(plan.most_nodes, std::ssize(nodes));
+        plan.rounds.insert(plan.rounds.begin(), round);
+    }
+    plan_ = std::make_shared<const Plan>(std::move(plan));
+}
+
+void ReductionTree::reduce_locally(Index node_bytes, const Fold& fold, const Join& join) {
+    std::byte* next = nodes_.data();
+    const auto absorb = [&] {
+        next -= node_bytes;
+        join(next - node_bytes, next);
+    };
+    for (const Range node : plan_->own_nodes) {
+        const std::byte* done = next + node_bytes;
+        for (Index leaf = node.begin; leaf < node.end; ++leaf) {
+            fold({leaf * grain_, std::min((leaf + 1) * grain_, size())}, next);
+            next += node_bytes;
+            for (Index index = leaf - node.begin; index % 2 == 1; index /= 2) absorb();
+        }
+        while (next != done) absorb();
+    }
+}
+
+const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Join& join,
+                                    int root) {
+    const auto bytes = [&](Index nodes) { return static_cast<std::size_t>(nodes * node_bytes); };
+    if (node_bytes == 0) return nodes_.data();
+    nodes_.resize(std::max(nodes_.size(), bytes(plan_->most_nodes)));
+    reduce_locally(node_bytes, fold, join);
+    const int rank = ranks_.rank();
+    for (const Round& round : plan_->rounds) {
+        const std::span own(nodes_.data(), bytes(round.own_nodes));
+        const auto place = static_cast<int>(rank - round.own.begin);
+        auto source = static_cast<int>(round.other.begin + place % round.other.size());
+        if (root == all_ranks) {
+            for (Index peer = round.other.begin + place; peer < round.other.end;
+                 peer += round.own.size()) {
+                messages_.send(static_cast<int>(peer), own);
+            }
+        } else {
+            source = delegate(round.other, root);
+            if (round.other.contains(root) || (!round.own.contains(root) && !round.on_left())) {
+                messages_.send(source, own);
+                messages_.wait();
+                break;
+            }
+        }
+        arriving_.resize(bytes(round.other_nodes));
+        messages_.receive(source, arriving_);
+        messages_.wait();
+
+        const auto node = [&](std::size_t index) { return nodes_.data() + index * node_bytes; };
+        if (!round.on_left()) std::memmove(node(round.other_nodes), own.data(), own.size());
+        std::copy(arriving_.begin(), arriving_.end(), node(round.on_left() ? round.own_nodes : 0));
+        for (const Merge merge : round.merging.merges) join(node(merge.left), node(merge.right));
+        for (std::size_t i = 1; i < round.merging.remaining.size(); ++i) {
+            std::memmove(node(i), node(round.merging.remaining[i]), node_bytes);
+        }
+    }
+    return nodes_.data();
+}
+
+void ReductionTree::broadcast(std::span<std::byte> bytes, int root) {
+    for (auto round = plan_->rounds.rbegin(); round != plan_->rounds.rend(); ++round) {
+        if (ranks_.rank() != delegate(round->own, root)) continue;
+        const bool has =
+            round->own.contains(root) || (!round->other.contains(root) && round->on_left());
+        if (has) {
+            messages_.send(delegate(round->other, root), bytes);
+        } else {
+            messages_.receive(delegate(round->other, root), bytes);
+        }
+        messages_.wait();
+    }
+}
+
+}  // namespace ganglion

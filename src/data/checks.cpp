@@ -1,0 +1,71 @@
+#include "data/checks.hpp"
+
+#include <cmath>
+
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+
+#include "data/array.hpp"
+#include "model/text.hpp"
+
+namespace ganglion {
+namespace {
+
+void check_classes(const Dataset& data, Index classes) {
+    std::vector<float> labels(data.size());
+    for (Index sample = 0; sample < data.size(); ++sample)
+        data.read_targets(sample, {0, 1}, &labels[sample]);
+    const auto [least, most] = std::minmax_element(labels.begin(), labels.end());
+    const auto count = static_cast<float>(classes);
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        const float label = labels[sample];
+        if (label == std::floor(label) && label >= 0 && label < count) continue;
+        const std::string what = fmt::format("{}: sample {} has the class {}",
+                                             data.target_array().name(), data.row(sample), label);
+        if (label != std::floor(label)) throw InputError(what + ", which is not a whole number");
+        throw InputError(
+            fmt::format("{}, but the last layer has classes 0 to {}{}", what, classes - 1,
+                        *least == 1 && *most == count ? "; the labels seem to count from 1" : ""));
+    }
+}
+
+}  // namespace
+
+void check_inputs(const Dataset& data, Shape input) {
+    const Array& array = data.input_array();
+    const std::vector<Index> stored(array.shape().begin() + 1, array.shape().end());
+    const auto squeezed = [](std::vector<Index> shape) {
+        std::erase(shape, 1);
+        return shape;
+    };
+    // A flat sample fits any image of its size. One with a shape must have the image's.
+    const bool fits = data.features() == input.size() &&
+                      (!input.image || stored.size() < 2 ||
+                       squeezed(stored) == squeezed({input.channels, input.rows, input.columns}));
+    if (fits) return;
+    const bool channels_last = stored == std::vector{input.rows, input.columns, input.channels};
+    throw InputError(fmt::format("{} has samples of the shape {}, but model.input is {}{}",
+                                 array.name(), format_list(stored), format_shape(input),
+                                 channels_last ? "; store images with their channels first" : ""));
+}
+
+void check_targets(const Dataset& data, Index outputs, LossKind loss) {
+    if (data.target_width() == 0) {
+        throw InputError(data.input_array().name() +
+                         " comes with no targets; give { x = FILE, y = FILE }, or one HDF5 file "
+                         "that holds x and y");
+    }
+    if (outputs == 1 && loss == LossKind::cross_entropy) {
+        throw InputError(
+            "cross_entropy needs an output for each class, but the last layer has only one; give "
+            "it more, or set train.loss = \"mse\"");
+    }
+    if (has_classes(data, outputs, loss)) return check_classes(data, outputs);
+    if (data.target_width() != outputs) {
+        throw InputError(fmt::format(
+            "{} has {} for a sample, but the last layer has {}", data.target_array().name(),
+            counted(data.target_width(), "target"), counted(outputs, "output")));
+    }
+}
+
+}  // namespace ganglion

@@ -1,0 +1,107 @@
+#include <fmt/core.h>
+#include <ganglion/dataset.hpp>
+#include <ganglion/error.hpp>
+
+#include "data/array.hpp"
+#include "model/digest.hpp"
+#include "model/text.hpp"
+
+namespace ganglion {
+namespace {
+
+SharedArray from_memory(const std::string& name, Index samples, std::vector<float> values) {
+    const Index count = std::ssize(values);
+    if (samples < 1 || count == 0 || count % samples != 0) {
+        throw InputError(
+            fmt::format("{}: {} values do not make {}", name, count, counted(samples, "sample")));
+    }
+    return hold(name, {samples, count / samples}, std::move(values));
+}
+
+Digest digest_rows(const Dataset& dataset, const Array& array) {
+    std::vector<float> values(array.width());
+    Digest sum = 0;
+    for (Index sample = 0; sample < dataset.size(); ++sample) {
+        array.read(dataset.row(sample), {0, array.width()}, values.data());
+        sum += digest_of<float>(values, sample * array.width());
+    }
+    return sum;
+}
+
+}  // namespace
+
+Dataset::Dataset(Index samples, std::vector<float> inputs, std::vector<float> targets)
+    : inputs_(from_memory("the inputs", samples, std::move(inputs))) {
+    if (!targets.empty()) targets_ = from_memory("the targets", samples, std::move(targets));
+}
+
+Dataset::Dataset(SharedArray inputs, SharedArray targets)
+    : inputs_(std::move(inputs)), targets_(std::move(targets)) {
+    if (targets_ && targets_->rows() != inputs_->rows()) {
+        throw InputError(fmt::format("{} has {} for the {} of {}", targets_->name(),
+                                     counted(targets_->rows(), "target"),
+                                     counted(inputs_->rows(), "sample"), inputs_->name()));
+    }
+}
+
+Index Dataset::size() const { return rows_ ? std::ssize(*rows_) : inputs_->rows(); }
+Index Dataset::features() const { return inputs_->width(); }
+Index Dataset::target_width() const { return targets_ ? targets_->width() : 0; }
+
+void Dataset::read_inputs(Index sample, Range features, float* out) const {
+    inputs_->read(row(sample), features, out);
+    const float scale = scaling_.scale;
+    if (scale != 1) {
+        for (Index i = 0; i < features.size(); ++i) out[i] *= scale;
+    }
+    if (scaling_.mean.empty()) return;
+    const Index group = inputs_->width() / std::ssize(scaling_.mean);
+    for (Index which = features.begin / group; which * group < features.end; ++which) {
+        const Range run = intersect({which * group, (which + 1) * group}, features);
+        const float mean = scaling_.mean[which];
+        const float deviation = scaling_.deviation[which];
+        for (Index i = run.begin - features.begin; i < run.end - features.begin; ++i)
+            out[i] = (out[i] - mean) / deviation;
+    }
+}
+
+void Dataset::read_targets(Index sample, Range columns, float* out) const {
+    targets_->read(row(sample), columns, out);
+}
+
+Dataset Dataset::subset(std::vector<Index> samples) const {
+    if (samples.empty()) throw InputError("a subset of " + inputs_->name() + " has no samples");
+    for (Index& sample : samples) {
+        if (sample < 0 || sample >= size())
+            throw InputError(fmt::format("{} has no sample {}", inputs_->name(), sample));
+        sample = row(sample);
+    }
+    Dataset part = *this;
+    part.rows_ = std::make_shared<const std::vector<Index>>(std::move(samples));
+    return part;
+}
+
+Dataset Dataset::scaled(Scaling scaling) const {
+    const Index groups = std::ssize(scaling.mean);
+    if (groups != std::ssize(scaling.deviation) || (groups > 0 && features() % groups != 0)) {
+        throw InputError(fmt::format("{} means and {} deviations do not fit the {} of {}", groups,
+                                     scaling.deviation.size(), counted(features(), "feature"),
+                                     inputs_->name()));
+    }
+    Dataset result = *this;
+    result.scaling_ = std::move(scaling);
+    return result;
+}
+
+std::uint64_t Dataset::digest() const {
+    return digest_of<Digest>(
+        std::array{digest_rows(*this, *inputs_), targets_ ? digest_rows(*this, *targets_) : 0});
+}
+
+Dataset load_dataset(const Path& inputs, const Path& targets) {
+    SharedArray x = read_array(inputs, "x");
+    if (targets.empty() && !holds_targets(inputs)) return {x, nullptr};
+    return {x, read_array(targets.empty() ? inputs : targets, "y")};
+}
+
+}  // namespace ganglion

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include <ganglion/communicator.hpp>
+
+#include "backend/tensor.hpp"
+#include "layers/parameter.hpp"
+#include "partition/placement.hpp"
+
+namespace ganglion {
+
+/// One trip through the network.
+struct Pass {
+    bool training = false;
+    Index step = 0;  ///< counted from 1
+    Index sample_grain = 1;
+    /// If set, the backward pass updates each parameter. If not, it stores the gradients.
+    const Update* update = nullptr;
+};
+
+/// What a stage is made from. All of it outlives the stage.
+struct StageSetting {
+    const Communicator& ranks;
+    Backend& backend;
+    const ResolvedLayer& layer;
+    const LayerPlacement& placed;
+    Index position;
+    std::uint64_t seed;
+};
+
+/// One rank's share of one layer's computing, without the activation function. The tensors have
+/// the layouts of the layer's placement.
+class Stage {
+public:
+    explicit Stage(const StageSetting& setting) : setting_(setting) {}
+    Stage(const Stage&) = delete;
+    Stage& operator=(const Stage&) = delete;
+    virtual ~Stage() = default;
+
+    virtual void forward(const Tensor& input, Tensor& output, const Pass& pass) = 0;
+
+    /// `terms` are this rank's terms of the input gradient; the first layer is given none.
+    virtual void backward(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
+                          const Pass& pass) = 0;
+
+    std::vector<Parameter> parameters;
+
+protected:
+    StageSetting setting_;
+};
+
+std::unique_ptr<Stage> make_stage(const Dense& spec, const StageSetting& setting);
+std::unique_ptr<Stage> make_stage(const Dropout& spec, const StageSetting& setting);
+
+}  // namespace ganglion

@@ -1,0 +1,206 @@
+#include "network/engine.hpp"
+
+#include <ganglion/error.hpp>
+
+#include "backend/activation.hpp"
+#include "model/clock.hpp"
+#include "model/validate.hpp"
+#include "partition/costs.hpp"
+
+namespace ganglion {
+namespace {
+
+ResolvedModel checked(const Communicator& ranks, const Model& model, const RunOptions& run) {
+    ResolvedModel resolved;
+    ranks.agree([&] {
+        validate(run);
+        resolved = resolve(model, ranks.size());
+    });
+    return resolved;
+}
+
+RunOptions with_threads(RunOptions run, const CoreShare& cores) {
+    if (run.threads == 0) run.threads = cores.threads;
+    if (run.backend == BackendKind::reference) run.threads = 1;
+    return run;
+}
+
+/// Calls body(run) for the runs of features that make up a box, in order.
+template <class Body>
+void for_each_run(const Box& box, Shape shape, Body body) {
+    const auto feature = [&](Index channel, Index row) {
+        return (channel * shape.rows + row) * shape.columns + box.columns.begin;
+    };
+    const bool whole_rows = box.columns.size() == shape.columns;
+    const Index rows = whole_rows ? box.rows.size() : 1;
+    const Index channels = rows == shape.rows && whole_rows ? box.channels.size() : 1;
+    for (Index channel = box.channels.begin; channel < box.channels.end; channel += channels) {
+        for (Index row = box.rows.begin; row < box.rows.end; row += rows) {
+            body(Range{0, channels * rows * box.columns.size()}.shifted(feature(channel, row)));
+        }
+    }
+}
+
+template <class Work>
+void count_exchange(const Communicator& ranks, LayerCost& cost, Work work) {
+    const Stopwatch timed(cost.exchange_seconds);
+    const Index before = ranks.traffic().bytes_sent;
+    work();
+    cost.bytes_sent += ranks.traffic().bytes_sent - before;
+}
+
+}  // namespace
+
+Engine::Engine(const Context& owner, const Model& description, const RunOptions& options,
+               Index seed)
+    : context(owner),
+      ranks(owner.communicator()),
+      model(checked(ranks, description, options)),
+      placement(place(model, ranks.size())),
+      cores(share_cores(ranks)),
+      run(with_threads(options, cores)),
+      init{.seed = seed},
+      loss_tree(ranks, placement.loss.of(ranks.rank()).size(), model.layers.back().grain) {
+    require_memory(ranks, rank_bytes(model, placement, ranks.rank(), 1, 1), "the model");
+    ranks.agree([&] { backend = make_backend(run); });
+    build();
+}
+
+void Engine::build() {
+    const auto tensor = [&](const Layout& layout) {
+        return Tensor(*backend, layout.boxes[ranks.rank()], layout.order);
+    };
+    input_ = tensor(placement.layers[0].reads);
+    nodes.reserve(model.layers.size());
+    for (std::size_t position = 0; position < model.layers.size(); ++position) {
+        const LayerPlacement& placed = placement.layers[position];
+        const StageSetting setting{ranks,
+                                   *backend,
+                                   model.layers[position],
+                                   placed,
+                                   static_cast<Index>(position),
+                                   static_cast<std::uint64_t>(init.seed)};
+        nodes.push_back({std::visit([&](const auto& spec) { return make_stage(spec, setting); },
+                                    setting.layer.spec),
+                         {},
+                         tensor(placed.writes),
+                         tensor(placed.writes),
+                         tensor(placed.writes),
+                         tensor(placed.writes)});
+        if (position == 0) continue;
+        nodes.back().from_before.emplace(ranks, *backend, placement.layers[position - 1].writes,
+                                         placed.reads, placed.input_gradient);
+    }
+    const Layout loss = split_layout(model.output(), placement.loss);
+    to_loss_.emplace(ranks, *backend, placement.layers.back().writes, loss, terms_of(loss));
+}
+
+void Engine::feed(Index samples, const Source& read) {
+    const Shape shape = model.model.input;
+    input_->resize(samples);
+    for (const Box& held : input_->boxes()) {
+        const Box box = intersect(held, whole(shape));
+        if (box.empty()) continue;
+        host_input_.resize(box.size() * samples);
+        float* out = host_input_.data();
+        for (Index sample = 0; sample < samples; ++sample) {
+            for_each_run(box, shape, [&](Range features) {
+                read(sample, features, out);
+                out += features.size();
+            });
+        }
+        input_->upload(box, Order::channels_first, host_input_);
+    }
+}
+
+void Engine::forward(const Pass& pass, std::size_t layers) {
+    for (std::size_t position = 0; position < layers; ++position) {
+        Node& node = nodes[position];
+        node.input = &*input_;
+        if (node.from_before) {
+            count_exchange(ranks, node.cost, [&] {
+                node.input = &node.from_before->forward(nodes[position - 1].output);
+            });
+        }
+        const Stopwatch timed(node.cost.forward_seconds);
+        const Activation activation = model.layers[position].activation;
+        Tensor& raw = needs_input(activation) ? node.before_activation : node.output;
+        raw.resize(input_->samples());
+        node.output.resize(input_->samples());
+        node.stage->forward(*node.input, raw, pass);
+        if (activation != Activation::identity)
+            backend->activate(activation, raw.data(), node.output.data(), raw.size());
+    }
+}
+
+std::span<const float> Engine::forward(const Pass& pass) {
+    forward(pass, nodes.size());
+    const Tensor& outputs = to_loss_->forward(nodes.back().output);
+    host_output_.resize(outputs.size());
+    backend->download(outputs.data(), host_output_);
+    return host_output_;
+}
+
+void Engine::from_loss(std::span<const float> values, Tensor& to) {
+    for (Tensor* term : to_loss_->gradient_terms(to)) backend->upload(values, term->data());
+    to_loss_->backward(to);
+}
+
+void Engine::backward(std::span<const float> gradient, const Pass& pass, bool keep_gradients) {
+    for (Node& node : nodes) node.gradient.resize(input_->samples());
+    from_loss(gradient, nodes.back().gradient);
+    for (std::size_t position = nodes.size(); position-- > 0;) {
+        Node& node = nodes[position];
+        if (keep_gradients) {
+            node.kept_gradient.resize(node.gradient.samples());
+            for (const Box& box : node.gradient.boxes())
+                backend->copy(node.gradient.view(box), node.kept_gradient.view(box));
+        }
+        std::span<Tensor* const> terms;
+        if (node.from_before)
+            terms = node.from_before->gradient_terms(nodes[position - 1].gradient);
+        {
+            const Stopwatch timed(node.cost.backward_seconds);
+            const Activation activation = model.layers[position].activation;
+            const Tensor& saved = needs_input(activation) ? node.before_activation : node.output;
+            if (activation != Activation::identity)
+                backend->activate_backward(activation, saved.data(), node.gradient.data(),
+                                           saved.size());
+            node.stage->backward(*node.input, node.gradient, terms, pass);
+        }
+        if (node.from_before)
+            count_exchange(ranks, node.cost,
+                           [&] { node.from_before->backward(nodes[position - 1].gradient); });
+    }
+}
+
+std::vector<float> Engine::collect(std::size_t position, Range features, bool everywhere) {
+    const Layout& written = placement.layers[position].writes;
+    Layout wanted{written.shape, Order::samples_last, std::vector<Boxes>(ranks.size())};
+    std::fill_n(wanted.boxes.begin(), everywhere ? ranks.size() : 1,
+                boxes_of(features, written.shape));
+    const Tensor* output = &nodes[position].output;
+    const Index samples = output->samples();
+    Tensor gathered(*backend, wanted.boxes[ranks.rank()], wanted.order);
+    gathered.resize(samples);
+    Exchange(ranks, *backend, terms_of(written), wanted).run({&output, 1}, gathered);
+
+    const Box flat{{0, gathered.features()}};
+    const Buffer turned = backend->allocate(gathered.size());
+    backend->copy(packed_view(gathered.data(), flat, samples, Order::samples_last),
+                  packed_view(turned.get(), flat, samples, Order::channels_first));
+    std::vector<float> values(gathered.size());
+    backend->download(turned.get(), values);
+    return values;
+}
+
+Digest Engine::digest() const {
+    std::vector<Digest> digests;
+    for_each_parameter([&](const ResolvedLayer&, const Parameter& parameter) {
+        digests.push_back(parameter.digest());
+    });
+    ranks.sum(digests);
+    return digest_of<Digest>(digests);
+}
+
+}  // namespace ganglion

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include <ganglion/context.hpp>
+#include <ganglion/reduction_tree.hpp>
+
+#include "comm/exchange.hpp"
+#include "comm/machine.hpp"
+#include "layers/stage.hpp"
+
+namespace ganglion {
+
+/// What a layer has cost this rank so far. Communication is that of its input.
+struct LayerCost {
+    double forward_seconds = 0;
+    double backward_seconds = 0;
+    double exchange_seconds = 0;
+    Index bytes_sent = 0;
+};
+
+/// One layer on this rank.
+struct Node {
+    std::unique_ptr<Stage> stage;
+    std::optional<Redistribution> from_before;  ///< the first layer has none
+    Tensor output;
+    Tensor before_activation;  ///< in use only where the activation's derivative needs it
+    Tensor gradient;           ///< of the output; the backward pass turns it into the delta
+    Tensor kept_gradient;      ///< a copy from before that, on request
+    const Tensor* input = nullptr;
+    LayerCost cost{};
+};
+
+/// The live network on this rank: what stands behind Network, Layer and Neuron. Every call that
+/// is not an accessor is collective.
+class Engine {
+public:
+    Engine(const Context& owner, const Model& description, const RunOptions& options, Index seed);
+
+    /// read(sample, features, out) supplies a run of a sample's features. Each rank asks for those
+    /// that its first layer reads.
+    using Source = std::function<void(Index sample, Range features, float* out)>;
+    void feed(Index samples, const Source& read);
+
+    /// Through the first `layers` layers.
+    void forward(const Pass& pass, std::size_t layers);
+
+    /// Through all layers. Returns the outputs of loss_tree.elements(), as [output][sample].
+    std::span<const float> forward(const Pass& pass);
+
+    /// `gradient` has the layout of forward's result.
+    void backward(std::span<const float> gradient, const Pass& pass, bool keep_gradients = false);
+
+    /// Puts values in forward's layout in place of the last layer's outputs, for collect().
+    void replace_outputs(std::span<const float> values) { from_loss(values, nodes.back().output); }
+
+    /// A run of a layer's latest outputs, as [sample][feature] on rank 0, or on all if
+    /// `everywhere`.
+    std::vector<float> collect(std::size_t position, Range features, bool everywhere);
+
+    /// Calls body(layer, parameter) in job order.
+    template <class Body>
+    void for_each_parameter(Body body) const {
+        for (std::size_t position = 0; position < nodes.size(); ++position) {
+            for (Parameter& parameter : nodes[position].stage->parameters)
+                body(model.layers[position], parameter);
+        }
+    }
+
+    Digest digest() const;
+
+    const Context& context;
+    const Communicator ranks;
+    const ResolvedModel model;
+    const Placement placement;
+    const CoreShare cores;
+    const RunOptions run;  ///< with the thread count resolved
+    InitOptions init;
+    std::unique_ptr<Backend> backend;
+    std::vector<Node> nodes;
+    ReductionTree loss_tree;
+
+private:
+    void build();
+    void from_loss(std::span<const float> values, Tensor& to);
+
+    std::optional<Tensor> input_;
+    std::optional<Redistribution> to_loss_;
+    std::vector<float> host_input_;
+    std::vector<float> host_output_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,149 @@
+#include "store/checkpoint.hpp"
+
+#include <fmt/core.h>
+#include <ganglion/network.hpp>
+
+#include "model/text.hpp"
+#include "store/weights.hpp"
+
+namespace ganglion {
+namespace {
+
+std::string slot_path(const ResolvedLayer& layer, const Parameter& parameter, Slot slot,
+                      std::size_t slots) {
+    if (slot == Slot::value) return layer_path(layer, parameter.name());
+    const char* adam_name = slot == Slot::first ? "mean" : "mean_square";
+    return fmt::format("/optimizer/{}/{}/{}", layer.name, parameter.name(),
+                       slots == 1 ? "momentum" : adam_name);
+}
+
+/// Calls body(path, parameter, slot) for the values and for the optimiser's state.
+template <class Body>
+void for_each_array(const Engine& engine, const std::vector<Slot>& state, Body body) {
+    engine.for_each_parameter([&](const ResolvedLayer& layer, Parameter& parameter) {
+        body(layer_path(layer, parameter.name()), parameter, Slot::value);
+        for (const Slot slot : state)
+            body(slot_path(layer, parameter, slot, state.size()), parameter, slot);
+    });
+}
+
+/// Calls body(path, values) for each list in a history.
+template <class Record, class Body>
+void for_each_list(Record& history, Body body) {
+    body("/history/loss", history.loss);
+    body("/run/seconds", history.seconds);
+    body("/run/test_step", history.test_step);
+    body("/run/test_loss", history.test_loss);
+    body("/run/test_accuracy", history.test_accuracy);
+}
+
+RunRecord record_in(const StoredFile& stored) {
+    RunRecord record{stored.job(), stored.data(), {}, stored.arithmetic};
+    History& history = record.history;
+    for_each_list(history, [&]<class Value>(const char* path, std::vector<Value>& values) {
+        values = stored.tensor(path).read_all<Value>();
+    });
+    const std::size_t tests = history.test_step.size();
+    if (history.steps() != stored.step || std::ssize(history.seconds) != stored.step ||
+        history.test_loss.size() != tests || history.test_accuracy.size() != tests) {
+        throw InputError(fmt::format("{} is at step {}, but its history has another length",
+                                     stored.path().string(), stored.step));
+    }
+    return record;
+}
+
+}  // namespace
+
+std::vector<Slot> state_slots(const TrainOptions& train) {
+    if (train.optimizer != Optimizer::sgd) return {Slot::first, Slot::second};
+    return train.momentum != 0 ? std::vector{Slot::first} : std::vector<Slot>();
+}
+
+Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
+    const Communicator& ranks = engine.ranks;
+    Contents contents = common_contents(engine, checkpoint_format, record.job, record.data,
+                                        record.history.steps());
+    contents.groups.emplace_back("/optimizer");
+    for_each_list(record.history,
+                  [&](const char* path, const auto& values) { contents.add(ranks, path, values); });
+    const Scaling& scaling = record.data.scaling;
+    contents.add(ranks, "/data/scale", {}, std::vector{scaling.scale});
+    if (!scaling.mean.empty()) {
+        contents.add(ranks, "/data/mean", scaling.mean);
+        contents.add(ranks, "/data/deviation", scaling.deviation);
+    }
+    for (const ResolvedLayer& layer : engine.model.layers) {
+        if (!layer.ghost()) continue;
+        const Windows windows = Windows::of(layer);
+        contents.add(ranks, layer_path(layer, "inputs"), {windows.blocks, windows.widest()},
+                     window_table(windows));
+        contents.add(ranks, layer_path(layer, "block_start"), block_starts(windows));
+    }
+    for_each_array(engine, state_slots(record.job.train),
+                   [&](const std::string& path, const Parameter& parameter, Slot slot) {
+                       contents.entries.push_back(parameter_entry(path, parameter, slot));
+                   });
+    return contents;
+}
+
+std::optional<std::string> find_damage(const Communicator& ranks, const Path& file) {
+    std::string damage;
+    const auto attempt = [&](const std::function<void()>& work) {
+        try {
+            if (damage.empty()) work();
+        } catch (const ForeignFile&) {
+            throw;
+        } catch (const InputError& error) {
+            damage = error.what();
+        }
+    };
+    ranks.on_first_rank([&] {
+        // A file that may not be read is not thereby damaged, and so this is outside the attempt.
+        is_hdf5(file);
+        attempt([&] { StoredFile(file).require_checkpoint(); });
+    });
+    ranks.broadcast(damage, 0);
+    attempt([&] {
+        const std::vector<std::string> paths = damaged_tensors(ranks, file);
+        if (!paths.empty())
+            throw InputError(fmt::format("{}:{} fails its digest", file.string(), join(paths)));
+        ranks.on_first_rank([&] { record_in(StoredFile(file)); });
+    });
+    return damage.empty() ? std::nullopt : std::optional(damage);
+}
+
+void require_sound(const Communicator& ranks, const Path& file) {
+    if (const auto damage = find_damage(ranks, file))
+        throw on_all_ranks(InputError("not a sound checkpoint: " + *damage));
+}
+
+RunRecord read_record(const Communicator& ranks, const Path& file) {
+    RunRecord record;
+    ranks.agree([&] { record = record_in(StoredFile(file)); });
+    return record;
+}
+
+void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state) {
+    engine.ranks.agree([&] {
+        const InputFile input(file);
+        for_each_array(engine, state, [&](const std::string& path, Parameter& parameter, Slot slot) {
+            read_rows(shaped_tensor(input, path, parameter.shape()), parameter, slot);
+        });
+    });
+}
+
+Network read_network(const Context& context, const Path& file, const Job& job,
+                     const RunOptions& run) {
+    Network network(context, job.model, run, job.init.seed);
+    read_parameters(network.engine(), file, {});
+    network.engine().init.file = file;
+    return network;
+}
+
+Network load_network(const Context& context, const Path& checkpoint, const RunOptions& run) {
+    require_sound(context.communicator(), checkpoint);
+    return read_network(context, checkpoint, read_record(context.communicator(), checkpoint).job,
+                        run);
+}
+
+}  // namespace ganglion

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "store/stored_file.hpp"
+
+namespace ganglion {
+
+/// What has happened in a run so far.
+struct History {
+    std::vector<float> loss;      ///< of each step
+    std::vector<double> seconds;  ///< of training, up to the end of each step
+    std::vector<Index> test_step;
+    std::vector<double> test_loss;
+    std::vector<double> test_accuracy;  ///< NaN where the targets are not classes
+
+    Index steps() const { return std::ssize(loss); }
+    bool tested() const { return !test_step.empty() && test_step.back() == steps(); }
+};
+
+/// All of a checkpoint but its weights and the optimiser's state.
+struct RunRecord {
+    Job job;
+    DataRecord data;
+    History history;
+    Index arithmetic = arithmetic_version;
+};
+
+/// The slots that an optimiser keeps for each parameter.
+std::vector<Slot> state_slots(const TrainOptions& train);
+
+/// Collective. The entries refer to the engine's parameters.
+Contents checkpoint_contents(const Engine& engine, const RunRecord& record);
+
+/// Collective. Says what is wrong with a checkpoint; nothing if it is sound. A file that is foreign
+/// or from a newer release is refused instead.
+std::optional<std::string> find_damage(const Communicator& ranks, const Path& file);
+
+/// Collective. Refuses a checkpoint that is not sound.
+void require_sound(const Communicator& ranks, const Path& file);
+
+/// Collective, as are the rest. They trust the file: check it first.
+RunRecord read_record(const Communicator& ranks, const Path& file);
+
+/// Reads the values, and the slots in `state`.
+void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state);
+
+Network read_network(const Context& context, const Path& file, const Job& job,
+                     const RunOptions& run);
+
+}  // namespace ganglion

@@ -1,0 +1,116 @@
+#include "store/stored_file.hpp"
+
+#include <fmt/core.h>
+#include <ganglion/version.hpp>
+
+#include "model/names.hpp"
+
+namespace ganglion {
+
+Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
+                         const DataRecord& data, Index step) {
+    const Communicator& ranks = engine.ranks;
+    // Every rank must give HDF5 the same attributes, and nodes may differ.
+    std::string target = engine.backend->target();
+    std::string toml = to_toml(job);
+    ranks.broadcast(target, 0);
+    ranks.broadcast(toml, 0);
+    Contents contents{{"/run", "/data", "/layers"},
+                      {{"/", "format", std::string(format)},
+                       {"/", "format_version", format_version},
+                       {"/", "arithmetic_version", arithmetic_version},
+                       {"/", "step", step},
+                       {"/run", "version", std::string(version())},
+                       {"/run", "ranks", Index{ranks.size()}},
+                       {"/run", "threads", ranks.max(engine.run.threads)},
+                       {"/run", "backend", std::string(name_of(engine.run.backend))},
+                       {"/run", "target", target},
+                       {"/run", "math", std::string(name_of(engine.run.math))},
+                       {"/data", "targets", std::string(data.classes ? "classes" : "values")}}};
+    if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
+    if (data.test_digest) contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
+    contents.add(ranks, "/job", toml);
+    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
+        contents.add(ranks, "/run/owners/" + engine.model.layers[position].name,
+                     engine.placement.layers[position].owners.starts);
+    }
+    return contents;
+}
+
+Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot) {
+    return {std::move(path), Element::float32, parameter.shape(),
+            [&parameter, slot](const Entry::Sink& sink) {
+                parameter.read(slot, parameter.rows(), [&](Range rows, std::span<float> values) {
+                    sink(rows_of(parameter.shape(), rows), values.data());
+                });
+            }};
+}
+
+std::string layer_path(const ResolvedLayer& layer, std::string_view tensor) {
+    return fmt::format("/layers/{}/{}", layer.name, tensor);
+}
+
+StoredFile::StoredFile(const Path& path)
+    : InputFile(path), format(text_attribute("/", "format").value_or("")) {
+    if (format != checkpoint_format && format != trace_format)
+        throw ForeignFile(path.string() + " is not a Ganglion checkpoint or trace");
+    const auto required = [&](const char* name) {
+        if (const auto value = integer_attribute("/", name); value >= 0) return value.value_or(0);
+        throw InputError(fmt::format("{} has no valid attribute {}", path.string(), name));
+    };
+    version = required("format_version");
+    if (version > format_version) {
+        throw ForeignFile(fmt::format(
+            "{} has format_version {}, and this release reads up to {}; use a newer Ganglion",
+            path.string(), version, format_version));
+    }
+    arithmetic = required("arithmetic_version");
+    step = required("step");
+}
+
+void StoredFile::require_checkpoint() const {
+    if (!is_checkpoint()) throw ForeignFile(path().string() + " is a trace, not a checkpoint");
+}
+
+Job StoredFile::job() const { return parse_job(text("/job"), path().string() + ":job"); }
+
+DataRecord StoredFile::data() const {
+    DataRecord record{digest_attribute("/data", "digest"), digest_attribute("/data", "test_digest"),
+                      text_attribute("/data", "targets") == "classes"};
+    if (!is_checkpoint()) return record;
+    record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);
+    if (has("/data/mean")) {
+        record.scaling.mean = tensor("/data/mean").read_all<float>();
+        record.scaling.deviation = tensor("/data/deviation").read_all<float>();
+    }
+    return record;
+}
+
+std::vector<std::string> damaged_tensors(const Communicator& ranks, const Path& file) {
+    std::vector<std::string> paths;
+    std::vector<Digest> residues;
+    ranks.agree([&] {
+        const InputFile input(file);
+        paths = input.tensors();
+        for (const std::string& path : paths) {
+            const StoredTensor tensor = input.tensor(path);
+            const bool first = ranks.rank() == 0;
+            Digest residue = first ? -tensor.digest().value_or(1) : 0;
+            if (tensor.element() != Element::text && tensor.element() != Element::other) {
+                residue += tensor.compute_digest(
+                    pieces_of(tensor.shape(), even_part(tensor.rows(), ranks.size(), ranks.rank())));
+            } else if (first) {
+                residue += digest_of<char>(input.text(path));
+            }
+            residues.push_back(residue);
+        }
+    });
+    ranks.sum(residues);
+    std::vector<std::string> damaged;
+    for (std::size_t i = 0; i < paths.size(); ++i) {
+        if (residues[i] != 0) damaged.push_back(paths[i]);
+    }
+    return damaged;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,60 @@
+#pragma once
+
+// What checkpoints and traces have in common. docs/files.md describes the format.
+
+#include <ganglion/dataset.hpp>
+#include <ganglion/error.hpp>
+
+#include "network/engine.hpp"
+#include "store/input_file.hpp"
+
+namespace ganglion {
+
+constexpr Index format_version = 1;
+constexpr std::string_view checkpoint_format = "ganglion-checkpoint";
+constexpr std::string_view trace_format = "ganglion-trace";
+
+/// What a file knows of the data that a run saw.
+struct DataRecord {
+    std::optional<Digest> digest{};
+    std::optional<Digest> test_digest{};
+    bool classes = false;
+    Scaling scaling{};
+};
+
+/// The root's attributes, /job, /run and the attributes of /data.
+Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
+                         const DataRecord& data, Index step);
+
+/// An entry that the ranks fill from their rows of a parameter.
+Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot);
+
+/// "/layers/NAME/TENSOR"
+std::string layer_path(const ResolvedLayer& layer, std::string_view tensor);
+
+/// A sound file that is not for this release to read.
+class ForeignFile : public InputError {
+public:
+    using InputError::InputError;
+};
+
+/// A checkpoint or a trace, open on one rank.
+class StoredFile : public InputFile {
+public:
+    explicit StoredFile(const Path& path);
+
+    bool is_checkpoint() const { return format == checkpoint_format; }
+    void require_checkpoint() const;
+    Job job() const;
+    DataRecord data() const;
+
+    std::string format;
+    Index version = 0;
+    Index arithmetic = 0;
+    Index step = 0;
+};
+
+/// Collective; the ranks share the reading. The paths of the tensors that fail their digests.
+std::vector<std::string> damaged_tensors(const Communicator& ranks, const Path& file);
+
+}  // namespace ganglion

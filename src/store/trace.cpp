@@ -1,0 +1,60 @@
+#include "store/trace.hpp"
+
+namespace ganglion {
+namespace {
+
+bool chosen(const std::vector<std::string>& list, const std::string& name) {
+    return list.empty() || std::find(list.begin(), list.end(), name) != list.end();
+}
+
+Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape) {
+    const std::size_t axes = shape.image ? 4 : 2;
+    const auto cut = [axes](std::vector<Index> extents) {
+        extents.resize(axes);
+        return extents;
+    };
+    return {std::move(path), Element::float32,
+            cut({tensor.samples(), shape.channels, shape.rows, shape.columns}),
+            [&tensor, cut](const Entry::Sink& sink) {
+                for (const Box& box : tensor.boxes()) {
+                    std::vector<float> values(box.size() * tensor.samples());
+                    tensor.download(box, Order::channels_first, values);
+                    sink({cut({0, box.channels.begin, box.rows.begin, box.columns.begin}),
+                          cut({tensor.samples(), box.channels.size(), box.rows.size(),
+                               box.columns.size()})},
+                         values.data());
+                }
+            }};
+}
+
+}  // namespace
+
+Contents trace_contents(const Engine& engine, const RunRecord& record,
+                        const std::vector<Index>& samples) {
+    const OutputOptions& output = record.job.fit.output;
+    Contents contents =
+        common_contents(engine, trace_format, record.job, record.data, record.history.steps());
+    contents.add(engine.ranks, "/samples", samples);
+    contents.add(engine.ranks, "/loss", {}, std::vector{record.history.loss.back()});
+    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
+        const ResolvedLayer& layer = engine.model.layers[position];
+        const Node& node = engine.nodes[position];
+        if (!chosen(output.trace_layers, layer.name)) continue;
+        for (const auto& [name, tensor] : {std::pair{"activation", &node.output},
+                                           std::pair{"activation_grad", &node.kept_gradient}}) {
+            if (chosen(output.trace_tensors, name))
+                contents.entries.push_back(tensor_entry(layer_path(layer, name), *tensor, layer.output));
+        }
+        for (const Parameter& parameter : node.stage->parameters) {
+            const std::string name = parameter.name() + "_grad";
+            if (chosen(output.trace_tensors, name) ||
+                (name == "window_weight_grad" && chosen(output.trace_tensors, "weight_grad"))) {
+                contents.entries.push_back(
+                    parameter_entry(layer_path(layer, name), parameter, Slot::gradient));
+            }
+        }
+    }
+    return contents;
+}
+
+}  // namespace ganglion

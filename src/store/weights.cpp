@@ -1,0 +1,107 @@
+#include "store/weights.hpp"
+
+#include <fmt/core.h>
+#include <ganglion/network.hpp>
+
+#include "model/text.hpp"
+#include "model/validate.hpp"
+#include "store/stored_file.hpp"
+
+namespace ganglion {
+namespace {
+
+void crop_rows(const StoredTensor& full, const Windows& windows, Parameter& parameter) {
+    std::vector<float> row(windows.inputs);
+    parameter.write(Slot::value, [&](Range rows, std::span<float> values) {
+        for (Index neuron = rows.begin; neuron < rows.end; ++neuron) {
+            full.read(rows_of(full.shape(), {neuron, neuron + 1}), Element::float32, row.data());
+            float* out = &values[(neuron - rows.begin) * parameter.width()];
+            for (const Range run : windows.window(windows.block_of(neuron)))
+                out = std::copy_n(&row[run.begin], run.size(), out);
+        }
+    });
+}
+
+/// Checks what the file has for a parameter, and returns the work of reading it.
+std::function<void()> find_source(const InputFile& file, const ResolvedLayer& layer,
+                                  Parameter& parameter) {
+    const std::string path = layer_path(layer, parameter.name());
+    if (parameter.name() == "window_weight") {
+        const Windows windows = Windows::of(layer);
+        const std::string inputs = layer_path(layer, "inputs");
+        if (!file.has(path)) {
+            return [&parameter, windows,
+                    full = shaped_tensor(file, layer_path(layer, "weight"),
+                                         {windows.neurons, windows.inputs})] {
+                crop_rows(full, windows, parameter);
+            };
+        }
+        if (file.has(inputs) && file.tensor(inputs).read_all<Index>() != window_table(windows))
+            throw InputError(fmt::format("{}:{} has other windows", file.path().string(), path));
+    }
+    return [&parameter, tensor = shaped_tensor(file, path, parameter.shape())] {
+        read_rows(tensor, parameter, Slot::value);
+    };
+}
+
+}  // namespace
+
+std::vector<Index> window_table(const Windows& windows) {
+    std::vector<Index> table;
+    for (Index block = 0; block < windows.blocks; ++block) {
+        for (const Index input : indices_of(windows.window(block))) table.push_back(input);
+        table.resize((block + 1) * windows.widest(), -1);
+    }
+    return table;
+}
+
+std::vector<Index> block_starts(const Windows& windows) {
+    std::vector<Index> starts;
+    for (Index block = 0; block <= windows.blocks; ++block)
+        starts.push_back(windows.neurons_of(block).begin);
+    return starts;
+}
+
+StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
+                           const std::vector<Index>& shape) {
+    StoredTensor tensor = file.tensor(path);
+    if (tensor.element() == Element::text || tensor.element() == Element::other)
+        throw InputError(tensor.name() + " does not hold numbers");
+    if (tensor.shape() != shape) {
+        throw InputError(fmt::format("{} has the shape {}, but the model needs {}", tensor.name(),
+                                     format_list(tensor.shape()), format_list(shape)));
+    }
+    return tensor;
+}
+
+void read_rows(const StoredTensor& tensor, Parameter& parameter, Slot slot) {
+    parameter.write(slot, [&](Range rows, std::span<float> values) {
+        tensor.read(rows_of(tensor.shape(), rows), Element::float32, values.data());
+    });
+}
+
+void load_weights(Network& network, const Path& file, const std::vector<std::string>& skip) {
+    Engine& engine = network.engine();
+    const InitOptions init{engine.init.seed, file, skip};
+    std::vector<std::function<void()>> readers;
+    // Nothing is overwritten until every rank has found every tensor.
+    engine.ranks.agree([&] {
+        validate(init, engine.model);
+        const InputFile input(file);
+        engine.for_each_parameter([&](const ResolvedLayer& layer, Parameter& parameter) {
+            if (std::find(skip.begin(), skip.end(), layer.name) != skip.end()) return;
+            try {
+                readers.push_back(find_source(input, layer, parameter));
+            } catch (const InputError& error) {
+                throw InputError(fmt::format("{}; to start {} afresh, name it in train.init_skip",
+                                             error.what(), layer.name));
+            }
+        });
+    });
+    engine.ranks.agree([&] {
+        for (const auto& read : readers) read();
+    });
+    engine.init = init;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,22 @@
+#pragma once
+
+// Parameters as files hold them.
+
+#include "layers/parameter.hpp"
+#include "partition/windows.hpp"
+#include "store/input_file.hpp"
+
+namespace ganglion {
+
+/// [blocks][widest window]: the global index of each input, padded with -1.
+std::vector<Index> window_table(const Windows& windows);
+std::vector<Index> block_starts(const Windows& windows);
+
+/// Throws unless the file has such a tensor of numbers.
+StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
+                           const std::vector<Index>& shape);
+
+/// Reads this rank's rows.
+void read_rows(const StoredTensor& tensor, Parameter& parameter, Slot slot);
+
+}  // namespace ganglion

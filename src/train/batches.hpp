@@ -1,0 +1,40 @@
+#pragma once
+
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "backend/random.hpp"
+
+namespace ganglion {
+
+/// The samples of each step: a function of the step alone, so that a resume needs no state.
+class Batches {
+public:
+    Batches(Index batch, bool shuffle, Index seed)
+        : batch_(batch), shuffle_(shuffle), stream_(seed, Purpose::shuffle) {}
+
+    Index per_epoch(Index samples) const { return divide_up(samples, batch_); }
+
+    /// Steps count from 1. An epoch's last batch may be short.
+    std::span<const Index> of(Index step, Index samples) {
+        const Index epoch = (step - 1) / per_epoch(samples);
+        if (std::ssize(order_) != samples || (shuffle_ && epoch != epoch_)) {
+            order_.resize(samples);
+            std::iota(order_.begin(), order_.end(), 0);
+            if (shuffle_) order_ = stream_.permutation(samples, epoch);
+            epoch_ = epoch;
+        }
+        const Index first = (step - 1) % per_epoch(samples) * batch_;
+        return std::span(order_).subspan(first, std::min(batch_, samples - first));
+    }
+
+private:
+    Index batch_;
+    bool shuffle_;
+    RandomStream stream_;
+    Index epoch_ = 0;
+    std::vector<Index> order_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,78 @@
+#include <ganglion/analysis.hpp>
+
+#include "model/clock.hpp"
+#include "network/ownership.hpp"
+#include "partition/costs.hpp"
+#include "train/job_setup.hpp"
+#include "train/stopping.hpp"
+
+namespace ganglion {
+namespace {
+
+/// Each step's seconds. As in a fit, the ranks agree after each step on whether to go on.
+std::vector<double> time_steps(Training& training, const Dataset& data, double seconds,
+                               std::size_t least) {
+    std::vector<double> times;
+    const double start = now();
+    for (double last = start;;) {
+        training.step(data);
+        const bool enough = training.engine.ranks.max(now() - start >= seconds ? 1 : 0) > 0;
+        times.push_back(-last);
+        times.back() += last = now();
+        if (enough && times.size() >= least) return times;
+    }
+}
+
+LayerTimes layer_times(const Engine& engine, std::size_t position, Index steps) {
+    const ResolvedLayer& layer = engine.model.layers[position];
+    LayerTimes times{layer.name, std::string(layer.type())};
+    const auto each = static_cast<double>(steps);
+    for (const LayerCost& cost : engine.ranks.all_gather(engine.nodes[position].cost)) {
+        times.forward_seconds = std::max(times.forward_seconds, cost.forward_seconds / each);
+        times.backward_seconds = std::max(times.backward_seconds, cost.backward_seconds / each);
+        times.comm_seconds = std::max(times.comm_seconds, cost.exchange_seconds / each);
+        times.bytes_sent += cost.bytes_sent;
+    }
+    times.bytes_sent /= steps;
+    return times;
+}
+
+}  // namespace
+
+Benchmark bench(const Context& context, const Job& job, double seconds) {
+    const Data data = prepare_job(context, job);
+    JobSetup setup(context, job, data.train.size());
+    setup.load_first_weights();
+    Training& training = setup.training;
+    Engine& engine = training.engine;
+    training.plan_length(job.fit, data.train.size());
+    say_ownership(engine);
+
+    // Whole batches only, so that every step is the same work.
+    const Index batch = std::min(job.train.batch, data.train.size());
+    std::vector<Index> samples(data.train.size() / batch * batch);
+    std::iota(samples.begin(), samples.end(), 0);
+    const Dataset whole = data.train.subset(samples);
+
+    time_steps(training, whole, seconds / 10, 1);
+    for (Node& node : engine.nodes) node.cost = {};
+    const Traffic before = engine.ranks.traffic();
+    std::vector<double> times = time_steps(training, whole, seconds, 3);
+    const Traffic after = engine.ranks.traffic();
+
+    Benchmark result{std::ssize(times), batch, engine.run.threads, engine.backend->target()};
+    const double total = std::accumulate(times.begin(), times.end(), 0.0);
+    for (const double share : engine.ranks.all_gather((after.seconds - before.seconds) / total))
+        result.comm_fraction += share / engine.ranks.size();
+    std::sort(times.begin(), times.end());
+    result.step_seconds = times[times.size() / 2];
+    result.bytes_sent_per_step = engine.ranks.sum(after.bytes_sent - before.bytes_sent) / result.steps;
+    result.peak_rank_bytes = engine.ranks.max(peak_memory());
+    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
+        result.layers.push_back(layer_times(engine, position, result.steps));
+        result.weights += weight_count(engine.model.layers[position]);
+    }
+    return result;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,78 @@
+#include "train/job_setup.hpp"
+
+#include "model/validate.hpp"
+#include "store/run_folder.hpp"
+#include "train/fit.hpp"
+
+namespace ganglion {
+namespace {
+
+Network make_network(const Context& context, const Job& job, Index samples) {
+    ResolvedModel model;
+    context.communicator().agree([&] { model = resolve(job.model, context.ranks()); });
+    const bool stores_gradients = !job.fit.output.trace_steps.empty();
+    require_room(context.communicator(), model, std::min(job.train.batch, samples),
+                 1 + std::ssize(state_slots(job.train)) + (stores_gradients ? 1 : 0));
+    Network network(context, job.model, job.run, job.init.seed);
+    network.engine().init = job.init;
+    return network;
+}
+
+/// The model of the run that a job continues, as far as it can be read. Damage is found later.
+std::optional<Model> earlier_model(const FitOptions& fit) {
+    std::vector<Path> places{fit.from};
+    for (const auto& [step, file] : numbered_files(fit.output.dir, "checkpoint")) {
+        if (fit.resume) places.insert(places.begin(), file);
+    }
+    for (const Path& place : places) {
+        try {
+            return StoredFile(checkpoint_in(place)).job().model;
+        } catch (const InputError&) {
+            continue;
+        }
+    }
+    return {};
+}
+
+/// `blocks = "ranks"` means the ranks of a run's first launch.
+Job with_first_blocks(Job job) {
+    const std::optional<Model> earlier = earlier_model(job.fit);
+    if (!earlier) return job;
+    Model& model = job.model;
+    if (model.blocks == blocks_from_ranks) model.blocks = earlier->blocks;
+    for (std::size_t i = 0; i < std::min(model.layers.size(), earlier->layers.size()); ++i) {
+        auto* dense = std::get_if<Dense>(&model.layers[i]);
+        const auto* before = std::get_if<Dense>(&earlier->layers[i]);
+        if (dense != nullptr && before != nullptr && before->blocks && dense->blocks == blocks_from_ranks)
+            dense->blocks = before->blocks;
+    }
+    return job;
+}
+
+}  // namespace
+
+Data prepare_job(const Context& context, const Job& job) {
+    std::optional<Data> data;
+    context.communicator().agree([&] {
+        validate(job);
+        data = load_data(job);
+    });
+    for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
+    return std::move(data).value();
+}
+
+JobSetup::JobSetup(const Context& context, const Job& job, Index samples)
+    : network(make_network(context, job, samples)), training(network.engine(), job.train) {}
+
+void JobSetup::load_first_weights() {
+    const InitOptions init = network.engine().init;
+    if (!init.file.empty()) load_weights(network, init.file, init.skip);
+}
+
+FitResult run_job(const Context& context, const Job& job) {
+    const Data data = prepare_job(context, job);
+    JobSetup setup(context, with_first_blocks(job), data.train.size());
+    return fit(setup.training, data, job.fit, [&] { setup.load_first_weights(); });
+}
+
+}  // namespace ganglion

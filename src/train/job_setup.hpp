@@ -1,0 +1,22 @@
+#pragma once
+
+#include "train/training.hpp"
+
+namespace ganglion {
+
+/// Collective. Checks a job, warns of settings that have no effect, and reads its data.
+Data prepare_job(const Context& context, const Job& job);
+
+/// A job's network and its training, with the weights that its seed gives.
+struct JobSetup {
+    /// Collective. Checks first that the nodes have the memory for all of it.
+    JobSetup(const Context& context, const Job& job, Index samples);
+
+    /// Collective. Applies `train.init`.
+    void load_first_weights();
+
+    Network network;
+    Training training;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <ganglion/trainer.hpp>
+
+#include "network/engine.hpp"
+
+namespace ganglion {
+
+/// A network and a loss, applied to samples of a dataset. Every call is collective.
+class Objective {
+public:
+    /// With no `loss` of the caller's own, it is the built-in one of this kind.
+    Objective(Engine& engine, LossKind kind, std::unique_ptr<Loss> loss = {});
+
+    /// The forward pass alone. The result has no targets, and is valid until the next call.
+    LossBatch forward(const Dataset& data, std::span<const Index> samples, const Pass& pass);
+
+    /// Each sample's loss, which also leaves its gradient().
+    std::span<const float> losses(const Dataset& data, std::span<const Index> samples,
+                                  const LossBatch& outputs);
+    std::span<float> gradient() { return gradient_; }
+
+    /// Calls body(samples) for consecutive batches of a whole dataset, while it returns true.
+    bool for_each_batch(const Dataset& data, Index least_batch,
+                        const std::function<bool(std::span<const Index>)>& body) const;
+
+    /// Nothing if `interrupted`, which is asked before each batch, says so.
+    std::optional<Score> score(const Dataset& data, Index least_batch,
+                               const std::function<bool()>& interrupted);
+
+    bool has_classes(const Dataset& data) const;
+    /// Throws on every rank unless the data fits the model.
+    void check(const Dataset& data) const;
+
+private:
+    void read_targets(const Dataset& data, std::span<const Index> samples);
+
+    Engine& engine_;
+    LossKind kind_;
+    std::unique_ptr<Loss> loss_;
+    std::vector<float> targets_;
+    std::vector<float> row_;
+    std::vector<float> losses_;
+    std::vector<float> gradient_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,54 @@
+#include "train/optimizer.hpp"
+
+#include <ganglion/error.hpp>
+#include <ganglion/math.hpp>
+
+namespace ganglion {
+
+float learning_rate(const TrainOptions& train, Index step) {
+    const auto ratio = [](Index a, Index b) { return static_cast<double>(a) / static_cast<double>(b); };
+    const double peak = train.lr;
+    if (step <= train.warmup_steps) return static_cast<float>(peak * ratio(step, train.warmup_steps));
+    if (train.schedule == Schedule::constant) return train.lr;
+    if (train.schedule == Schedule::cosine && !train.schedule_steps) {
+        throw on_all_ranks(SettingError("train.schedule_steps",
+                                        "must be set for a cosine schedule outside a fit"));
+    }
+    const Index length = std::max<Index>(train.schedule_steps.value_or(step) - train.warmup_steps, 1);
+    const Index done = std::min(step - 1 - train.warmup_steps, length);
+    if (train.schedule == Schedule::step)
+        return static_cast<float>(peak * math::power(train.gamma, done / train.step_size.value_or(1)));
+    // (1 + cos x) / 2 as a square, which stays accurate near its end.
+    const double root = math::sin_half_pi(ratio(length - done, length));
+    return static_cast<float>(train.min_lr + (peak - train.min_lr) * root * root);
+}
+
+Update update_rule(const TrainOptions& train, Index step) {
+    const float rate = learning_rate(train, step);
+    const float decay = resolved(train).weight_decay.value_or(0);
+    if (train.optimizer == Optimizer::sgd) {
+        return {.kind = train.momentum == 0 ? Update::Kind::sgd : Update::Kind::momentum,
+                .rate = rate,
+                .decay = decay,
+                .beta1 = train.momentum};
+    }
+    const auto [beta1, beta2] = train.betas;
+    const bool decoupled = train.optimizer == Optimizer::adamw;
+    return {.kind = Update::Kind::adam,
+            .rate = static_cast<float>(rate / (1 - math::power(beta1, step))),
+            .decay = decoupled ? 0 : decay,
+            .shrink = decoupled ? static_cast<float>(1 - double{rate} * decay) : 1,
+            .beta1 = static_cast<float>(beta1),
+            .beta2 = static_cast<float>(beta2),
+            .gain1 = static_cast<float>(1 - beta1),
+            .gain2 = static_cast<float>(1 - beta2),
+            .root_correction = static_cast<float>(1 / std::sqrt(1 - math::power(beta2, step))),
+            .eps = train.eps};
+}
+
+TrainOptions resolved(TrainOptions train) {
+    if (!train.weight_decay) train.weight_decay = train.optimizer == Optimizer::adamw ? 0.01F : 0;
+    return train;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,54 @@
+#include <ganglion/trainer.hpp>
+
+#include "data/checks.hpp"
+#include "store/output_file.hpp"
+#include "train/fit.hpp"
+
+namespace ganglion {
+
+Trainer::Trainer(Network& network, const TrainOptions& options, std::unique_ptr<Loss> loss)
+    : training_(std::make_unique<Training>(network.engine(), options, std::move(loss))) {}
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+FitResult Trainer::fit(const Dataset& train, const FitOptions& options) {
+    return fit(Data{train}, options);
+}
+
+FitResult Trainer::fit(const Data& data, const FitOptions& options) {
+    return ganglion::fit(*training_, data, options);
+}
+
+float Trainer::step(const Dataset& train) {
+    const Engine& engine = training_->engine;
+    // Only the batch is checked, so that a step's time does not grow with the dataset.
+    const std::span<const Index> samples = training_->batches.of(steps() + 1, train.size());
+    training_->objective.check(train.subset({samples.begin(), samples.end()}));
+    DataRecord& data = training_->record.data;
+    data.classes = has_classes(train, engine.model.output().size(), training_->options().loss);
+    data.scaling = train.scaling();
+    training_->step(train);
+    return losses().back();
+}
+
+Score Trainer::evaluate(const Dataset& data) {
+    training_->objective.check(data);
+    return training_->objective.score(data, training_->options().batch, [] { return false; })
+        .value_or(Score{});
+}
+
+void Trainer::save(const Path& checkpoint) {
+    write_file(training_->engine.ranks, checkpoint, training_->checkpoint());
+}
+
+void Trainer::load(const Path& checkpoint) {
+    require_sound(training_->engine.ranks, checkpoint);
+    training_->restore(checkpoint);
+}
+
+Index Trainer::steps() const { return training_->steps(); }
+std::span<const float> Trainer::losses() const { return training_->record.history.loss; }
+
+}  // namespace ganglion

@@ -1,0 +1,155 @@
+#include "train/training.hpp"
+
+#include <fmt/core.h>
+
+#include "model/clock.hpp"
+#include "model/job_keys.hpp"
+#include "model/text.hpp"
+#include "model/validate.hpp"
+#include "partition/costs.hpp"
+#include "store/trace.hpp"
+#include "train/optimizer.hpp"
+
+namespace ganglion {
+namespace {
+
+Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
+    engine.ranks.agree([&] {
+        validate(options);
+        if (options.loss == LossKind::custom && !own_loss)
+            throw SettingError("train.loss", "= \"custom\" needs a program that supplies its Loss");
+    });
+    if (own_loss) options.loss = LossKind::custom;
+    return {engine.model.model, {}, engine.init, resolved(options), engine.run};
+}
+
+std::vector<std::string> data_changes(const DataRecord& before, const DataRecord& after) {
+    std::vector<std::string> changes;
+    if (!before.digest || !after.digest) return changes;
+    const auto compare = [&](const char* key, std::optional<Digest> a, std::optional<Digest> b) {
+        const auto shown = [](auto digest) { return digest ? format_digest(*digest) : "none"; };
+        if (a != b)
+            changes.push_back(fmt::format("the digest of {} changes from {} to {}", key, shown(a), shown(b)));
+    };
+    compare("data.train", before.digest, after.digest);
+    compare("data.test", before.test_digest, after.test_digest);
+    return changes;
+}
+
+}  // namespace
+
+void require_room(const Communicator& ranks, const ResolvedModel& model, Index batch, Index copies) {
+    require_memory(ranks, rank_bytes(model, place(model, ranks.size()), ranks.rank(), batch, copies),
+                   "training this model");
+}
+
+Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss)
+    : engine(network),
+      record{job_of(engine, options, loss != nullptr), {}, {}},
+      objective(engine, record.job.train.loss, std::move(loss)),
+      batches(options.batch, options.shuffle, engine.init.seed),
+      seconds_offset(-now()) {
+    const std::vector<Slot> state = state_slots(options);
+    require_room(engine.ranks, engine.model, 1, std::ssize(state));
+    engine.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+        for (const Slot slot : {Slot::first, Slot::second}) parameter.release(slot);
+        for (const Slot slot : state) parameter.reserve(slot);
+    });
+}
+
+void Training::attach(const Data& data) {
+    objective.check(data.train);
+    if (data.test) objective.check(*data.test);
+    const Digest digest = data.train.digest();
+    for (const Digest other : engine.ranks.all_gather(digest)) {
+        if (other != digest)
+            throw on_all_ranks(InputError("the ranks have read different training data"));
+    }
+    record.job.data = data.options;
+    record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt,
+                   objective.has_classes(data.train), data.train.scaling()};
+}
+
+Index Training::plan_length(const FitOptions& fit, Index samples) {
+    const Index total = fit.steps.value_or(fit.epochs.value_or(1) * batches.per_epoch(samples));
+    if (!options().schedule_steps && total > 0) record.job.train.schedule_steps = total;
+    return total;
+}
+
+void Training::run_passes(const Dataset& data, const Update* update) {
+    const Pass pass{true, steps() + 1, options().sample_grain, update};
+    const std::span<const Index> samples = batches.of(pass.step, data.size());
+    const std::span<const float> losses =
+        objective.losses(data, samples, objective.forward(data, samples, pass));
+    const auto count = static_cast<float>(samples.size());
+    const float loss = ordered_sum(std::ssize(losses), pass.sample_grain,
+                                   [&](float sum, Index i) { return sum + losses[i]; }) /
+                       count;
+    if (!std::isfinite(loss)) {
+        throw on_all_ranks(RunError(fmt::format(
+            "the loss is {} at step {}; try a lower train.lr, or scale the data",
+            std::isnan(loss) ? "NaN (not finite)" : "infinite (not finite)", pass.step)));
+    }
+    for (float& value : objective.gradient()) value /= count;
+    engine.backward(objective.gradient(), pass, update == nullptr);
+    record.history.loss.push_back(loss);
+    record.history.seconds.push_back(now() + seconds_offset);
+}
+
+void Training::step(const Dataset& data) {
+    const Update rule = update_rule(options(), steps() + 1);
+    run_passes(data, &rule);
+}
+
+void Training::find_gradients(const Dataset& data) {
+    engine.for_each_parameter(
+        [](const ResolvedLayer&, Parameter& parameter) { parameter.reserve(Slot::gradient); });
+    run_passes(data, nullptr);
+    rows_.clear();
+    for (const Index sample : batches.of(steps(), data.size())) rows_.push_back(data.row(sample));
+}
+
+Contents Training::trace() const { return trace_contents(engine, record, rows_); }
+
+void Training::apply_gradients() {
+    const Update rule = update_rule(options(), steps());
+    engine.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+        parameter.update(rule);
+        parameter.release(Slot::gradient);
+    });
+}
+
+void Training::restore(const Path& sound_checkpoint) {
+    RunRecord stored = read_record(engine.ranks, sound_checkpoint);
+    Job job = record.job;
+    if (!job.train.schedule_steps) job.train.schedule_steps = stored.job.train.schedule_steps;
+    if (!stored.job.train.schedule_steps) stored.job.train.schedule_steps = job.train.schedule_steps;
+    // The first weights are about to be replaced, so only a job that names others is a change.
+    if (job.init.file.empty() || job.init.file == sound_checkpoint) {
+        job.init.file = stored.job.init.file;
+        job.init.skip = stored.job.init.skip;
+    }
+    if (!record.data.digest) job.data = stored.job.data;
+    std::vector<std::string> changes = result_changes(stored.job, job);
+    for (std::string& change : data_changes(stored.data, record.data))
+        changes.push_back(std::move(change));
+    if (!changes.empty()) {
+        throw on_all_ranks(InputError(fmt::format(
+            "{} cannot be continued: {}. Only train.steps, train.epochs, [run] and [output] may "
+            "change; to start a new run from its weights, set train.init",
+            sound_checkpoint.string(), join(changes, "; "))));
+    }
+    if (stored.arithmetic != arithmetic_version) {
+        engine.context.say(fmt::format(
+            "warning: {} has arithmetic version {} and this release has {}, so the bits will "
+            "differ from those of an unbroken run",
+            sound_checkpoint.string(), stored.arithmetic, arithmetic_version));
+    }
+    read_parameters(engine, sound_checkpoint, state_slots(job.train));
+    record.job = job;
+    if (!record.data.digest) record.data = stored.data;
+    record.history = std::move(stored.history);
+    seconds_offset = (steps() > 0 ? record.history.seconds.back() : 0) - now();
+}
+
+}  // namespace ganglion
