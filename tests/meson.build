@@ -4,9 +4,14 @@ unit_sources = files(
   'unit/model/job_test.cpp',
   'unit/model/math_test.cpp',
   'unit/partition/partition_test.cpp',
+  'unit/store/entry_test.cpp',
+  'unit/train/schedule_test.cpp',
 )
 
 distributed_sources = files(
+  'distributed/api_test.cpp',
+  'distributed/exchange_test.cpp',
+  'distributed/main.cpp',
 )
 
 boost_test = declare_dependency(
@@ -23,3 +28,16 @@ unit_tests = executable(
   override_options: quick_build,
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)
+
+# pytest launches these: see tools/test.
+executable(
+  'distributed_tests',
+  distributed_sources,
+  dependencies: [internal_dep, boost_test],
+  override_options: quick_build,
+)
+shared_module(
+  'faults',
+  'support/faults.cpp',
+  dependencies: [mpi.as_system(), hdf5.as_system(), cpp.find_library('dl', required: false)],
+)

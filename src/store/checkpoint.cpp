@@ -1,7 +1,6 @@
 #include "store/checkpoint.hpp"
 
 #include <fmt/core.h>
-#include <ganglion/network.hpp>
 
 #include "model/text.hpp"
 #include "store/weights.hpp"
@@ -61,8 +60,8 @@ std::vector<Slot> state_slots(const TrainOptions& train) {
 
 Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
     const Communicator& ranks = engine.ranks;
-    Contents contents = common_contents(engine, checkpoint_format, record.job, record.data,
-                                        record.history.steps());
+    Contents contents =
+        common_contents(engine, checkpoint_format, record.job, record.data, record.history.steps());
     contents.groups.emplace_back("/optimizer");
     for_each_list(record.history,
                   [&](const char* path, const auto& values) { contents.add(ranks, path, values); });
@@ -126,9 +125,10 @@ RunRecord read_record(const Communicator& ranks, const Path& file) {
 void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state) {
     engine.ranks.agree([&] {
         const InputFile input(file);
-        for_each_array(engine, state, [&](const std::string& path, Parameter& parameter, Slot slot) {
-            read_rows(shaped_tensor(input, path, parameter.shape()), parameter, slot);
-        });
+        for_each_array(
+            engine, state, [&](const std::string& path, Parameter& parameter, Slot slot) {
+                read_rows(shaped_tensor(input, path, parameter.shape()), parameter, slot);
+            });
     });
 }
 

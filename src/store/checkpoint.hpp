@@ -1,5 +1,7 @@
 #pragma once
 
+#include <ganglion/network.hpp>
+
 #include "store/stored_file.hpp"
 
 namespace ganglion {

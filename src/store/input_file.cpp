@@ -157,6 +157,15 @@ std::string InputFile::text(const std::string& object) const {
     throw InputError(stored.name() + " does not hold text");
 }
 
+Digest InputFile::digest_residue(const std::string& object, Index parts, Index part) const {
+    const StoredTensor stored = tensor(object);
+    const Digest expected = part == 0 ? stored.digest().value_or(1) : 0;
+    if (stored.element() == Element::text || stored.element() == Element::other)
+        return part == 0 ? digest_of<char>(text(object)) - expected : 0;
+    const Range rows = even_part(stored.rows(), parts, part);
+    return stored.compute_digest(pieces_of(stored.shape(), rows)) - expected;
+}
+
 Handle InputFile::attribute(const std::string& object, const char* name) const {
     if (!has(object)) return Handle();
     const htri_t exists = H5Aexists_by_name(*file_, object.c_str(), name, H5P_DEFAULT);

@@ -59,6 +59,11 @@ public:
     StoredTensor tensor(const std::string& object) const;
     std::string text(const std::string& object) const;
 
+    /// One of `parts` shares of a tensor's digest, less the stored one. A whole tensor's add up to
+    /// 0.
+    Digest digest_residue(const std::string& object, Index parts, Index part) const;
+    bool is_whole(const std::string& object) const { return digest_residue(object, 1, 0) == 0; }
+
     std::optional<Index> integer_attribute(const std::string& object, const char* name) const;
     std::optional<Digest> digest_attribute(const std::string& object, const char* name) const;
     std::optional<std::string> text_attribute(const std::string& object, const char* name) const;

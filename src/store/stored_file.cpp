@@ -28,7 +28,8 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
                        {"/run", "math", std::string(name_of(engine.run.math))},
                        {"/data", "targets", std::string(data.classes ? "classes" : "values")}}};
     if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
-    if (data.test_digest) contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
+    if (data.test_digest)
+        contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         contents.add(ranks, "/run/owners/" + engine.model.layers[position].name,
@@ -92,18 +93,8 @@ std::vector<std::string> damaged_tensors(const Communicator& ranks, const Path& 
     ranks.agree([&] {
         const InputFile input(file);
         paths = input.tensors();
-        for (const std::string& path : paths) {
-            const StoredTensor tensor = input.tensor(path);
-            const bool first = ranks.rank() == 0;
-            Digest residue = first ? -tensor.digest().value_or(1) : 0;
-            if (tensor.element() != Element::text && tensor.element() != Element::other) {
-                residue += tensor.compute_digest(
-                    pieces_of(tensor.shape(), even_part(tensor.rows(), ranks.size(), ranks.rank())));
-            } else if (first) {
-                residue += digest_of<char>(input.text(path));
-            }
-            residues.push_back(residue);
-        }
+        for (const std::string& path : paths)
+            residues.push_back(input.digest_residue(path, ranks.size(), ranks.rank()));
     });
     ranks.sum(residues);
     std::vector<std::string> damaged;

@@ -3,6 +3,7 @@
 
 #include "data/checks.hpp"
 #include "layers/losses.hpp"
+#include "partition/windows.hpp"
 #include "store/checkpoint.hpp"
 #include "store/descriptor.hpp"
 #include "store/output_file.hpp"
@@ -21,15 +22,16 @@ public:
           data_(data),
           objective_(engine, record.job.train.loss),
           classifier_(record.data.classes || record.job.train.loss == LossKind::cross_entropy),
-          position_(options.layer.empty() ? engine.nodes.size() - 1 : engine.model.find(options.layer)),
+          position_(options.layer.empty() ? engine.nodes.size() - 1
+                                          : engine.model.find(options.layer)),
           probabilities_(record.job.train.loss == LossKind::cross_entropy &&
                          position_ == engine.nodes.size() - 1 && options.layer.empty()) {
         const Range all{0, layer().output.size()};
         for (const Range run : options.neurons) {
             if (run.empty() || !all.contains(run)) {
-                throw on_all_ranks(InputError(fmt::format(
-                    "--neurons: layer {} has neurons 0 to {}, and not {}:{}", layer().name,
-                    all.end - 1, run.begin, run.end)));
+                throw on_all_ranks(
+                    InputError(fmt::format("--neurons: layer {} has neurons 0 to {}, and not {}:{}",
+                                           layer().name, all.end - 1, run.begin, run.end)));
             }
         }
         columns_ = indices_of(options.neurons.empty() ? Runs{all} : options.neurons);
@@ -39,29 +41,33 @@ public:
         const std::vector<Index> shape{data_.size(), std::ssize(columns_)};
         Contents contents{{}, {{"/", "layer", layer().name}}};
         contents.add(engine_.ranks, "/neurons", columns_);
-        contents.entries.push_back({"/output", Element::float32, shape, [&](const Entry::Sink& sink) {
-            run(false, [&](Range rows, const std::vector<float>& values) {
-                sink(rows_of(shape, rows), values.data());
-            });
-        }});
+        contents.entries.push_back(
+            {"/output", Element::float32, shape, [&](const Entry::Sink& sink) {
+                 run(false, [&](Range rows, const std::vector<float>& values) {
+                     sink(rows_of(shape, rows), values.data());
+                 });
+             }});
         if (classifier_) {
-            contents.entries.push_back({"/class", Element::int64, {shape[0]}, [&](const Entry::Sink& sink) {
-                if (engine_.ranks.rank() == 0) sink({{0}, {shape[0]}}, classes_.data());
-            }});
+            contents.entries.push_back(
+                {"/class", Element::int64, {shape[0]}, [&](const Entry::Sink& sink) {
+                     if (engine_.ranks.rank() == 0) sink({{0}, {shape[0]}}, classes_.data());
+                 }});
         }
         write_file(engine_.ranks, file, contents);
     }
 
     void write_csv(const Path& file) {
         std::optional<Descriptor> out;
-        engine_.ranks.on_first_rank([&] { out.emplace(partial_name(file), O_WRONLY | O_CREAT | O_TRUNC); });
+        engine_.ranks.on_first_rank(
+            [&] { out.emplace(partial_name(file), O_WRONLY | O_CREAT | O_TRUNC); });
         std::string text = classifier_ ? "id,class" : "id";
         for (const Index column : columns_)
             text += fmt::format(",{}_{}", probabilities_ ? "p" : layer().name, column);
         text += '\n';
         run(probabilities_, [&](Range rows, const std::vector<float>& values) {
             for (Index row = rows.begin; row < rows.end; ++row) {
-                const auto cells = std::span(values).subspan((row - rows.begin) * columns_.size(), columns_.size());
+                const auto cells = std::span(values).subspan((row - rows.begin) * columns_.size(),
+                                                             columns_.size());
                 text += fmt::format("{}{},{}\n", data_.row(row),
                                     classifier_ ? fmt::format(",{}", classes_[row]) : "",
                                     fmt::join(cells, ","));
@@ -77,7 +83,8 @@ public:
 private:
     const ResolvedLayer& layer() const { return engine_.model.layers[position_]; }
 
-    void run(bool probabilities, const std::function<void(Range, const std::vector<float>&)>& take) {
+    void run(bool probabilities,
+             const std::function<void(Range, const std::vector<float>&)>& take) {
         const auto [least, most] = std::minmax_element(columns_.begin(), columns_.end());
         const Range span{*least, *most + 1};
         objective_.for_each_batch(data_, 1, [&](std::span<const Index> samples) {
@@ -118,7 +125,8 @@ void check_destination(const Path& out) {
     if (out.empty() || std::filesystem::is_directory(out) || access(folder.c_str(), W_OK) != 0)
         throw InputError(fmt::format("--out {} is not a file that can be written", out.string()));
     if (std::filesystem::exists(out) && is_hdf5(out) && !InputFile(out).has("/output"))
-        throw InputError(fmt::format("--out {} holds something other than predictions", out.string()));
+        throw InputError(
+            fmt::format("--out {} holds something other than predictions", out.string()));
 }
 
 }  // namespace

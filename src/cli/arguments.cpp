@@ -1,0 +1,149 @@
+#include "cli/arguments.hpp"
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include <ganglion/error.hpp>
+#include <ganglion/version.hpp>
+
+#include "model/text.hpp"
+
+namespace ganglion::cli {
+namespace {
+
+CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& name,
+                      const std::string& purpose) {
+    CLI::App& command = *app.add_subcommand(name, purpose);
+    command.add_flag("--json", arguments.json, "Print the result as one JSON object");
+    command.add_flag("-q,--quiet", arguments.quiet, "Print no progress and no warnings");
+    return command;
+}
+
+CLI::App& add_job_command(CLI::App& app, Arguments& arguments, const std::string& name,
+                          const std::string& purpose) {
+    CLI::App& command = add_command(app, arguments, name, purpose);
+    command.add_option("JOB", arguments.file, "The job file")->required();
+    const auto add_override = [&](const std::string& flag, const std::string& prefix,
+                                  const std::string& type, const std::string& help) {
+        const auto keep = [&arguments, prefix](const std::string& value) {
+            arguments.overrides.push_back(prefix + value);
+        };
+        command.add_option_function<std::string>(flag, keep, help)
+            ->type_name(type)
+            ->trigger_on_parse();
+    };
+    add_override("--set", "", "KEY=VALUE", "Change a setting, such as train.steps=5; repeatable");
+    add_override("--threads", "run.threads=", "N", "Threads for each rank");
+    add_override("--backend", "run.backend=", "NAME", "reference, openmp or cuda");
+    add_override("--connectivity", "model.connectivity=", "NAME", "broadcast or ghost");
+    return command;
+}
+
+std::vector<Range> parse_neurons(const std::string& list) {
+    std::vector<Range> runs;
+    for (const std::string& item : CLI::detail::split(list, ',')) {
+        const std::size_t colon = item.find(':');
+        const auto first = parse_index(item.substr(0, colon));
+        const auto end = colon == item.npos ? first : parse_index(item.substr(colon + 1));
+        if (!first || !end)
+            throw CLI::ValidationError("--neurons takes a list such as 17,40:50, not " + list);
+        runs.push_back({*first, colon == item.npos ? *end + 1 : *end});
+    }
+    return runs;
+}
+
+void add_predict(CLI::App& app, Arguments& arguments) {
+    CLI::App& command =
+        add_command(app, arguments, "predict", "Write a layer's outputs for a dataset");
+    PredictOptions& options = arguments.predict;
+    command.add_option("CHECKPOINT", arguments.file, "A checkpoint or a run folder")->required();
+    command.add_option("DATA", arguments.other, "The inputs, and perhaps their targets")
+        ->required();
+    command.add_option("--out", arguments.out, "An HDF5 file, or a .csv")->required();
+    command.add_option("--targets", arguments.targets, "Targets to score against");
+    command.add_option("--layer", options.layer, "The layer to write (default: the last)");
+    command.add_option_function<std::string>(
+        "--neurons", [&options](const std::string& list) { options.neurons = parse_neurons(list); },
+        "Only these, such as 17,40:50 (50 is left out)");
+    command.add_option("--threads", options.run.threads, "Threads for each rank");
+    command.add_option("--backend", options.run.backend, "reference, openmp or cuda")
+        ->transform(CLI::CheckedTransformer(
+                        std::map<std::string, BackendKind>{{"reference", BackendKind::reference},
+                                                           {"openmp", BackendKind::openmp},
+                                                           {"cuda", BackendKind::cuda}})
+                        .description(""))
+        ->type_name("NAME");
+}
+
+void add_commands(CLI::App& app, Arguments& arguments) {
+    CLI::App& train = add_job_command(app, arguments, "train", "Train a job's network");
+    train.add_option("--out", arguments.out, "The run folder (default: output.dir, or runs/JOB)");
+    train.add_flag("--resume", arguments.resume, "Continue the run in that folder, if it has one");
+    train.add_option("--from", arguments.from, "Continue another run's checkpoint");
+    train.add_option("--stop-at", arguments.stop_at,
+                     "Save after this step, and exit with status 75");
+
+    add_job_command(app, arguments, "verify", "Check a parallel run against a serial one")
+        .add_option("--steps", arguments.steps, "How many steps to compare")
+        ->capture_default_str();
+    add_job_command(app, arguments, "bench", "Time a job's training steps")
+        .add_option("--seconds", arguments.seconds, "For how long")
+        ->capture_default_str()
+        ->check(CLI::Range(0.0, 1e6).description(""));
+
+    CLI::App& diff =
+        add_command(app, arguments, "diff", "Compare checkpoints, traces or run folders");
+    diff.add_option("A", arguments.file)->required();
+    diff.add_option("B", arguments.other)->required();
+    diff.add_option("--atol", arguments.diff.atol, "Allow |a - b| <= atol + rtol |b|");
+    diff.add_option("--rtol", arguments.diff.rtol);
+    diff.add_flag("--all", arguments.diff.all, "Show a table of every tensor");
+    diff.add_option("--only", arguments.diff.only, "A tensor, a layer or LAYER/TENSOR; repeatable")
+        ->allow_extra_args(false);
+
+    add_predict(app, arguments);
+    CLI::App& inspect = add_command(app, arguments, "inspect", "Show a file and check its digests");
+    inspect.add_option("FILE", arguments.file, "A checkpoint, a trace or a run folder")->required();
+    inspect.add_option("--neuron", arguments.neuron, "Show one neuron")->type_name("LAYER:INDEX");
+}
+
+}  // namespace
+
+std::optional<Index> parse_index(std::string_view text) {
+    int value = -1;
+    const char* end = text.data() + text.size();
+    if (std::from_chars(text.data(), end, value).ptr != end || value < 0) return {};
+    return value;
+}
+
+Arguments parse_arguments(int argc, const char* const* argv) {
+    Arguments arguments;
+    CLI::App app(
+        "Trains neural networks across MPI ranks, with the same bits on any number of them.",
+        "ganglion");
+    app.set_version_flag("--version", "ganglion " + std::string(version()));
+    app.require_subcommand(1);
+    add_commands(app, arguments);
+    try {
+        app.parse(argc, argv);
+        arguments.command = app.get_subcommands()[0]->get_name();
+    } catch (const CLI::CallForVersion& request) {
+        arguments.help = std::string(request.what()) + "\n";
+    } catch (const CLI::Success&) {
+        arguments.help = app.help();
+    } catch (const CLI::ParseError& error) {
+        const auto given = app.get_subcommands();
+        if (!given.empty())
+            throw InputError(std::string(error.what()) + "; see ganglion " + given[0]->get_name() +
+                             " --help");
+        std::vector<std::string> names;
+        for (const CLI::App* command : app.get_subcommands(nullptr))
+            names.push_back(command->get_name());
+        throw InputError(
+            (argc > 1 ? "'" + std::string(argv[1]) + "' is no command; give" : "give") +
+            " one of " + join(names) + ", or --help");
+    }
+    return arguments;
+}
+
+}  // namespace ganglion::cli

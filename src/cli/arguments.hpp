@@ -1,0 +1,36 @@
+#pragma once
+
+#include <ganglion/analysis.hpp>
+
+namespace ganglion::cli {
+
+/// The command line. Each command reads the fields that it has options for.
+struct Arguments {
+    std::string command;
+    std::string help;  ///< if not empty, it is all that was asked for
+    bool json = false;
+    bool quiet = false;
+
+    std::string file;   ///< the first operand
+    std::string other;  ///< the second
+    std::vector<std::string> overrides;
+    std::string out;
+
+    bool resume = false;
+    std::string from;
+    std::optional<Index> stop_at;
+    Index steps = 10;
+    double seconds = 3;
+    DiffOptions diff;
+    std::string targets;
+    PredictOptions predict;
+    std::string neuron;
+};
+
+/// Throws an InputError for bad usage.
+Arguments parse_arguments(int argc, const char* const* argv);
+
+/// A whole number of 0 or more.
+std::optional<Index> parse_index(std::string_view text);
+
+}  // namespace ganglion::cli

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "cli/arguments.hpp"
+
+namespace ganglion::cli {
+
+using Json = nlohmann::ordered_json;
+
+enum Status { done = 0, different = 1, bad_input = 2, failed = 3, resume_me = 75 };
+
+/// What a command has to show. Only rank 0's is used.
+struct Outcome {
+    std::string text{};
+    Json json = Json::object();
+    Status status = done;
+};
+
+Outcome run_train(const Context& context, const Arguments& arguments);
+Outcome run_verify(const Context& context, const Arguments& arguments);
+Outcome run_bench(const Context& context, const Arguments& arguments);
+Outcome run_diff(const Context& context, const Arguments& arguments);
+Outcome run_predict(const Context& context, const Arguments& arguments);
+Outcome run_inspect(const Context& context, const Arguments& arguments);
+
+/// Collective. The job file with the overrides applied.
+inline Job job_of(const Context& context, const Arguments& arguments) {
+    Job job;
+    context.communicator().agree([&] { job = read_job(arguments.file, arguments.overrides); });
+    return job;
+}
+
+Outcome describe(const Comparison& comparison, bool with_table);
+
+template <class Value>
+Json or_null(const std::optional<Value>& value) {
+    return value ? Json(*value) : Json();
+}
+
+}  // namespace ganglion::cli

@@ -1,0 +1,143 @@
+#include <fmt/format.h>
+
+#include "cli/commands.hpp"
+#include "compare/tensors.hpp"
+#include "model/text.hpp"
+#include "partition/windows.hpp"
+#include "store/run_folder.hpp"
+#include "store/stored_file.hpp"
+
+namespace ganglion::cli {
+namespace {
+
+void add_header(const StoredFile& file, Outcome& outcome) {
+    const Index ranks = file.integer_attribute("/run", "ranks").value_or(0);
+    const Index threads = file.integer_attribute("/run", "threads").value_or(0);
+    const std::string backend = file.text_attribute("/run", "backend").value_or("");
+    outcome.json = {{"format", file.format},
+                    {"format_version", file.version},
+                    {"arithmetic_version", file.arithmetic},
+                    {"step", file.step},
+                    {"ranks", ranks},
+                    {"threads", threads},
+                    {"backend", backend}};
+    outcome.text = fmt::format(
+        "{}: {} of step {}, format {}, arithmetic {}\nwritten by {} x {}, {} back end ({})\n",
+        file.path().string(), file.format, file.step, file.version, file.arithmetic,
+        counted(ranks, "rank"), counted(threads, "thread"), backend,
+        file.text_attribute("/run", "target").value_or(""));
+}
+
+void add_tensors(const StoredFile& file, const std::vector<std::string>& paths,
+                 const std::vector<std::string>& damaged, Outcome& outcome) {
+    std::vector<std::vector<std::string>> rows{{"tensor", "shape", "digest", ""}};
+    for (const std::string& path : paths) {
+        const StoredTensor tensor = file.tensor(path);
+        const bool whole = std::find(damaged.begin(), damaged.end(), path) == damaged.end();
+        const std::string digest =
+            tensor.digest() ? format_digest(tensor.digest().value_or(0)) : "none";
+        outcome.json["tensors"].push_back(
+            {{"path", path}, {"shape", tensor.shape()}, {"digest", digest}, {"sound", whole}});
+        if (!whole || !path.starts_with("/run/"))
+            rows.push_back({path, format_list(tensor.shape()), digest, whole ? "" : "DAMAGED"});
+    }
+    outcome.text += format_table(rows) + "\n";
+}
+
+void add_run_digest(const StoredFile& file, const ResolvedModel& model, Outcome& outcome) {
+    std::vector<Digest> digests;
+    for (const ResolvedLayer& layer : model.layers) {
+        for (const char* name :
+             {"weight", "window_weight", "bias", "running_mean", "running_var"}) {
+            if (const auto digest = file.digest_attribute(layer_path(layer, name), "digest"))
+                digests.push_back(*digest);
+        }
+    }
+    const std::string digest = format_digest(digest_of<Digest>(digests));
+    outcome.json["digest"] = digest;
+    outcome.text += "digest " + digest + "\n";
+}
+
+template <class Value>
+void add_values(const std::string& name, const std::vector<Value>& values, Outcome& outcome) {
+    constexpr std::size_t shown = 12;
+    outcome.json["neuron"][name] = values;
+    outcome.text +=
+        fmt::format("  {}: {}{}\n", name,
+                    fmt::join(std::span(values).first(std::min(shown, values.size())), " "),
+                    values.size() > shown ? fmt::format(" ... ({} in all)", values.size()) : "");
+}
+
+void add_neuron(const StoredFile& file, const ResolvedModel& model,
+                const std::vector<std::string>& paths, const std::string& wanted,
+                Outcome& outcome) {
+    const std::size_t colon = wanted.rfind(':');
+    const Index index =
+        colon == wanted.npos ? -1 : parse_index(wanted.substr(colon + 1)).value_or(-1);
+    if (index < 0) throw InputError("--neuron takes LAYER:INDEX, not " + wanted);
+    const ResolvedLayer& layer = model.layers[model.find(wanted.substr(0, colon))];
+    if (index >= layer.output.channels) {
+        throw InputError(fmt::format("layer {} has neurons 0 to {}, and no neuron {}", layer.name,
+                                     layer.output.channels - 1, index));
+    }
+    const int owner =
+        Split{file.tensor("/run/owners/" + layer.name).read_all<Index>()}.owner(index);
+    outcome.json["neuron"] = {{"layer", layer.name}, {"index", index}, {"owner", owner}};
+    outcome.text += fmt::format("neuron {}, owned by rank {}\n", wanted, owner);
+    const Windows windows = Windows::of(layer);
+    const std::vector<Index> inputs = indices_of(windows.window(windows.block_of(index)));
+    if (layer.is<Dense>()) add_values("inputs", inputs, outcome);
+    for (const std::string& path : paths) {
+        const TensorName name(path);
+        const StoredTensor tensor = file.tensor(path);
+        if (name.layer != layer.name || tensor.element() != Element::float32) continue;
+        Slab slab = rows_of(tensor.shape(), {0, tensor.rows()});
+        const std::size_t axis = name.tensor.starts_with("activation") ? 1 : 0;
+        slab.start.at(axis) = index;
+        slab.count.at(axis) = 1;
+        std::vector<float> values(slab.size());
+        tensor.read(slab, Element::float32, values.data());
+        if (name.tensor.starts_with("window_")) values.resize(inputs.size());
+        add_values(name.tensor, values, outcome);
+    }
+}
+
+Outcome inspect(const Path& path, const std::vector<std::string>& damaged,
+                const std::string& neuron) {
+    const StoredFile file(path);
+    Outcome outcome;
+    add_header(file, outcome);
+    std::vector<std::string> paths = file.tensors();
+    std::optional<ResolvedModel> model;
+    if (std::find(damaged.begin(), damaged.end(), "/job") == damaged.end()) {
+        model = resolve(file.job().model, 1);
+        sort_by_computation(paths, model->layer_names());
+        outcome.json["job"] = file.text("/job");
+    }
+    add_tensors(file, paths, damaged, outcome);
+    if (model && file.is_checkpoint()) add_run_digest(file, *model, outcome);
+    if (model && !neuron.empty()) add_neuron(file, *model, paths, neuron, outcome);
+    outcome.json["sound"] = damaged.empty();
+    outcome.json["damaged"] = damaged;
+    outcome.text += damaged.empty() ? "every tensor matches its digest" : "the file is damaged";
+    outcome.status = damaged.empty() ? done : bad_input;
+    return outcome;
+}
+
+}  // namespace
+
+Outcome run_inspect(const Context& context, const Arguments& arguments) {
+    const Communicator& ranks = context.communicator();
+    Path path;
+    ranks.agree([&] { path = StoredFile(checkpoint_in(arguments.file)).path(); });
+    const std::vector<std::string> damaged = damaged_tensors(ranks, path);
+    Outcome outcome;
+    ranks.on_first_rank([&] {
+        outcome = inspect(path, damaged, arguments.neuron);
+        if (!damaged.empty())
+            fmt::print(stderr, "error: {}:{} fails its digest\n", path.string(), join(damaged));
+    });
+    return outcome;
+}
+
+}  // namespace ganglion::cli

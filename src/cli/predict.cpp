@@ -1,0 +1,34 @@
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+
+#include "cli/commands.hpp"
+#include "model/text.hpp"
+#include "train/progress.hpp"
+
+namespace ganglion::cli {
+
+Outcome run_predict(const Context& context, const Arguments& arguments) {
+    std::optional<Dataset> loaded;
+    context.communicator().agree([&] {
+        for (const std::string& input : {arguments.file, arguments.other, arguments.targets}) {
+            std::error_code missing;
+            if (std::filesystem::equivalent(input, arguments.out, missing))
+                throw InputError("--out would overwrite " + input);
+        }
+        loaded = load_dataset(arguments.other, arguments.targets);
+    });
+    const Dataset& data = loaded.value();
+    PredictOptions options = arguments.predict;
+    options.out = arguments.out;
+    const std::optional<Score> score = predict(context, arguments.file, data, options);
+    Outcome outcome{fmt::format("wrote {} to {}", counted(data.size(), "sample"), arguments.out),
+                    {{"samples", data.size()}, {"out", arguments.out}}};
+    if (score) {
+        outcome.text += "\n" + format_score(*score);
+        outcome.json["loss"] = score->loss;
+        outcome.json["accuracy"] = or_null(score->accuracy);
+    }
+    return outcome;
+}
+
+}  // namespace ganglion::cli

@@ -1,0 +1,25 @@
+#include <fmt/core.h>
+
+#include "cli/commands.hpp"
+#include "model/digest.hpp"
+#include "model/text.hpp"
+
+namespace ganglion::cli {
+
+Outcome run_verify(const Context& context, const Arguments& arguments) {
+    const Verification result = verify(context, job_of(context, arguments), arguments.steps);
+    Outcome outcome = describe(result.comparison, false);
+    outcome.status = result.identical ? done : different;
+    outcome.json["identical"] = result.identical;
+    outcome.json["compared"] = result.tensors;
+    outcome.json["steps"] = result.steps;
+    outcome.json["ranks"] = context.ranks();
+    if (!result.identical) return outcome;
+    outcome.json["digest"] = format_digest(result.digest);
+    outcome.text = fmt::format("identical: {} gave the serial bits in all {} of {}",
+                               counted(context.ranks(), "rank"), counted(result.tensors, "tensor"),
+                               counted(result.steps, "step"));
+    return outcome;
+}
+
+}  // namespace ganglion::cli

@@ -1,0 +1,231 @@
+#include <set>
+
+#include <fmt/core.h>
+
+#include "compare/tensors.hpp"
+#include "model/job_keys.hpp"
+#include "model/text.hpp"
+#include "model/validate.hpp"
+#include "store/run_folder.hpp"
+#include "store/stored_file.hpp"
+
+namespace ganglion {
+namespace {
+
+using Pair = std::array<Path, 2>;
+
+void add_once(std::vector<std::string>& list, const std::string& text) {
+    if (std::find(list.begin(), list.end(), text) == list.end()) list.push_back(text);
+}
+
+/// Two checkpoints or two traces.
+class FilePair {
+public:
+    FilePair(const Pair& paths, const DiffOptions& options, Comparison& result)
+        : files_{StoredFile(paths[0]), StoredFile(paths[1])}, options_(options), result_(result) {
+        if (files_[0].format != files_[1].format) {
+            throw InputError(fmt::format("{} is a {} and {} is a {}; they have nothing to compare",
+                                         paths[0].string(), files_[0].format, paths[1].string(),
+                                         files_[1].format));
+        }
+    }
+
+    std::optional<Difference> compare() {
+        note_causes();
+        std::optional<Difference> first;
+        for (const std::string& path : chosen_paths()) {
+            std::optional<Difference> found = compare_tensor(path);
+            if (!first || (found && found->step < first->step)) first = found;
+            if (first && !options_.all && !path.starts_with("/data/")) break;
+        }
+        return first;
+    }
+
+private:
+    void note_causes() {
+        const auto& [a, b] = files_;
+        const auto note = [&](bool differs, const std::string& text) {
+            if (differs) add_once(result_.notes, text);
+        };
+        try {
+            const Job job = a.job();
+            layers_ = resolve(job.model, 1).layer_names();
+            const std::vector<std::string> changes = result_changes(job, b.job());
+            note(!changes.empty(), "the jobs differ: " + join(changes, "; "));
+        } catch (const InputError& error) {
+            note(true, fmt::format("the jobs were not compared: {}", error.what()));
+        }
+        note(a.digest_attribute("/data", "digest") != b.digest_attribute("/data", "digest"),
+             "the data digests differ, so the runs trained on different data");
+        note(a.arithmetic != b.arithmetic,
+             fmt::format("the arithmetic versions differ: {} and {}", a.arithmetic, b.arithmetic));
+        note(a.text_attribute("/run", "math") == "fast" ||
+                 b.text_attribute("/run", "math") == "fast",
+             "run.math = \"fast\" does not promise the same bits; give --atol and --rtol");
+        note(a.step != b.step, fmt::format("the files are from steps {} and {}", a.step, b.step));
+    }
+
+    bool wanted(const std::string& path) const {
+        const TensorName name(path);
+        const auto matches = [&](const std::string& word) {
+            return word == path || "/" + word == path || word == name.tensor ||
+                   word == name.layer || word == name.layer + "/" + name.tensor;
+        };
+        return options_.only.empty() ||
+               std::any_of(options_.only.begin(), options_.only.end(), matches);
+    }
+
+    /// Also checks the digests of what is never compared.
+    std::vector<std::string> chosen_paths() {
+        std::set<std::string> all;
+        for (const StoredFile& file : files_) {
+            for (const std::string& path : file.tensors()) {
+                if (path == "/job" || path.starts_with("/run/")) {
+                    if (!file.is_whole(path)) add_once(result_.damaged, file.tensor(path).name());
+                } else if (wanted(path)) {
+                    all.insert(path);
+                }
+            }
+        }
+        std::vector<std::string> paths(all.begin(), all.end());
+        sort_by_computation(paths, layers_);
+        return paths;
+    }
+
+    std::optional<Difference> compare_tensor(const std::string& path) {
+        const TensorName name(path);
+        Difference found{std::min(files_[0].step, files_[1].step), name.layer, name.tensor, path};
+        TensorResult compared;
+        if (files_[0].has(path) && files_[1].has(path)) {
+            compared = compare_values(found);
+        } else {
+            found.problem =
+                "is missing from " + files_[files_[0].has(path) ? 1 : 0].path().string();
+        }
+        compared.summary.step = std::min(files_[0].step, files_[1].step);
+        compared.summary.path = path;
+        compared.summary.problem = found.problem;
+        result_.tensors.push_back(compared.summary);
+        return compared.first || !found.problem.empty() ? std::optional(found) : std::nullopt;
+    }
+
+    TensorResult compare_values(Difference& found) {
+        const std::array tensors{files_[0].tensor(found.path), files_[1].tensor(found.path)};
+        const auto& [a, b] = tensors;
+        // Runs of different lengths may still have parted within the steps that they share.
+        const bool history =
+            found.path == "/history/loss" && a.shape().size() == 1 && b.shape().size() == 1;
+        if (a.shape() != b.shape()) {
+            found.problem = fmt::format("has the shapes {} and {}", format_list(a.shape()),
+                                        format_list(b.shape()));
+            if (!history) return {};
+        }
+        TensorResult compared = compare_tensors(a, b, std::min(a.rows(), b.rows()), options_);
+        for (std::size_t side = 0; side < 2 && found.problem.empty(); ++side) {
+            if (tensors[side].digest() != compared.digests[side] &&
+                !files_[side].is_whole(found.path))
+                add_once(result_.damaged, tensors[side].name());
+        }
+        if (!compared.first) return compared;
+        found.problem.clear();
+        locate(found, *compared.first, a.shape());
+        if (history) found.step = compared.first->position + 1;
+        return compared;
+    }
+
+    void locate(Difference& found, const Unequal& where, const std::vector<Index>& shape) const {
+        found.a = where.a;
+        found.b = where.b;
+        found.ulps = where.ulps;
+        found.index = shape;
+        Index rest = where.position;
+        for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis])
+            found.index[axis] = rest % shape[axis];
+        const bool batched = found.tensor.starts_with("activation") && shape.size() > 1;
+        if (batched || found.path == "/samples") found.sample = found.index.at(0);
+        if (found.layer.empty() || shape.empty() || found.tensor == "inputs" ||
+            found.tensor == "block_start")
+            return;
+        found.neuron = found.index[batched ? 1 : 0];
+
+        const auto ranks = [](const StoredFile& file) {
+            return file.integer_attribute("/run", "ranks");
+        };
+        const StoredFile& wider = files_[ranks(files_[0]) > ranks(files_[1]) ? 0 : 1];
+        const std::string bands = "/run/bands/" + found.layer;
+        const bool banded = batched && shape.size() == 4 && wider.has(bands);
+        const std::string owners = banded ? bands : "/run/owners/" + found.layer;
+        if (!wider.has(owners)) return;
+        const Split split{wider.tensor(owners).read_all<Index>()};
+        if (split.starts.size() < 2) return;
+        const Index features = product(shape) / shape[0];
+        Index item = found.index[batched ? 1 : 0];
+        if (batched && split.total() == features) item = where.position % features;
+        if (banded) item = found.index[2];
+        if (item < split.total()) found.rank = split.owner(item);
+    }
+
+    std::array<StoredFile, 2> files_;
+    const DiffOptions& options_;
+    Comparison& result_;
+    std::vector<std::string> layers_;
+};
+
+/// The files of equal steps, traces first, and the two newest checkpoints.
+std::vector<Pair> folder_pairs(const Pair& folders, Comparison& result) {
+    std::vector<Pair> pairs;
+    for (const std::string kind : {"trace", "checkpoint"}) {
+        const auto a = numbered_files(folders[0], kind);
+        const auto b = numbered_files(folders[1], kind);
+        const std::size_t before = pairs.size();
+        for (const auto& [step, file] : a) {
+            if (b.contains(step)) pairs.push_back({file, b.at(step)});
+        }
+        const auto lone = static_cast<Index>(a.size() + b.size() - 2 * (pairs.size() - before));
+        if (kind == "trace" && lone > 0)
+            result.notes.push_back("left out, as only one folder has them: " +
+                                   counted(lone, "trace"));
+        if (kind == "trace" || (a.empty() && b.empty())) continue;
+        const Pair newest{checkpoint_in(folders[0]), checkpoint_in(folders[1])};
+        if (pairs.empty() || pairs.back() != newest) pairs.push_back(newest);
+    }
+    return pairs;
+}
+
+/// A folder's counterpart of a file.
+Path match_in(const Path& folder, const Path& file) {
+    const StoredFile stored(file);
+    const auto files = numbered_files(folder, stored.is_checkpoint() ? "checkpoint" : "trace");
+    if (files.contains(stored.step)) return files.at(stored.step);
+    if (stored.is_checkpoint()) return checkpoint_in(folder);
+    throw InputError(fmt::format("{} holds no trace of step {}", folder.string(), stored.step));
+}
+
+std::vector<Pair> pairs_of(const Path& a, const Path& b, Comparison& result) {
+    std::error_code ignored;
+    const bool folder_a = std::filesystem::is_directory(a, ignored);
+    const bool folder_b = std::filesystem::is_directory(b, ignored);
+    if (folder_a && folder_b) return folder_pairs({a, b}, result);
+    return {Pair{folder_a ? match_in(a, b) : a, folder_b ? match_in(b, a) : b}};
+}
+
+}  // namespace
+
+Comparison diff(const Path& a, const Path& b, const DiffOptions& options) {
+    check_not_negative("--atol", options.atol.value_or(0));
+    check_not_negative("--rtol", options.rtol.value_or(0));
+    Comparison result;
+    for (const Pair& pair : pairs_of(a, b, result)) {
+        // A later checkpoint's history may reach further back than an earlier file.
+        const std::optional<Difference> found = FilePair(pair, options, result).compare();
+        if (found && (!result.first || found->step < result.first->step)) result.first = found;
+    }
+    if (result.tensors.empty()) {
+        throw InputError(
+            fmt::format("{} and {} have nothing to compare{}", a.string(), b.string(),
+                        options.only.empty() ? "" : " under --only " + join(options.only)));
+    }
+    return result;
+}
+
+}  // namespace ganglion

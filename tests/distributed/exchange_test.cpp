@@ -1,0 +1,112 @@
+#include "comm/exchange.hpp"
+
+#include <numeric>
+
+#include "partition/placement.hpp"
+#include "tests/support/backends.hpp"
+#include "tests/support/ranks.hpp"
+
+namespace ganglion::testing {
+namespace {
+
+/// Small whole numbers, so that every sum is exact.
+std::vector<float> fill(Backend& backend, const Tensor& tensor, Draws& draws) {
+    std::vector<float> values(tensor.size());
+    for (float& value : values) value = static_cast<float>(draws.between(-9, 9));
+    backend.upload(values, tensor.data());
+    return values;
+}
+
+Index dot(Backend& backend, const Tensor& tensor, const std::vector<float>& other) {
+    std::vector<float> values(tensor.size());
+    backend.download(tensor.data(), values);
+    return static_cast<Index>(std::inner_product(values.begin(), values.end(), other.begin(), 0.0));
+}
+
+/// <F x, y> = <x, F' y> for the exchange in front of a model's second layer. Each term of the
+/// gradient is a y of its own, for the boxes that it covers.
+void check_adjoint(const Model& model, Index message_limit) {
+    const Communicator ranks = world().communicator().split(0);
+    ranks.set_message_limit(message_limit);
+    const auto backend = reference_backend();
+    const Placement placement = place(resolve(model, ranks.size()), ranks.size());
+    const Layout& written = placement.layers[0].writes;
+    const LayerPlacement& reader = placement.layers[1];
+    Redistribution exchange(ranks, *backend, written, reader.reads, reader.input_gradient);
+
+    Draws draws(ranks.rank());
+    Tensor x(*backend, written.boxes[ranks.rank()], written.order);
+    Tensor gradient(*backend, written.boxes[ranks.rank()], written.order);
+    x.resize(3);
+    gradient.resize(3);
+    const std::vector<float> values = fill(*backend, x, draws);
+    const Tensor& read = exchange.forward(x);
+    Index forward = 0;
+    for (Tensor* term : exchange.gradient_terms(gradient)) {
+        for (const Box& box : term->boxes()) backend->copy(read.view(box), term->view(box));
+        std::vector<float> seen(term->size());
+        backend->download(term->data(), seen);
+        fill(*backend, *term, draws);
+        forward += dot(*backend, *term, seen);
+    }
+    exchange.backward(gradient);
+    forward = ranks.sum(forward);
+    BOOST_TEST(forward != 0);
+    BOOST_TEST(forward == ranks.sum(dot(*backend, gradient, values)));
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(exchanges)
+
+BOOST_AUTO_TEST_CASE(the_all_gather_has_its_adjoint_even_in_tiny_pieces) {
+    for (const Index limit : {5, 1 << 20}) {
+        for (const Index size : {2, 13, 100})
+            check_adjoint(Model(4).add(Dense{.size = 23}).add(Dense{.size = size}), limit);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(the_ghost_exchange_has_its_adjoint) {
+    for (const Index blocks : {1, 2, 4, 9}) {
+        for (const Index halo : {0, 1, 7, 30}) {
+            const Dense ghost{
+                .size = 19, .connectivity = Connectivity::ghost, .blocks = blocks, .halo = halo};
+            check_adjoint(Model(4).add(Dense{.size = 23}).add(ghost), 1 << 20);
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(the_reduction_tree_gives_the_serial_bits_on_any_cut) {
+    const Communicator& ranks = world().communicator();
+    for (int trial = 0; trial < 40; ++trial) {
+        Draws draws(trial);
+        const Index grain = draws.between(1, 5);
+        const Index size = draws.between(1, 200);
+        const std::vector<float> values = draws.reals(size);
+        std::vector<Index> cuts{0, size};
+        for (int rank = 1; rank < ranks.size(); ++rank)
+            cuts.push_back(draws.between(0, size) / grain * grain);
+        std::sort(cuts.begin(), cuts.end());
+        ReductionTree tree(ranks, cuts[ranks.rank() + 1] - cuts[ranks.rank()], grain);
+        const auto root = static_cast<int>(draws.between(all_ranks, ranks.size() - 1));
+        const auto sum = tree.reduce<float>(
+            1, [&](Index i, Index) { return values[i]; }, std::plus<>(), root);
+        if (root == all_ranks || root == ranks.rank())
+            BOOST_TEST(sum[0] == ordered_sum(size, grain, [&](float so_far, Index i) {
+                           return so_far + values[i];
+                       }));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(an_error_on_the_last_rank_reaches_all) {
+    const auto fail_on_last = [] {
+        world().communicator().agree([] {
+            if (world().rank() == world().ranks() - 1) throw InputError("only here");
+        });
+    };
+    BOOST_TEST(fails_with(fail_on_last, "only here"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace ganglion::testing

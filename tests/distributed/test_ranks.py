@@ -1,0 +1,10 @@
+"""Runs the C++ suite in this folder at several rank counts."""
+
+import pytest
+from harness import finish, start
+
+
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 7])
+def test_distributed_suite(ranks):
+    _, log = finish(start(ranks=ranks, program="tests/distributed_tests"))
+    assert log.count("No errors detected") == ranks

@@ -1,0 +1,139 @@
+"""Writes jobs and data, and launches the program on real ranks."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("GANGLION_BUILD", ROOT / "build")).resolve()
+TIMEOUT = 180
+ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    "OMP_WAIT_POLICY": "passive",
+}
+
+
+def start(*words, ranks=1, fault=None, program="ganglion", **options):
+    """`fault` is "RANK KIND COUNT", as faults.cpp describes."""
+    command = [str(BUILD / program), *map(str, words)]
+    if fault:
+        command = ["env", f"LD_PRELOAD={BUILD}/tests/libfaults.so", f"FAULT={fault}", *command]
+    if ranks > 1:
+        launcher = f"mpirun -q --oversubscribe --bind-to none --timeout {TIMEOUT} -n {ranks}"
+        command = [*launcher.split(), *command]
+    pipe = subprocess.PIPE
+    options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, **options}
+    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, text=True, **options)
+
+
+def finish(process, status=0):
+    """Waits for a launch, and returns its stdout and stderr. A status of None allows any."""
+    try:
+        out, err = process.communicate(timeout=TIMEOUT + 10)
+    finally:
+        process.kill()
+    assert status in (None, process.returncode), f"status {process.returncode}\n{out}\n{err}"
+    return out, err
+
+
+def run(*words, status=0, **options):
+    """A command's JSON, with its stderr under "log"."""
+    out, err = finish(start(*words, "--json", **options), status)
+    return json.loads(out) | {"log": err}
+
+
+def refused(*words, status=2, **options):
+    """The one error message of a command that must fail."""
+    _, err = finish(start(*words, **options), status)
+    errors = [line for line in err.splitlines() if line.startswith("error")]
+    assert len(errors) == 1, err
+    return errors[0]
+
+
+def sets(**sections):
+    """sets(train={"lr": 1}) gives --set train.lr=1."""
+    return [
+        word
+        for section, keys in sections.items()
+        for key, value in keys.items()
+        for word in ("--set", f"{section}.{key}={json.dumps(value)}")
+    ]
+
+
+def dense(size, activation="identity", **keys):
+    return {"type": "dense", "size": size, "activation": activation, **keys}
+
+
+def write_arrays(path, **arrays):
+    with h5py.File(path, "w") as file:
+        for name, values in arrays.items():
+            file[name] = values
+    return path
+
+
+def write_data(path, shape, samples=101, classes=10, outputs=None, seed=0):
+    """Random inputs, with classes or else with `outputs` values for targets."""
+    random = np.random.default_rng(seed)
+    x = random.normal(size=(samples, *np.atleast_1d(shape))).astype("f4")
+    if outputs:
+        return write_arrays(path, x=x, y=random.normal(size=(samples, outputs)).astype("f4"))
+    return write_arrays(path, x=x, y=random.integers(classes, size=samples))
+
+
+def write_job(shape, layers, path="job.toml", **sections):
+    sections["model"] = {"input": shape, **sections.get("model", {})}
+    sections.setdefault("data", {"train": "data.h5"})
+    tables = [(f"[{name}]", keys) for name, keys in sections.items()]
+    lines = []
+    for title, keys in tables + [("[[layer]]", layer) for layer in layers]:
+        lines += [title, *(f"{key} = {json.dumps(value)}" for key, value in keys.items()), ""]
+    Path(path).write_text("\n".join(lines))
+    return path
+
+
+def read(path):
+    """All of a file's tensors but the job and /run, by path."""
+    tensors = {}
+
+    def keep(name, item):
+        if isinstance(item, h5py.Dataset) and name != "job" and not name.startswith("run/"):
+            tensors[name] = item[()]
+
+    with h5py.File(path) as file:
+        file.visititems(keep)
+    return tensors
+
+
+def assert_same_bits(first, second):
+    a, b = read(first), read(second)
+    assert a.keys() == b.keys() and a
+    for name, values in a.items():
+        assert not np.isnan(values).any(), name
+        assert values.shape == b[name].shape and values.tobytes() == b[name].tobytes(), name
+
+
+def train(out, *words, job="job.toml", **options):
+    return run("train", job, "--out", out, *words, **options)
+
+
+def assert_same_runs(launches, job="job.toml"):
+    """Trains serially on the reference back end, and then as each (ranks, words...) says."""
+    expected = train("serial", "--backend", "reference", job=job)
+    for number, (ranks, *words) in enumerate(launches):
+        result = train(f"run{number}", *words, ranks=ranks, job=job)
+        for key in ("digest", "loss", "test_loss", "test_accuracy"):
+            assert result.get(key) == expected.get(key), (key, ranks, words)
+        for file in Path("serial").glob("*-*.h5"):
+            assert_same_bits(file, f"run{number}/{file.name}")
+    return expected

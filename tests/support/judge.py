@@ -1,0 +1,154 @@
+"""Repeats a job in PyTorch, in float64, from the same first weights and on the same batches."""
+
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import read, sets, train
+from torch import nn
+from torch.nn import functional
+
+torch.set_default_dtype(torch.float64)
+torch.set_num_threads(1)
+
+ACTIVATIONS = {
+    "identity": nn.Identity(),
+    "relu": nn.ReLU(),
+    "leaky_relu": nn.LeakyReLU(),
+    "sigmoid": nn.Sigmoid(),
+    "tanh": nn.Tanh(),
+    "gelu_tanh": nn.GELU(approximate="tanh"),
+}
+
+
+def window_mask(neurons, inputs, blocks, halo):
+    mask = np.zeros((neurons, inputs), bool)
+    for block in range(blocks):
+        seen = np.arange(block * inputs // blocks - halo, (block + 1) * inputs // blocks + halo)
+        mask[block * neurons // blocks : (block + 1) * neurons // blocks, seen % inputs] = True
+    return mask
+
+
+def packed(matrix, mask):
+    """Each row's window, moved to the left and padded with zeros."""
+    rows = np.zeros((len(mask), mask.sum(1).max()))
+    for neuron, seen in enumerate(mask):
+        rows[neuron, : seen.sum()] = matrix[neuron, seen]
+    return rows
+
+
+class Layer(nn.Module):
+    def __init__(self, name, keys, example, first):
+        super().__init__()
+        self.name, self.keys, self.mask = name, keys, None
+        self.inner = self.make(example)
+        for tensor, values in self.tensors().items():
+            stored = first[f"layers/{name}/{tensor}"]
+            if tensor == "window_weight":
+                values.data.zero_()
+                for neuron, seen in enumerate(self.mask):
+                    values.data[neuron, seen] = torch.tensor(stored[neuron, : seen.sum()]).double()
+                values.register_hook(lambda gradient: gradient * torch.tensor(self.mask))
+            else:
+                values.data.copy_(torch.tensor(stored))
+
+    def make(self, example):
+        keys = self.keys
+        if keys["type"] == "dropout":
+            return nn.Identity()
+        if "blocks" in keys:
+            self.mask = window_mask(keys["size"], example.numel(), keys["blocks"], keys["halo"])
+        return nn.Linear(example.numel(), keys["size"])
+
+    def tensors(self):
+        prefix = "" if self.mask is None else "window_"
+        state = self.inner.state_dict(keep_vars=True)
+        return {prefix * (name == "weight") + name: values for name, values in state.items()}
+
+    def stored_form(self, tensor, values):
+        values = values.detach().numpy()
+        return packed(values, self.mask) if tensor.startswith("window_") else values
+
+    def forward(self, x, trace=None):
+        x = self.inner(x.flatten(1) if self.keys["type"] == "dense" else x)
+        if self.keys["type"] == "dropout" and trace:
+            kept = torch.tensor(trace[f"layers/{self.name}/activation"] != 0)
+            x = x * kept / (1 - self.keys["rate"])
+        return ACTIVATIONS[self.keys.get("activation", "identity")](x)
+
+
+def make_optimizer(parameters, keys):
+    options = {key: keys[key] for key in ("lr", "momentum", "betas", "eps", "weight_decay") if key in keys}
+    kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+    optimizer = kinds[keys.get("optimizer", "sgd")](parameters, **options)
+    schedules = torch.optim.lr_scheduler
+    if keys.get("schedule") == "cosine":
+        return optimizer, schedules.CosineAnnealingLR(optimizer, keys["steps"], keys.get("min_lr", 0))
+    return optimizer, schedules.StepLR(optimizer, keys.get("step_size", 1), keys.get("gamma", 1))
+
+
+def loss_of(kind, output, target):
+    if kind == "cross_entropy":
+        return functional.cross_entropy(output, target)
+    return functional.mse_loss(output.flatten(1), target)
+
+
+def assert_close(name, actual, expected, tolerance=2e-5):
+    expected = np.asarray(expected)
+    assert actual.shape == expected.shape, name
+    gap = np.abs(actual - expected).max()
+    assert gap <= tolerance * np.abs(expected).max() + 2e-7, f"{name} is off by {gap}"
+
+
+def check_step(layers, x, y, keys, trace):
+    outputs = []
+    for layer in layers:
+        x = layer(x, trace) + 0
+        x.retain_grad()
+        outputs.append(x)
+    loss = loss_of(keys.get("loss", "cross_entropy"), x, y)
+    loss.backward()
+    expected = {"loss": loss.item(), "samples": trace["samples"]}
+    for layer, output in zip(layers, outputs, strict=True):
+        expected[f"layers/{layer.name}/activation"] = output.detach()
+        expected[f"layers/{layer.name}/activation_grad"] = output.grad
+        for tensor, values in layer.tensors().items():
+            if values.requires_grad:
+                expected[f"layers/{layer.name}/{tensor}_grad"] = layer.stored_form(tensor, values.grad)
+    assert expected.keys() == trace.keys()
+    for name, values in expected.items():
+        assert_close(name, trace[name], values)
+
+
+def assert_agrees_with_pytorch(ranks=1, *words):
+    """Checks every traced tensor of job.toml's steps, and the weights at the end. Returns the layers."""
+    job = tomllib.loads(Path("job.toml").read_text())
+    keys = job["train"]
+    steps = list(range(1, keys["steps"] + 1))
+    train("first", *sets(train={"steps": 0}))
+    train("traced", *sets(output={"trace_steps": steps}), *words, ranks=ranks)
+    data, first = read("data.h5"), read("first/latest.h5")
+    x, y = torch.tensor(data["x"]).double(), torch.tensor(data["y"])
+    y = y.double() if y.is_floating_point() else y
+
+    layers, example = nn.ModuleList(), x[:1]
+    for position, layer in enumerate(job["layer"]):
+        layers.append(Layer(layer.get("name", f"layer{position + 1}"), layer, example, first))
+        example = layers[-1].eval()(example)
+    optimizer, schedule = make_optimizer(layers.train().parameters(), keys)
+    for step in steps:
+        trace = read(f"traced/trace-{step:08}.h5")
+        optimizer.zero_grad()
+        rows = trace["samples"]
+        check_step(layers, x[rows].requires_grad_(), y[rows], keys, trace)
+        optimizer.step()
+        schedule.step()
+
+    last = read("traced/latest.h5")
+    for layer in layers:
+        for tensor, values in layer.tensors().items():
+            name = f"layers/{layer.name}/{tensor}"
+            assert_close(name, last[name], layer.stored_form(tensor, values))
+            assert not np.array_equal(last[name], first[name]), f"{name} never trained"
+    return layers.eval()
