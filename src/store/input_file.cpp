@@ -101,6 +101,12 @@ void InputFile::fail(const std::string& object) const {
                                  object.empty() ? "" : ":", object, hdf5::last_error()));
 }
 
+Index InputFile::bytes() const {
+    haddr_t end = 0;
+    if (H5Fget_eoa(*file_, &end) < 0) fail("");
+    return static_cast<Index>(end);
+}
+
 bool InputFile::has(const std::string& object) const {
     // H5Lexists fails, rather than saying no, when a group on the way is missing.
     for (std::size_t end = 0; end != std::string::npos;) {

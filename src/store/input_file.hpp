@@ -53,6 +53,8 @@ public:
     explicit InputFile(Path path);
 
     const Path& path() const { return path_; }
+    /// The length that the file's own header claims.
+    Index bytes() const;
     bool has(const std::string& object) const;
     /// The paths of all datasets, sorted.
     std::vector<std::string> tensors() const;

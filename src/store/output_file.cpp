@@ -38,8 +38,13 @@ public:
         datasets_.clear();
         note(H5Fclose(handle_.release()));
         agree_on_failure();
-        ranks_.agree([&] { Descriptor(partial_, O_WRONLY).sync(); });
-        ranks_.agree([&] { read_back(); });
+        check([&] {
+            // What was reserved and not needed.
+            if (ranks_.rank() == 0)
+                std::filesystem::resize_file(partial_, InputFile(partial_).bytes());
+            Descriptor(partial_, O_WRONLY).sync();
+        });
+        check([&] { read_back(); });
         ranks_.on_first_rank([&] { publish(file_); });
     }
 
@@ -133,7 +138,7 @@ private:
         });
     }
 
-    void read_back() const try {
+    void read_back() const {
         const InputFile written(partial_);
         for (std::size_t i = 0; i < slabs_.size(); ++i) {
             if (slabs_[i].empty() && ranks_.rank() > 0) continue;
@@ -142,9 +147,16 @@ private:
                 tensor.compute_digest(slabs_[i]) != own_digests_[i])
                 throw InputError(tensor.name() + " differs from what was written");
         }
-    } catch (const InputError& error) {
-        throw RunError(fmt::format("{} was not saved, perhaps because the disk is full: {}",
-                                   file_.string(), error.what()));
+    }
+
+    void check(const std::function<void()>& work) const {
+        try {
+            ranks_.agree(work);
+        } catch (const InputError& error) {
+            throw on_all_ranks(
+                RunError(fmt::format("{} was not saved, perhaps because the disk is full: {}",
+                                     file_.string(), error.what())));
+        }
     }
 
     const Communicator& ranks_;

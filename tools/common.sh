@@ -1,0 +1,44 @@
+# shellcheck shell=bash
+# Shared by the scripts in this folder, which source it. It moves to the top of the checkout.
+
+set -euo pipefail
+cd "$(dirname "${BASH_SOURCE[0]}")/.."
+
+if [[ $EUID -eq 0 ]]; then
+    export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+fi
+
+heading() { printf '\n== %s\n' "$*"; }
+
+# Installs those of the named Debian packages that are missing.
+need_packages() {
+    if ! command -v apt-get >/dev/null; then
+        echo "This is not Debian, so make sure that you have the equivalents of: $*"
+        return
+    fi
+    local package missing=() as_root=()
+    for package in "$@"; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    [[ ${#missing[@]} -gt 0 ]] || return 0
+    [[ $EUID -eq 0 ]] || as_root=(sudo)
+    heading "Installing ${missing[*]}"
+    "${as_root[@]}" apt-get update -qq
+    "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Installs what the build needs, and any packages named, and sets up build/.
+configure() {
+    need_packages g++ meson ninja-build pkg-config openmpi-bin libopenmpi-dev libboost-mpi-dev \
+        libboost-test-dev libhdf5-openmpi-dev libhwy-dev libtomlplusplus-dev nlohmann-json3-dev \
+        libcli11-dev libfmt-dev librandom123-dev zlib1g-dev "$@"
+    [[ -f build/build.ninja ]] || meson setup build
+}
+
+# Builds the named targets, or all of them.
+build() {
+    heading "Building into build/"
+    ninja -C build -j "$(nproc)" "$@"
+}
