@@ -40,6 +40,13 @@ public:
         }
     }
 
+    /// Starts writing to the disk what is only in memory so far, and does not wait.
+    void start_sync() const {
+#ifdef SYNC_FILE_RANGE_WRITE
+        sync_file_range(number_, 0, 0, SYNC_FILE_RANGE_WRITE);
+#endif
+    }
+
     /// Some file systems cannot sync a folder, and say so with EINVAL.
     void sync() const { check(fsync(number_) == 0 || errno == EINVAL); }
 

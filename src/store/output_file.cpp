@@ -29,6 +29,7 @@ public:
         reserve(O_CREAT | O_TRUNC);
         create();
         reserve(0);
+        ranks_.agree([&] { descriptor_ = std::make_unique<Descriptor>(partial_, O_WRONLY); });
         for (std::size_t i = 0; i < datasets_.size(); ++i) fill(i);
         agree_on_failure();
         digests_ = own_digests_;
@@ -42,7 +43,7 @@ public:
             // What was reserved and not needed.
             if (ranks_.rank() == 0)
                 std::filesystem::resize_file(partial_, InputFile(partial_).bytes());
-            Descriptor(partial_, O_WRONLY).sync();
+            descriptor_->sync();
         });
         check([&] { read_back(); });
         ranks_.on_first_rank([&] { publish(file_); });
@@ -135,6 +136,8 @@ private:
             const Handle part = hdf5::selection(dataset, slab);
             note(H5Dwrite(dataset, hdf5::memory_type(entry.element), memory, part, H5P_DEFAULT,
                           values));
+            // The disk then works while the next slabs are prepared.
+            if (slabs_[i].size() % 16 == 0) descriptor_->start_sync();
         });
     }
 
@@ -163,6 +166,7 @@ private:
     Path file_;
     Path partial_;
     const Contents& contents_;
+    std::unique_ptr<Descriptor> descriptor_;
     Handle handle_;
     std::vector<Handle> datasets_;
     std::vector<std::vector<Slab>> slabs_;

@@ -123,7 +123,8 @@ void RunFolder::tidy(Index keep) {
         } else {
             publish(latest);
         }
-        for (; std::ssize(files) > keep; files.erase(files.begin())) fs::remove(files.begin()->second);
+        for (; std::ssize(files) > keep; files.erase(files.begin()))
+            fs::remove(files.begin()->second);
     });
 }
 

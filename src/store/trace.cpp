@@ -43,7 +43,8 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
         for (const auto& [name, tensor] : {std::pair{"activation", &node.output},
                                            std::pair{"activation_grad", &node.kept_gradient}}) {
             if (chosen(output.trace_tensors, name))
-                contents.entries.push_back(tensor_entry(layer_path(layer, name), *tensor, layer.output));
+                contents.entries.push_back(
+                    tensor_entry(layer_path(layer, name), *tensor, layer.output));
         }
         for (const Parameter& parameter : node.stage->parameters) {
             const std::string name = parameter.name() + "_grad";

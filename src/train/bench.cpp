@@ -66,7 +66,8 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
         result.comm_fraction += share / engine.ranks.size();
     std::sort(times.begin(), times.end());
     result.step_seconds = times[times.size() / 2];
-    result.bytes_sent_per_step = engine.ranks.sum(after.bytes_sent - before.bytes_sent) / result.steps;
+    result.bytes_sent_per_step =
+        engine.ranks.sum(after.bytes_sent - before.bytes_sent) / result.steps;
     result.peak_rank_bytes = engine.ranks.max(peak_memory());
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         result.layers.push_back(layer_times(engine, position, result.steps));

@@ -30,8 +30,10 @@ public:
     void prepare(const std::function<void()>& begin) {
         engine_.ranks.agree([&] {
             validate(options_, engine_.model);
-            check_between("--stop-at", options_.stop_at.value_or(0), 0, std::numeric_limits<Index>::max());
-            if (options_.output.dir.empty() && (options_.resume || !options_.output.trace_steps.empty()))
+            check_between("--stop-at", options_.stop_at.value_or(0), 0,
+                          std::numeric_limits<Index>::max());
+            if (options_.output.dir.empty() &&
+                (options_.resume || !options_.output.trace_steps.empty()))
                 throw SettingError("output.dir", "is needed to resume or to trace");
         });
         training_.attach(data_);
@@ -70,9 +72,12 @@ public:
                                             total_, cause_of(verdict),
                                             folder_ ? "; continue with --resume" : ""));
         }
-        return {finished, history_.steps(),
+        return {finished,
+                history_.steps(),
                 history_.loss.empty() ? std::nullopt : std::optional(history_.loss.back()),
-                latest_test(), engine_.digest(), checkpoint_};
+                latest_test(),
+                engine_.digest(),
+                checkpoint_};
     }
 
 private:
@@ -88,10 +93,13 @@ private:
             }
             training_.restore(file);
             for (const std::string& cause : causes) {
-                engine_.context.say("warning: falling back from a damaged checkpoint, kept as "
-                                    "*.damaged: " + cause);
+                engine_.context.say(
+                    "warning: falling back from a damaged checkpoint, kept as "
+                    "*.damaged: " +
+                    cause);
             }
-            engine_.context.say(fmt::format("Resuming from {} at step {}", file.string(), history_.steps()));
+            engine_.context.say(
+                fmt::format("Resuming from {} at step {}", file.string(), history_.steps()));
             folder.set_aside(damaged);
             folder.tidy(options_.output.keep);
             checkpoint_ = file;
@@ -99,8 +107,9 @@ private:
             return true;
         }
         if (damaged.empty()) return false;
-        throw on_all_ranks(InputError(fmt::format("{} has only damaged checkpoints: {}",
-                                                  options_.output.dir.string(), join(causes, "; "))));
+        throw on_all_ranks(
+            InputError(fmt::format("{} has only damaged checkpoints: {}",
+                                   options_.output.dir.string(), join(causes, "; "))));
     }
 
     void continue_from(const Path& place) {
@@ -108,20 +117,22 @@ private:
         engine_.ranks.agree([&] { file = checkpoint_in(place); });
         require_sound(engine_.ranks, file);
         training_.restore(file);
-        engine_.context.say(fmt::format("Continuing {} from step {}", file.string(), history_.steps()));
+        engine_.context.say(
+            fmt::format("Continuing {} from step {}", file.string(), history_.steps()));
     }
 
     void say_plan() const {
         const TrainOptions& train = training_.options();
         const Context& context = engine_.context;
-        context.say(fmt::format(
-            "{}{}; {} of batch {}", counted(data_.train.size(), "training sample"),
-            data_.test ? ", " + counted(data_.test->size(), "test sample") : "",
-            counted(total_, "step"), train.batch));
-        if (train.schedule != Schedule::constant && total_ > train.schedule_steps.value_or(total_)) {
-            context.say(fmt::format(
-                "warning: the schedule ends at step {}, and past it the rate stays put",
-                train.schedule_steps.value_or(0)));
+        context.say(fmt::format("{}{}; {} of batch {}",
+                                counted(data_.train.size(), "training sample"),
+                                data_.test ? ", " + counted(data_.test->size(), "test sample") : "",
+                                counted(total_, "step"), train.batch));
+        if (train.schedule != Schedule::constant &&
+            total_ > train.schedule_steps.value_or(total_)) {
+            context.say(
+                fmt::format("warning: the schedule ends at step {}, and past it the rate stays put",
+                            train.schedule_steps.value_or(0)));
         }
         for (const Index step : options_.output.trace_steps) {
             if (step > total_)
@@ -196,8 +207,10 @@ private:
             metrics_->catch_up();
             next_flush_ = now() + 1;
         }
-        if (options_.stop_at && step >= *options_.stop_at) verdict = std::max(verdict, Verdict::stop_at);
-        if (verdict == Verdict::save || due(step, options_.output.checkpoint_every.steps)) save(watch);
+        if (options_.stop_at && step >= *options_.stop_at)
+            verdict = std::max(verdict, Verdict::stop_at);
+        if (verdict == Verdict::save || due(step, options_.output.checkpoint_every.steps))
+            save(watch);
         return verdict;
     }
 

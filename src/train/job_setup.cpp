@@ -43,7 +43,8 @@ Job with_first_blocks(Job job) {
     for (std::size_t i = 0; i < std::min(model.layers.size(), earlier->layers.size()); ++i) {
         auto* dense = std::get_if<Dense>(&model.layers[i]);
         const auto* before = std::get_if<Dense>(&earlier->layers[i]);
-        if (dense != nullptr && before != nullptr && before->blocks && dense->blocks == blocks_from_ranks)
+        if (dense != nullptr && before != nullptr && before->blocks &&
+            dense->blocks == blocks_from_ranks)
             dense->blocks = before->blocks;
     }
     return job;

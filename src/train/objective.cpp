@@ -21,7 +21,8 @@ void Objective::check(const Dataset& data) const {
     });
 }
 
-LossBatch Objective::forward(const Dataset& data, std::span<const Index> samples, const Pass& pass) {
+LossBatch Objective::forward(const Dataset& data, std::span<const Index> samples,
+                             const Pass& pass) {
     const auto read = [&](Index slot, Range features, float* out) {
         data.read_inputs(samples[slot], features, out);
     };

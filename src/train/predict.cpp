@@ -1,4 +1,4 @@
-#include <fmt/format.h>
+#include <fmt/core.h>
 #include <ganglion/analysis.hpp>
 
 #include "data/checks.hpp"
@@ -66,11 +66,11 @@ public:
         text += '\n';
         run(probabilities_, [&](Range rows, const std::vector<float>& values) {
             for (Index row = rows.begin; row < rows.end; ++row) {
-                const auto cells = std::span(values).subspan((row - rows.begin) * columns_.size(),
-                                                             columns_.size());
-                text += fmt::format("{}{},{}\n", data_.row(row),
-                                    classifier_ ? fmt::format(",{}", classes_[row]) : "",
-                                    fmt::join(cells, ","));
+                text += std::to_string(data_.row(row));
+                if (classifier_) text += fmt::format(",{}", classes_[row]);
+                for (std::size_t i = 0; i < columns_.size(); ++i)
+                    text += fmt::format(",{}", values[(row - rows.begin) * columns_.size() + i]);
+                text += '\n';
             }
             if (out) out->append(std::exchange(text, ""));
         });

@@ -42,10 +42,11 @@ void Progress::report(const std::optional<Score>& test) {
             std::accumulate(history_.loss.begin() + last_step_, history_.loss.end(), 0.0);
         const double pace = real(samples_in(step) - samples_in(last_step_)) / (time - last_time_);
         line += fmt::format(
-            "  epoch {}  loss {:#.4g}  {} samples/s  {} left",
-            divide_up(step, divide_up(samples_, batch_)), loss / real(step - last_step_),
-            pace < 100 ? fmt::format("{:.1f}", pace) : format_count(std::llround(pace)),
-            format_seconds(std::round((time - start_) / real(step - first_step_) * real(total_ - step))));
+            "  epoch {}  loss {:#.4g}  {} samples/s", divide_up(step, divide_up(samples_, batch_)),
+            loss / real(step - last_step_),
+            pace < 100 ? fmt::format("{:.1f}", pace) : format_count(std::llround(pace)));
+        const double left = (time - start_) / real(step - first_step_) * real(total_ - step);
+        if (step < total_) line += fmt::format("  {} left", format_seconds(left));
     } else if (!test) {
         return;
     }

@@ -61,7 +61,9 @@ Verdict Watch::own_verdict() {
                                                                      : Verdict::go_on;
 }
 
-Verdict Watch::poll() { return static_cast<Verdict>(ranks_.max(static_cast<Index>(own_verdict()))); }
+Verdict Watch::poll() {
+    return static_cast<Verdict>(ranks_.max(static_cast<Index>(own_verdict())));
+}
 
 void Watch::saved(double began) {
     last_poll_ = last_save_ = now();

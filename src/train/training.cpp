@@ -29,7 +29,8 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
     const auto compare = [&](const char* key, std::optional<Digest> a, std::optional<Digest> b) {
         const auto shown = [](auto digest) { return digest ? format_digest(*digest) : "none"; };
         if (a != b)
-            changes.push_back(fmt::format("the digest of {} changes from {} to {}", key, shown(a), shown(b)));
+            changes.push_back(
+                fmt::format("the digest of {} changes from {} to {}", key, shown(a), shown(b)));
     };
     compare("data.train", before.digest, after.digest);
     compare("data.test", before.test_digest, after.test_digest);
@@ -38,8 +39,10 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
 
 }  // namespace
 
-void require_room(const Communicator& ranks, const ResolvedModel& model, Index batch, Index copies) {
-    require_memory(ranks, rank_bytes(model, place(model, ranks.size()), ranks.rank(), batch, copies),
+void require_room(const Communicator& ranks, const ResolvedModel& model, Index batch,
+                  Index copies) {
+    require_memory(ranks,
+                   rank_bytes(model, place(model, ranks.size()), ranks.rank(), batch, copies),
                    "training this model");
 }
 
@@ -123,7 +126,8 @@ void Training::restore(const Path& sound_checkpoint) {
     RunRecord stored = read_record(engine.ranks, sound_checkpoint);
     Job job = record.job;
     if (!job.train.schedule_steps) job.train.schedule_steps = stored.job.train.schedule_steps;
-    if (!stored.job.train.schedule_steps) stored.job.train.schedule_steps = job.train.schedule_steps;
+    if (!stored.job.train.schedule_steps)
+        stored.job.train.schedule_steps = job.train.schedule_steps;
     // The first weights are about to be replaced, so only a job that names others is a change.
     if (job.init.file.empty() || job.init.file == sound_checkpoint) {
         job.init.file = stored.job.init.file;

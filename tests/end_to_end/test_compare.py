@@ -22,7 +22,7 @@ def edited(source, name, change, target="edited.h5"):
 
 def flip(index):
     def change(values):
-        values.view(f"u{values.itemsize}")[index] ^= 1
+        values.view(f"i{values.itemsize}")[index] ^= 1
 
     return change
 
@@ -55,7 +55,11 @@ def test_one_flipped_bit_is_located_in_any_tensor(job, name):
         index = tuple(int(random.integers(extent)) for extent in values.shape)
         result = run("diff", f"run/{name}", edited(f"run/{name}", path, flip(index)), status=1)
         first = result["first"]
-        assert (first["path"], tuple(first["index"]), first["a"]) == (f"/{path}", index, values[index])
+        assert (first["path"], tuple(first["index"]), first["a"]) == (
+            f"/{path}",
+            index,
+            values[index],
+        )
         assert result["damaged"] == [f"edited.h5:/{path}"] and "digest" in result["log"]
         if first["layer"]:
             neuron = index[path.split("/")[2].startswith("activation")]
@@ -65,13 +69,23 @@ def test_one_flipped_bit_is_located_in_any_tensor(job, name):
 
 def test_the_first_difference_is_the_first_computed(job):
     train("run", *TRACED)
-    order = ["fc1/activation", "out/activation", "out/activation_grad", "out/weight_grad", "fc1/weight_grad"]
+    order = [
+        "fc1/activation",
+        "out/activation",
+        "out/activation_grad",
+        "out/weight_grad",
+        "fc1/weight_grad",
+    ]
     shutil.copy(f"run/{TRACE}", "edited.h5")
     for name in reversed(order):
         edited(shutil.copy("edited.h5", "before.h5"), f"layers/{name}", flip((0, 0)))
-        assert run("diff", f"run/{TRACE}", "edited.h5", status=1)["first"]["path"] == f"/layers/{name}"
+        assert (
+            run("diff", f"run/{TRACE}", "edited.h5", status=1)["first"]["path"] == f"/layers/{name}"
+        )
     table = run("diff", f"run/{TRACE}", "edited.h5", "--all", status=1)["tensors"]
-    assert [row["path"] for row in table if row["different"]] == [f"/layers/{name}" for name in order]
+    assert [row["path"] for row in table if row["different"]] == [
+        f"/layers/{name}" for name in order
+    ]
     assert run("diff", f"run/{TRACE}", "edited.h5", "--only", "bias_grad")["compared"] == 3
 
 
@@ -88,8 +102,14 @@ def test_tolerances_nan_shapes_and_missing_tensors(job):
     good, name = "run/latest.h5", "layers/fc1/bias"
     edited(good, name, lambda values: values.__iadd__(0.001))
     assert run("diff", good, "edited.h5", "--atol", 0.0011)["identical"]
-    row = next(row for row in run("diff", good, "edited.h5", "--atol", 0.0009, "--all", status=1)["tensors"] if row["different"])
-    assert row["different"] == 37 and [row["maximum"], row["rms"]] == pytest.approx([0.001] * 2, rel=1e-3)
+    row = next(
+        row
+        for row in run("diff", good, "edited.h5", "--atol", 0.0009, "--all", status=1)["tensors"]
+        if row["different"]
+    )
+    assert row["different"] == 37 and [row["maximum"], row["rms"]] == pytest.approx(
+        [0.001] * 2, rel=1e-3
+    )
     edited(good, name, lambda values: values.put(5, np.nan))
     first = run("diff", good, "edited.h5", "--atol", 1e9, "--rtol", 1e9, status=1)["first"]
     assert first["index"] == [5] and first["b"] == "nan"
@@ -120,7 +140,12 @@ def test_verify(job, ranks):
 
 def test_verify_names_the_layer_and_rank_of_a_faulty_exchange(job):
     first = run("verify", job, ranks=3, fault="2 corrupt 1", status=1)["first"]
-    assert (first["step"], first["layer"], first["tensor"], first["rank"]) == (1, "fc2", "activation", 2)
+    assert (first["step"], first["layer"], first["tensor"], first["rank"]) == (
+        1,
+        "fc2",
+        "activation",
+        2,
+    )
 
 
 def test_inspect(job):
@@ -140,4 +165,6 @@ def test_predict_overwrites_only_predictions(job):
     train("run")
     for out in ("test.h5", "data.h5", "run/latest.h5", "nowhere/out.h5"):
         assert out in refused("predict", "run", "test.h5", "--out", out)
-    assert "the layers are" in refused("predict", "run", "test.h5", "--out", "o.h5", "--layer", "x", ranks=2)
+    assert "the layers are" in refused(
+        "predict", "run", "test.h5", "--out", "o.h5", "--layer", "x", ranks=2
+    )

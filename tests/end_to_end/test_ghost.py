@@ -1,6 +1,17 @@
 import numpy as np
 import pytest
-from harness import assert_same_bits, assert_same_runs, dense, read, refused, run, sets, train, write_data, write_job
+from harness import (
+    assert_same_bits,
+    assert_same_runs,
+    dense,
+    read,
+    refused,
+    run,
+    sets,
+    train,
+    write_data,
+    write_job,
+)
 from judge import assert_agrees_with_pytorch, packed, window_mask
 
 KEYS = {"optimizer": "adam", "lr": 0.01, "batch": 40, "steps": 4}
@@ -22,7 +33,14 @@ def plain():
 def mixed():
     """Unequal block counts, no halo, a halo wider than a block, and ghost layers at both ends."""
     write_data("data.h5", 13)
-    layers = [ghost(37, 3, 1), ghost(29, 5, 9), {"type": "dropout"}, ghost(31, 4, 0), dense(23), ghost(10, 2, 3)]
+    layers = [
+        ghost(37, 3, 1),
+        ghost(29, 5, 9),
+        {"type": "dropout"},
+        ghost(31, 4, 0),
+        dense(23),
+        ghost(10, 2, 3),
+    ]
     return write_job(13, layers, train=KEYS, output=TRACED)
 
 
@@ -43,8 +61,13 @@ def test_it_trains_like_a_masked_pytorch_network(mixed):
 
 def test_one_block_is_broadcast(plain):
     expected = train("broadcast")["digest"]
-    assert train("ghost", "--connectivity", "ghost", *sets(model={"blocks": 1}), ranks=3)["digest"] == expected
-    assert run("diff", "broadcast", "ghost", "--only", "activation", "--only", "activation_grad")["identical"]
+    assert (
+        train("ghost", "--connectivity", "ghost", *sets(model={"blocks": 1}), ranks=3)["digest"]
+        == expected
+    )
+    assert run("diff", "broadcast", "ghost", "--only", "activation", "--only", "activation_grad")[
+        "identical"
+    ]
 
 
 def test_diff_shows_where_it_parts_from_broadcast(plain):
@@ -63,7 +86,9 @@ def test_only_the_ghosts_travel(plain, ranks, halo):
     words = ["--connectivity", "ghost", *sets(model={"blocks": 8, "halo": halo}), "--seconds", 0]
     between_ghost_layers = run("bench", plain, *words, ranks=ranks)["layers"][2]
     sides, directions = 2, 2
-    assert between_ghost_layers["bytes_sent"] == ranks * sides * halo * directions * KEYS["batch"] * 4
+    assert (
+        between_ghost_layers["bytes_sent"] == ranks * sides * halo * directions * KEYS["batch"] * 4
+    )
 
 
 def test_blocks_from_ranks_is_resolved_once(plain):
@@ -85,7 +110,9 @@ def test_init_crops_a_full_matrix_and_the_file_describes_the_windows(plain):
     assert list(stored["layers/layer2/block_start"]) == [0, 9, 19, 28, 38, 48]
     assert list(stored["layers/layer2/inputs"][0]) == [*range(11), 46, 47, -1]
     neuron = run("inspect", "run", "--neuron", "layer2:3")["neuron"]
-    assert neuron["inputs"] == list(np.flatnonzero(mask[3])) and neuron["window_weight"] == list(expected[3, :13])
+    assert neuron["inputs"] == list(np.flatnonzero(mask[3])) and neuron["window_weight"] == list(
+        expected[3, :13]
+    )
 
     again = sets(train={"init": "run/latest.h5"})
     train("copy", *words, *again, ranks=2)

@@ -28,10 +28,19 @@ def pair(x, y="y.idx"):
 
 
 def test_every_format_gives_the_same_run(small_job):
-    write_arrays("named.h5", **{"in/a": X.astype(">f8"), "b": X.astype("u1"), "c": Y[:, None] * 1.0})
+    write_arrays(
+        "named.h5", **{"in/a": X.astype(">f8"), "b": X.astype("u1"), "c": Y[:, None] * 1.0}
+    )
     Path("x.gz").write_bytes(gzip.compress(idx(X)))
     sources = [pair("x.gz"), pair("named.h5:/in/a", "named.h5:/c"), pair("named.h5:/b")]
-    for code, dtype in [(0x08, "u1"), (0x09, "i1"), (0x0B, ">i2"), (0x0C, ">i4"), (0x0D, ">f4"), (0x0E, ">f8")]:
+    for code, dtype in [
+        (0x08, "u1"),
+        (0x09, "i1"),
+        (0x0B, ">i2"),
+        (0x0C, ">i4"),
+        (0x0D, ">f4"),
+        (0x0E, ">f8"),
+    ]:
         Path(f"x{code}").write_bytes(idx(X, code, dtype))
         sources.append(pair(f"x{code}"))
     expected = train("clean")["digest"]
@@ -76,7 +85,10 @@ def test_other_broken_files(small_job, content, cause):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"x": X, "y": Y + 1}, "sample 2 has the class 3, but the last layer has classes 0 to 2; the labels seem"),
+        (
+            {"x": X, "y": Y + 1},
+            "sample 2 has the class 3, but the last layer has classes 0 to 2; the labels seem",
+        ),
         ({"x": X, "y": Y - 1}, "sample 0 has the class -1"),
         ({"x": X, "y": Y / 2}, "sample 1 has the class 0.5"),
         ({"x": X, "y": Y[1:]}, "19 targets for the 20 samples"),
@@ -100,8 +112,13 @@ def test_data_that_does_not_fit(small_job, arrays, cause):
 
 @both_launches
 def test_bad_jobs_and_usage(small_job, ranks):
-    assert "not enough memory" in refused("train", small_job, *sets(data={"train": "data.h5"}), *sets(
-        layer={"layer1.size": 2_000_000_000}), ranks=ranks)
+    assert "not enough memory" in refused(
+        "train",
+        small_job,
+        *sets(data={"train": "data.h5"}),
+        *sets(layer={"layer1.size": 2_000_000_000}),
+        ranks=ranks,
+    )
     assert "--bogus" in refused("train", small_job, "--bogus", ranks=ranks)
     assert "no CUDA" in refused("train", small_job, "--backend", "cuda", ranks=ranks)
     Path(small_job).write_text("[model]\ninput = 6\n[train]\nepohcs = 1\n")

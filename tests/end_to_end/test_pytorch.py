@@ -84,7 +84,9 @@ def test_standardize_uses_the_training_rows_and_predict_applies_it():
     mean, deviation = x[rows].mean(0, dtype="f8"), x[rows].std(0, dtype="f8") + np.eye(4)[2]
     assert_close("mean", stored["data/mean"], mean)
     assert_close("deviation", stored["data/deviation"], deviation)
-    expected = (x - mean) / deviation @ stored["layers/layer1/weight"].T + stored["layers/layer1/bias"]
+    expected = (x - mean) / deviation @ stored["layers/layer1/weight"].T + stored[
+        "layers/layer1/bias"
+    ]
     run("predict", "run", "data.h5", "--out", "out.h5")
     assert_close("output", read("out.h5")["output"], expected)
     assert_close("activation", trace["layers/layer1/activation"], expected[rows])
@@ -97,5 +99,9 @@ def test_metrics_show_the_warm_up_and_the_evaluations(job):
     rates = [float(row["lr"]) for row in rows]
     assert rates[:5] == pytest.approx([0.0025, 0.005, 0.0075, 0.01, 0.01])
     assert rates[4:] == pytest.approx(0.005 * (1 + np.cos(np.arange(29) / 29 * np.pi)), rel=1e-5)
-    assert [(row["step"], row["epoch"]) for row in rows if row["test_loss"]] == [("11", "1"), ("22", "2"), ("33", "3")]
+    assert [(row["step"], row["epoch"]) for row in rows if row["test_loss"]] == [
+        ("11", "1"),
+        ("22", "2"),
+        ("33", "3"),
+    ]
     assert float(rows[-1]["test_accuracy"]) == result["test_accuracy"]

@@ -3,7 +3,17 @@ from pathlib import Path
 
 import h5py
 import pytest
-from harness import assert_same_bits, finish, refused, run, sets, start, train, write_arrays, write_data
+from harness import (
+    assert_same_bits,
+    finish,
+    refused,
+    run,
+    sets,
+    start,
+    train,
+    write_arrays,
+    write_data,
+)
 
 EVERY_FIVE = sets(output={"checkpoint_every": 5, "keep": 1})
 
@@ -54,7 +64,9 @@ def test_a_change_is_refused_by_name_and_loses_nothing(job):
     before = {path: path.read_bytes() for path in Path("run").iterdir()}
     assert "--resume" in refused("train", job, "--out", "run", ranks=2)
     resume = ["train", job, "--out", "run", "--resume"]
-    assert "train.lr changes from 0.01 to 0.02" in refused(*resume, "--set", "train.lr=0.02", ranks=3)
+    assert "train.lr changes from 0.01 to 0.02" in refused(
+        *resume, "--set", "train.lr=0.02", ranks=3
+    )
     assert "layer.fc1.grain" in refused(*resume, "--set", "layer.fc1.grain=1")
     write_data("data.h5", 13, seed=9)
     assert "digest of data.train" in refused(*resume)
@@ -106,7 +118,9 @@ def test_another_arithmetic_version_resumes_with_a_warning(job):
 @pytest.mark.parametrize("fault", ["0 full 1", "0 full 2", "2 lose 3"])
 def test_a_full_disk_leaves_the_previous_checkpoint(job, fault):
     train("run", "--stop-at", 5, *EVERY_FIVE, status=75)
-    message = refused("train", job, "--out", "run", "--resume", *EVERY_FIVE, ranks=3, fault=fault, status=3)
+    message = refused(
+        "train", job, "--out", "run", "--resume", *EVERY_FIVE, ranks=3, fault=fault, status=3
+    )
     assert "No space left" in message or "disk is full" in message
     assert names("run") == ["checkpoint-00000005.h5"] and run("inspect", "run/latest.h5")["sound"]
 
@@ -121,7 +135,14 @@ def test_a_file_size_limit_is_an_error_too(job):
 
 @pytest.mark.parametrize(
     "stage",
-    ["0 kill-posix_fallocate64 3", "1 kill-H5Dwrite 20", "1 kill-fsync 2", "0 kill-rename 4", "0 kill-rename 5", "0 kill-remove 3"],
+    [
+        "0 kill-posix_fallocate64 3",
+        "1 kill-H5Dwrite 20",
+        "1 kill-fsync 2",
+        "0 kill-rename 4",
+        "0 kill-rename 5",
+        "0 kill-remove 3",
+    ],
 )
 def test_a_kill_at_each_stage_of_a_save(job, stage):
     process = start("train", job, "--out", "run", *EVERY_FIVE, ranks=2, fault=stage)

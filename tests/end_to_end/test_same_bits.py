@@ -2,12 +2,25 @@ import math
 
 import numpy as np
 import pytest
-from harness import assert_same_runs, dense, read, run, sets, train, write_arrays, write_data, write_job
+from harness import (
+    assert_same_runs,
+    dense,
+    read,
+    run,
+    sets,
+    train,
+    write_arrays,
+    write_data,
+    write_job,
+)
 
 
 def test_ranks_and_threads_change_no_bit(job):
     assert_same_runs(
-        [(ranks, "--threads", threads) for ranks, threads in [(1, 2), (2, 1), (3, 3), (5, 1), (7, 2)]]
+        [
+            (ranks, "--threads", threads)
+            for ranks, threads in [(1, 2), (2, 1), (3, 3), (5, 1), (7, 2)]
+        ]
         + [(3, "--backend", "reference")]
     )
 
@@ -39,7 +52,11 @@ def test_more_ranks_than_neurons_and_fewer_samples_than_a_batch():
 def test_zero_logits_give_ln_10_and_a_bias_counts_once():
     write_data("data.h5", 4)
     tensors = {"layers/a/weight": np.zeros((9, 4)), "layers/a/bias": np.arange(9)}
-    write_arrays("init.h5", **tensors, **{"layers/b/weight": np.zeros((10, 9)), "layers/b/bias": np.zeros(10)})
+    write_arrays(
+        "init.h5",
+        **tensors,
+        **{"layers/b/weight": np.zeros((10, 9)), "layers/b/bias": np.zeros(10)},
+    )
     layers = [dense(9, name="a"), dense(10, name="b")]
     write_job(4, layers, train={"steps": 1, "init": "init.h5"}, output={"trace_steps": [1]})
     assert train("run", ranks=7)["loss"] == pytest.approx(math.log(10), rel=1e-6)

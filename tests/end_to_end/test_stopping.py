@@ -34,7 +34,10 @@ def running(job):
 def assert_resumable(job):
     step = run("inspect", "run/latest.h5")["step"] + 3
     words = [*ENDLESS, "--stop-at", step]
-    assert train("run", "--resume", *words, status=75)["digest"] == train("whole", *words, status=75)["digest"]
+    assert (
+        train("run", "--resume", *words, status=75)["digest"]
+        == train("whole", *words, status=75)["digest"]
+    )
 
 
 @pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM, signal.SIGINT])
@@ -58,12 +61,17 @@ def test_a_second_job_is_refused_and_the_stop_file_ends_the_first(job, running):
 
 
 def test_the_time_limit(job):
-    assert "time_limit" in train("run", *ENDLESS, *sets(run={"time_limit": "1s"}), ranks=2, status=75)["log"]
+    assert (
+        "time_limit"
+        in train("run", *ENDLESS, *sets(run={"time_limit": "1s"}), ranks=2, status=75)["log"]
+    )
     assert_resumable(job)
 
 
 def test_a_signal_during_start_up(job):
-    assert train("run", *ENDLESS, ranks=3, fault="2 signal-MPI_Init_thread 1", status=75)["steps"] == 0
+    assert (
+        train("run", *ENDLESS, ranks=3, fault="2 signal-MPI_Init_thread 1", status=75)["steps"] == 0
+    )
     assert_resumable(job)
 
 
@@ -83,7 +91,9 @@ def test_random_kills(job):
     for _ in range(kills):
         ranks = draws.choice([2, 3, 5])
         with open("log", "w") as log:
-            process = start("train", job, "--out", "run", "--resume", *words, ranks=ranks, stderr=log)
+            process = start(
+                "train", job, "--out", "run", "--resume", *words, ranks=ranks, stderr=log
+            )
         wait_for(lambda: "steps of batch" in Path("log").read_text(), process)
         time.sleep(draws.uniform(0, 0.3))
         os.kill(draws.choice(rank_ids(process)), signal.SIGKILL)

@@ -74,17 +74,21 @@ class Layer(nn.Module):
         x = self.inner(x.flatten(1) if self.keys["type"] == "dense" else x)
         if self.keys["type"] == "dropout" and trace:
             kept = torch.tensor(trace[f"layers/{self.name}/activation"] != 0)
-            x = x * kept / (1 - self.keys["rate"])
+            x = x * kept / (1 - self.keys.get("rate", 0.5))
         return ACTIVATIONS[self.keys.get("activation", "identity")](x)
 
 
 def make_optimizer(parameters, keys):
-    options = {key: keys[key] for key in ("lr", "momentum", "betas", "eps", "weight_decay") if key in keys}
+    options = {
+        key: keys[key] for key in ("lr", "momentum", "betas", "eps", "weight_decay") if key in keys
+    }
     kinds = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
     optimizer = kinds[keys.get("optimizer", "sgd")](parameters, **options)
     schedules = torch.optim.lr_scheduler
     if keys.get("schedule") == "cosine":
-        return optimizer, schedules.CosineAnnealingLR(optimizer, keys["steps"], keys.get("min_lr", 0))
+        return optimizer, schedules.CosineAnnealingLR(
+            optimizer, keys["steps"], keys.get("min_lr", 0)
+        )
     return optimizer, schedules.StepLR(optimizer, keys.get("step_size", 1), keys.get("gamma", 1))
 
 
@@ -115,7 +119,9 @@ def check_step(layers, x, y, keys, trace):
         expected[f"layers/{layer.name}/activation_grad"] = output.grad
         for tensor, values in layer.tensors().items():
             if values.requires_grad:
-                expected[f"layers/{layer.name}/{tensor}_grad"] = layer.stored_form(tensor, values.grad)
+                expected[f"layers/{layer.name}/{tensor}_grad"] = layer.stored_form(
+                    tensor, values.grad
+                )
     assert expected.keys() == trace.keys()
     for name, values in expected.items():
         assert_close(name, trace[name], values)

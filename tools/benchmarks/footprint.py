@@ -51,7 +51,9 @@ def save_seconds(folder: Path, ranks: int) -> float:
 def dd_seconds(folder: Path) -> float:
     count = (folder / "a/latest.h5").stat().st_size >> 22
     start = time.perf_counter()
-    output_of(f"dd if=/dev/zero bs=4M count={count} conv=fsync status=none".split() + [f"of={folder}/dd"])
+    output_of(
+        f"dd if=/dev/zero bs=4M count={count} conv=fsync status=none".split() + [f"of={folder}/dd"]
+    )
     seconds = time.perf_counter() - start
     (folder / "dd").unlink()
     return seconds
@@ -69,7 +71,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory(dir=options.folder) as name:
         folder = Path(name)
         measure_memory(folder, 4)
-        rounds = [(dd_seconds(folder), save_seconds(folder, 1), save_seconds(folder, 2)) for _ in range(3)]
+        rounds = [
+            (dd_seconds(folder), save_seconds(folder, 1), save_seconds(folder, 2)) for _ in range(3)
+        ]
     plain, *saves = (statistics.median(times) for times in zip(*rounds, strict=True))
     for ranks, seconds in enumerate(saves, 1):
         print(f"save on {ranks}: {seconds:.2f} s, {seconds / plain:.2f} times dd's {plain:.2f} s")

@@ -32,19 +32,32 @@ def measure(choice: tuple[int, int] | None) -> Row:
     accuracies = []
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as run:
-            result = ganglion("train", JOB, "--out", run, ranks=2, settings=model | {"train.seed": seed})
+            result = ganglion(
+                "train", JOB, "--out", run, ranks=2, settings=model | {"train.seed": seed}
+            )
         accuracies.append(100 * result["test_accuracy"])
     timed = ganglion("bench", JOB, "--seconds", 2, ranks=2, settings=model)
     wide = ganglion("bench", JOB, "--seconds", 0, ranks=TRAFFIC_RANKS, settings=model)
     inner = sum(layer["bytes_sent"] for layer in wide["layers"][1:-1])
-    return Row(choice, accuracies, timed["weights"], wide["bytes_sent_per_step"], inner, timed["step_seconds"])
+    return Row(
+        choice,
+        accuracies,
+        timed["weights"],
+        wide["bytes_sent_per_step"],
+        inner,
+        timed["step_seconds"],
+    )
 
 
 def plot(rows: list[Row], file: str) -> None:
     from matplotlib import pyplot
 
     figure, axes = pyplot.subplots(1, 3, figsize=(10, 3.2), sharey=True, layout="constrained")
-    titles = ["weights (thousands)", f"KiB sent a step on {TRAFFIC_RANKS} ranks", "step on 2 ranks (ms)"]
+    titles = [
+        "weights (thousands)",
+        f"KiB sent a step on {TRAFFIC_RANKS} ranks",
+        "step on 2 ranks (ms)",
+    ]
     for blocks in dict.fromkeys(row.choice and row.choice[0] for row in rows):
         group = [row for row in rows if (row.choice and row.choice[0]) == blocks]
         costs = [(row.weights / 1e3, row.bytes_sent / 1024, row.seconds * 1e3) for row in group]
@@ -67,13 +80,25 @@ def main() -> None:
     parser.add_argument("--plot", metavar="FILE", help="also draw the table (needs Matplotlib)")
     options = parser.parse_args()
     print(machine())
-    print_header("Blocks", "Halo", "Accuracy", "Weights", "Sent a step", "Of that, for fc2 to fc4", "Step")
+    print_header(
+        "Blocks", "Halo", "Accuracy", "Weights", "Sent a step", "Of that, for fc2 to fc4", "Step"
+    )
     rows = []
     for choice in CHOICES:
         rows.append(row := measure(choice))
-        accuracy = f"{statistics.mean(row.accuracies):.2f}% ± {statistics.stdev(row.accuracies):.2f}"
+        accuracy = (
+            f"{statistics.mean(row.accuracies):.2f}% ± {statistics.stdev(row.accuracies):.2f}"
+        )
         sent = [f"{count / 1024:,.0f} KiB" for count in (row.bytes_sent, row.ghost_bytes)]
-        print_row([*(choice or ("broadcast", "")), accuracy, f"{row.weights:,}", *sent, milliseconds(row.seconds)])
+        print_row(
+            [
+                *(choice or ("broadcast", "")),
+                accuracy,
+                f"{row.weights:,}",
+                *sent,
+                milliseconds(row.seconds),
+            ]
+        )
     if options.plot:
         plot(rows, options.plot)
 
