@@ -55,7 +55,10 @@ ganglion_library = library(
   'ganglion',
   partition_sources + library_sources,
   include_directories: [public_includes, private_includes],
-  cpp_args: '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
+  cpp_args: [
+    '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
+    '-DGANGLION_DEBUG=@0@'.format(get_option('debug').to_int()),
+  ],
   dependencies: libraries,
 )
 ganglion_dep = declare_dependency(
@@ -78,4 +81,5 @@ ganglion_program = executable(
 
 if get_option('tests')
   subdir('tests')
+  subdir('tools')
 endif

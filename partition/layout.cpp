@@ -58,6 +58,15 @@ int Layout::owner(Index feature) const {
     return -1;
 }
 
+Layout channel_layout(Shape shape, Order order, const Split& channels) {
+    Layout layout{shape, order, std::vector<Boxes>(channels.ranks())};
+    for (int rank = 0; rank < channels.ranks(); ++rank) {
+        if (!channels.of(rank).empty())
+            layout.boxes[rank] = {{channels.of(rank), {0, shape.rows}, {0, shape.columns}}};
+    }
+    return layout;
+}
+
 Layout split_layout(Shape shape, const Split& features) {
     Layout layout{shape, Order::samples_last, {}};
     for (int rank = 0; rank < features.ranks(); ++rank) {

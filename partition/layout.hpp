@@ -58,5 +58,7 @@ struct Layout {
 
 /// Each rank holds its run of features.
 Layout split_layout(Shape shape, const Split& features);
+/// Each rank holds whole channels.
+Layout channel_layout(Shape shape, Order order, const Split& channels);
 
 }  // namespace ganglion

@@ -56,9 +56,19 @@ LayerPlacement place_in_place(const ResolvedLayer& layer, const LayerPlacement* 
     return placed;
 }
 
+/// Ranks own whole leaves of neurons, or whole channels of an image.
+LayerPlacement place_layer_norm(const ResolvedLayer& layer, int ranks) {
+    LayerPlacement placed;
+    placed.owners = split_leaves(layer.output.channels, layer.grain, ranks);
+    placed.reads = placed.writes = channel_layout(layer.output, Order::samples_last, placed.owners);
+    placed.input_gradient = terms_of(placed.reads);
+    return placed;
+}
+
 LayerPlacement place_layer(const ResolvedLayer& layer, const LayerPlacement* before, int ranks) {
     if (layer.is<Dense>())
         return layer.ghost() ? place_ghost(layer, ranks) : place_broadcast(layer, ranks);
+    if (layer.is<LayerNorm>()) return place_layer_norm(layer, ranks);
     return place_in_place(layer, before, ranks);
 }
 

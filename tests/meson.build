@@ -10,8 +10,10 @@ unit_sources = files(
 
 distributed_sources = files(
   'distributed/api_test.cpp',
+  'distributed/collectives_test.cpp',
   'distributed/exchange_test.cpp',
   'distributed/main.cpp',
+  'distributed/reduction_test.cpp',
 )
 
 boost_test = declare_dependency(

@@ -35,6 +35,13 @@ public:
     /// Longer messages go in pieces, since MPI counts in `int`. Every rank must set the same.
     void set_message_limit(Index bytes) const;
 
+    /// Whether each call on a Collective or a Reduction first checks that all ranks are making the
+    /// same one. It starts on in a debug build, or with GANGLION_CHECK=1 in the environment.
+    bool checking() const;
+    void set_checking(bool on) const;
+    /// Numbers the operations that are made on this group.
+    Index next_serial() const;
+
     Communicator split(int colour) const;
     /// The ranks that share memory with this one.
     Communicator node() const;
@@ -45,6 +52,11 @@ public:
     void sum(std::span<std::uint64_t> values) const;
     Index sum(Index value) const;
     void broadcast(std::string& text, int root) const;
+
+    /// values[r] goes to rank r.
+    std::vector<Index> all_to_all(const std::vector<Index>& values) const;
+    /// Throws on every rank, naming two that differ, unless all give the same words.
+    void require_same(const std::string& activity) const;
 
     template <class Value>
     std::vector<Value> all_gather(const Value& value) const {

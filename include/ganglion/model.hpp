@@ -34,7 +34,15 @@ struct Dropout {
     Activation activation = Activation::identity;
 };
 
-using LayerSpec = std::variant<Dense, Dropout>;
+/// Over all of a sample's values, with a weight and a bias for each.
+struct LayerNorm {
+    std::string name{};
+    Activation activation = Activation::identity;
+    float eps = 1e-5F;
+    std::optional<Index> grain{};
+};
+
+using LayerSpec = std::variant<Dense, Dropout, LayerNorm>;
 
 /// A description of a network. It knows no ranks and holds no weights.
 struct Model {

@@ -37,7 +37,7 @@ struct InitOptions {
 };
 
 /// `custom` marks a run that a program trained with a Loss of its own.
-enum class LossKind { cross_entropy, mse, custom };
+enum class LossKind { cross_entropy, mse, l1_lmax, custom };
 enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step };
 
@@ -49,6 +49,7 @@ struct TrainOptions {
     std::array<double, 2> betas{0.9, 0.999};
     float eps = 1e-8F;
     std::optional<float> weight_decay{};  ///< 0.01 for adamw, otherwise 0
+    std::optional<float> clip_norm{};
     Schedule schedule = Schedule::constant;
     float min_lr = 0;
     std::optional<Index> step_size{};

@@ -58,12 +58,22 @@ public:
     /// Collective. Copies the root's values to every rank, down the same tree of ranks.
     void broadcast(std::span<std::byte> bytes, int root);
 
+    /// Collective. Every rank's elements, all of one size, to the root. `all` is empty elsewhere.
+    void gather(std::span<const std::byte> own, std::span<std::byte> all, int root);
+    /// Collective. The reverse; where every rank has them all, it needs no message.
+    void scatter(std::span<const std::byte> all, std::span<std::byte> own, int root);
+
 private:
     using Fold = std::function<void(Range, std::byte*)>;
     using Join = std::function<void(std::byte*, const std::byte*)>;
     struct Plan;
 
     const std::byte* run(Index node_bytes, const Fold& fold, const Join& join, int root);
+    template <class Byte>
+    std::span<Byte> part_of(std::span<Byte> all, int rank) const {
+        const std::size_t each = all.size() / size();
+        return all.subspan(starts_[rank] * each, elements(rank).size() * each);
+    }
     void reduce_locally(Index node_bytes, const Fold& fold, const Join& join);
 
     Communicator ranks_;

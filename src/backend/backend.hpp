@@ -99,6 +99,8 @@ public:
     virtual void dense_backward(const DenseBackward& task) = 0;
     /// sums[row] = the sum of values[row][sample], in leaves of `leaf`.
     virtual void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) = 0;
+    /// Of each row of a weight matrix, in leaves of `input_leaf`. The sums are in host memory.
+    virtual void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) = 0;
 
     /// `output` may be `input`.
     virtual void activate(Activation kind, const float* input, float* output, Index count) = 0;

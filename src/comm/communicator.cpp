@@ -1,5 +1,6 @@
 #include <boost/mpi/collectives/all_gather.hpp>
 #include <boost/mpi/collectives/all_reduce.hpp>
+#include <boost/mpi/collectives/all_to_all.hpp>
 #include <boost/mpi/collectives/broadcast.hpp>
 #include <boost/mpi/communicator.hpp>
 #include <boost/mpi/environment.hpp>
@@ -12,6 +13,7 @@
 #include <ganglion/error.hpp>
 
 #include "model/clock.hpp"
+#include "model/digest.hpp"
 
 namespace ganglion {
 namespace {
@@ -35,6 +37,11 @@ mpi::communicator private_copy(MPI_Comm ranks) {
     return mpi::communicator(ranks, mpi::comm_attach).split(0);
 }
 
+bool checks_by_default() {
+    const char* asked = std::getenv("GANGLION_CHECK");
+    return asked == nullptr ? GANGLION_DEBUG != 0 : std::string_view(asked) != "0";
+}
+
 }  // namespace
 
 struct Communicator::State {
@@ -45,6 +52,8 @@ struct Communicator::State {
     mpi::communicator group;
     Traffic traffic;
     Index message_limit = Index{1} << 30;
+    Index serial = 0;
+    bool checking = checks_by_default();
 };
 
 Communicator::Communicator(MPI_Comm ranks)
@@ -59,6 +68,10 @@ Traffic Communicator::traffic() const { return state_->traffic; }
 void Communicator::set_message_limit(Index bytes) const {
     state_->message_limit = std::clamp<Index>(bytes, 1, std::numeric_limits<int>::max());
 }
+
+bool Communicator::checking() const { return state_->checking; }
+void Communicator::set_checking(bool on) const { state_->checking = on; }
+Index Communicator::next_serial() const { return ++state_->serial; }
 
 Communicator Communicator::split(int colour) const {
     return Communicator(std::make_shared<State>(state_->group.split(colour)));
@@ -107,6 +120,25 @@ void Communicator::broadcast(std::string& text, int root) const {
         mpi::broadcast(state_->group, text.data() + done,
                        static_cast<int>(std::min(piece, length - done)), root);
     }
+}
+
+std::vector<Index> Communicator::all_to_all(const std::vector<Index>& values) const {
+    std::vector<Index> arrived;
+    mpi::all_to_all(state_->group, values, arrived);
+    return arrived;
+}
+
+void Communicator::require_same(const std::string& activity) const {
+    const std::vector<Digest> all = all_gather(digest_of<char>(activity));
+    const auto odd =
+        std::find_if(all.begin(), all.end(), [&](Digest each) { return each != all[0]; });
+    if (odd == all.end()) return;
+    const auto other = static_cast<int>(odd - all.begin());
+    std::array texts{activity, activity};
+    broadcast(texts[0], 0);
+    broadcast(texts[1], other);
+    throw on_all_ranks(InputError(fmt::format(
+        "the ranks disagree: rank 0 is at {}, but rank {} is at {}", texts[0], other, texts[1])));
 }
 
 void Communicator::all_gather_bytes(const void* value, int bytes, void* all) const {

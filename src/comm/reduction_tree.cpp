@@ -134,6 +134,24 @@ const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Jo
     return nodes_.data();
 }
 
+void ReductionTree::gather(std::span<const std::byte> own, std::span<std::byte> all, int root) {
+    for (int peer = 0; peer < ranks_.size(); ++peer) {
+        messages_.receive(peer, part_of(all, peer));
+        if (root == all_ranks || root == peer) messages_.send(peer, own);
+    }
+    messages_.wait();
+}
+
+void ReductionTree::scatter(std::span<const std::byte> all, std::span<std::byte> own, int root) {
+    if (root == all_ranks) {
+        std::copy_n(part_of(all, ranks_.rank()).begin(), own.size(), own.begin());
+        return;
+    }
+    messages_.receive(root, own);
+    for (int peer = 0; peer < ranks_.size(); ++peer) messages_.send(peer, part_of(all, peer));
+    messages_.wait();
+}
+
 void ReductionTree::broadcast(std::span<std::byte> bytes, int root) {
     for (auto round = plan_->rounds.rbegin(); round != plan_->rounds.rend(); ++round) {
         if (ranks_.rank() != delegate(round->own, root)) continue;

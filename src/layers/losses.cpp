@@ -1,131 +1,133 @@
 #include "layers/losses.hpp"
 
-#include <ganglion/math.hpp>
+#include <ganglion/operators.hpp>
+#include <ganglion/reduction.hpp>
 
 namespace ganglion {
 namespace {
 
-/// Calls body(position in the arrays, sample).
-template <class Body>
-void for_each_output(const LossBatch& batch, Body body) {
-    for (Index first = 0; first < std::ssize(batch.outputs); first += batch.samples) {
-        for (Index sample = 0; sample < batch.samples; ++sample) body(first + sample, sample);
+/// -sum(target * log softmax(output)), in one trip through the tree.
+struct CrossEntropyOperator {
+    struct State {
+        LogSumExp::State<float> exponentials;
+        float target;    ///< their sum, which is 1 for probabilities
+        float weighted;  ///< the sum of target * output
+    };
+
+    static State term(float output, float target) {
+        const float product = target * output;
+        return {{output, 1}, target, target == 0 ? 0.0F : product};
     }
-}
+    State operator()(const State& a, const State& b) const {
+        return {LogSumExp()(a.exponentials, b.exponentials), a.target + b.target,
+                a.weighted + b.weighted};
+    }
+};
 
-/// Reduces term(position in the arrays, sample) over all outputs, for each sample.
-template <class Value, class Term, class Combine>
-void reduce_outputs(const LossBatch& batch, std::vector<Value>& result, Term term,
-                    Combine combine) {
-    const auto sums = batch.tree.reduce<Value>(
-        batch.samples,
-        [&](Index output, Index sample) { return term(batch.at(output, sample), sample); },
-        combine);
-    result.assign(sums.begin(), sums.end());
-}
-
-/// Writes exp(output - the sample's largest output), which cannot overflow.
-void shifted_exponentials(const LossBatch& batch, std::vector<float>& largest,
-                          std::span<float> exponentials) {
-    reduce_outputs(
-        batch, largest, [&](Index at, Index) { return batch.outputs[at]; },
-        [](float a, float b) { return b > a || b != b ? b : a; });
-    for_each_output(batch, [&](Index at, Index sample) {
-        exponentials[at] = batch.outputs[at] - largest[sample];
-    });
-    for (float& value : exponentials) value = math::exp(value);
-}
-
-/// -sum(target * log softmax(output)).
 class CrossEntropy final : public Loss {
 public:
     void evaluate(const LossBatch& batch, std::span<float> losses,
                   std::span<float> gradient) override {
-        shifted_exponentials(batch, largest_, gradient);
-        const auto term = [&](Index at, Index sample) {
-            const float target = batch.targets[at];
-            const float weighted = target * (batch.outputs[at] - largest_[sample]);
-            return Sums{gradient[at], target, target == 0 ? 0.0F : weighted};
+        const auto term = [&](Index output, Index sample) {
+            const Index at = batch.at(output, sample);
+            return CrossEntropyOperator::term(batch.outputs[at], batch.targets[at]);
         };
-        reduce_outputs(batch, sums_, term, [](const Sums& a, const Sums& b) {
-            return Sums{a.exponential + b.exponential, a.target + b.target, a.logit + b.logit};
-        });
-        factors_.resize(batch.samples);
+        const auto sums = batch.tree.reduce<CrossEntropyOperator::State>(batch.samples, term,
+                                                                         CrossEntropyOperator());
+        seeds_.resize(batch.samples);
         for (Index sample = 0; sample < batch.samples; ++sample) {
-            const Sums& sums = sums_[sample];
-            losses[sample] = sums.target * math::log(sums.exponential) - sums.logit;
-            factors_[sample] = sums.target / sums.exponential;
+            const auto& [exponentials, target, weighted] = sums[sample];
+            // For a class, the first difference is between two outputs, and so loses nothing.
+            losses[sample] =
+                (target * exponentials.shift - weighted) + target * math::log(exponentials.scale);
+            seeds_[sample] = LogSumExp().pre(exponentials, target);
         }
-        for_each_output(batch, [&](Index at, Index sample) {
-            gradient[at] = gradient[at] * factors_[sample] - batch.targets[at];
-        });
+        for (Index first = 0; first < std::ssize(gradient); first += batch.samples) {
+            for (Index sample = 0; sample < batch.samples; ++sample) {
+                gradient[first + sample] =
+                    LogSumExp().post(batch.outputs[first + sample], {}, seeds_[sample]) -
+                    batch.targets[first + sample];
+            }
+        }
     }
 
 private:
-    struct Sums {
-        float exponential;
-        float target;
-        float logit;
-    };
-
-    std::vector<float> largest_;
-    std::vector<Sums> sums_;
-    std::vector<float> factors_;
+    std::vector<LogSumExp::State<float>> seeds_;
 };
 
-/// mean((output - target)^2).
-class MeanSquare final : public Loss {
+/// mean(x^2), for each sample's residuals.
+struct MeanSquare : Needs<true, false> {
+    float size;
+
+    float lift(float x, Index /*index*/) const { return x * x; }
+    float operator()(float a, float b) const { return a + b; }
+    float finish(float squares) const { return squares / size; }
+    float pre(float /*y*/, float gradient) const { return 2 * gradient / size; }
+    float post(float x, float /*y*/, float seed) const { return x * seed; }
+};
+
+/// mean(|x|) + max(|x|).
+struct MeanPlusMax : L1Max {
+    float size;
+
+    float finish(const Residual<float>& y) const { return y.l1 / size + y.largest.value; }
+    Residual<float> pre(const Residual<float>& y, float gradient) const {
+        return L1Max::pre(y, {gradient / size, {gradient, 0}});
+    }
+};
+
+/// An operator on output - target.
+template <class Operator>
+class ResidualLoss final : public Loss {
 public:
     void evaluate(const LossBatch& batch, std::span<float> losses,
                   std::span<float> gradient) override {
-        const auto size = static_cast<float>(batch.tree.size());
-        for_each_output(
-            batch, [&](Index at, Index) { gradient[at] = batch.outputs[at] - batch.targets[at]; });
-        reduce_outputs(
-            batch, sums_, [&](Index at, Index) { return gradient[at] * gradient[at]; },
-            std::plus<>());
-        for (Index sample = 0; sample < batch.samples; ++sample)
-            losses[sample] = sums_[sample] / size;
-        for (float& value : gradient) value = 2 * value / size;
+        if (!reduction_)
+            reduction_.emplace(batch.tree, all_ranks,
+                               Operator{{}, static_cast<float>(batch.tree.size())});
+        for (std::size_t i = 0; i < gradient.size(); ++i)
+            gradient[i] = batch.outputs[i] - batch.targets[i];
+        std::copy_n(reduction_->forward(gradient, batch.samples).begin(), batch.samples,
+                    losses.begin());
+        ones_.resize(batch.samples, 1);
+        std::fill(gradient.begin(), gradient.end(), 0.0F);
+        reduction_->backward_once(ones_, gradient);
     }
 
 private:
-    std::vector<float> sums_;
+    std::optional<Reduction<float, Operator>> reduction_;
+    std::vector<float> ones_;
 };
+
+template <class Operator>
+auto reduce_outputs(const LossBatch& batch, Operator op) {
+    const auto term = [&](Index output, Index sample) {
+        return op.lift(batch.outputs[batch.at(output, sample)], output);
+    };
+    return batch.tree.reduce<StateOf<float, Operator>>(batch.samples, term, op);
+}
 
 }  // namespace
 
 std::unique_ptr<Loss> make_loss(LossKind kind) {
-    if (kind == LossKind::mse) return std::make_unique<MeanSquare>();
+    if (kind == LossKind::mse) return std::make_unique<ResidualLoss<MeanSquare>>();
+    if (kind == LossKind::l1_lmax) return std::make_unique<ResidualLoss<MeanPlusMax>>();
     return std::make_unique<CrossEntropy>();
 }
 
 std::vector<Index> predicted_classes(const LossBatch& batch) {
-    struct Best {
-        float value;
-        Index index;
-    };
-    std::vector<Best> best;
-    reduce_outputs(
-        batch, best,
-        [&](Index at, Index) {
-            return Best{batch.outputs[at], batch.first + at / batch.samples};
-        },
-        [](const Best& a, const Best& b) {
-            return b.value > a.value || (b.value != b.value && a.value == a.value) ? b : a;
-        });
     std::vector<Index> classes;
-    classes.reserve(best.size());
-    for (const Best& each : best) classes.push_back(each.index);
+    for (const Located<float>& best : reduce_outputs(batch, ArgMax()))
+        classes.push_back(best.index);
     return classes;
 }
 
 void softmax(const LossBatch& batch, std::span<float> probabilities) {
-    std::vector<float> sums;
-    shifted_exponentials(batch, sums, probabilities);
-    reduce_outputs(
-        batch, sums, [&](Index at, Index) { return probabilities[at]; }, std::plus<>());
-    for_each_output(batch, [&](Index at, Index sample) { probabilities[at] /= sums[sample]; });
+    // It is the gradient of log-sum-exp.
+    const LogSumExp op;
+    const auto sums = reduce_outputs(batch, op);
+    for (Index i = 0; i < std::ssize(probabilities); ++i)
+        probabilities[i] = op.post(batch.outputs[i], {}, op.pre(sums[i % batch.samples], 1.0F));
 }
 
 }  // namespace ganglion

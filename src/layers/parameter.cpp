@@ -1,5 +1,7 @@
 #include "layers/parameter.hpp"
 
+#include "backend/reference/reference_backend.hpp"
+
 namespace ganglion {
 
 Parameter::Parameter(Backend& backend, std::string name, std::vector<Index> shape, Range rows,
@@ -69,6 +71,27 @@ void Parameter::write(Slot slot, const Chunk& give) {
                                  values.data() + (part.begin - chunk.begin) * width_, width_);
         }
     });
+}
+
+void Parameter::fill(float value) {
+    write(Slot::value,
+          [&](Range, std::span<float> values) { std::fill(values.begin(), values.end(), value); });
+}
+
+std::vector<float> Parameter::gradient_squares() {
+    std::vector<float> sums(rows_.size());
+    if (blocks_.empty()) {
+        read(Slot::gradient, rows_, [&](Range chunk, std::span<float> values) {
+            for (Index row = 0; row < chunk.size(); ++row)
+                sums[chunk.begin - rows_.begin + row] = row_squares(&values[row * width_], width_);
+        });
+    }
+    for (const Block& block : blocks_) {
+        backend_->sum_squares(
+            block.shape(), array(Slot::gradient) + block.offset,
+            std::span(sums).subspan(block.rows.begin - rows_.begin, block.rows.size()));
+    }
+    return sums;
 }
 
 Digest Parameter::digest() const {

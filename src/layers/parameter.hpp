@@ -47,6 +47,11 @@ public:
     /// Has `give` fill all of this rank's rows, a few MiB at a time.
     void write(Slot slot, const Chunk& give);
 
+    void fill(float value);
+
+    /// The sum of the gradient's squares in each of this rank's rows.
+    std::vector<float> gradient_squares();
+
     /// This rank's part of the digest of the values.
     Digest digest() const;
 

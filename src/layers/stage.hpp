@@ -54,5 +54,6 @@ protected:
 
 std::unique_ptr<Stage> make_stage(const Dense& spec, const StageSetting& setting);
 std::unique_ptr<Stage> make_stage(const Dropout& spec, const StageSetting& setting);
+std::unique_ptr<Stage> make_stage(const LayerNorm& spec, const StageSetting& setting);
 
 }  // namespace ganglion

@@ -34,6 +34,7 @@ void visit_train_keys(Visitor& visit, Job& job) {
     visit("betas", train.betas);
     visit("eps", train.eps);
     visit("weight_decay", train.weight_decay);
+    visit("clip_norm", train.clip_norm);
     visit("schedule", train.schedule);
     visit("min_lr", train.min_lr);
     visit("step_size", train.step_size);
@@ -97,6 +98,12 @@ void visit_own_keys(Visitor& visit, Dense& dense) {
 template <class Visitor>
 void visit_own_keys(Visitor& visit, Dropout& dropout) {
     visit("rate", dropout.rate);
+}
+
+template <class Visitor>
+void visit_own_keys(Visitor& visit, LayerNorm& norm) {
+    visit("eps", norm.eps);
+    visit("grain", norm.grain);
 }
 
 /// All of a layer's keys but `type`.

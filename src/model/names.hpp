@@ -20,14 +20,16 @@ constexpr auto names(Activation /*kind*/) {
     return words("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu_tanh");
 }
 constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }
-constexpr auto names(LossKind /*kind*/) { return words("cross_entropy", "mse", "custom"); }
+constexpr auto names(LossKind /*kind*/) {
+    return words("cross_entropy", "mse", "l1_lmax", "custom");
+}
 constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw"); }
 constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 /// In the order of LayerSpec's alternatives.
-constexpr auto layer_types = words("dense", "dropout");
+constexpr auto layer_types = words("dense", "dropout", "layer_norm");
 static_assert(layer_types.size() == std::variant_size_v<LayerSpec>);
 
 constexpr auto trace_tensor_names =

@@ -76,6 +76,11 @@ void resolve_layer(Dropout& dropout, ResolvedLayer& layer, const Surroundings& /
     check_fraction(key(layer, "rate"), dropout.rate);
 }
 
+void resolve_layer(LayerNorm& norm, ResolvedLayer& layer, const Surroundings& /*around*/) {
+    check_not_negative(key(layer, "eps"), norm.eps);
+    resolve_grain(norm.grain, layer.output.channels, layer);
+}
+
 void check_name(const std::string& name, std::set<std::string>& taken) {
     const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
     const std::string setting = fmt::format("layer.{}.name", name);

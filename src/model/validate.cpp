@@ -78,6 +78,8 @@ void validate(const TrainOptions& train) {
     check_not_negative("train.eps", train.eps);
     check_not_negative("train.gamma", train.gamma);
     check_not_negative("train.weight_decay", train.weight_decay.value_or(0));
+    if (!(train.clip_norm.value_or(1) > 0))
+        throw SettingError("train.clip_norm", "must be above 0");
     for (const double beta : train.betas) check_fraction("train.betas", beta);
     check_between("train.warmup_steps", train.warmup_steps, 0, step_limit);
     check_count("train.step_size", train.step_size);

@@ -53,7 +53,8 @@ Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr
       batches(options.batch, options.shuffle, engine.init.seed),
       seconds_offset(-now()) {
     const std::vector<Slot> state = state_slots(options);
-    require_room(engine.ranks, engine.model, 1, std::ssize(state));
+    require_room(engine.ranks, engine.model, 1, std::ssize(state) + (options.clip_norm ? 1 : 0));
+    if (options.clip_norm) clipping_.emplace(engine, *options.clip_norm);
     engine.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
         for (const Slot slot : {Slot::first, Slot::second}) parameter.release(slot);
         for (const Slot slot : state) parameter.reserve(slot);
@@ -79,7 +80,11 @@ Index Training::plan_length(const FitOptions& fit, Index samples) {
     return total;
 }
 
-void Training::run_passes(const Dataset& data, const Update* update) {
+void Training::run_passes(const Dataset& data, const Update* update, bool traced) {
+    if (update == nullptr) {
+        engine.for_each_parameter(
+            [](const ResolvedLayer&, Parameter& parameter) { parameter.reserve(Slot::gradient); });
+    }
     const Pass pass{true, steps() + 1, options().sample_grain, update};
     const std::span<const Index> samples = batches.of(pass.step, data.size());
     const std::span<const float> losses =
@@ -94,20 +99,19 @@ void Training::run_passes(const Dataset& data, const Update* update) {
             std::isnan(loss) ? "NaN (not finite)" : "infinite (not finite)", pass.step)));
     }
     for (float& value : objective.gradient()) value /= count;
-    engine.backward(objective.gradient(), pass, update == nullptr);
+    engine.backward(objective.gradient(), pass, traced);
     record.history.loss.push_back(loss);
     record.history.seconds.push_back(now() + seconds_offset);
 }
 
 void Training::step(const Dataset& data) {
     const Update rule = update_rule(options(), steps() + 1);
-    run_passes(data, &rule);
+    run_passes(data, clipping_ ? nullptr : &rule, false);
+    if (clipping_) apply_gradients();
 }
 
 void Training::find_gradients(const Dataset& data) {
-    engine.for_each_parameter(
-        [](const ResolvedLayer&, Parameter& parameter) { parameter.reserve(Slot::gradient); });
-    run_passes(data, nullptr);
+    run_passes(data, nullptr, true);
     rows_.clear();
     for (const Index sample : batches.of(steps(), data.size())) rows_.push_back(data.row(sample));
 }
@@ -115,10 +119,11 @@ void Training::find_gradients(const Dataset& data) {
 Contents Training::trace() const { return trace_contents(engine, record, rows_); }
 
 void Training::apply_gradients() {
-    const Update rule = update_rule(options(), steps());
+    Update rule = update_rule(options(), steps());
+    if (clipping_) rule.scale = clipping_->scale();
     engine.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
         parameter.update(rule);
-        parameter.release(Slot::gradient);
+        if (!clipping_) parameter.release(Slot::gradient);
     });
 }
 

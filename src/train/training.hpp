@@ -2,6 +2,7 @@
 
 #include "store/checkpoint.hpp"
 #include "train/batches.hpp"
+#include "train/clipping.hpp"
 #include "train/objective.hpp"
 
 namespace ganglion {
@@ -17,7 +18,7 @@ public:
     /// The number of steps that `fit` asks for, which also sets a schedule's length if none has.
     Index plan_length(const FitOptions& fit, Index samples);
 
-    /// One whole step, with the update applied in passing.
+    /// One whole step. Unless it clips, it stores no gradient and updates in passing.
     void step(const Dataset& data);
 
     /// The same step in two halves, between which trace() shows every gradient.
@@ -40,8 +41,9 @@ public:
     double seconds_offset;  ///< training time is the clock plus this
 
 private:
-    void run_passes(const Dataset& data, const Update* update);
+    void run_passes(const Dataset& data, const Update* update, bool traced);
 
+    std::optional<Clipping> clipping_;
     std::vector<Index> rows_;
 };
 

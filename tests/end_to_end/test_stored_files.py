@@ -6,7 +6,7 @@ import pytest
 from harness import ROOT, assert_same_bits, read, run, train
 
 STORED = ROOT / "tests/stored"
-GOLDEN = {"dense": "c85aea30c2152a02"}
+GOLDEN = {"dense": "8326b639d41c4a93"}
 
 
 @pytest.mark.parametrize("name", GOLDEN)

@@ -57,6 +57,8 @@ class Layer(nn.Module):
         keys = self.keys
         if keys["type"] == "dropout":
             return nn.Identity()
+        if keys["type"] == "layer_norm":
+            return nn.LayerNorm(example.shape[1:], keys.get("eps", 1e-5))
         if "blocks" in keys:
             self.mask = window_mask(keys["size"], example.numel(), keys["blocks"], keys["halo"])
         return nn.Linear(example.numel(), keys["size"])
@@ -95,6 +97,9 @@ def make_optimizer(parameters, keys):
 def loss_of(kind, output, target):
     if kind == "cross_entropy":
         return functional.cross_entropy(output, target)
+    if kind == "l1_lmax":
+        gaps = (output - target).abs()
+        return (gaps.mean(1) + gaps.max(1).values).mean()
     return functional.mse_loss(output.flatten(1), target)
 
 
@@ -148,6 +153,7 @@ def assert_agrees_with_pytorch(ranks=1, *words):
         optimizer.zero_grad()
         rows = trace["samples"]
         check_step(layers, x[rows].requires_grad_(), y[rows], keys, trace)
+        nn.utils.clip_grad_norm_(layers.parameters(), keys.get("clip_norm", np.inf))
         optimizer.step()
         schedule.step()
 

@@ -34,6 +34,17 @@ void add(const float* a, const float* b, float* sum, Index count) {
     for (Index i = 0; i < count; ++i) sum[i] = a[i] + b[i];
 }
 
+void add_squares(const float* values, Index terms, float* sums) {
+    for (Index j = 0; j < 16; j += lanes) {
+        Vector sum = hn::LoadU(Tag(), sums + j);
+        for (Index t = 0; t < terms; ++t) {
+            const Vector value = hn::LoadU(Tag(), values + t * 16 + j);
+            sum = fused(value, value, sum);
+        }
+        hn::StoreU(sum, Tag(), sums + j);
+    }
+}
+
 Kernels list_kernels(const char* name) {
     Kernels kernels{};
     kernels.name = name;
@@ -41,6 +52,7 @@ Kernels list_kernels(const char* name) {
     list_tiles(kernels);
     kernels.transpose = transpose<lanes>;
     kernels.add = add;
+    kernels.add_squares = add_squares;
     kernels.update = update;
     kernels.activate = activate;
     kernels.activate_backward = activate_backward;

@@ -61,6 +61,8 @@ struct Kernels {
     void (*transpose)(const float* from, Index from_row, float* to, Index to_row, Index rows,
                       Index columns);
     void (*add)(const float* a, const float* b, float* sum, Index count);
+    /// Continues 16 chains: sums[j] = fma(values[t][j], values[t][j], sums[j]) for each t in turn.
+    void (*add_squares)(const float* values, Index terms, float* sums);
     void (*update)(const Update& rule, const Slots& slots, Index count);
     void (*activate)(Activation kind, const float* input, float* output, Index count);
     void (*activate_backward)(Activation kind, const float* saved, float* gradient, Index count);

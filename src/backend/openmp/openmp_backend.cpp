@@ -1,8 +1,11 @@
 #include "backend/openmp/openmp_backend.hpp"
 
+#include <utility>
+
 #include <ganglion/error.hpp>
 
 #include "backend/openmp/panels.hpp"
+#include "model/resolve.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -21,6 +24,21 @@ Index activation_cost(Activation kind) {
     return kind == Activation::relu || kind == Activation::leaky_relu ? stream_cost
                                                                       : 8 * stream_cost;
 }
+
+/// Sixteen rows at a time are turned on their side, so that their chains run in the lanes.
+constexpr Index band = 16;
+
+struct Lanes {
+    std::array<float, band> sums;
+    Lanes() = default;
+    Lanes(int zero) { sums.fill(static_cast<float>(zero)); }
+    Lanes plus(const float* terms) const {
+        Lanes result;
+        for (Index i = 0; i < band; ++i) result.sums[i] = sums[i] + terms[i];
+        return result;
+    }
+    Lanes operator+(const Lanes& other) const { return plus(other.sums.data()); }
+};
 
 }  // namespace
 
@@ -54,19 +72,6 @@ void OpenmpBackend::read_rows(MatrixShape shape, const float* matrix, Range rows
 }
 
 void OpenmpBackend::sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) {
-    // Sixteen rows at a time are turned on their side, so that their chains run in the lanes.
-    constexpr Index band = 16;
-    struct Lanes {
-        std::array<float, band> sums;
-        Lanes() = default;
-        Lanes(int zero) { sums.fill(static_cast<float>(zero)); }
-        Lanes plus(const float* terms) const {
-            Lanes result;
-            for (Index i = 0; i < band; ++i) result.sums[i] = sums[i] + terms[i];
-            return result;
-        }
-        Lanes operator+(const Lanes& other) const { return plus(other.sums.data()); }
-    };
     team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
               [&](Index part, Scratch& scratch) {
                   const Index rows = std::min(band, shape.rows - part * band);
@@ -77,6 +82,31 @@ void OpenmpBackend::sum_rows(MatrixShape shape, Index leaf, const float* values,
                       shape.columns, leaf,
                       [=](const Lanes& sum, Index i) { return sum.plus(turned + i * band); });
                   std::copy_n(total.sums.begin(), rows, sums + part * band);
+              });
+}
+
+void OpenmpBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {
+    const Panels panels(shape);
+    team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
+              [&](Index part, Scratch& scratch) {
+                  float* turned = scratch.floats(band * panels.width);
+                  TreeSum<Lanes> tree;
+                  Lanes leaf = 0;
+                  for (Index panel = 0; panel < panels.count; ++panel) {
+                      const Range columns = panels.columns(panel);
+                      kernels_.transpose(matrix + panels.offset(panel, part * band), panels.width,
+                                         turned, band, band, columns.size());
+                      for (Index begin = columns.begin; begin < columns.end;) {
+                          const Index end = std::min(columns.end, round_up(begin + 1, input_leaf));
+                          kernels_.add_squares(turned + (begin - columns.begin) * band, end - begin,
+                                               leaf.sums.data());
+                          if (end % input_leaf == 0 || end == shape.columns)
+                              tree.add(std::exchange(leaf, 0));
+                          begin = end;
+                      }
+                  }
+                  std::copy_n(tree.total().sums.begin(), std::min(band, shape.rows - part * band),
+                              &sums[part * band]);
               });
 }
 

@@ -66,6 +66,13 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
     }
 }
 
+float row_squares(const float* row, Index count) { return dot(count, input_leaf, row, 1, row, 1); }
+
+void ReferenceBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {
+    for (Index row = 0; row < shape.rows; ++row)
+        sums[row] = row_squares(matrix + row * shape.columns, shape.columns);
+}
+
 void ReferenceBackend::sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) {
     for (Index row = 0; row < shape.rows; ++row, values += shape.columns) {
         sums[row] =

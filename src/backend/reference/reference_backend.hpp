@@ -25,6 +25,7 @@ public:
     void dense_forward(const DenseForward& task) override;
     void dense_backward(const DenseBackward& task) override;
     void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) override;
+    void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) override;
 
     void activate(Activation kind, const float* input, float* output, Index count) override;
     void activate_backward(Activation kind, const float* saved, float* gradient,
@@ -32,6 +33,8 @@ public:
     void dropout(const DropoutMask& mask, const View& from, const View& to) override;
     void update(const Update& rule, const Slots& slots, Index count) override;
 };
+
+float row_squares(const float* row, Index count);
 
 using Position = std::array<Index, 4>;
 

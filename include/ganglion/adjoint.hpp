@@ -1,0 +1,139 @@
+#pragma once
+
+// What can be done with a reduce operator on one rank: applying it, deriving its adjoint, and
+// checking a hand-written adjoint against that. docs/collectives.md says what an operator is.
+
+#include <algorithm>
+#include <bit>
+#include <span>
+#include <sstream>
+
+#include <ganglion/error.hpp>
+#include <ganglion/members.hpp>
+#include <ganglion/shape.hpp>
+#include <ganglion/tracked.hpp>
+
+namespace ganglion {
+
+template <class Operator>
+concept HasAdjoint = requires {
+    Operator::needs_inputs;
+    Operator::needs_result;
+};
+
+namespace detail {
+
+template <class Operator, class Input>
+auto lift(const Operator& op, const Input& x, Index index) {
+    if constexpr (requires { op.lift(x, index); }) {
+        return op.lift(x, index);
+    } else {
+        return x;
+    }
+}
+
+template <class Operator, class State>
+auto finish(const Operator& op, const State& state) {
+    if constexpr (requires { op.finish(state); }) {
+        return op.finish(state);
+    } else {
+        return state;
+    }
+}
+
+template <class Operator, class Input, class State, class Seed>
+Input post(const Operator& op, const Input& x, const State& y, const Seed& seed, Index index) {
+    if constexpr (requires { op.post(x, y, seed, index); }) {
+        return op.post(x, y, seed, index);
+    } else {
+        return op.post(x, y, seed);
+    }
+}
+
+/// Reduces term(index) over whole leaves, in the order of ReductionTree.
+template <class Operator, class Term>
+auto fold(const Operator& op, Range elements, Index grain, const Term& term)
+    -> decltype(lift(op, term(0), 0)) {
+    const auto leaves = static_cast<std::uint64_t>(divide_up(elements.size(), grain));
+    if (leaves > 1) {
+        const Index middle =
+            elements.begin + static_cast<Index>(std::bit_floor(leaves - 1)) * grain;
+        const auto left = fold(op, {elements.begin, middle}, grain, term);
+        return op(left, fold(op, {middle, elements.end}, grain, term));
+    }
+    auto state = lift(op, term(elements.begin), elements.begin);
+    for (Index i = elements.begin + 1; i < elements.end; ++i)
+        state = op(state, lift(op, term(i), i));
+    return state;
+}
+
+}  // namespace detail
+
+/// What an operator combines, and what it gives, for elements of the type Input.
+template <class Input, class Operator>
+using StateOf = decltype(detail::lift(std::declval<Operator>(), std::declval<Input>(), 0));
+template <class Input, class Operator>
+using ResultOf =
+    decltype(detail::finish(std::declval<Operator>(), std::declval<StateOf<Input, Operator>>()));
+
+/// The gradient for each of `x`, derived from the operator's own arithmetic.
+template <class Input, class Operator>
+std::vector<Input> derive_gradient(const Operator& op, const std::vector<Input>& x,
+                                   const ResultOf<Input, Operator>& y_gradient, Index grain = 1) {
+    using detail::member;
+    using Real = typename detail::Members<Input>::Scalar;
+    using Tracked = math::Tracked<Real>;
+    using TrackedInput = typename detail::Members<Input>::template With<Tracked>;
+    const std::vector<std::size_t>& offsets = detail::scalar_offsets<Input>();
+    if (x.empty() || grain < 1)
+        throw InputError("a reduction needs an element, and a grain of 1 or more");
+
+    Tracked::restart();
+    std::vector<TrackedInput> tracked;
+    for (const Input& element : x) {
+        tracked.push_back(std::bit_cast<TrackedInput>(element));
+        for (const std::size_t offset : offsets)
+            detail::set_member(tracked.back(), offset, Tracked(member<Real>(element, offset)));
+    }
+    const auto y = detail::finish(
+        op, detail::fold(op, {0, std::ssize(x)}, grain, [&](Index i) { return tracked[i]; }));
+    for (const std::size_t offset : detail::scalar_offsets<ResultOf<Input, Operator>>())
+        member<Tracked>(y, offset).gradient() += member<Real>(y_gradient, offset);
+    Tracked::sweep();
+
+    std::vector<Input> gradient(x.size());
+    for (std::size_t i = 0; i < x.size(); ++i) {
+        for (const std::size_t offset : offsets)
+            detail::set_member(gradient[i], offset, member<Tracked>(tracked[i], offset).gradient());
+    }
+    return gradient;
+}
+
+/// Holds an operator's `pre` and `post` against the derived adjoint, giving `post` only what the
+/// operator says it needs. Throws an InputError that names the first scalar to be off by more than
+/// `tolerance` times (1 + its size).
+template <class Input, HasAdjoint Operator>
+void check_adjoint(const Operator& op, const std::vector<Input>& x,
+                   const ResultOf<Input, Operator>& y_gradient, double tolerance = 1e-5) {
+    using Real = typename detail::Members<Input>::Scalar;
+    using State = StateOf<Input, Operator>;
+    const std::vector<Input> derived = derive_gradient(op, x, y_gradient);
+    const State y = detail::fold(op, {0, std::ssize(x)}, 1, [&](Index i) { return x[i]; });
+    for (Index i = 0; i < std::ssize(x); ++i) {
+        const Input written =
+            detail::post(op, Operator::needs_inputs ? x[i] : Input{},
+                         Operator::needs_result ? y : State{}, op.pre(y, y_gradient), i);
+        for (const std::size_t offset : detail::scalar_offsets<Input>()) {
+            const double got = detail::member<Real>(written, offset);
+            const double expected = detail::member<Real>(derived[i], offset);
+            if (std::abs(got - expected) <= tolerance * (1 + std::abs(expected))) continue;
+            std::ostringstream message;
+            message << "pre and post give " << got << " for element " << i
+                    << " (the member at byte " << offset << "), but the derived adjoint is "
+                    << expected;
+            throw InputError(message.str());
+        }
+    }
+}
+
+}  // namespace ganglion

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cmath>
+
+#include <ganglion/operators.hpp>
+#include <ganglion/reduction.hpp>
+
+#include "network/engine.hpp"
+
+namespace ganglion {
+
+/// Limits the norm of all gradients together. Each row of a parameter counts once, on its owner.
+class Clipping {
+public:
+    /// Collective, as is scale().
+    Clipping(const Engine& engine, float limit) : engine_(engine), limit_(limit) {
+        engine.for_each_parameter([&](const ResolvedLayer&, const Parameter& parameter) {
+            over_rows_.emplace_back(ReductionTree(engine.ranks, parameter.rows().size()));
+        });
+    }
+
+    /// What the stored gradients are to be multiplied by.
+    float scale() {
+        TreeSum<float> squares;
+        auto sum = over_rows_.begin();
+        engine_.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+            squares.add((sum++)->evaluate(parameter.gradient_squares())[0]);
+        });
+        const float norm = std::sqrt(squares.total()) + 1e-6F;  // as in PyTorch
+        return norm <= limit_ ? 1 : limit_ / norm;
+    }
+
+private:
+    const Engine& engine_;
+    float limit_;
+    std::vector<Reduction<float, Sum>> over_rows_;
+};
+
+}  // namespace ganglion
