@@ -5,12 +5,18 @@
 namespace ganglion {
 
 Index weight_count(const ResolvedLayer& layer) {
-    return layer.is<Dense>() ? Windows::of(layer).weight_count() : 0;
+    if (layer.is<Dense>()) return Windows::of(layer).weight_count();
+    if (layer.is<Conv>())
+        return layer.output.channels * layer.input.channels * layer.window.kernel.size();
+    if (layer.is<LayerNorm>()) return layer.output.size();
+    return layer.is<BatchNorm>() ? layer.output.channels : 0;
 }
 
 Index stored_parameters(const ResolvedLayer& layer, const LayerPlacement& placed, int rank) {
-    return layer.is<Dense>() ? placed.owners.of(rank).size() * (Windows::of(layer).widest() + 1)
-                             : 0;
+    const Index rows = placed.banded() ? placed.owners.total() : placed.owners.of(rank).size();
+    if (layer.is<Dense>()) return rows * (Windows::of(layer).widest() + 1);
+    const Index width = weight_count(layer) / layer.output.channels;
+    return rows * (layer.is<Conv>() ? width + 1 : 2 * width);
 }
 
 double rank_bytes(const ResolvedModel& model, const Placement& placement, int rank, Index batch,
@@ -23,6 +29,8 @@ double rank_bytes(const ResolvedModel& model, const Placement& placement, int ra
         // The output and its gradient; the input, and the input gradient as sent and as received.
         features += static_cast<double>(2 * size_of(placed.writes.boxes[rank]) +
                                         size_of(placed.reads.boxes[rank]));
+        if (position > 0 && !placed.backward_reads.boxes.empty())
+            features += static_cast<double>(size_of(placed.backward_reads.boxes[rank]));
         for (const Term& term : placed.input_gradient.terms) {
             if (term.rank == rank && position > 0)
                 features += 2 * static_cast<double>(size_of(term.boxes));

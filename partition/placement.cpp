@@ -1,6 +1,6 @@
 #include "partition/placement.hpp"
 
-#include "partition/tree.hpp"
+#include "partition/image_placement.hpp"
 #include "partition/windows.hpp"
 
 namespace ganglion {
@@ -11,16 +11,9 @@ LayerPlacement place_broadcast(const ResolvedLayer& layer, int ranks) {
     placed.owners = split_leaves(layer.output.size(), layer.grain, ranks);
     placed.writes = split_layout(layer.output, placed.owners);
     placed.reads = {layer.input, Order::samples_last, std::vector<Boxes>(ranks)};
-    Terms& gradient = placed.input_gradient;
-    gradient.join = Terms::Join::tree;
-    gradient.leaves = divide_up(layer.output.size(), layer.grain);
-    for (int rank = 0; rank < ranks; ++rank) {
-        const Range leaves = leaves_of(placed.owners.of(rank), layer.grain);
-        if (!leaves.empty()) placed.reads.boxes[rank] = {whole(layer.input)};
-        for (const Range node : subtrees(leaves, gradient.leaves)) {
-            gradient.terms.push_back({rank, {whole(layer.input)}, node});
-        }
-    }
+    placed.input_gradient =
+        subtree_terms(placed.owners, layer.grain, layer.input, Order::samples_last);
+    for (const Term& term : placed.input_gradient.terms) placed.reads.boxes[term.rank] = term.boxes;
     return placed;
 }
 
@@ -45,12 +38,12 @@ LayerPlacement place_ghost(const ResolvedLayer& layer, int ranks) {
     return placed;
 }
 
-/// A layer that works on each value where it already is. `before` is null for the first layer.
-LayerPlacement place_in_place(const ResolvedLayer& layer, const LayerPlacement* before, int ranks) {
+/// A layer that works on each value where it already is.
+LayerPlacement place_in_place(const LayerPlacement& before) {
     LayerPlacement placed;
-    placed.owners =
-        before != nullptr ? before->owners : split_leaves(layer.input.size(), layer.grain, ranks);
-    placed.reads = before != nullptr ? before->writes : split_layout(layer.input, placed.owners);
+    placed.owners = before.owners;
+    placed.bands = before.bands;
+    placed.reads = before.writes;
     placed.writes = placed.reads;
     placed.input_gradient = terms_of(placed.reads);
     return placed;
@@ -65,21 +58,24 @@ LayerPlacement place_layer_norm(const ResolvedLayer& layer, int ranks) {
     return placed;
 }
 
-LayerPlacement place_layer(const ResolvedLayer& layer, const LayerPlacement* before, int ranks) {
+LayerPlacement place_layer(const ResolvedLayer& layer, const LayerPlacement* before, int ranks,
+                           ConvSplit split) {
     if (layer.is<Dense>())
         return layer.ghost() ? place_ghost(layer, ranks) : place_broadcast(layer, ranks);
     if (layer.is<LayerNorm>()) return place_layer_norm(layer, ranks);
-    return place_in_place(layer, before, ranks);
+    if (layer.is<Conv>()) return place_conv(layer, before, ranks, split);
+    if (layer.is<Dropout>() && before != nullptr) return place_in_place(*before);
+    return place_by_channel(layer, before, ranks, split);
 }
 
 }  // namespace
 
-Placement place(const ResolvedModel& model, int ranks) {
+Placement place(const ResolvedModel& model, int ranks, ConvSplit split) {
     Placement placement;
     for (const ResolvedLayer& layer : model.layers) {
         const LayerPlacement* before =
             placement.layers.empty() ? nullptr : &placement.layers.back();
-        placement.layers.push_back(place_layer(layer, before, ranks));
+        placement.layers.push_back(place_layer(layer, before, ranks, split));
     }
     placement.loss = split_leaves(model.output().size(), model.layers.back().grain, ranks);
     return placement;

@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include <ganglion/options.hpp>
+
 #include "model/resolve.hpp"
 #include "partition/layout.hpp"
 #include "partition/transfers.hpp"
@@ -14,6 +16,10 @@ struct LayerPlacement {
     Terms input_gradient;  ///< the pieces in which the backward pass leaves it
     Split owners;          ///< of the neurons, and so of the rows of each parameter
     Split blocks;          ///< of a ghost layer
+    Split bands;  ///< of the output's rows, if it is split so; every rank then has all parameters
+    Layout backward_reads;  ///< of a layer with windows: the output gradient, with its ghosts
+
+    bool banded() const { return !bands.starts.empty(); }
 };
 
 /// Where everything lives: a pure function of a model and a rank count.
@@ -22,6 +28,6 @@ struct Placement {
     Split loss;  ///< the last layer's outputs, in whole leaves
 };
 
-Placement place(const ResolvedModel& model, int ranks);
+Placement place(const ResolvedModel& model, int ranks, ConvSplit split = ConvSplit::automatic);
 
 }  // namespace ganglion

@@ -1,5 +1,7 @@
 #include "partition/transfers.hpp"
 
+#include "partition/tree.hpp"
+
 namespace ganglion {
 namespace {
 
@@ -17,6 +19,15 @@ Terms terms_of(const Layout& layout) {
     Terms terms{.order = layout.order, .terms = {}};
     for (int rank = 0; rank < layout.ranks(); ++rank) {
         if (!layout.boxes[rank].empty()) terms.terms.push_back({rank, layout.boxes[rank], {}});
+    }
+    return terms;
+}
+
+Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order) {
+    Terms terms{Terms::Join::tree, order, divide_up(items.total(), grain), {}};
+    for (int rank = 0; rank < items.ranks(); ++rank) {
+        for (const Range node : subtrees(leaves_of(items.of(rank), grain), terms.leaves))
+            terms.terms.push_back({rank, {whole(shape)}, node});
     }
     return terms;
 }

@@ -32,6 +32,9 @@ struct Terms {
 /// The boxes of a layout that does not overlap, as terms.
 Terms terms_of(const Layout& layout);
 
+/// A whole tensor for each subtree of each rank's leaves of `grain` items.
+Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order);
+
 /// Part of a term, on its way to or from `peer`.
 struct Transfer {
     int peer = 0;

@@ -10,7 +10,7 @@ def own_folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def job():
-    """job.toml: awkward widths, dropout, Adam, a cosine schedule, 11 steps an epoch, and test data."""
+    """Awkward widths, dropout, Adam, a cosine schedule, 11 steps an epoch, and test data."""
     from harness import dense, write_data, write_job
 
     write_data("data.h5", 13)

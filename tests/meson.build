@@ -1,5 +1,6 @@
 unit_sources = files(
   'unit/backend/backend_test.cpp',
+  'unit/backend/images_test.cpp',
   'unit/main.cpp',
   'unit/model/job_test.cpp',
   'unit/model/math_test.cpp',

@@ -2,3 +2,5 @@
 executable('heat', 'examples/heat.cpp', dependencies: ganglion_dep)
 executable('own_loss', 'examples/own_loss.cpp', dependencies: ganglion_dep)
 executable('reduce_timing', 'benchmarks/reduce_timing.cpp', dependencies: ganglion_dep)
+
+executable('limits', 'benchmarks/limits.cpp', dependencies: internal_dep)

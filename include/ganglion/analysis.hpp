@@ -99,6 +99,7 @@ struct Benchmark {
     double comm_fraction = 0;  ///< the mean over the ranks, waiting included
     Index bytes_sent_per_step = 0;
     Index peak_rank_bytes = 0;
+    Index activation_bytes = 0;  ///< with their gradients and ghosts, on the rank that has most
     Index weights = 0;
     std::vector<LayerTimes> layers{};
 };

@@ -42,7 +42,37 @@ struct LayerNorm {
     std::optional<Index> grain{};
 };
 
-using LayerSpec = std::variant<Dense, Dropout, LayerNorm>;
+struct Conv {
+    std::string name{};
+    Index filters = 0;
+    Extent kernel{};
+    Extent stride = 1;
+    Extent padding = 0;
+    Activation activation = Activation::identity;
+    std::optional<Index> grain{};
+};
+
+template <bool Largest>
+struct Pool {
+    std::string name{};
+    Extent kernel{};
+    std::optional<Extent> stride{};  ///< the kernel
+    Extent padding = 0;
+    Activation activation = Activation::identity;
+};
+
+using MaxPool = Pool<true>;
+using AvgPool = Pool<false>;
+
+/// Of each channel of an image, or of each neuron, over the whole batch.
+struct BatchNorm {
+    std::string name{};
+    Activation activation = Activation::identity;
+    float eps = 1e-5F;
+    float momentum = 0.1F;
+};
+
+using LayerSpec = std::variant<Dense, Dropout, LayerNorm, Conv, MaxPool, AvgPool, BatchNorm>;
 
 /// A description of a network. It knows no ranks and holds no weights.
 struct Model {

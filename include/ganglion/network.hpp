@@ -15,7 +15,8 @@ namespace ganglion {
 
 class Engine;
 
-/// A view of one neuron: a layer and a global index. It holds no data of its own.
+/// A view of one neuron: a layer and a global index. It holds no data of its own. In a layer of
+/// images, a neuron is a channel.
 class Neuron {
 public:
     Index index() const { return index_; }
@@ -27,7 +28,8 @@ public:
     // On the owner only.
     std::vector<float> weights() const;
     float bias() const;
-    /// One for each sample of the last batch.
+    /// One for each sample of the last batch; of a channel, [sample][row][column], and only this
+    /// rank's rows if the layer is split by rows.
     std::vector<float> activations() const;
 
     /// Collective: the owner's weights, on every rank.

@@ -63,12 +63,14 @@ struct TrainOptions {
 
 enum class BackendKind { reference, openmp, cuda };
 enum class Math { exact, fast };
+enum class ConvSplit { automatic, rows, filters };
 
 /// How a network is executed. Nothing here changes a result.
 struct RunOptions {
     BackendKind backend = BackendKind::openmp;
     Index threads = 0;  ///< 0: this rank's fair share of the cores that it may use
     std::string simd = "auto";
+    ConvSplit conv_split = ConvSplit::automatic;
     Math math = Math::exact;
     Index replicas = 1;
 };

@@ -55,6 +55,11 @@ public:
         return {reinterpret_cast<const Value*>(result), static_cast<std::size_t>(width)};
     }
 
+    /// Collective. Adds floats for all ranks, where each can sum whole subtrees faster by itself:
+    /// subtree(leaves, sums) writes `width` sums. The result is valid until the next call.
+    std::span<float> sum_subtrees(Index width,
+                                  const std::function<void(Range, std::span<float>)>& subtree);
+
     /// Collective. Copies the root's values to every rank, down the same tree of ranks.
     void broadcast(std::span<std::byte> bytes, int root);
 
@@ -69,6 +74,7 @@ private:
     struct Plan;
 
     const std::byte* run(Index node_bytes, const Fold& fold, const Join& join, int root);
+    void join_ranks(Index node_bytes, const Join& join, int root);
     template <class Byte>
     std::span<Byte> part_of(std::span<Byte> all, int rank) const {
         const std::size_t each = all.size() / size();

@@ -49,4 +49,17 @@ struct Shape {
     bool operator==(const Shape&) const = default;
 };
 
+/// Rows and columns; one number stands for both.
+struct Extent {
+    Index rows = 0;
+    Index columns = 0;
+
+    constexpr Extent(Index both = 0) : rows(both), columns(both) {}
+    constexpr Extent(Index row_count, Index column_count)
+        : rows(row_count), columns(column_count) {}
+
+    constexpr Index size() const { return rows * columns; }
+    bool operator==(const Extent&) const = default;
+};
+
 }  // namespace ganglion

@@ -8,6 +8,7 @@
 #include <ganglion/model.hpp>
 #include <ganglion/options.hpp>
 
+#include "backend/image_tasks.hpp"
 #include "backend/update.hpp"
 
 namespace ganglion {
@@ -102,6 +103,14 @@ public:
     /// Of each row of a weight matrix, in leaves of `input_leaf`. The sums are in host memory.
     virtual void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) = 0;
 
+    virtual void conv_forward(const ConvForward& task) = 0;
+    virtual void conv_input_gradient(const ConvInputGradient& task) = 0;
+    virtual void conv_weight_gradient(const ConvWeightGradient& task) = 0;
+    virtual void pool_forward(const PoolForward& task) = 0;
+    virtual void pool_backward(const PoolBackward& task) = 0;
+    virtual void channel_sums(const ChannelSums& task) = 0;
+    virtual void channel_map(const ChannelMap& task) = 0;
+
     /// `output` may be `input`.
     virtual void activate(Activation kind, const float* input, float* output, Index count) = 0;
     /// In place. `saved` is the activation's input where needs_input(kind), else its output.
@@ -110,6 +119,9 @@ public:
     /// Its own adjoint.
     virtual void dropout(const DropoutMask& mask, const View& from, const View& to) = 0;
     virtual void update(const Update& rule, const Slots& slots, Index count) = 0;
+
+    /// The room that activations and their gradients have taken so far. Tensor counts it.
+    Index tensor_floats = 0;
 };
 
 /// `run.threads` must already be resolved to 1 or more.

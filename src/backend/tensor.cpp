@@ -39,6 +39,7 @@ void Tensor::resize(Index samples) {
     if (size() > capacity_) {
         buffer_.reset();
         buffer_ = backend_->allocate(size());
+        backend_->tensor_floats += size() - capacity_;
         capacity_ = size();
     } else {
         backend_->zero(data(), size());

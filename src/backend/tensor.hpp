@@ -30,6 +30,9 @@ public:
     Order order() const { return order_; }
     float* data() const { return buffer_.get(); }
 
+    /// Of a tensor of one box, with its channels last.
+    Image image() const { return {data(), boxes_.at(0), samples_}; }
+
     /// Of a part that lies within one of the boxes.
     View view(const Box& part) const;
 

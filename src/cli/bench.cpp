@@ -33,6 +33,7 @@ Outcome run_bench(const Context& context, const Arguments& arguments) {
              {"comm_fraction", result.comm_fraction},
              {"bytes_sent_per_step", result.bytes_sent_per_step},
              {"peak_rank_bytes", result.peak_rank_bytes},
+             {"activation_bytes", result.activation_bytes},
              {"steps", result.steps},
              {"batch", result.batch},
              {"weights", result.weights},

@@ -98,21 +98,19 @@ void Exchange::run(std::span<const Tensor* const> terms, Tensor& to) {
     }
 }
 
-Redistribution::Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
-                               const Layout& read, const Terms& gradient)
-    : forward_(ranks, backend, terms_of(written), read),
-      backward_(ranks, backend, gradient, written),
-      read_(backend, read.boxes[ranks.rank()], read.order) {
-    for (const Term& term : backward_.own_terms())
-        terms_.emplace_back(backend, term.boxes, gradient.order);
-}
-
-const Tensor& Redistribution::forward(const Tensor& written) {
-    if (forward_.vanishes()) return written;
+const Tensor& Fetch::run(const Tensor& written) {
+    if (exchange_.vanishes()) return written;
     read_.resize(written.samples());
     const Tensor* term = &written;
-    forward_.run({&term, 1}, read_);
+    exchange_.run({&term, 1}, read_);
     return read_;
+}
+
+Redistribution::Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
+                               const Layout& read, const Terms& gradient)
+    : forward_(ranks, backend, written, read), backward_(ranks, backend, gradient, written) {
+    for (const Term& term : backward_.own_terms())
+        terms_.emplace_back(backend, term.boxes, gradient.order);
 }
 
 std::span<Tensor* const> Redistribution::gradient_terms(Tensor& gradient) {

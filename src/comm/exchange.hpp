@@ -45,6 +45,21 @@ private:
     std::vector<View> arrived_;  ///< one for each receive of the plan
 };
 
+/// Copies a tensor into another layout, which may have ghosts.
+class Fetch {
+public:
+    Fetch(const Communicator& ranks, Backend& backend, const Layout& written, const Layout& read)
+        : exchange_(ranks, backend, terms_of(written), read),
+          read_(backend, read.boxes[ranks.rank()], read.order) {}
+
+    /// Collective. The result is valid until the next call, and may be `written` itself.
+    const Tensor& run(const Tensor& written);
+
+private:
+    Exchange exchange_;
+    Tensor read_;
+};
+
 /// Joins the layout that one layer writes to the one that the next reads. Forward it only copies:
 /// an all-gather, a ghost exchange and a flattening are all cases. Backward is its adjoint, which
 /// adds the gradients of a value's copies.
@@ -53,17 +68,15 @@ public:
     Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
                    const Layout& read, const Terms& gradient);
 
-    /// The result is valid until the next call, and may be `written` itself.
-    const Tensor& forward(const Tensor& written);
+    const Tensor& forward(const Tensor& written) { return forward_.run(written); }
 
     /// Where the reader leaves its terms of the gradient. One may be `gradient` itself.
     std::span<Tensor* const> gradient_terms(Tensor& gradient);
     void backward(Tensor& gradient);
 
 private:
-    Exchange forward_;
+    Fetch forward_;
     Exchange backward_;
-    Tensor read_;
     std::vector<Tensor> terms_;
     std::vector<Tensor*> term_pointers_;
 };

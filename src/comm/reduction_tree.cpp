@@ -97,10 +97,30 @@ void ReductionTree::reduce_locally(Index node_bytes, const Fold& fold, const Joi
 
 const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Join& join,
                                     int root) {
-    const auto bytes = [&](Index nodes) { return static_cast<std::size_t>(nodes * node_bytes); };
     if (node_bytes == 0) return nodes_.data();
-    nodes_.resize(std::max(nodes_.size(), bytes(plan_->most_nodes)));
+    nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
     reduce_locally(node_bytes, fold, join);
+    join_ranks(node_bytes, join, root);
+    return nodes_.data();
+}
+
+std::span<float> ReductionTree::sum_subtrees(
+    Index width, const std::function<void(Range, std::span<float>)>& subtree) {
+    const Index node_bytes = width * Index{sizeof(float)};
+    nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
+    auto* const sums = reinterpret_cast<float*>(nodes_.data());
+    for (std::size_t i = 0; i < plan_->own_nodes.size(); ++i)
+        subtree(plan_->own_nodes[i], std::span(sums + i * width, width));
+    const auto add = [width](std::byte* left, const std::byte* right) {
+        auto* to = reinterpret_cast<float*>(left);
+        std::transform(to, to + width, reinterpret_cast<const float*>(right), to, std::plus<>());
+    };
+    join_ranks(node_bytes, add, all_ranks);
+    return {sums, static_cast<std::size_t>(width)};
+}
+
+void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
+    const auto bytes = [&](Index nodes) { return static_cast<std::size_t>(nodes * node_bytes); };
     const int rank = ranks_.rank();
     for (const Round& round : plan_->rounds) {
         const std::span own(nodes_.data(), bytes(round.own_nodes));
@@ -131,7 +151,6 @@ const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Jo
             std::memmove(node(i), node(round.merging.remaining[i]), node_bytes);
         }
     }
-    return nodes_.data();
 }
 
 void ReductionTree::gather(std::span<const std::byte> own, std::span<std::byte> all, int root) {

@@ -158,10 +158,7 @@ private:
         if (!wider.has(owners)) return;
         const Split split{wider.tensor(owners).read_all<Index>()};
         if (split.starts.size() < 2) return;
-        const Index features = product(shape) / shape[0];
-        Index item = found.index[batched ? 1 : 0];
-        if (batched && split.total() == features) item = where.position % features;
-        if (banded) item = found.index[2];
+        const Index item = banded ? found.index[2] : found.index[batched ? 1 : 0];
         if (item < split.total()) found.rank = split.owner(item);
     }
 

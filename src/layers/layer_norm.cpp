@@ -88,9 +88,7 @@ private:
             gradient_[f] = ordered_sum(samples, pass.sample_grain, [&](float sum, Index s) {
                 return sum + terms[f * samples + s];
             });
-        parameter.reserve(Slot::gradient);
-        setting_.backend.upload(gradient_, parameter.slots().gradient);
-        if (pass.update != nullptr) parameter.update(*pass.update);
+        parameter.take_gradient(gradient_, pass.update);
     }
 
     float eps_;

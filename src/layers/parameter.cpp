@@ -6,7 +6,8 @@ namespace ganglion {
 
 Parameter::Parameter(Backend& backend, std::string name, std::vector<Index> shape, Range rows,
                      std::vector<Block> blocks)
-    : backend_(&backend),
+    : owned(rows),
+      backend_(&backend),
       name_(std::move(name)),
       shape_(std::move(shape)),
       rows_(rows),
@@ -78,12 +79,18 @@ void Parameter::fill(float value) {
           [&](Range, std::span<float> values) { std::fill(values.begin(), values.end(), value); });
 }
 
+void Parameter::take_gradient(std::span<const float> gradient, const Update* rule) {
+    reserve(Slot::gradient);
+    backend_->upload(gradient, array(Slot::gradient));
+    if (rule != nullptr) update(*rule);
+}
+
 std::vector<float> Parameter::gradient_squares() {
-    std::vector<float> sums(rows_.size());
+    std::vector<float> sums(owned.size());
     if (blocks_.empty()) {
-        read(Slot::gradient, rows_, [&](Range chunk, std::span<float> values) {
+        read(Slot::gradient, owned, [&](Range chunk, std::span<float> values) {
             for (Index row = 0; row < chunk.size(); ++row)
-                sums[chunk.begin - rows_.begin + row] = row_squares(&values[row * width_], width_);
+                sums[chunk.begin - owned.begin + row] = row_squares(&values[row * width_], width_);
         });
     }
     for (const Block& block : blocks_) {
@@ -96,7 +103,7 @@ std::vector<float> Parameter::gradient_squares() {
 
 Digest Parameter::digest() const {
     Digest sum = 0;
-    read(Slot::value, rows_, [&](Range chunk, std::span<float> values) {
+    read(Slot::value, owned, [&](Range chunk, std::span<float> values) {
         sum += digest_of<float>(values, chunk.begin * width_);
     });
     return sum;

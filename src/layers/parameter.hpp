@@ -48,12 +48,18 @@ public:
     void write(Slot slot, const Chunk& give);
 
     void fill(float value);
+    /// From host memory, for a parameter with no blocks. It is applied at once if there is a rule.
+    void take_gradient(std::span<const float> gradient, const Update* rule);
 
-    /// The sum of the gradient's squares in each of this rank's rows.
+    /// The sum of the gradient's squares in each of the owned rows.
     std::vector<float> gradient_squares();
 
     /// This rank's part of the digest of the values.
     Digest digest() const;
+
+    /// The rows that this rank saves and counts: all that it holds, unless others hold them too.
+    Range owned;
+    bool trained = true;  ///< a running statistic has no gradient and no optimiser state
 
 private:
     void for_each_chunk(Range rows, const Chunk& body) const;

@@ -19,6 +19,9 @@ struct Pass {
     Index sample_grain = 1;
     /// If set, the backward pass updates each parameter. If not, it stores the gradients.
     const Update* update = nullptr;
+    /// For a stage that `undoes_activation`: that of the layer before, and that layer's output.
+    Activation undo = Activation::identity;
+    const float* saved = nullptr;
 };
 
 /// What a stage is made from. All of it outlives the stage.
@@ -48,6 +51,10 @@ public:
 
     std::vector<Parameter> parameters;
 
+    // Each of these saves a pass over memory.
+    bool applies_activation = false;  ///< forward applies the layer's activation function itself
+    bool undoes_activation = false;   ///< backward applies the derivative of `Pass::undo`
+
 protected:
     StageSetting setting_;
 };
@@ -55,5 +62,9 @@ protected:
 std::unique_ptr<Stage> make_stage(const Dense& spec, const StageSetting& setting);
 std::unique_ptr<Stage> make_stage(const Dropout& spec, const StageSetting& setting);
 std::unique_ptr<Stage> make_stage(const LayerNorm& spec, const StageSetting& setting);
+std::unique_ptr<Stage> make_stage(const Conv& spec, const StageSetting& setting);
+std::unique_ptr<Stage> make_stage(const MaxPool& spec, const StageSetting& setting);
+std::unique_ptr<Stage> make_stage(const AvgPool& spec, const StageSetting& setting);
+std::unique_ptr<Stage> make_stage(const BatchNorm& spec, const StageSetting& setting);
 
 }  // namespace ganglion

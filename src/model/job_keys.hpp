@@ -71,6 +71,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("backend", job.run.backend);
         visit("threads", job.run.threads);
         visit("simd", job.run.simd);
+        visit("conv_split", job.run.conv_split);
         visit("math", job.run.math);
         visit("replicas", job.run.replicas);
         visit("time_limit", TimeKey{job.fit.time_limit});
@@ -104,6 +105,28 @@ template <class Visitor>
 void visit_own_keys(Visitor& visit, LayerNorm& norm) {
     visit("eps", norm.eps);
     visit("grain", norm.grain);
+}
+
+template <class Visitor>
+void visit_own_keys(Visitor& visit, Conv& conv) {
+    visit("filters", conv.filters);
+    visit("kernel", conv.kernel);
+    visit("stride", conv.stride);
+    visit("padding", conv.padding);
+    visit("grain", conv.grain);
+}
+
+template <class Visitor, bool Largest>
+void visit_own_keys(Visitor& visit, Pool<Largest>& pool) {
+    visit("kernel", pool.kernel);
+    visit("stride", pool.stride);
+    visit("padding", pool.padding);
+}
+
+template <class Visitor>
+void visit_own_keys(Visitor& visit, BatchNorm& norm) {
+    visit("eps", norm.eps);
+    visit("momentum", norm.momentum);
 }
 
 /// All of a layer's keys but `type`.

@@ -111,6 +111,13 @@ struct Value {
         field = list.size() == 1 ? Shape(list[0]) : Shape(list[0], list[1], list[2]);
     }
 
+    void read(Extent& field) const {
+        std::vector<Index> list;
+        read(list);
+        if (list.size() != 1 && list.size() != 2) expected("a number or [rows, columns]");
+        field = {list.front(), list.back()};
+    }
+
     void read(DataFiles& field) const;
 
     template <class Field>
@@ -223,7 +230,10 @@ LayerSpec read_layer(const JobDocument& document, const toml::node& node, std::s
     LayerSpec spec = blank_layer(type, std::make_index_sequence<layer_types.size()>());
     visit_keys(reader, spec);
     reader.refuse_unknown();
-    if (std::holds_alternative<Dense>(spec)) reader.require("size");
+    auto require_sizes = [&](std::string_view key, auto&& /*field*/) {
+        if (key == "size" || key == "filters" || key == "kernel") reader.require(std::string(key));
+    };
+    visit_keys(require_sizes, spec);
     return spec;
 }
 

@@ -35,6 +35,8 @@ requires std::is_enum_v<Enum> std::string text(Enum value) {
     return text(std::string(name_of(value)));
 }
 
+std::string text(Extent extent) { return fmt::format("[{}, {}]", extent.rows, extent.columns); }
+
 template <class Value>
 std::string text(const std::optional<Value>& value) {
     return value ? text(*value) : "";

@@ -26,10 +26,12 @@ constexpr auto names(LossKind /*kind*/) {
 constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw"); }
 constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
+constexpr auto names(ConvSplit /*kind*/) { return words("auto", "rows", "filters"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 /// In the order of LayerSpec's alternatives.
-constexpr auto layer_types = words("dense", "dropout", "layer_norm");
+constexpr auto layer_types =
+    words("dense", "dropout", "layer_norm", "conv", "max_pool", "avg_pool", "batch_norm");
 static_assert(layer_types.size() == std::variant_size_v<LayerSpec>);
 
 constexpr auto trace_tensor_names =

@@ -81,6 +81,57 @@ void resolve_layer(LayerNorm& norm, ResolvedLayer& layer, const Surroundings& /*
     resolve_grain(norm.grain, layer.output.channels, layer);
 }
 
+void resolve_window(const Window& window, ResolvedLayer& layer) {
+    const Shape input = layer.input;
+    if (!input.image) {
+        throw SettingError(
+            key(layer, "type"),
+            fmt::format(
+                "needs an image of channels, rows and columns, but its input is a vector of {}",
+                input.size()));
+    }
+    const auto check_extent = [&](const char* name, Extent extent, Index least) {
+        // A max pool keeps a position in its kernel as a float.
+        for (const Index value : {extent.rows, extent.columns})
+            check_between(key(layer, name), value, least, 4096);
+    };
+    check_extent("kernel", window.kernel, 1);
+    check_extent("stride", window.stride, 1);
+    check_extent("padding", window.padding, 0);
+    const Shape padded(input.channels, input.rows + 2 * window.padding.rows,
+                       input.columns + 2 * window.padding.columns);
+    check_size(key(layer, "padding"), padded);
+    if (window.kernel.rows > padded.rows || window.kernel.columns > padded.columns) {
+        throw SettingError(
+            key(layer, "kernel"),
+            fmt::format("is {}x{}, which does not fit its input of {} with padding {}x{}",
+                        window.kernel.rows, window.kernel.columns, format_shape(input),
+                        window.padding.rows, window.padding.columns));
+    }
+    layer.window = window;
+    layer.output = window.output_of(input);
+}
+
+void resolve_layer(Conv& conv, ResolvedLayer& layer, const Surroundings& /*around*/) {
+    resolve_window({conv.kernel, conv.stride, conv.padding}, layer);
+    layer.output.channels = conv.filters;
+    check_size(key(layer, "filters"), layer.output);
+    resolve_grain(conv.grain, conv.filters, layer);
+}
+
+template <bool Largest>
+void resolve_layer(Pool<Largest>& pool, ResolvedLayer& layer, const Surroundings& /*around*/) {
+    resolve_window({pool.kernel, pool.stride.value_or(pool.kernel), pool.padding}, layer);
+    pool.stride = layer.window.stride;
+    if (2 * pool.padding.rows > pool.kernel.rows || 2 * pool.padding.columns > pool.kernel.columns)
+        throw SettingError(key(layer, "padding"), "must be at most half of the kernel");
+}
+
+void resolve_layer(BatchNorm& norm, ResolvedLayer& layer, const Surroundings& /*around*/) {
+    check_not_negative(key(layer, "eps"), norm.eps);
+    if (norm.momentum != 1) check_fraction(key(layer, "momentum"), norm.momentum);
+}
+
 void check_name(const std::string& name, std::set<std::string>& taken) {
     const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
     const std::string setting = fmt::format("layer.{}.name", name);

@@ -17,6 +17,19 @@ constexpr Index input_leaf = 256;
 /// The most neurons in a layer, samples in a batch, and so on. Products of two fit an Index.
 constexpr Index size_limit = (Index{1} << 31) - 1;
 
+/// How a convolution or a pooling slides over its input.
+struct Window {
+    Extent kernel = 1;
+    Extent stride = 1;
+    Extent padding = 0;
+
+    /// For an input that has room for one window.
+    Shape output_of(Shape input) const {
+        return {input.channels, (input.rows + 2 * padding.rows - kernel.rows) / stride.rows + 1,
+                (input.columns + 2 * padding.columns - kernel.columns) / stride.columns + 1};
+    }
+};
+
 /// A layer with every default filled in and its shapes known.
 struct ResolvedLayer {
     LayerSpec spec;
@@ -27,6 +40,7 @@ struct ResolvedLayer {
     Index grain = 1;   ///< the leaf length of a sum over this layer's outputs
     Index blocks = 0;  ///< 0 unless it is a ghost layer
     Index halo = 0;
+    Window window{};
 
     bool ghost() const { return blocks > 0; }
     std::string_view type() const;

@@ -41,12 +41,16 @@ void for_each_run(const Box& box, Shape shape, Body body) {
     }
 }
 
+/// Adds the time of some work to `seconds`, except that of its messages, which is the exchange's.
 template <class Work>
-void count_exchange(const Communicator& ranks, LayerCost& cost, Work work) {
-    const Stopwatch timed(cost.exchange_seconds);
-    const Index before = ranks.traffic().bytes_sent;
+void count(const Communicator& ranks, LayerCost& cost, double& seconds, Work work) {
+    const Stopwatch timed(seconds);
+    const Traffic before = ranks.traffic();
     work();
-    cost.bytes_sent += ranks.traffic().bytes_sent - before;
+    const Traffic after = ranks.traffic();
+    cost.bytes_sent += after.bytes_sent - before.bytes_sent;
+    cost.exchange_seconds += after.seconds - before.seconds;
+    seconds -= after.seconds - before.seconds;
 }
 
 }  // namespace
@@ -56,7 +60,7 @@ Engine::Engine(const Context& owner, const Model& description, const RunOptions&
     : context(owner),
       ranks(owner.communicator()),
       model(checked(ranks, description, options)),
-      placement(place(model, ranks.size())),
+      placement(place(model, ranks.size(), options.conv_split)),
       cores(share_cores(ranks)),
       run(with_threads(options, cores)),
       init{.seed = seed},
@@ -118,18 +122,18 @@ void Engine::forward(const Pass& pass, std::size_t layers) {
         Node& node = nodes[position];
         node.input = &*input_;
         if (node.from_before) {
-            count_exchange(ranks, node.cost, [&] {
-                node.input = &node.from_before->forward(nodes[position - 1].output);
-            });
+            count(ranks, node.cost, node.cost.exchange_seconds,
+                  [&] { node.input = &node.from_before->forward(nodes[position - 1].output); });
         }
-        const Stopwatch timed(node.cost.forward_seconds);
         const Activation activation = model.layers[position].activation;
         Tensor& raw = needs_input(activation) ? node.before_activation : node.output;
         raw.resize(input_->samples());
         node.output.resize(input_->samples());
-        node.stage->forward(*node.input, raw, pass);
-        if (activation != Activation::identity)
-            backend->activate(activation, raw.data(), node.output.data(), raw.size());
+        count(ranks, node.cost, node.cost.forward_seconds, [&] {
+            node.stage->forward(*node.input, raw, pass);
+            if (activation != Activation::identity && !node.stage->applies_activation)
+                backend->activate(activation, raw.data(), node.output.data(), raw.size());
+        });
     }
 }
 
@@ -149,6 +153,7 @@ void Engine::from_loss(std::span<const float> values, Tensor& to) {
 void Engine::backward(std::span<const float> gradient, const Pass& pass, bool keep_gradients) {
     for (Node& node : nodes) node.gradient.resize(input_->samples());
     from_loss(gradient, nodes.back().gradient);
+    bool is_delta = false;
     for (std::size_t position = nodes.size(); position-- > 0;) {
         Node& node = nodes[position];
         if (keep_gradients) {
@@ -156,22 +161,39 @@ void Engine::backward(std::span<const float> gradient, const Pass& pass, bool ke
             for (const Box& box : node.gradient.boxes())
                 backend->copy(node.gradient.view(box), node.kept_gradient.view(box));
         }
-        std::span<Tensor* const> terms;
-        if (node.from_before)
-            terms = node.from_before->gradient_terms(nodes[position - 1].gradient);
-        {
-            const Stopwatch timed(node.cost.backward_seconds);
-            const Activation activation = model.layers[position].activation;
-            const Tensor& saved = needs_input(activation) ? node.before_activation : node.output;
-            if (activation != Activation::identity)
-                backend->activate_backward(activation, saved.data(), node.gradient.data(),
-                                           saved.size());
-            node.stage->backward(*node.input, node.gradient, terms, pass);
-        }
-        if (node.from_before)
-            count_exchange(ranks, node.cost,
-                           [&] { node.from_before->backward(nodes[position - 1].gradient); });
+        is_delta = backward_layer(position, pass, is_delta, !keep_gradients);
     }
+}
+
+/// `is_delta` says that the activation's derivative is already in this layer's gradient. Returns
+/// the same for the layer before.
+bool Engine::backward_layer(std::size_t position, Pass pass, bool is_delta, bool may_undo) {
+    const auto saved = [&](std::size_t layer) {
+        return (needs_input(model.layers[layer].activation) ? nodes[layer].before_activation
+                                                            : nodes[layer].output)
+            .data();
+    };
+    Node& node = nodes[position];
+    std::span<Tensor* const> terms;
+    if (node.from_before) terms = node.from_before->gradient_terms(nodes[position - 1].gradient);
+    const bool undoes = may_undo && node.stage->undoes_activation && !terms.empty() &&
+                        terms[0] == &nodes[position - 1].gradient;
+    if (undoes) {
+        pass.undo = model.layers[position - 1].activation;
+        pass.saved = saved(position - 1);
+    }
+    count(ranks, node.cost, node.cost.backward_seconds, [&] {
+        const Activation activation = model.layers[position].activation;
+        if (activation != Activation::identity && !is_delta)
+            backend->activate_backward(activation, saved(position), node.gradient.data(),
+                                       node.gradient.size());
+        node.stage->backward(*node.input, node.gradient, terms, pass);
+    });
+    if (node.from_before) {
+        count(ranks, node.cost, node.cost.exchange_seconds,
+              [&] { node.from_before->backward(nodes[position - 1].gradient); });
+    }
+    return undoes;
 }
 
 std::vector<float> Engine::collect(std::size_t position, Range features, bool everywhere) {

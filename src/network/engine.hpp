@@ -13,7 +13,7 @@
 
 namespace ganglion {
 
-/// What a layer has cost this rank so far. Communication is that of its input.
+/// What a layer has cost this rank so far. The exchange is that of its input, and its own messages.
 struct LayerCost {
     double forward_seconds = 0;
     double backward_seconds = 0;
@@ -69,6 +69,14 @@ public:
         }
     }
 
+    /// Calls body(parameter) for those that have gradients.
+    template <class Body>
+    void for_each_trained(Body body) const {
+        for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+            if (parameter.trained) body(parameter);
+        });
+    }
+
     Digest digest() const;
 
     const Context& context;
@@ -84,6 +92,7 @@ public:
 
 private:
     void build();
+    bool backward_layer(std::size_t position, Pass pass, bool is_delta, bool may_undo);
     void from_loss(std::span<const float> values, Tensor& to);
 
     std::optional<Tensor> input_;

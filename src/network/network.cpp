@@ -43,6 +43,7 @@ void Neuron::require_local(std::string_view what) const {
 
 std::vector<Index> Neuron::inputs() const {
     const ResolvedLayer& layer = engine_->model.layers[layer_];
+    if (layer.is<Conv>() || layer.is<LayerNorm>()) return indices_of({{0, layer.input.channels}});
     if (!layer.is<Dense>()) return {index_};
     const Windows windows = Windows::of(layer);
     return indices_of(windows.window(windows.block_of(index_)));
@@ -63,9 +64,11 @@ float Neuron::bias() const {
 std::vector<float> Neuron::activations() const {
     require_local("activations");
     const Tensor& output = engine_->nodes[layer_].output;
-    std::vector<float> values(output.samples());
-    const Box box = boxes_of(Range{index_, index_ + 1}, engine_->model.layers[layer_].output)[0];
-    if (!values.empty()) output.download(box, Order::samples_last, values);
+    if (output.size() == 0) return {};
+    Box box = output.boxes()[0];
+    box.channels = {index_, index_ + 1};
+    std::vector<float> values(output.samples() * box.size());
+    output.download(box, Order::channels_first, values);
     return values;
 }
 

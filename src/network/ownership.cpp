@@ -27,14 +27,18 @@ std::string layer_table(const Engine& engine) {
         {"layer", "type", "output", "weights", "ranks", "rank: neurons"}};
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         const ResolvedLayer& layer = engine.model.layers[position];
-        const Split& owners = engine.placement.layers[position].owners;
+        const LayerPlacement& placed = engine.placement.layers[position];
+        const Split& owners = placed.banded() ? placed.bands : placed.owners;
+        const std::string unit = placed.banded()      ? "rows  "
+                                 : layer.output.image ? "channels  "
+                                                      : "";
         const std::string type =
             layer.ghost()
                 ? fmt::format("ghost, {}, halo {}", counted(layer.blocks, "block"), layer.halo)
                 : std::string(layer.type());
         rows.push_back({layer.name, type, format_shape(layer.output),
                         format_count(weight_count(layer)), std::to_string(owners.busy_ranks()),
-                        owners_text(owners)});
+                        unit + owners_text(owners)});
     }
     return format_table(rows);
 }
@@ -54,13 +58,20 @@ void say_sparsity(const Engine& engine) {
                     100.0 * static_cast<double>(real) / static_cast<double>(full)));
 }
 
-void warn_of_idle_ranks(const Engine& engine, const ResolvedLayer& layer, const Split& owners) {
+void warn_of_idle_ranks(const Engine& engine, const ResolvedLayer& layer,
+                        const LayerPlacement& placed) {
+    const Split& owners = placed.banded() ? placed.bands : placed.owners;
     const int ranks = owners.ranks();
     const int idle = ranks - owners.busy_ranks();
-    if (idle == 0 || !layer.is<Dense>()) return;
-    const Index size = layer.output.size();
+    if (idle == 0 || !(layer.is<Dense>() || layer.is<Conv>())) return;
+    const Index size = owners.total();
     std::string advice = "an aligned cut sends less, and the busiest rank has at most 4% more work";
-    if (size < ranks) {
+    if (layer.is<Conv>() && size < ranks) {
+        advice = fmt::format("it has only {}", counted(size, placed.banded() ? "row" : "filter"));
+        if (std::max(layer.output.rows, layer.output.channels) >= ranks)
+            advice +=
+                fmt::format("; see --set run.conv_split={}", placed.banded() ? "filters" : "rows");
+    } else if (size < ranks) {
         advice = fmt::format("it has only {}", counted(size, "neuron"));
         if (!layer.ghost() && layer.grain > 1)
             advice += fmt::format("; --set layer.{}.grain=1 would use {} ranks", layer.name, size);
@@ -69,7 +80,7 @@ void warn_of_idle_ranks(const Engine& engine, const ResolvedLayer& layer, const 
             "ranks own whole blocks; --set layer.{}.blocks={} would use them all (it changes the "
             "model)",
             layer.name, ranks);
-    } else if (divide_up(size, layer.grain) < ranks) {
+    } else if (!placed.banded() && divide_up(size, layer.grain) < ranks) {
         advice = fmt::format(
             "ranks own whole leaves of {} neurons; --set layer.{}.grain={} would use them (it "
             "changes the bits)",
@@ -108,7 +119,7 @@ void say_ownership(const Engine& engine) {
     say_sparsity(engine);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         warn_of_idle_ranks(engine, engine.model.layers[position],
-                           engine.placement.layers[position].owners);
+                           engine.placement.layers[position]);
     }
     warn_of_binding(engine);
 }

@@ -21,6 +21,7 @@ template <class Body>
 void for_each_array(const Engine& engine, const std::vector<Slot>& state, Body body) {
     engine.for_each_parameter([&](const ResolvedLayer& layer, Parameter& parameter) {
         body(layer_path(layer, parameter.name()), parameter, Slot::value);
+        if (!parameter.trained) return;
         for (const Slot slot : state)
             body(slot_path(layer, parameter, slot, state.size()), parameter, slot);
     });

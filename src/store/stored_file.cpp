@@ -32,8 +32,10 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
         contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        contents.add(ranks, "/run/owners/" + engine.model.layers[position].name,
-                     engine.placement.layers[position].owners.starts);
+        const std::string& name = engine.model.layers[position].name;
+        const LayerPlacement& placed = engine.placement.layers[position];
+        contents.add(ranks, "/run/owners/" + name, placed.owners.starts);
+        if (placed.banded()) contents.add(ranks, "/run/bands/" + name, placed.bands.starts);
     }
     return contents;
 }
@@ -41,7 +43,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
 Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot) {
     return {std::move(path), Element::float32, parameter.shape(),
             [&parameter, slot](const Entry::Sink& sink) {
-                parameter.read(slot, parameter.rows(), [&](Range rows, std::span<float> values) {
+                parameter.read(slot, parameter.owned, [&](Range rows, std::span<float> values) {
                     sink(rows_of(parameter.shape(), rows), values.data());
                 });
             }};

@@ -47,6 +47,7 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
                     tensor_entry(layer_path(layer, name), *tensor, layer.output));
         }
         for (const Parameter& parameter : node.stage->parameters) {
+            if (!parameter.trained) continue;
             const std::string name = parameter.name() + "_grad";
             if (chosen(output.trace_tensors, name) ||
                 (name == "window_weight_grad" && chosen(output.trace_tensors, "weight_grad"))) {

@@ -68,6 +68,8 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     result.step_seconds = times[times.size() / 2];
     result.bytes_sent_per_step =
         engine.ranks.sum(after.bytes_sent - before.bytes_sent) / result.steps;
+    result.activation_bytes =
+        engine.ranks.max(engine.backend->tensor_floats * Index{sizeof(float)});
     result.peak_rank_bytes = engine.ranks.max(peak_memory());
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         result.layers.push_back(layer_times(engine, position, result.steps));

@@ -14,8 +14,8 @@ class Clipping {
 public:
     /// Collective, as is scale().
     Clipping(const Engine& engine, float limit) : engine_(engine), limit_(limit) {
-        engine.for_each_parameter([&](const ResolvedLayer&, const Parameter& parameter) {
-            over_rows_.emplace_back(ReductionTree(engine.ranks, parameter.rows().size()));
+        engine.for_each_trained([&](const Parameter& parameter) {
+            over_rows_.emplace_back(ReductionTree(engine.ranks, parameter.owned.size()));
         });
     }
 
@@ -23,7 +23,7 @@ public:
     float scale() {
         TreeSum<float> squares;
         auto sum = over_rows_.begin();
-        engine_.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+        engine_.for_each_trained([&](Parameter& parameter) {
             squares.add((sum++)->evaluate(parameter.gradient_squares())[0]);
         });
         const float norm = std::sqrt(squares.total()) + 1e-6F;  // as in PyTorch

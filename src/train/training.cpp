@@ -39,11 +39,11 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
 
 }  // namespace
 
-void require_room(const Communicator& ranks, const ResolvedModel& model, Index batch,
-                  Index copies) {
-    require_memory(ranks,
-                   rank_bytes(model, place(model, ranks.size()), ranks.rank(), batch, copies),
-                   "training this model");
+void require_room(const Communicator& ranks, const ResolvedModel& model, ConvSplit split,
+                  Index batch, Index copies) {
+    require_memory(
+        ranks, rank_bytes(model, place(model, ranks.size(), split), ranks.rank(), batch, copies),
+        "training this model");
 }
 
 Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss)
@@ -53,9 +53,10 @@ Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr
       batches(options.batch, options.shuffle, engine.init.seed),
       seconds_offset(-now()) {
     const std::vector<Slot> state = state_slots(options);
-    require_room(engine.ranks, engine.model, 1, std::ssize(state) + (options.clip_norm ? 1 : 0));
+    require_room(engine.ranks, engine.model, engine.run.conv_split, 1,
+                 std::ssize(state) + (options.clip_norm ? 1 : 0));
     if (options.clip_norm) clipping_.emplace(engine, *options.clip_norm);
-    engine.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+    engine.for_each_trained([&](Parameter& parameter) {
         for (const Slot slot : {Slot::first, Slot::second}) parameter.release(slot);
         for (const Slot slot : state) parameter.reserve(slot);
     });
@@ -82,8 +83,7 @@ Index Training::plan_length(const FitOptions& fit, Index samples) {
 
 void Training::run_passes(const Dataset& data, const Update* update, bool traced) {
     if (update == nullptr) {
-        engine.for_each_parameter(
-            [](const ResolvedLayer&, Parameter& parameter) { parameter.reserve(Slot::gradient); });
+        engine.for_each_trained([](Parameter& parameter) { parameter.reserve(Slot::gradient); });
     }
     const Pass pass{true, steps() + 1, options().sample_grain, update};
     const std::span<const Index> samples = batches.of(pass.step, data.size());
@@ -121,7 +121,7 @@ Contents Training::trace() const { return trace_contents(engine, record, rows_);
 void Training::apply_gradients() {
     Update rule = update_rule(options(), steps());
     if (clipping_) rule.scale = clipping_->scale();
-    engine.for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+    engine.for_each_trained([&](Parameter& parameter) {
         parameter.update(rule);
         if (!clipping_) parameter.release(Slot::gradient);
     });

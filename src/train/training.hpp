@@ -48,6 +48,7 @@ private:
 };
 
 /// Collective. Throws unless the nodes have room for `copies` of the parameters and for a batch.
-void require_room(const Communicator& ranks, const ResolvedModel& model, Index batch, Index copies);
+void require_room(const Communicator& ranks, const ResolvedModel& model, ConvSplit split,
+                  Index batch, Index copies);
 
 }  // namespace ganglion

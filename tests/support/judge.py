@@ -59,6 +59,15 @@ class Layer(nn.Module):
             return nn.Identity()
         if keys["type"] == "layer_norm":
             return nn.LayerNorm(example.shape[1:], keys.get("eps", 1e-5))
+        if keys["type"] == "batch_norm":
+            return (nn.BatchNorm2d if example.dim() == 4 else nn.BatchNorm1d)(example.shape[1])
+        window = {key: keys[key] for key in ("stride", "padding") if key in keys}
+        if keys["type"] == "conv":
+            return nn.Conv2d(example.shape[1], keys["filters"], keys["kernel"], **window)
+        if keys["type"].endswith("_pool"):
+            return (nn.MaxPool2d if keys["type"] == "max_pool" else nn.AvgPool2d)(
+                keys["kernel"], **window
+            )
         if "blocks" in keys:
             self.mask = window_mask(keys["size"], example.numel(), keys["blocks"], keys["halo"])
         return nn.Linear(example.numel(), keys["size"])
@@ -66,6 +75,7 @@ class Layer(nn.Module):
     def tensors(self):
         prefix = "" if self.mask is None else "window_"
         state = self.inner.state_dict(keep_vars=True)
+        state.pop("num_batches_tracked", None)
         return {prefix * (name == "weight") + name: values for name, values in state.items()}
 
     def stored_form(self, tensor, values):
@@ -133,7 +143,7 @@ def check_step(layers, x, y, keys, trace):
 
 
 def assert_agrees_with_pytorch(ranks=1, *words):
-    """Checks every traced tensor of job.toml's steps, and the weights at the end. Returns the layers."""
+    """Checks each step's traced tensors, and the last weights. Returns PyTorch's layers."""
     job = tomllib.loads(Path("job.toml").read_text())
     keys = job["train"]
     steps = list(range(1, keys["steps"] + 1))

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Trains jobs/fashion-deep.toml under broadcast and ghost connectivity, and compares their costs."""
+"""Trains jobs/fashion-deep.toml under broadcast and ghost connectivity, and compares the two."""
 
 import argparse
 import statistics

@@ -1,6 +1,7 @@
 #include "backend/openmp/kernels.hpp"
 
 #include "backend/activation.hpp"
+#include "backend/channels.hpp"
 
 // One target for each register file. The SSE targets have no fused multiply-add, and the tiles
 // need vectors of a known size, which rules out SVE and RVV.
@@ -10,6 +11,7 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backend/openmp/pool-inl.hpp"
 #include "backend/openmp/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,6 +31,12 @@ HWY_FLATTEN void activate_backward(Activation kind, const float* saved, float* g
                                    Index count) {
     activate_all_backward(kind, saved, gradient, count);
 }
+
+HWY_FLATTEN void sum_pixels(const ChannelSums& task, Range pixels, float* sums) {
+    add_channel_sums(task, pixels, sums);
+}
+
+HWY_FLATTEN void map_pixels(const ChannelMap& task, Range pixels) { map_channels(task, pixels); }
 
 void add(const float* a, const float* b, float* sum, Index count) {
     for (Index i = 0; i < count; ++i) sum[i] = a[i] + b[i];
@@ -53,6 +61,10 @@ Kernels list_kernels(const char* name) {
     kernels.transpose = transpose<lanes>;
     kernels.add = add;
     kernels.add_squares = add_squares;
+    kernels.pool_line = pool_line;
+    kernels.unpool_line = unpool_line;
+    kernels.add_channel_sums = sum_pixels;
+    kernels.map_channels = map_pixels;
     kernels.update = update;
     kernels.activate = activate;
     kernels.activate_backward = activate_backward;

@@ -27,6 +27,7 @@ struct Tile {
     float* stack = nullptr;  ///< a tile for each level of the tree
     float* out = nullptr;
     Index out_row = 0;
+    const float* bias = nullptr;     ///< if set, bias[j] is added to the finished sum
     const float* descent = nullptr;  ///< if set, out = fma(*descent, sum, out)
     const char* prefetch = nullptr;  ///< memory that a later call needs, asked for term by term
     Index prefetch_step = 0;
@@ -63,6 +64,12 @@ struct Kernels {
     void (*add)(const float* a, const float* b, float* sum, Index count);
     /// Continues 16 chains: sums[j] = fma(values[t][j], values[t][j], sums[j]) for each t in turn.
     void (*add_squares)(const float* values, Index terms, float* sums);
+    /// One row of one sample.
+    void (*pool_line)(const PoolForward& task, Index row, Index sample);
+    /// Adds what an output row gives to the input row `y` of one sample.
+    void (*unpool_line)(const PoolBackward& task, Index row, Index y, Index sample);
+    void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
+    void (*map_channels)(const ChannelMap& task, Range pixels);
     void (*update)(const Update& rule, const Slots& slots, Index count);
     void (*activate)(Activation kind, const float* input, float* output, Index count);
     void (*activate_backward)(Activation kind, const float* saved, float* gradient, Index count);

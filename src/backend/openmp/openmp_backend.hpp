@@ -29,6 +29,14 @@ public:
     void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) override;
     void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) override;
 
+    void conv_forward(const ConvForward& task) override;
+    void conv_input_gradient(const ConvInputGradient& task) override;
+    void conv_weight_gradient(const ConvWeightGradient& task) override;
+    void pool_forward(const PoolForward& task) override;
+    void pool_backward(const PoolBackward& task) override;
+    void channel_sums(const ChannelSums& task) override;
+    void channel_map(const ChannelMap& task) override;
+
     void activate(Activation kind, const float* input, float* output, Index count) override;
     void activate_backward(Activation kind, const float* saved, float* gradient,
                            Index count) override;

@@ -63,6 +63,12 @@ struct TileSums {
         for (int i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::Zero(Tag()));
     }
 
+    HWY_INLINE void add_to_rows(const float* row) {
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i)
+            sums[i] = hn::Add(sums[i], hn::LoadU(Tag(), row + i % Vectors * lanes));
+    }
+
     HWY_INLINE void store(float* out, Index out_row) const {
 #pragma GCC unroll 32
         for (int i = 0; i < count; ++i)
@@ -102,6 +108,7 @@ void multiply_tile(const Tile& tile) {
         if (offset == end) return;
     }
     sums.finish(tile.stack, leaf);
+    if (tile.bias != nullptr) sums.add_to_rows(tile.bias);
     if (tile.descent != nullptr) {
         sums.descend(*tile.descent, tile.out, tile.out_row);
     } else {

@@ -1,0 +1,108 @@
+#pragma once
+
+// What a back end does with images. Rows and columns are global indices throughout.
+
+#include <span>
+
+#include <ganglion/model.hpp>
+
+#include "partition/layout.hpp"
+#include "partition/sliding.hpp"
+
+namespace ganglion {
+
+/// A box of a batch, as [row][sample][column][channel]. Where the box reaches past the edge of the
+/// image, it holds zeros.
+struct Image {
+    float* data = nullptr;
+    Box box;
+    Index samples = 0;
+
+    Index channels() const { return box.channels.size(); }
+    Index sample_stride() const { return box.columns.size() * channels(); }
+    Index row_stride() const { return samples * sample_stride(); }
+    Index size() const { return box.rows.size() * row_stride(); }
+
+    /// A pixel's channels.
+    float* at(Index row, Index sample, Index column) const {
+        return data + (row - box.rows.begin) * row_stride() + sample * sample_stride() +
+               (column - box.columns.begin) * channels();
+    }
+};
+
+struct ConvForward {
+    Window window;
+    Image input;
+    Image output;
+    const float* weights;  ///< [the output's channels][the input's][kernel row][kernel column]
+    const float* bias;
+    Activation activation;  ///< applied in passing
+};
+
+struct ConvInputGradient {
+    Window window;
+    Image delta;  ///< every output whose window meets the input's box, zeros past the edge included
+    Image input_gradient;
+    const float* weights;
+    Range filters;  ///< among delta's channels; starts a leaf, and is summed as a tree of its own
+    Index grain;
+};
+
+/// Sums over pixels, kept apart for each leaf of samples. One row of one such leaf is a chain, by
+/// sample and then by column, and the rows are a tree of their own.
+struct RowSums {
+    Range rows;
+    Index sample_grain;
+    std::span<float> sums;  ///< in host memory: [sample leaf][whatever is summed]
+
+    Range leaf(Index index, Index samples) const {
+        return {index * sample_grain, std::min((index + 1) * sample_grain, samples)};
+    }
+};
+
+/// Sums [kernel row][kernel column][channel][filter], and then the bias's [filter].
+struct ConvWeightGradient {
+    Window window;
+    Image input;
+    Image delta;
+    RowSums out;
+};
+
+struct PoolForward {
+    Window window;
+    Shape input_shape;  ///< windows are cut off at its edges
+    Image input;
+    Image output;
+    float* winners;  ///< as the output: the kernel position of each maximum; null for an average
+};
+
+struct PoolBackward {
+    Window window;
+    Image delta;  ///< every output whose window meets the input's box
+    const float* winners;
+    Image input_gradient;
+    Activation undo;     ///< of the layer before, whose derivative is applied in passing
+    const float* saved;  ///< that layer's output, laid out as the input gradient
+};
+
+/// With d = x - centre and a = factors or else d, sums a [channel] and then a * d [channel].
+struct ChannelSums {
+    Image x;
+    std::span<const float> centre;
+    const float* factors;  ///< laid out as x; may be null
+    RowSums out;
+};
+
+/// out = (x - centre) * slope + offset, plus extra * gain if `extra` is set. The spans are in host
+/// memory and have a value for each channel; the pointers are laid out as x.
+struct ChannelMap {
+    Image x;
+    std::span<const float> centre;
+    std::span<const float> slope;
+    std::span<const float> offset;
+    float* out;
+    const float* extra = nullptr;
+    std::span<const float> gain{};
+};
+
+}  // namespace ganglion

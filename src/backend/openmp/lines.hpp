@@ -1,0 +1,31 @@
+#pragma once
+
+#include "backend/openmp/blocking.hpp"
+#include "backend/openmp/team.hpp"
+
+namespace ganglion {
+
+/// Calls body(row, sample, scratch) for each line of an image, on as many threads as `work`
+/// deserves.
+template <class Body>
+void for_each_line(Team& team, const Image& image, Index work, Body body) {
+    const Index lines = image.box.rows.size() * image.samples;
+    if (lines == 0) return;
+    const Parts parts(lines, divide_up(lines, 16 * team.threads_for(work)));
+    team.run(parts.size(), work, [&](Index part, Scratch& scratch) {
+        for (Index line = parts[part].begin; line < parts[part].end; ++line)
+            body(image.box.rows.begin + line / image.samples, line % image.samples, scratch);
+    });
+}
+
+/// Joins `count` arrays of `width`, which lie one after another, in the tree. The sum is in the
+/// first.
+inline void join_arrays(const Kernels& kernels, float* arrays, Index count, Index width) {
+    for (Index gap = 1; gap < count; gap *= 2) {
+        for (float* left = arrays; left + gap * width < arrays + count * width;
+             left += 2 * gap * width)
+            kernels.add(left, left + gap * width, left, width);
+    }
+}
+
+}  // namespace ganglion

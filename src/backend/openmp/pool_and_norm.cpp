@@ -1,0 +1,54 @@
+#include "backend/channels.hpp"
+#include "backend/openmp/lines.hpp"
+#include "backend/openmp/openmp_backend.hpp"
+
+namespace ganglion {
+
+void OpenmpBackend::pool_forward(const PoolForward& task) {
+    for_each_line(
+        team_, task.output, task.output.size() * task.window.kernel.size() * stream_cost,
+        [&](Index row, Index sample, Scratch&) { kernels_.pool_line(task, row, sample); });
+}
+
+void OpenmpBackend::pool_backward(const PoolBackward& task) {
+    const Image& gradient = task.input_gradient;
+    for_each_line(
+        team_, gradient, gradient.size() * 2 * stream_cost, [&](Index y, Index sample, Scratch&) {
+            float* line = gradient.at(y, sample, 0);
+            std::fill_n(line, gradient.sample_stride(), 0.0F);
+            const Range rows =
+                intersect(Sliding::down(task.window).outputs({y, y + 1}), task.delta.box.rows);
+            for (Index row = rows.begin; row < rows.end; ++row)
+                kernels_.unpool_line(task, row, y, sample);
+            if (task.undo != Activation::identity)
+                kernels_.activate_backward(task.undo, task.saved + (line - gradient.data), line,
+                                           gradient.sample_stride());
+        });
+}
+
+void OpenmpBackend::channel_sums(const ChannelSums& task) {
+    const Index width = 2 * task.x.channels();
+    const Index rows = task.out.rows.size();
+    const Index leaves = std::ssize(task.out.sums) / width;
+    const Index room = round_up(width, 16);  // so that two threads share no cache line
+    float* chains = shared_.floats(leaves * rows * room);
+    team_.run(leaves * rows, rows * task.x.row_stride() * 2 * stream_cost,
+              [&](Index chain, Scratch&) {
+                  const Range samples = task.out.leaf(chain / rows, task.x.samples);
+                  std::fill_n(chains + chain * room, room, 0.0F);
+                  kernels_.add_channel_sums(
+                      task, pixels_of(task.x, task.out.rows.begin + chain % rows, samples),
+                      chains + chain * room);
+              });
+    for (Index leaf = 0; leaf < leaves; ++leaf, chains += rows * room) {
+        join_arrays(kernels_, chains, rows, room);
+        for (Index i = 0; i < width; ++i) task.out.sums[leaf * width + i] = chains[i] + 0.0F;
+    }
+}
+
+void OpenmpBackend::channel_map(const ChannelMap& task) {
+    team_.split(task.x.size() / task.x.channels(), task.x.channels() * 2 * stream_cost,
+                [&](Range pixels) { kernels_.map_channels(task, pixels); });
+}
+
+}  // namespace ganglion

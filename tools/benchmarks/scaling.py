@@ -1,0 +1,164 @@
+#!/usr/bin/env python3
+"""Measures Ganglion against itself: back ends, threads, ranks, model size and real training."""
+
+import argparse
+import csv
+import statistics
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from launch import JOBS, Result, ganglion, machine, mebibytes, milliseconds, print_header, print_row
+
+
+def bench(
+    job: str, ranks: int = 1, threads: int = 1, seconds: float = 1, **sections: dict[str, object]
+) -> Result:
+    settings = {
+        f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()
+    }
+    return ganglion(
+        "bench",
+        JOBS / f"{job}.toml",
+        "--seconds",
+        seconds,
+        ranks=ranks,
+        threads=threads,
+        settings=settings,
+    )
+
+
+def in_turn(*benches: Callable[[], Result]) -> list[Result]:
+    """Each one's median of three rounds."""
+    rounds = [[each() for each in benches] for _ in range(3)]
+    return [
+        sorted(results, key=lambda result: result["step_seconds"])[1]
+        for results in zip(*rounds, strict=True)
+    ]
+
+
+def seconds_in(
+    result: Result, kind: str, passes: tuple[str, ...] = ("forward", "backward")
+) -> float:
+    if kind == "total":
+        return float(result["step_seconds"])
+    return float(
+        sum(
+            layer[f"{way}_seconds"]
+            for layer in result["layers"]
+            if layer["type"] == kind
+            for way in passes
+        )
+    )
+
+
+def convolutions() -> None:
+    kinds = ("conv", "max_pool", "dense", "total")
+    print("At batch 1: openmp's speed over reference's on 1 thread, and 2 threads' over 1.")
+    print_header("Workload", *kinds, "conv backward / forward")
+    for job in ("cnn32", "cnn64", "cnn128", "cnn200", "cnn512"):
+        plain = bench(job, seconds=0, train={"batch": 1}, run={"backend": "reference"})
+        one, two = in_turn(
+            *(partial(bench, job, 1, threads, train={"batch": 1}) for threads in (1, 2))
+        )
+        cells = [
+            f"{seconds_in(plain, kind) / seconds_in(one, kind):.0f}, {seconds_in(one, kind) / seconds_in(two, kind):.2f}"
+            for kind in kinds
+        ]
+        print_row(
+            [
+                job,
+                *cells,
+                f"{seconds_in(one, 'conv', ('backward',)) / seconds_in(one, 'conv', ('forward',)):.2f}",
+            ]
+        )
+
+
+def bands() -> None:
+    print_header("Ranks for cnn512, by rows", "Activations a rank", "Peak memory a rank")
+    for ranks in (1, 2, 4, 8):
+        result = bench(
+            "cnn512", ranks, seconds=0, run={"conv_split": "rows"}, data={"synthetic": 1}
+        )
+        print_row(
+            [ranks, mebibytes(result["activation_bytes"]), mebibytes(result["peak_rank_bytes"])]
+        )
+
+
+def ranks_and_threads() -> None:
+    one, two = in_turn(lambda: bench("medium", seconds=2), lambda: bench("medium", 2, seconds=2))
+    print(
+        f"medium at batch 64: 2 ranks are {one['step_seconds'] / two['step_seconds']:.2f} times as fast as 1, "
+        f"and communicate or wait for {two['comm_fraction']:.1%} of a step"
+    )
+    tiny: dict[str, object] = {f"fc{number}.size": 15 for number in range(1, 5)}
+    one, two = in_turn(lambda: bench("small", layer=tiny), lambda: bench("small", 1, 2, layer=tiny))
+    print(
+        f"60 neurons: {milliseconds(one['step_seconds'])} on 1 thread, {milliseconds(two['step_seconds'])} on 2"
+    )
+
+
+def model_size() -> None:
+    print_header("Weights", "Step", "Peak memory", "Step / weight", "Memory / weight")
+    for width in (4096, 14872):
+        result = bench("medium", 1, 2, 3, layer={f"fc{number}.size": width for number in (1, 2, 3)})
+        weights, seconds, peak = (
+            result["weights"],
+            result["step_seconds"],
+            result["peak_rank_bytes"],
+        )
+        print_row(
+            [
+                f"{weights:,}",
+                milliseconds(seconds),
+                mebibytes(peak),
+                f"{seconds / weights * 1e9:.2f} ns",
+                f"{peak / weights:.2f} bytes",
+            ]
+        )
+
+
+def real_training() -> None:
+    def epoch() -> float:
+        with tempfile.TemporaryDirectory() as run:
+            settings: dict[str, object] = {"train.epochs": 2, "output.eval_every": 0}
+            ganglion("train", JOBS / "fashion.toml", "--out", run, ranks=2, settings=settings)
+            with open(f"{run}/metrics.csv") as file:
+                last = list(csv.DictReader(file))[-1]
+        return float(last["seconds"]) / int(last["step"])
+
+    ratios = [epoch() / synthetic_step() for _ in range(5)]
+    print(f"a Fashion-MNIST step on 2 ranks takes {statistics.median(ratios):.3f} times a bare one")
+
+
+def synthetic_step() -> float:
+    """The same model and optimiser on random data that stays in cache."""
+    text = (JOBS / "fashion.toml").read_text()
+    with tempfile.NamedTemporaryFile("w", suffix=".toml") as job:
+        job.write(
+            text[: text.index("[data]")]
+            + "[data]\nsynthetic = 256\n"
+            + text[text.index("[train]") :]
+        )
+        job.flush()
+        return float(ganglion("bench", Path(job.name), "--seconds", 2, ranks=2)["step_seconds"])
+
+
+def main() -> None:
+    parts = {
+        each.__name__: each
+        for each in (convolutions, bands, ranks_and_threads, model_size, real_training)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=parts)
+    options = parser.parse_args()
+    print(machine())
+    for name, part in parts.items():
+        if options.only in (None, name):
+            print()
+            part()
+
+
+if __name__ == "__main__":
+    main()
