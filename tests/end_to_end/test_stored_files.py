@@ -6,7 +6,7 @@ import pytest
 from harness import ROOT, assert_same_bits, read, run, train
 
 STORED = ROOT / "tests/stored"
-GOLDEN = {"dense": "8326b639d41c4a93", "images": "?"}
+GOLDEN = {"dense": "8326b639d41c4a93", "images": "7760d3d3857ce7af"}
 
 
 @pytest.mark.parametrize("name", GOLDEN)

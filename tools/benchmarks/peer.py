@@ -63,7 +63,8 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
         split_tensors(model, options.ranks)
     kind = torch.optim.Adam if options.optimizer == "adam" else torch.optim.SGD
     extra = {"momentum": 0.9} if options.optimizer == "momentum" else {}
-    optimizer = kind(model.parameters(), lr=job["train"]["lr"], fused=True, **extra)
+    fused = options.ranks == 1  # DTensor has no fused SGD
+    optimizer = kind(model.parameters(), lr=job["train"]["lr"], fused=fused, **extra)
 
     def step() -> float:
         start = time.perf_counter()
