@@ -52,10 +52,11 @@ struct DenseBackward {
     Index grain;
     Index sample_grain;
     Slots weights;
-    const float* input;     ///< [columns][samples]
-    const float* delta;     ///< [shape.rows][samples]: the gradient before the activation
-    float* input_gradient;  ///< [columns][samples], from the weights as they were; may be null
-    const Update* update;   ///< applied in passing; if null, weights.gradient is stored
+    const float* input;        ///< [columns][samples]
+    const float* delta;        ///< [shape.rows][samples]: the gradient before the activation
+    float* input_gradient;     ///< [columns][samples], from the weights as they were; may be null
+    const Update* update;      ///< applied in passing; if null, weights.gradient is stored
+    bool with_weights = true;  ///< otherwise it gives the input gradient alone
 };
 
 /// Names the random numbers of one dropout mask.
@@ -84,6 +85,9 @@ public:
     virtual Buffer allocate(Index count) = 0;
     virtual void upload(std::span<const float> from, float* to) = 0;
     virtual void download(const float* from, std::span<float> to) = 0;
+    /// Between views, of which the first, or the second, is in host memory.
+    virtual void copy_in(const View& host, const View& to) = 0;
+    virtual void copy_out(const View& from, const View& host) = 0;
     virtual void zero(float* values, Index count) = 0;
     virtual void copy(const View& from, const View& to) = 0;
     /// sum = a + b; it may be either of them.

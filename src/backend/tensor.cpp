@@ -62,28 +62,14 @@ View Tensor::view(const Box& part) const {
     throw RunError("internal error: a tensor was asked for a part that it does not hold");
 }
 
-View Tensor::staging(const Box& part, Order order) const {
-    if (part.size() * samples_ > staging_capacity_) {
-        staging_capacity_ = part.size() * samples_;
-        staging_ = backend_->allocate(staging_capacity_);
-    }
-    return packed_view(staging_.get(), part, samples_, order);
-}
-
 void Tensor::download(const Box& part, Order order, std::span<float> to) const {
-    const View held = view(part);
-    if (is_packed(held, order)) return backend_->download(held.data, to);
-    const View packed = staging(part, order);
-    backend_->copy(held, packed);
-    backend_->download(packed.data, to);
+    backend_->copy_out(view(part), packed_view(to.data(), part, samples_, order));
 }
 
 void Tensor::upload(const Box& part, Order order, std::span<const float> from) {
-    const View held = view(part);
-    if (is_packed(held, order)) return backend_->upload(from, held.data);
-    const View packed = staging(part, order);
-    backend_->upload(from, packed.data);
-    backend_->copy(packed, held);
+    // A view does not say whether it is written; this one is only read.
+    backend_->copy_in(packed_view(const_cast<float*>(from.data()), part, samples_, order),
+                      view(part));
 }
 
 }  // namespace ganglion

@@ -41,8 +41,6 @@ public:
     void upload(const Box& part, Order order, std::span<const float> from);
 
 private:
-    View staging(const Box& part, Order order) const;
-
     Backend* backend_;
     Boxes boxes_;
     Order order_;
@@ -50,8 +48,6 @@ private:
     Index samples_ = 0;
     Index capacity_ = 0;
     Buffer buffer_ = no_buffer();
-    mutable Index staging_capacity_ = 0;
-    mutable Buffer staging_ = no_buffer();
 };
 
 }  // namespace ganglion

@@ -72,7 +72,7 @@ void Exchange::join_tree(const Tensor& to) {
     }
 }
 
-void Exchange::run(std::span<const Tensor* const> terms, Tensor& to) {
+void Exchange::start(std::span<const Tensor* const> terms, Tensor& to) {
     const auto own_part = [&](const Transfer& transfer) {
         return terms[transfer.term - first_own_term_]->view(transfer.box);
     };
@@ -84,8 +84,10 @@ void Exchange::run(std::span<const Tensor* const> terms, Tensor& to) {
                                                  : start_receive(receive, to, staging));
     }
     for (const Transfer& send : plan_.sends) start_send(own_part(send), send.peer, staging);
-    messages_.wait();
+}
 
+void Exchange::finish(Tensor& to) {
+    messages_.wait();
     if (join_ == Terms::Join::tree) return join_tree(to);
     if (join_ == Terms::Join::chain) backend_.zero(to.data(), to.size());
     for (std::size_t i = 0; i < arrived_.size(); ++i) {
@@ -122,8 +124,12 @@ std::span<Tensor* const> Redistribution::gradient_terms(Tensor& gradient) {
     return term_pointers_;
 }
 
-void Redistribution::backward(Tensor& gradient) {
-    if (!backward_.vanishes()) backward_.run(term_pointers_, gradient);
+void Redistribution::start_backward(Tensor& gradient) {
+    if (!backward_.vanishes()) backward_.start(term_pointers_, gradient);
+}
+
+void Redistribution::finish_backward(Tensor& gradient) {
+    if (!backward_.vanishes()) backward_.finish(gradient);
 }
 
 }  // namespace ganglion

@@ -24,7 +24,14 @@ public:
     const std::vector<Term>& own_terms() const { return own_terms_; }
 
     /// Collective. Terms that are added may be overwritten.
-    void run(std::span<const Tensor* const> terms, Tensor& to);
+    void run(std::span<const Tensor* const> terms, Tensor& to) {
+        start(terms, to);
+        finish(to);
+    }
+
+    /// The same in two halves, between which other work may go on.
+    void start(std::span<const Tensor* const> terms, Tensor& to);
+    void finish(Tensor& to);
 
 private:
     View start_receive(const Transfer& transfer, const Tensor& to, float*& staging);
@@ -72,7 +79,12 @@ public:
 
     /// Where the reader leaves its terms of the gradient. One may be `gradient` itself.
     std::span<Tensor* const> gradient_terms(Tensor& gradient);
-    void backward(Tensor& gradient);
+    void backward(Tensor& gradient) {
+        start_backward(gradient);
+        finish_backward(gradient);
+    }
+    void start_backward(Tensor& gradient);
+    void finish_backward(Tensor& gradient);
 
 private:
     Fetch forward_;

@@ -44,16 +44,18 @@ public:
              applies_activation ? setting_.layer.activation : Activation::identity});
     }
 
-    void backward(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
-                  const Pass& pass) override {
-        if (setting_.position > 0) {
-            const Tensor& padded = ghost_delta_.run(delta);
-            for (std::size_t term = 0; term < terms.size(); ++term) {
-                setting_.backend.conv_input_gradient({window_, padded.image(), terms[term]->image(),
-                                                      weight().slots().value, term_filters_[term],
-                                                      setting_.layer.grain});
-            }
+    void backward(const Tensor& /*input*/, const Tensor& delta, std::span<Tensor* const> terms,
+                  const Pass& /*pass*/) override {
+        if (setting_.position == 0) return;
+        const Tensor& padded = ghost_delta_.run(delta);
+        for (std::size_t term = 0; term < terms.size(); ++term) {
+            setting_.backend.conv_input_gradient({window_, padded.image(), terms[term]->image(),
+                                                  weight().slots().value, term_filters_[term],
+                                                  setting_.layer.grain});
         }
+    }
+
+    void finish_backward(const Tensor& input, const Tensor& delta, const Pass& pass) override {
         const Index count = filters_.size();
         const auto sums = pixel_sums_.sum(
             (taps_ + 1) * count, delta.samples(), pass.sample_grain, [&](const RowSums& out) {

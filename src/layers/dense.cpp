@@ -50,19 +50,15 @@ public:
     // delta [neurons][samples] -> a term [window][samples] for each subtree or ghost block
     void backward(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
                   const Pass& pass) override {
-        const Index samples = delta.samples();
+        if (!terms.empty() || !sends_first_)
+            pass_over_weights(input, delta, terms, pass, !sends_first_);
+    }
+
+    void finish_backward(const Tensor& input, const Tensor& delta, const Pass& pass) override {
+        if (sends_first_) pass_over_weights(input, delta, {}, pass, true);
         bias().reserve(Slot::gradient);
-        for (std::size_t term = 0; term < terms_.size(); ++term) {
-            const auto [block, rows] = terms_[term];
-            const Parameter::Block& matrix = weight().blocks()[block];
-            setting_.backend.dense_backward(
-                {matrix.shape(), rows, samples, setting_.layer.grain, pass.sample_grain,
-                 weight().slots().at(matrix.offset), window_input(input, block),
-                 delta.data() + (matrix.rows.begin - neurons_.begin) * samples,
-                 terms.empty() ? nullptr : terms[term]->data(), pass.update});
-        }
-        setting_.backend.sum_rows({neurons_.size(), samples}, pass.sample_grain, delta.data(),
-                                  bias().slots().gradient);
+        setting_.backend.sum_rows({neurons_.size(), delta.samples()}, pass.sample_grain,
+                                  delta.data(), bias().slots().gradient);
         if (pass.update != nullptr) bias().update(*pass.update);
     }
 
@@ -75,6 +71,20 @@ private:
 
     Parameter& weight() { return parameters[0]; }
     Parameter& bias() { return parameters[1]; }
+
+    void pass_over_weights(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
+                           const Pass& pass, bool with_weights) {
+        const Index samples = delta.samples();
+        for (std::size_t term = 0; term < terms_.size(); ++term) {
+            const auto [block, rows] = terms_[term];
+            const Parameter::Block& matrix = weight().blocks()[block];
+            setting_.backend.dense_backward(
+                {matrix.shape(), rows, samples, setting_.layer.grain, pass.sample_grain,
+                 weight().slots().at(matrix.offset), window_input(input, block),
+                 delta.data() + (matrix.rows.begin - neurons_.begin) * samples,
+                 terms.empty() ? nullptr : terms[term]->data(), pass.update, with_weights});
+        }
+    }
 
     /// Where a window's runs lie among the inputs that this rank holds.
     static Runs positions_in(const Runs& held, const Runs& window) {
@@ -140,6 +150,10 @@ private:
 
     Windows windows_;
     Range neurons_;
+    /// With few neurons on a rank, its input gradient takes about as long to send as to compute.
+    /// It is then sent before the weights' turn, at the price of reading them once more.
+    bool sends_first_ =
+        setting_.ranks.size() > 1 && !setting_.layer.ghost() && neurons_.size() <= 128;
     std::vector<Runs> local_windows_;  ///< of each matrix, as positions in the input tensor
     std::vector<TermRows> terms_;
     Tensor gathered_;

@@ -49,6 +49,10 @@ public:
     virtual void backward(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
                           const Pass& pass) = 0;
 
+    /// What is left of the backward pass. It runs while the input gradient is on its way.
+    virtual void finish_backward(const Tensor& /*input*/, const Tensor& /*delta*/,
+                                 const Pass& /*pass*/) {}
+
     std::vector<Parameter> parameters;
 
     // Each of these saves a pass over memory.

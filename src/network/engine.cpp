@@ -189,10 +189,15 @@ bool Engine::backward_layer(std::size_t position, Pass pass, bool is_delta, bool
                                        node.gradient.size());
         node.stage->backward(*node.input, node.gradient, terms, pass);
     });
-    if (node.from_before) {
+    const auto exchange = [&](void (Redistribution::*half)(Tensor&)) {
+        if (!node.from_before) return;
         count(ranks, node.cost, node.cost.exchange_seconds,
-              [&] { node.from_before->backward(nodes[position - 1].gradient); });
-    }
+              [&] { (*node.from_before.*half)(nodes[position - 1].gradient); });
+    };
+    exchange(&Redistribution::start_backward);
+    count(ranks, node.cost, node.cost.backward_seconds,
+          [&] { node.stage->finish_backward(*node.input, node.gradient, pass); });
+    exchange(&Redistribution::finish_backward);
     return undoes;
 }
 

@@ -38,13 +38,14 @@ public:
             std::fill_n(input_, samples * width_, 0.0F);
             std::fill_n(gradient_, Kernels::most_rows * width_, 0.0F);
         }
-        kernels_.transpose(task_.input + columns_.begin * samples, samples, input_, width_,
-                           columns_.size(), samples);
+        if (task_.with_weights)
+            kernels_.transpose(task_.input + columns_.begin * samples, samples, input_, width_,
+                               columns_.size(), samples);
         for (Index begin = task_.rows.begin; begin < task_.rows.end; begin += chunk_) {
             const Range rows{begin, std::min(begin + chunk_, task_.rows.end)};
             plan_prefetch(rows);
             if (task_.input_gradient != nullptr) add_to_input_gradient(rows);
-            change_weights(rows);
+            if (task_.with_weights) change_weights(rows);
         }
         if (task_.input_gradient == nullptr) return;
         kernels_.transpose(input_gradient_, width_, task_.input_gradient + columns_.begin * samples,
@@ -63,6 +64,7 @@ private:
         prefetcher_.reset(rows.size() * width_, terms * strips_.size());
         const Slots next = weights_.at(rows.end * width_);
         prefetcher_.add(next.value);
+        if (task_.samples >= width_) prefetcher_.add(task_.delta + rows.end * task_.samples);
         prefetcher_.add(task_.update != nullptr ? next.first : next.gradient);
         prefetcher_.add(task_.update != nullptr ? next.second : nullptr);
     }

@@ -64,10 +64,9 @@ struct Kernels {
     void (*add)(const float* a, const float* b, float* sum, Index count);
     /// Continues 16 chains: sums[j] = fma(values[t][j], values[t][j], sums[j]) for each t in turn.
     void (*add_squares)(const float* values, Index terms, float* sums);
-    /// One row of one sample.
+    // Each takes one row of one sample of what it writes.
     void (*pool_line)(const PoolForward& task, Index row, Index sample);
-    /// Adds what an output row gives to the input row `y` of one sample.
-    void (*unpool_line)(const PoolBackward& task, Index row, Index y, Index sample);
+    void (*unpool_line)(const PoolBackward& task, Index row, Index sample);
     void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
     void (*map_channels)(const ChannelMap& task, Range pixels);
     void (*update)(const Update& rule, const Slots& slots, Index count);

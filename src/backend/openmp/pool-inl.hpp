@@ -89,14 +89,86 @@ void unpool_channels(const PoolBackward& task, Index row, Index y, Index sample,
     }
 }
 
+/// Whether it is the usual case, which has loops of its own: maxima of 2 x 2 with stride 2.
+inline bool is_halving(const Window& window, const float* winners, Index channels) {
+    return winners != nullptr && channels % lanes == 0 && window.kernel == 2 &&
+           window.stride == 2 && window.padding == 0;
+}
+
+inline void halve(const PoolForward& task, Index row, Index sample) {
+    const Tag d;
+    const Index channels = task.output.channels();
+    const std::array<Index, 4> places{0, channels, task.input.row_stride(),
+                                      task.input.row_stride() + channels};
+    const float* in = task.input.at(2 * row, sample, 0);
+    float* out = task.output.at(row, sample, 0);
+    float* winners = task.winners + (out - task.output.data);
+    for (const float* end = out + task.output.sample_stride(); out != end; in += channels) {
+        for (Index c = 0; c < channels; c += lanes, in += lanes, out += lanes, winners += lanes) {
+            Vector value = hn::LoadU(d, in);
+            Vector winner = hn::Zero(d);
+            for (int tap = 1; tap < 4; ++tap) {
+                const Vector input = hn::LoadU(d, in + places[tap]);
+                const auto wins = hn::AndNot(hn::Le(input, value), hn::Eq(value, value));
+                winner = hn::IfThenElse(wins, hn::Set(d, static_cast<float>(tap)), winner);
+                value = hn::IfThenElse(wins, input, value);
+            }
+            hn::StoreU(value, d, out);
+            hn::StoreU(winner, d, winners);
+        }
+    }
+}
+
+/// Writes each input's gradient once, with the derivative of a ReLU if `saved` is set.
+inline void unhalve(const PoolBackward& task, Index y, Index sample, const float* saved) {
+    const Tag d;
+    const Index channels = task.delta.channels();
+    const Index count = task.delta.sample_stride();
+    const float* delta = task.delta.at(y / 2, sample, 0);
+    const float* winners = task.winners + (delta - task.delta.data);
+    float* line = task.input_gradient.at(y, sample, 0);
+    const Vector taps[2] = {hn::Set(d, static_cast<float>(y % 2 * 2)),
+                            hn::Set(d, static_cast<float>(y % 2 * 2 + 1))};
+    for (Index pixel = 0; pixel < count; pixel += channels) {
+        for (Index at = pixel; at < pixel + channels; at += lanes) {
+            const Vector share = hn::Add(hn::LoadU(d, delta + at), hn::Zero(d));
+            const Vector winner = hn::LoadU(d, winners + at);
+            for (int x = 0; x < 2; ++x) {
+                const Index place = at + pixel + x * channels;
+                auto passes = hn::Eq(winner, taps[x]);
+                if (saved != nullptr)
+                    passes = hn::AndNot(hn::Le(hn::LoadU(d, saved + place), hn::Zero(d)), passes);
+                hn::StoreU(hn::IfThenElseZero(passes, share), d, line + place);
+            }
+        }
+    }
+    std::fill(line + 2 * count, line + task.input_gradient.sample_stride(), 0.0F);
+}
+
 inline void pool_line(const PoolForward& task, Index row, Index sample) {
+    if (is_halving(task.window, task.winners, task.output.channels()))
+        return halve(task, row, sample);
     (task.winners != nullptr ? pool_channels<lanes, true> : pool_channels<lanes, false>)(task, row,
                                                                                          sample, 0);
 }
 
-inline void unpool_line(const PoolBackward& task, Index row, Index y, Index sample) {
-    (task.winners != nullptr ? unpool_channels<lanes, true>
-                             : unpool_channels<lanes, false>)(task, row, y, sample, 0);
+HWY_FLATTEN inline void unpool_line(const PoolBackward& task, Index y, Index sample) {
+    const Image& gradient = task.input_gradient;
+    float* line = gradient.at(y, sample, 0);
+    const float* saved =
+        task.undo == Activation::identity ? nullptr : task.saved + (line - gradient.data);
+    const Range rows =
+        intersect(Sliding::down(task.window).outputs({y, y + 1}), task.delta.box.rows);
+    if (!rows.empty() && is_halving(task.window, task.winners, gradient.channels())) {
+        unhalve(task, y, sample, task.undo == Activation::relu ? saved : nullptr);
+        if (task.undo == Activation::relu) return;
+    } else {
+        std::fill_n(line, gradient.sample_stride(), 0.0F);
+        const auto add =
+            task.winners != nullptr ? unpool_channels<lanes, true> : unpool_channels<lanes, false>;
+        for (Index row = rows.begin; row < rows.end; ++row) add(task, row, y, sample, 0);
+    }
+    if (saved != nullptr) activate_all_backward(task.undo, saved, line, gradient.sample_stride());
 }
 
 }  // namespace ganglion::HWY_NAMESPACE

@@ -11,19 +11,9 @@ void OpenmpBackend::pool_forward(const PoolForward& task) {
 }
 
 void OpenmpBackend::pool_backward(const PoolBackward& task) {
-    const Image& gradient = task.input_gradient;
     for_each_line(
-        team_, gradient, gradient.size() * 2 * stream_cost, [&](Index y, Index sample, Scratch&) {
-            float* line = gradient.at(y, sample, 0);
-            std::fill_n(line, gradient.sample_stride(), 0.0F);
-            const Range rows =
-                intersect(Sliding::down(task.window).outputs({y, y + 1}), task.delta.box.rows);
-            for (Index row = rows.begin; row < rows.end; ++row)
-                kernels_.unpool_line(task, row, y, sample);
-            if (task.undo != Activation::identity)
-                kernels_.activate_backward(task.undo, task.saved + (line - gradient.data), line,
-                                           gradient.sample_stride());
-        });
+        team_, task.input_gradient, task.input_gradient.size() * 2 * stream_cost,
+        [&](Index row, Index sample, Scratch&) { kernels_.unpool_line(task, row, sample); });
 }
 
 void OpenmpBackend::channel_sums(const ChannelSums& task) {

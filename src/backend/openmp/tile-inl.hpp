@@ -28,13 +28,13 @@ struct TileSums {
         for (int i = 0; i < count; ++i) sums[i] = hn::Zero(Tag());
     }
 
-    HWY_INLINE void add_term(const float* a, Index a_row, const float* b) {
+    HWY_INLINE void add_term(const float* const (&a)[Rows], Index offset, const float* b) {
         Vector row[Vectors];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) row[v] = hn::LoadU(Tag(), b + v * lanes);
 #pragma GCC unroll 16
         for (int r = 0; r < Rows; ++r) {
-            const Vector factor = hn::Set(Tag(), a[r * a_row]);
+            const Vector factor = hn::Set(Tag(), a[r][offset]);
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v)
                 sums[r * Vectors + v] = fused(factor, row[v], sums[r * Vectors + v]);
@@ -87,7 +87,13 @@ struct TileSums {
 
 template <int Rows, int Vectors>
 void multiply_tile(const Tile& tile) {
-    const float* a = tile.a;
+    const float* a[Rows];
+#pragma GCC unroll 8
+    for (int r = 0; r < Rows; ++r) {
+        a[r] = tile.a + r * tile.a_row;
+        // Keeps each row in a register. Otherwise the compiler works it out again for every term.
+        asm("" : "+r"(a[r]));
+    }
     const float* b = tile.b;
     const char* ahead = tile.prefetch;
     const Index* offset = tile.a_offsets;
@@ -99,7 +105,7 @@ void multiply_tile(const Tile& tile) {
         sums.clear();
         do {
             __builtin_prefetch(ahead, 0, 2);
-            sums.add_term(a + *offset, tile.a_row, b);
+            sums.add_term(a, *offset, b);
             ahead += tile.prefetch_step;
             b += tile.b_term;
         } while (++offset != leaf_end);

@@ -51,7 +51,7 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
                     first_delta + sample, samples);
         }
     }
-    for (Index neuron = task.rows.begin; neuron < task.rows.end; ++neuron) {
+    for (Index neuron = task.rows.begin; task.with_weights && neuron < task.rows.end; ++neuron) {
         for (Index input = 0; input < inputs; ++input) {
             float gradient = dot(samples, task.sample_grain, task.delta + neuron * samples, 1,
                                  task.input + input * samples, 1);

@@ -12,6 +12,8 @@ public:
     Buffer allocate(Index count) override;
     void upload(std::span<const float> from, float* to) override;
     void download(const float* from, std::span<float> to) override;
+    void copy_in(const View& host, const View& to) final { copy(host, to); }
+    void copy_out(const View& from, const View& host) final { copy(from, host); }
     void zero(float* values, Index count) override;
     void copy(const View& from, const View& to) override;
     void add(const View& a, const View& b, const View& sum) override;

@@ -81,10 +81,12 @@ BOOST_AUTO_TEST_CASE(convolutions_equal_the_reference) {
 }
 
 BOOST_AUTO_TEST_CASE(pooling_and_channel_sums_equal_the_reference) {
-    check_against_reference(40, [](Backend& backend, Draws draws) {
+    check_against_reference(80, [](Backend& backend, Draws draws) {
         Images images(backend, draws);
-        const Window window = random_window(draws);
-        const Shape shape(draws.between(1, 40), draws.between(5, 30), draws.between(5, 30));
+        const bool usual = draws.between(0, 2) == 0;  // it has loops of its own
+        const Window window = usual ? Window{2, 2, 0} : random_window(draws);
+        const Shape shape(usual ? 16 * draws.between(1, 2) : draws.between(1, 40),
+                          draws.between(5, 30), draws.between(5, 30));
         const Shape pooled = window.output_of(shape);
         const Image input = images.make(shape.channels, {0, shape.rows}, {0, shape.columns});
         backend.activate(Activation::relu, input.data, input.data, input.size());  // makes ties
@@ -92,8 +94,8 @@ BOOST_AUTO_TEST_CASE(pooling_and_channel_sums_equal_the_reference) {
         float* winners = draws.between(0, 2) > 0 ? images.floats(output.size()) : nullptr;
         backend.pool_forward({window, shape, input, output, winners});
         const Image gradient = images.make(shape.channels, input.box.rows, input.box.columns);
-        backend.pool_backward(
-            {window, output, winners, gradient, Activation::leaky_relu, input.data});
+        backend.pool_backward({window, output, winners, gradient,
+                               static_cast<Activation>(draws.between(0, 2)), input.data});
 
         const std::vector<float> centre = draws.reals(shape.channels);
         const float* extra = winners != nullptr ? gradient.data : nullptr;
