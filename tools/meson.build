@@ -3,4 +3,4 @@ executable('heat', 'examples/heat.cpp', dependencies: ganglion_dep)
 executable('own_loss', 'examples/own_loss.cpp', dependencies: ganglion_dep)
 executable('reduce_timing', 'benchmarks/reduce_timing.cpp', dependencies: ganglion_dep)
 
-executable('limits', 'benchmarks/limits.cpp', dependencies: internal_dep)
+executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: internal_dep)

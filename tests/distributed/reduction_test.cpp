@@ -179,7 +179,7 @@ BOOST_AUTO_TEST_CASE(the_checker_finds_a_post_that_reads_what_it_did_not_ask_for
 BOOST_AUTO_TEST_CASE(calls_are_undone_last_first_and_each_ranks_copy_counts) {
     Reduction<double, L2Norm> norm(
         ReductionTree(world().communicator(), world().rank() == 0 ? 2 : 0));
-    const auto own = [](std::vector<double> x) {
+    const auto own = [](const std::vector<double>& x) {
         return world().rank() == 0 ? x : std::vector<double>();
     };
     norm.forward(own({1, 0, 0, -2}), 2);

@@ -62,17 +62,12 @@ def convolutions() -> None:
         one, two = in_turn(
             *(partial(bench, job, 1, threads, train={"batch": 1}) for threads in (1, 2))
         )
-        cells = [
-            f"{seconds_in(plain, kind) / seconds_in(one, kind):.0f}, {seconds_in(one, kind) / seconds_in(two, kind):.2f}"
-            for kind in kinds
-        ]
-        print_row(
-            [
-                job,
-                *cells,
-                f"{seconds_in(one, 'conv', ('backward',)) / seconds_in(one, 'conv', ('forward',)):.2f}",
-            ]
-        )
+        cells = []
+        for kind in kinds:
+            slow, serial, threaded = (seconds_in(result, kind) for result in (plain, one, two))
+            cells.append(f"{slow / serial:.0f}, {serial / threaded:.2f}")
+        forward, backward = (seconds_in(one, "conv", (way,)) for way in ("forward", "backward"))
+        print_row([job, *cells, f"{backward / forward:.2f}"])
 
 
 def bands() -> None:
@@ -88,15 +83,15 @@ def bands() -> None:
 
 def ranks_and_threads() -> None:
     one, two = in_turn(lambda: bench("medium", seconds=2), lambda: bench("medium", 2, seconds=2))
+    gain = one["step_seconds"] / two["step_seconds"]
     print(
-        f"medium at batch 64: 2 ranks are {one['step_seconds'] / two['step_seconds']:.2f} times as fast as 1, "
+        f"medium at batch 64: 2 ranks are {gain:.2f} times as fast as 1, "
         f"and communicate or wait for {two['comm_fraction']:.1%} of a step"
     )
     tiny: dict[str, object] = {f"fc{number}.size": 15 for number in range(1, 5)}
-    one, two = in_turn(lambda: bench("small", layer=tiny), lambda: bench("small", 1, 2, layer=tiny))
-    print(
-        f"60 neurons: {milliseconds(one['step_seconds'])} on 1 thread, {milliseconds(two['step_seconds'])} on 2"
-    )
+    results = in_turn(*(partial(bench, "small", 1, threads, layer=tiny) for threads in (1, 2)))
+    serial, threaded = (milliseconds(result["step_seconds"]) for result in results)
+    print(f"60 neurons: {serial} on 1 thread, {threaded} on 2")
 
 
 def model_size() -> None:

@@ -153,7 +153,7 @@ def main() -> None:
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 
-    simd, *rates = output_of([BUILD / "tools/limits"]).split()
+    simd, *rates = output_of([BUILD / "tools/machine_limits"]).split()
     flops, reading, updating = map(float, rates)
     version = output_of([options.python, "-c", "import torch; print(torch.__version__)"]).strip()
     print(f"{machine()}, {simd}; PyTorch {version}. Limits: {flops / 1e9:.0f} GFLOP/s;")

@@ -45,7 +45,7 @@ double operations_a_second(const Kernels& kernels) {
                         .out = values.get()};
         for (Index call = 0; call < calls; ++call) kernels.tile[kernels.vectors][rows](tile);
     });
-    return static_cast<double>(2 * cores * calls * terms * rows * kernels.vectors * kernels.lanes) /
+    return static_cast<double>(2 * calls * cores * terms * rows * kernels.vectors * kernels.lanes) /
            seconds;
 }
 
