@@ -32,7 +32,8 @@ double best_seconds(Work work) {
 double operations_a_second(const Kernels& kernels) {
     constexpr Index terms = 4096;
     constexpr Index calls = 2000;
-    const Index rows = kernels.rows[kernels.vectors];
+    const Tiles& tiles = kernels.tiles(kernels.vectors, 0);
+    const Index rows = tiles.tallest;
     const double seconds = best_seconds([&](int) {
         const Buffer values = allocate_host(1024);
         const std::vector<Index> offsets(terms);
@@ -43,7 +44,7 @@ double operations_a_second(const Kernels& kernels) {
                         .terms = terms,
                         .leaf = terms,
                         .out = values.get()};
-        for (Index call = 0; call < calls; ++call) kernels.tile[kernels.vectors][rows](tile);
+        for (Index call = 0; call < calls; ++call) tiles.with_rows[rows](tile);
     });
     return static_cast<double>(2 * calls * cores * terms * rows * kernels.vectors * kernels.lanes) /
            seconds;

@@ -39,7 +39,8 @@ struct LineProduct {
             const Index first = vectors.begin * kernels.lanes;
             tile.b = weights + first;
             tile.bias = bias != nullptr ? bias + first : nullptr;
-            const Parts groups(pixels, kernels.rows[vectors.size()]);
+            const Tiles& tiles = kernels.tiles(vectors.size(), in_pixel);
+            const Parts groups(pixels, tiles.tallest);
             for (Index group = 0; group < groups.size(); ++group) {
                 const Range part = groups[group];
                 tile.a = in + part.begin * in_pixel;
@@ -49,7 +50,7 @@ struct LineProduct {
                                                               2 * part.size() * in_pixel);
                 tile.prefetch_step =
                     divide_up(part.size() * in_pixel * Index{sizeof(float)}, terms);
-                kernels.tile[vectors.size()][part.size()](tile);
+                tiles.with_rows[part.size()](tile);
             }
         }
         for (Index pixel = 0; !direct && pixel < pixels; ++pixel)

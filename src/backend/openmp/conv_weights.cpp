@@ -18,7 +18,7 @@ public:
           taps_(task.window.kernel.rows * row_taps_),
           leaves_(divide_up(task.delta.samples, task.out.sample_grain)),
           strips_(padded_ / kernels.lanes, kernels.vectors),
-          groups_(row_taps_, kernels.rows[strips_.largest()]),
+          groups_(row_taps_, kernels.tiles(strips_.largest(), 1).tallest),
           tap_blocks_(task.window.kernel.rows * groups_.size() + 1, block_groups),
           filter_blocks_(strips_.size(), block_filters / (kernels.vectors * kernels.lanes)) {}
 
@@ -101,7 +101,7 @@ private:
                     tile.out = sums + (y * row_taps_ + taps.begin) * padded_ +
                                vectors.begin * kernels_.lanes;
                     prefetcher.serve(tile);
-                    kernels_.tile[vectors.size()][taps.size()](tile);
+                    kernels_.tiles(vectors.size(), 1).with_rows[taps.size()](tile);
                     tile.stack += levels * taps.size() * vectors.size() * kernels_.lanes;
                 }
             }

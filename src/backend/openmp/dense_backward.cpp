@@ -18,7 +18,7 @@ public:
           weights_(task.weights.at(panels_.offset(panel, 0))),
           chunk_(std::min(round_up(chunk_rows, task.grain), task.rows.size())),
           strips_(divide_up(columns_.size(), kernels.lanes), kernels.vectors),
-          tallest_(kernels.rows[strips_.largest()]),
+          tallest_(kernels.tiles(strips_.largest(), 0).tallest),
           levels_(stack_levels(divide_up(task.rows.size(), task.grain))) {
         const Index batch_floats = task.samples * width_;
         const Index tile_floats = Kernels::most_rows * width_;
@@ -89,7 +89,7 @@ private:
                 tile.out =
                     input_gradient_ + samples.begin * width_ + vectors.begin * kernels_.lanes;
                 prefetcher_.serve(tile);
-                kernels_.tile[vectors.size()][samples.size()](tile);
+                kernels_.tiles(vectors.size(), 0).with_rows[samples.size()](tile);
                 tile.stack += levels_ * samples.size() * vectors.size() * kernels_.lanes;
             }
         }
@@ -118,7 +118,7 @@ private:
                 tile.b = input_ + vectors.begin * kernels_.lanes;
                 tile.out = slots.gradient + vectors.begin * kernels_.lanes;
                 prefetcher_.serve(tile);
-                kernels_.tile[vectors.size()][neurons.size()](tile);
+                kernels_.tiles(vectors.size(), 0).with_rows[neurons.size()](tile);
             }
             if (rule != nullptr && !in_registers)
                 kernels_.update(*rule, slots, neurons.size() * width_);

@@ -58,7 +58,8 @@ private:
 
     void plan_prefetch(Prefetcher& prefetcher, Range neurons, Index leaf) const {
         const Index tiles =
-            strips_.size() * divide_up(neurons.size(), kernels_.rows[strips_.largest()]);
+            strips_.size() *
+            divide_up(neurons.size(), kernels_.tiles(strips_.largest(), panels_.width).tallest);
         prefetcher.reset(neurons.size() * panels_.width,
                          tiles * leaf_columns(leaf, task_.shape).size());
         const bool wraps = leaf + 1 == leaves_;
@@ -101,12 +102,13 @@ private:
                 tile.b =
                     input_ + samples.begin * task_.shape.columns + columns.begin * samples.size();
                 tile.b_term = samples.size();
-                const Parts rows(neurons.size(), kernels_.rows[vectors]);
+                const Tiles& tiles = kernels_.tiles(vectors, panels_.width);
+                const Parts rows(neurons.size(), tiles.tallest);
                 for (Index row = 0; row < rows.size(); ++row) {
                     tile.a = task_.weights + panels_.offset(0, neurons.begin + rows[row].begin);
                     tile.out = sums + rows[row].begin * padded_ + samples.begin;
                     prefetcher.serve(tile);
-                    kernels_.tile[vectors][rows[row].size()](tile);
+                    tiles.with_rows[rows[row].size()](tile);
                     tile.stack += levels * rows[row].size() * samples.size();
                 }
             }

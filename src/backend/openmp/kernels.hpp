@@ -3,6 +3,7 @@
 // The inner loops that are compiled once for each SIMD target. The blocking and the threads round
 // them are compiled once for all.
 
+#include <algorithm>
 #include <array>
 #include <string>
 #include <vector>
@@ -44,16 +45,31 @@ struct NarrowChains {
     float* sums;
 };
 
+/// The tiles of one width.
+struct Tiles {
+    Index tallest;
+    std::array<void (*)(const Tile&), 17> with_rows;
+};
+
 struct Kernels {
+    /// No tile holds more sums than this many rows of the widest.
     static constexpr int most_rows = 8;
     static constexpr int most_vectors = 4;
+    /// Values of `a_row` that may have tiles of their own, after 0 for any other. Rows at a fixed
+    /// distance need no register each, so a narrow tile can be taller. These are neighbouring
+    /// taps, the pixels of the usual channel counts, and the neurons of a panel.
+    static constexpr std::array<Index, 6> fixed_distances{0, 1, 3, 16, 32, 64};
+
+    const Tiles& tiles(Index width, Index a_row) const {
+        const auto* fixed = std::find(fixed_distances.begin(), fixed_distances.end(), a_row);
+        return all_tiles[fixed == fixed_distances.end() ? 0 : fixed - fixed_distances.begin()]
+                        [width];
+    }
 
     const char* name;
     Index lanes;
-    Index vectors;                             ///< the widest tile
-    std::array<Index, most_vectors + 1> rows;  ///< the tallest tile of each width
-    std::array<std::array<void (*)(const Tile&), most_rows + 1>, most_vectors + 1>
-        tile;  ///< [vectors][rows]
+    Index vectors;  ///< the widest tile
+    std::array<std::array<Tiles, most_vectors + 1>, fixed_distances.size()> all_tiles;
 
     Index narrow_samples;  ///< the widest batch that `narrow` takes; it may be 0
     std::array<void (*)(const NarrowChains&), most_rows + 1> narrow;  ///< [samples]

@@ -17,6 +17,12 @@ namespace ganglion::HWY_NAMESPACE {
 constexpr int widest_tile = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
 constexpr int tallest_tile(int vectors) { return vectors == widest_tile ? 6 : 8; }
 
+// With AVX-512, a broadcast from a fixed distance folds into its multiply-add, which halves the
+// instructions of a narrow tile. Elsewhere it is an instruction of its own in any case.
+constexpr int tallest_fixed_tile(int vectors) {
+    return lanes < 16 || vectors > 2 ? 0 : (vectors == 1 ? 16 : 12);
+}
+
 /// Every loop here is unrolled, so that the sums stay in registers.
 template <int Rows, int Vectors>
 struct TileSums {
@@ -28,13 +34,14 @@ struct TileSums {
         for (int i = 0; i < count; ++i) sums[i] = hn::Zero(Tag());
     }
 
-    HWY_INLINE void add_term(const float* const (&a)[Rows], Index offset, const float* b) {
+    template <class Column>
+    HWY_INLINE void add_term(Column a, const float* b) {
         Vector row[Vectors];
 #pragma GCC unroll 4
         for (int v = 0; v < Vectors; ++v) row[v] = hn::LoadU(Tag(), b + v * lanes);
 #pragma GCC unroll 16
         for (int r = 0; r < Rows; ++r) {
-            const Vector factor = hn::Set(Tag(), a[r][offset]);
+            const Vector factor = hn::Set(Tag(), a(r));
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v)
                 sums[r * Vectors + v] = fused(factor, row[v], sums[r * Vectors + v]);
@@ -85,11 +92,13 @@ struct TileSums {
     }
 };
 
-template <int Rows, int Vectors>
+/// `Distance` is the tile's `a_row`, or 0 for any.
+template <int Rows, int Vectors, Index Distance = 0>
 void multiply_tile(const Tile& tile) {
-    const float* a[Rows];
+    constexpr int pointers = Distance == 0 ? Rows : 1;
+    const float* a[pointers];
 #pragma GCC unroll 8
-    for (int r = 0; r < Rows; ++r) {
+    for (int r = 0; r < pointers; ++r) {
         a[r] = tile.a + r * tile.a_row;
         // Keeps each row in a register. Otherwise the compiler works it out again for every term.
         asm("" : "+r"(a[r]));
@@ -105,7 +114,13 @@ void multiply_tile(const Tile& tile) {
         sums.clear();
         do {
             __builtin_prefetch(ahead, 0, 2);
-            sums.add_term(a, *offset, b);
+            if constexpr (Distance == 0) {
+                sums.add_term([&a, at = *offset](int r) { return a[r][at]; }, b);
+            } else {
+                const float* first = a[0] + *offset;
+                asm("" : "+r"(first));
+                sums.add_term([first](int r) { return first[r * Distance]; }, b);
+            }
             ahead += tile.prefetch_step;
             b += tile.b_term;
         } while (++offset != leaf_end);
@@ -154,10 +169,24 @@ void continue_narrow(const NarrowChains& task) {
 
 #endif
 
+/// Those taller than the tiles for any distance.
+template <int Vectors, int Rows, std::size_t Which = 1>
+void list_fixed_tiles(Kernels& kernels) {
+    if constexpr (Rows <= tallest_fixed_tile(Vectors) && Which < Kernels::fixed_distances.size()) {
+        Tiles& tiles = kernels.all_tiles[Which][Vectors];
+        tiles.with_rows[Rows] = multiply_tile<Rows, Vectors, Kernels::fixed_distances[Which]>;
+        tiles.tallest = Rows;
+        list_fixed_tiles<Vectors, Rows, Which + 1>(kernels);
+        if constexpr (Which == 1) list_fixed_tiles<Vectors, Rows + 1>(kernels);
+    }
+}
+
 template <int Rows = 1, int Vectors = 1>
 void list_tiles(Kernels& kernels) {
-    kernels.tile[Vectors][Rows] = multiply_tile<Rows, Vectors>;
-    kernels.rows[Vectors] = Rows;
+    for (auto& widths : kernels.all_tiles) {
+        widths[Vectors].with_rows[Rows] = multiply_tile<Rows, Vectors>;
+        widths[Vectors].tallest = Rows;
+    }
     kernels.vectors = Vectors;
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (Vectors == 1 && Rows <= lanes / 2) {
@@ -167,8 +196,9 @@ void list_tiles(Kernels& kernels) {
 #endif
     if constexpr (Rows < tallest_tile(Vectors)) {
         list_tiles<Rows + 1, Vectors>(kernels);
-    } else if constexpr (Vectors < widest_tile) {
-        list_tiles<1, Vectors + 1>(kernels);
+    } else {
+        list_fixed_tiles<Vectors, Rows + 1>(kernels);
+        if constexpr (Vectors < widest_tile) list_tiles<1, Vectors + 1>(kernels);
     }
 }
 

@@ -52,15 +52,20 @@ Window random_window(Draws& draws) {
 BOOST_AUTO_TEST_SUITE(image_kernels)
 
 BOOST_AUTO_TEST_CASE(convolutions_equal_the_reference) {
-    check_against_reference(40, [](Backend& backend, Draws draws) {
+    check_against_reference(60, [](Backend& backend, Draws draws) {
         Images images(backend, draws);
         const Window window = random_window(draws);
         const Sliding down = Sliding::down(window);
         const Sliding across = Sliding::across(window);
-        const Index channels = draws.between(1, 33);
-        const Index filters = draws.between(1, 80);
+        const auto count = [&](Index most) {
+            constexpr std::array<Index, 5> with_own_tiles{1, 3, 16, 32, 64};
+            return draws.between(0, 1) == 0 ? draws.between(1, most)
+                                            : with_own_tiles.at(draws.between(0, 4));
+        };
+        const Index channels = count(33);
+        const Index filters = count(80);
         const Range rows{2, draws.between(3, 9)};
-        const Range columns{0, draws.between(1, 13)};
+        const Range columns{0, draws.between(1, 20)};
         const Index taps = channels * window.kernel.size();
         const float* weights = images.floats(filters * taps);
         const Image input = images.make(channels, down.inputs(rows), across.inputs(columns));
