@@ -95,7 +95,8 @@ struct Benchmark {
     Index batch = 0;
     Index threads = 0;
     std::string target{};
-    double step_seconds = 0;   ///< the median
+    double step_seconds = 0;  ///< the median
+    double mean_step_seconds = 0;
     double comm_fraction = 0;  ///< the mean over the ranks, waiting included
     Index bytes_sent_per_step = 0;
     Index peak_rank_bytes = 0;

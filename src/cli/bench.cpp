@@ -29,6 +29,7 @@ Outcome run_bench(const Context& context, const Arguments& arguments) {
                         format_count(result.steps), pace, 100 * result.comm_fraction,
                         bytes(result.bytes_sent_per_step), bytes(result.peak_rank_bytes)),
             {{"step_seconds", result.step_seconds},
+             {"mean_step_seconds", result.mean_step_seconds},
              {"samples_per_second", pace},
              {"comm_fraction", result.comm_fraction},
              {"bytes_sent_per_step", result.bytes_sent_per_step},

@@ -23,6 +23,14 @@ public:
         std::copy_n(values_.data() + row * width() + columns.begin, columns.size(), out);
     }
 
+    void prefetch(Index row, Range columns) const override {
+        constexpr Index line = 64 / sizeof(Value);
+        // The processor follows a longer run by itself.
+        const Index end = std::min(columns.end, columns.begin + 16 * line);
+        for (Index column = columns.begin; column < end; column += line)
+            __builtin_prefetch(values_.data() + row * width() + column);
+    }
+
 private:
     std::vector<Value> values_;
 };

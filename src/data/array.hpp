@@ -23,6 +23,8 @@ public:
     Index width() const { return width_; }
 
     virtual void read(Index row, Range columns, float* out) const = 0;
+    /// A hint that these will be read soon.
+    virtual void prefetch(Index row, Range columns) const = 0;
 
 private:
     std::string name_;

@@ -66,6 +66,7 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
         result.comm_fraction += share / engine.ranks.size();
     std::sort(times.begin(), times.end());
     result.step_seconds = times[times.size() / 2];
+    result.mean_step_seconds = total / static_cast<double>(times.size());
     result.bytes_sent_per_step =
         engine.ranks.sum(after.bytes_sent - before.bytes_sent) / result.steps;
     result.activation_bytes =

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "data/array.hpp"
 #include "data/checks.hpp"
 #include "layers/losses.hpp"
 
@@ -24,6 +25,9 @@ void Objective::check(const Dataset& data) const {
 LossBatch Objective::forward(const Dataset& data, std::span<const Index> samples,
                              const Pass& pass) {
     const auto read = [&](Index slot, Range features, float* out) {
+        // Shuffled rows are in no cache.
+        if (slot + 2 < std::ssize(samples))
+            data.input_array().prefetch(data.row(samples[slot + 2]), features);
         data.read_inputs(samples[slot], features, out);
     };
     engine_.feed(std::ssize(samples), std::ref(read));

@@ -160,6 +160,7 @@ def test_the_log_shows_owners_once_and_the_fix_for_idle_ranks(job):
 def test_help_and_bench(job):
     assert "--stop-at" in finish(start("train", "--help"))[0]
     result = run("bench", job, "--seconds", 0.05, ranks=2)
+    assert result["mean_step_seconds"] >= result["step_seconds"] / 2
     assert result["step_seconds"] > 0 and 0 < result["comm_fraction"] < 1
     assert result["peak_rank_bytes"] > 1e6
     # fc2 gathers its 37 inputs on both ranks, and as many gradients go back.

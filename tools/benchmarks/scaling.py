@@ -120,10 +120,10 @@ def real_training() -> None:
             settings: dict[str, object] = {"train.epochs": 2, "output.eval_every": 0}
             ganglion("train", JOBS / "fashion.toml", "--out", run, ranks=2, settings=settings)
             with open(f"{run}/metrics.csv") as file:
-                last = list(csv.DictReader(file))[-1]
-        return float(last["seconds"]) / int(last["step"])
+                ends = [float(row["seconds"]) for row in csv.DictReader(file)]
+        return (ends[-1] - ends[0]) / (len(ends) - 1)
 
-    ratios = [epoch() / synthetic_step() for _ in range(5)]
+    ratios = [epoch() / synthetic_step() for _ in range(15)]
     print(f"a Fashion-MNIST step on 2 ranks takes {statistics.median(ratios):.3f} times a bare one")
 
 
@@ -137,7 +137,9 @@ def synthetic_step() -> float:
             + text[text.index("[train]") :]
         )
         job.flush()
-        return float(ganglion("bench", Path(job.name), "--seconds", 2, ranks=2)["step_seconds"])
+        return float(
+            ganglion("bench", Path(job.name), "--seconds", 1, ranks=2)["mean_step_seconds"]
+        )
 
 
 def main() -> None:
