@@ -6,6 +6,7 @@ import math
 import os
 import re
 import statistics
+import sys
 import tempfile
 import tomllib
 from dataclasses import dataclass
@@ -143,21 +144,15 @@ def plot(ratios: dict[str, tuple[float, float]], file: str) -> None:
     figure.savefig(file, dpi=90)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("python", help="a Python that has a current PyTorch")
-    parser.add_argument("--only", default="", metavar="PATTERN", help="such as 'medium, 64$'")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1)
-    parser.add_argument("--plot", metavar="FILE", help="also draw the table (needs Matplotlib)")
-    options = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
-
-    simd, *rates = output_of([BUILD / "tools/machine_limits"]).split()
-    flops, reading, updating = map(float, rates)
-    version = output_of([options.python, "-c", "import torch; print(torch.__version__)"]).strip()
-    print(f"{machine()}, {simd}; PyTorch {version}. Limits: {flops / 1e9:.0f} GFLOP/s;")
-    print(f"{reading / 1e9:.1f} GB/s read, and {updating / 1e9:.1f} GB/s read and written back.")
+def print_table(
+    races: list[tuple[Workload, dict[str, float], tuple[int, int]]],
+    flops: float,
+    reading: float,
+    updating: float,
+) -> dict[str, tuple[float, float]]:
+    """Returns each workload's ratio and target."""
+    print(f"Limits: {flops / 1e9:.0f} GFLOP/s; {reading / 1e9:.1f} GB/s read,")
+    print(f"and {updating / 1e9:.1f} GB/s read and written back.")
     print_header(
         "Workload, batch",
         "PyTorch",
@@ -167,14 +162,7 @@ def main() -> None:
         "Share of the limit",
     )
     ratios = {}
-    for workload in WORKLOADS:
-        if not re.search(options.only, str(workload)):
-            continue
-        with tempfile.NamedTemporaryFile(suffix=".toml") as file:
-            job = Path(file.name)
-            job.write_text(workload.job_text())
-            times = race(workload, job, options)
-            operations, weight_bytes = least_work(job, workload.batch)
+    for workload, times, (operations, weight_bytes) in races:
         (ours, our_way), (theirs, their_way) = (
             min((seconds, way) for way, seconds in times.items() if way[0].isdigit() == own)
             for own in (True, False)
@@ -195,6 +183,36 @@ def main() -> None:
                 f"{floor / ours:.0%} of {limit}",
             ]
         )
+    return ratios
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("python", help="a Python that has a current PyTorch")
+    parser.add_argument("--only", default="", metavar="PATTERN", help="such as 'medium, 64$'")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--plot", metavar="FILE", help="also draw the table (needs Matplotlib)")
+    options = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+
+    races, limits = [], []
+    for workload in WORKLOADS:
+        if not re.search(options.only, str(workload)):
+            continue
+        print(f"timing {workload}", file=sys.stderr)
+        # A shared machine's pace drifts, so its limits are the best seen during the whole run.
+        simd, *rates = output_of([BUILD / "tools/machine_limits"]).split()
+        limits.append(map(float, rates))
+        with tempfile.NamedTemporaryFile(suffix=".toml") as file:
+            job = Path(file.name)
+            job.write_text(workload.job_text())
+            races.append((workload, race(workload, job, options), least_work(job, workload.batch)))
+    if not races:
+        parser.error("no workload matches --only")
+    version = output_of([options.python, "-c", "import torch; print(torch.__version__)"]).strip()
+    print(f"{machine()}, {simd}; PyTorch {version}.")
+    ratios = print_table(races, *map(max, zip(*limits, strict=True)))
     if options.plot:
         plot(ratios, options.plot)
 
