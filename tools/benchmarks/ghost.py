@@ -71,7 +71,7 @@ def plot(rows: list[Row], file: str) -> None:
             )
             axis.set_xlabel(title)
     axes[0].set_ylabel("test accuracy (%)")
-    axes[0].legend(fontsize="small")
+    axes[0].legend(fontsize="small", loc="lower right")
     figure.savefig(file, dpi=90)
 
 

@@ -132,8 +132,10 @@ def plot(ratios: dict[str, tuple[float, float]], file: str) -> None:
 
     figure, axis = pyplot.subplots(figsize=(7, 5.5), layout="constrained")
     reached, targets = zip(*ratios.values(), strict=True)
-    bars = axis.barh(list(ratios), [math.log2(ratio) for ratio in reached], label="measured")
-    axis.bar_label(bars, [f"{ratio:.2f}" for ratio in reached], label_type="center", color="white")
+    axis.barh(list(ratios), [math.log2(ratio) for ratio in reached], label="measured")
+    for row, pair in enumerate(ratios.values()):
+        axis.text(math.log2(max(pair)) + 0.06, row, f"{pair[0]:.2f}", va="center")
+    axis.margins(x=0.1)
     axis.plot(
         [math.log2(target) for target in targets], list(ratios), "k|", markersize=14, label="target"
     )
