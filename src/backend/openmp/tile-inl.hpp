@@ -95,7 +95,7 @@ struct TileSums {
 /// `Distance` is the tile's `a_row`, or 0 for any.
 template <int Rows, int Vectors, Index Distance = 0>
 void multiply_tile(const Tile& tile) {
-    constexpr int pointers = Distance == 0 ? Rows : 1;
+    constexpr int pointers = Distance == 0 ? Rows : 1;  // NOLINT(bugprone-branch-clone)
     const float* a[pointers];
 #pragma GCC unroll 8
     for (int r = 0; r < pointers; ++r) {
