@@ -8,6 +8,7 @@ project(
 )
 
 cpp = meson.get_compiler('cpp')
+fs = import('fs')
 
 # Every fused multiply-add is written out, so the compiler must add none. Programs that use the
 # public headers need this too.
@@ -33,6 +34,7 @@ if not cpp.has_header_symbol('H5pubconf.h', 'H5_HAVE_PARALLEL', dependencies: [h
 endif
 cpp.has_header('Random123/philox.h', required: true)
 
+dl = cpp.find_library('dl', required: false)
 fmt = dependency('fmt')
 libraries = [
   mpi.as_system(),
@@ -51,8 +53,9 @@ private_includes = include_directories('.', 'src')
 subdir('partition')
 subdir('src')
 
-ganglion_library = library(
-  'ganglion',
+# All but the CUDA back end, which the tests replace with its emulation.
+core = static_library(
+  'ganglion_core',
   partition_sources + library_sources,
   include_directories: [public_includes, private_includes],
   cpp_args: [
@@ -61,16 +64,25 @@ ganglion_library = library(
   ],
   dependencies: libraries,
 )
+own_headers = declare_dependency(
+  include_directories: [public_includes, private_includes],
+  dependencies: libraries,
+)
+core_dep = declare_dependency(link_with: core, dependencies: own_headers)
+
+ganglion_library = library(
+  'ganglion',
+  cuda_sources,
+  objects: core.extract_all_objects(recursive: false),
+  dependencies: [own_headers, cuda_dep],
+)
 ganglion_dep = declare_dependency(
   link_with: ganglion_library,
   include_directories: public_includes,
   compile_args: exact_args + ['-DOMPI_SKIP_MPICXX'],
   dependencies: mpi.as_system(),
 )
-internal_dep = declare_dependency(
-  include_directories: private_includes,
-  dependencies: [ganglion_dep, libraries],
-)
+internal_dep = declare_dependency(dependencies: [ganglion_dep, own_headers])
 
 ganglion_program = executable(
   'ganglion',

@@ -12,29 +12,31 @@ struct Sliding {
     Index stride;
     Index padding;
 
-    static Sliding down(const Window& window) {
+    static constexpr Sliding down(const Window& window) {
         return {window.kernel.rows, window.stride.rows, window.padding.rows};
     }
-    static Sliding across(const Window& window) {
+    static constexpr Sliding across(const Window& window) {
         return {window.kernel.columns, window.stride.columns, window.padding.columns};
     }
 
-    Index first_input(Index output) const { return output * stride - padding; }
-    Range inputs(Index output) const { return Range{0, kernel}.shifted(first_input(output)); }
-    Range inputs(Range outputs) const {
+    constexpr Index first_input(Index output) const { return output * stride - padding; }
+    constexpr Range inputs(Index output) const {
+        return Range{0, kernel}.shifted(first_input(output));
+    }
+    constexpr Range inputs(Range outputs) const {
         return outputs.empty() ? Range{}
                                : Range{first_input(outputs.begin), inputs(outputs.end - 1).end};
     }
 
     /// Those whose windows meet these inputs.
-    Range outputs(Range input_range) const {
+    constexpr Range outputs(Range input_range) const {
         if (input_range.empty()) return {};
         return {floor_stride(input_range.begin + padding - kernel) + 1,
                 floor_stride(input_range.end - 1 + padding) + 1};
     }
 
 private:
-    Index floor_stride(Index value) const {
+    constexpr Index floor_stride(Index value) const {
         return (value >= 0 ? value : value - stride + 1) / stride;
     }
 };

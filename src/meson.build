@@ -1,3 +1,5 @@
+subdir('backend/cuda')
+
 library_sources = files(
   'backend/backend.cpp',
   'backend/host_memory.cpp',
@@ -11,12 +13,14 @@ library_sources = files(
   'backend/openmp/strided.cpp',
   'backend/reference/dense.cpp',
   'backend/reference/elementwise.cpp',
+  'backend/reference/formulas.cpp',
   'backend/reference/images.cpp',
   'backend/tensor.cpp',
   'comm/calls.cpp',
   'comm/collectives.cpp',
   'comm/communicator.cpp',
   'comm/exchange.cpp',
+  'comm/gpus.cpp',
   'comm/machine.cpp',
   'comm/reduction_tree.cpp',
   'compare/diff.cpp',
@@ -25,6 +29,7 @@ library_sources = files(
   'data/array.cpp',
   'data/checks.cpp',
   'data/dataset.cpp',
+  'data/files.cpp',
   'data/idx.cpp',
   'data/job_data.cpp',
   'layers/batch_norm.cpp',

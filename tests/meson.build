@@ -1,6 +1,9 @@
+subdir('support/emulator')
+
 unit_sources = files(
+  'support/kernel_trials.cpp',
   'unit/backend/backend_test.cpp',
-  'unit/backend/images_test.cpp',
+  'unit/backend/cuda_test.cpp',
   'unit/main.cpp',
   'unit/model/job_test.cpp',
   'unit/model/math_test.cpp',
@@ -27,7 +30,7 @@ quick_build = ['optimization=1']
 unit_tests = executable(
   'unit_tests',
   unit_sources,
-  dependencies: [internal_dep, boost_test],
+  dependencies: [emulated_dep, boost_test],
   override_options: quick_build,
 )
 test('unit', unit_tests, suite: 'unit', timeout: 300)
@@ -39,8 +42,14 @@ executable(
   dependencies: [internal_dep, boost_test],
   override_options: quick_build,
 )
+executable(
+  'ganglion_emulated',
+  objects: ganglion_program.extract_all_objects(recursive: false),
+  dependencies: emulated_dep,
+)
+executable('planted', planted_sources, cpp_args: emulator_args, dependencies: emulated_dep)
 shared_module(
   'faults',
   'support/faults.cpp',
-  dependencies: [mpi.as_system(), hdf5.as_system(), cpp.find_library('dl', required: false)],
+  dependencies: [mpi.as_system(), hdf5.as_system(), dl],
 )

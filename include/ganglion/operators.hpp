@@ -16,12 +16,12 @@ struct Needs {
 
 struct Sum : Needs<false, false> {
     template <class Real>
-    Real operator()(Real a, Real b) const {
+    constexpr Real operator()(Real a, Real b) const {
         return a + b;
     }
-    auto finish(auto sum) const { return sum + 0; }
-    auto pre(auto /*y*/, auto gradient) const { return gradient; }
-    auto post(auto /*x*/, auto /*y*/, auto seed) const { return seed; }
+    constexpr auto finish(auto sum) const { return sum + 0; }
+    constexpr auto pre(auto /*y*/, auto gradient) const { return gradient; }
+    constexpr auto post(auto /*x*/, auto /*y*/, auto seed) const { return seed; }
 };
 
 /// Zeros are counted apart, so that the adjoint never divides by one.
@@ -39,20 +39,20 @@ struct Product : Needs<true, false> {
     };
 
     template <class Real>
-    State<Real> lift(Real x, Index /*index*/) const {
+    constexpr State<Real> lift(Real x, Index /*index*/) const {
         return x == 0 ? State<Real>{1, x, 1} : State<Real>{x, 1, 0};
     }
     template <class Real>
-    State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
+    constexpr State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
         return {a.nonzero * b.nonzero, a.zero * b.zero, a.zeros + b.zeros};
     }
-    auto finish(const auto& y) const { return y.nonzero * y.zero; }
+    constexpr auto finish(const auto& y) const { return y.nonzero * y.zero; }
     template <class Real>
-    Seed<Real> pre(const State<Real>& y, Real gradient) const {
+    constexpr Seed<Real> pre(const State<Real>& y, Real gradient) const {
         return {gradient * y.nonzero, y.zeros};
     }
     template <class Real>
-    Real post(Real x, const State<Real>& /*y*/, const Seed<Real>& seed) const {
+    constexpr Real post(Real x, const State<Real>& /*y*/, const Seed<Real>& seed) const {
         if (seed.zeros == 0) return seed.scaled / x;
         return seed.zeros == 1 && x == 0 ? seed.scaled : 0;
     }
@@ -68,30 +68,30 @@ struct Located {
 template <bool Largest>
 struct ArgExtreme : Needs<false, false> {
     template <class Real>
-    Located<Real> lift(Real x, Index index) const {
+    constexpr Located<Real> lift(Real x, Index index) const {
         return {x, index};
     }
     template <class Real>
-    Located<Real> operator()(const Located<Real>& a, const Located<Real>& b) const {
+    constexpr Located<Real> operator()(const Located<Real>& a, const Located<Real>& b) const {
         const bool holds = Largest ? a.value >= b.value : a.value <= b.value;
         return holds || a.value != a.value ? a : b;
     }
     template <class Real>
-    Located<Real> pre(const Located<Real>& y, const Located<Real>& gradient) const {
+    constexpr Located<Real> pre(const Located<Real>& y, const Located<Real>& gradient) const {
         return {gradient.value, y.index};
     }
     template <class Real>
-    Real post(Real /*x*/, const Located<Real>& /*y*/, const Located<Real>& seed,
-              Index index) const {
+    constexpr Real post(Real /*x*/, const Located<Real>& /*y*/, const Located<Real>& seed,
+                        Index index) const {
         return index == seed.index ? seed.value : 0;
     }
 };
 
 template <bool Largest>
 struct Extreme : ArgExtreme<Largest> {
-    auto finish(const auto& y) const { return y.value; }
+    constexpr auto finish(const auto& y) const { return y.value; }
     template <class Real>
-    Located<Real> pre(const Located<Real>& y, Real gradient) const {
+    constexpr Located<Real> pre(const Located<Real>& y, Real gradient) const {
         return {gradient, y.index};
     }
 };
@@ -110,11 +110,11 @@ struct LogSumExp : Needs<true, false> {
     };
 
     template <class Real>
-    State<Real> lift(Real x, Index /*index*/) const {
+    constexpr State<Real> lift(Real x, Index /*index*/) const {
         return {x, 1};
     }
     template <class Real>
-    State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
+    constexpr State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
         // Selects, and no branches, so that loops over it vectorise.
         const bool rises = b.shift > a.shift;
         const Real high = rises ? b.shift : a.shift;
@@ -124,29 +124,29 @@ struct LogSumExp : Needs<true, false> {
             math::exp((gap != gap) & (low == high) ? Real(0) : gap);  // equal infinities
         return {high, (rises ? b.scale : a.scale) + (rises ? a.scale : b.scale) * ratio};
     }
-    auto finish(const auto& y) const { return y.shift + math::log(y.scale); }
+    constexpr auto finish(const auto& y) const { return y.shift + math::log(y.scale); }
     template <class Real>
-    State<Real> pre(const State<Real>& y, Real gradient) const {
+    constexpr State<Real> pre(const State<Real>& y, Real gradient) const {
         return {y.shift, gradient / y.scale};
     }
     template <class Real>
-    Real post(Real x, const State<Real>& /*y*/, const State<Real>& seed) const {
+    constexpr Real post(Real x, const State<Real>& /*y*/, const State<Real>& seed) const {
         return seed.scale * math::exp(x - seed.shift);
     }
 };
 
 struct L2Norm : Needs<true, false> {
-    auto lift(auto x, Index /*index*/) const { return x * x; }
+    constexpr auto lift(auto x, Index /*index*/) const { return x * x; }
     template <class Real>
-    Real operator()(Real a, Real b) const {
+    constexpr Real operator()(Real a, Real b) const {
         return a + b;
     }
-    auto finish(auto squares) const { return math::sqrt(squares); }
+    constexpr auto finish(auto squares) const { return math::sqrt(squares); }
     template <class Real>
-    Real pre(Real squares, Real gradient) const {
+    constexpr Real pre(Real squares, Real gradient) const {
         return squares == 0 ? 0 : gradient / math::sqrt(squares);
     }
-    auto post(auto x, auto /*y*/, auto seed) const { return x * seed; }
+    constexpr auto post(auto x, auto /*y*/, auto seed) const { return x * seed; }
 };
 
 /// The variance is the mean square about the mean: its divisor is n.
@@ -172,26 +172,26 @@ struct MeanVariance : Needs<true, false> {
     };
 
     template <class Real>
-    State<Real> lift(Real x, Index /*index*/) const {
+    constexpr State<Real> lift(Real x, Index /*index*/) const {
         return {x, 0, 1};
     }
     template <class Real>
-    State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
+    constexpr State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
         const Real gap = b.mean - a.mean;
         const Real move = gap * (Real(b.count) / Real(a.count + b.count));
         return {a.mean + move, a.squares + b.squares + gap * move * Real(a.count),
                 a.count + b.count};
     }
     template <class Real>
-    Moments<Real> finish(const State<Real>& y) const {
+    constexpr Moments<Real> finish(const State<Real>& y) const {
         return {y.mean, y.squares / Real(y.count)};
     }
     template <class Real>
-    Seed<Real> pre(const State<Real>& y, const Moments<Real>& gradient) const {
+    constexpr Seed<Real> pre(const State<Real>& y, const Moments<Real>& gradient) const {
         return {y.mean, gradient.mean / Real(y.count), 2 * gradient.variance / Real(y.count)};
     }
     template <class Real>
-    Real post(Real x, const State<Real>& /*y*/, const Seed<Real>& seed) const {
+    constexpr Real post(Real x, const State<Real>& /*y*/, const Seed<Real>& seed) const {
         return seed.constant + seed.slope * (x - seed.mean);
     }
 };
@@ -205,19 +205,20 @@ struct Residual {
 /// The sum and the largest of the elements' magnitudes.
 struct L1Max : Needs<true, false> {
     template <class Real>
-    Residual<Real> lift(Real x, Index index) const {
+    constexpr Residual<Real> lift(Real x, Index index) const {
         return {math::abs(x), {math::abs(x), index}};
     }
     template <class Real>
-    Residual<Real> operator()(const Residual<Real>& a, const Residual<Real>& b) const {
+    constexpr Residual<Real> operator()(const Residual<Real>& a, const Residual<Real>& b) const {
         return {a.l1 + b.l1, ArgMax()(a.largest, b.largest)};
     }
     template <class Real>
-    Residual<Real> pre(const Residual<Real>& y, const Residual<Real>& gradient) const {
+    constexpr Residual<Real> pre(const Residual<Real>& y, const Residual<Real>& gradient) const {
         return {gradient.l1, {gradient.largest.value, y.largest.index}};
     }
     template <class Real>
-    Real post(Real x, const Residual<Real>& /*y*/, const Residual<Real>& seed, Index index) const {
+    constexpr Real post(Real x, const Residual<Real>& /*y*/, const Residual<Real>& seed,
+                        Index index) const {
         return math::sign(x) *
                (index == seed.largest.index ? seed.l1 + seed.largest.value : seed.l1);
     }

@@ -35,12 +35,7 @@ public:
     std::span<const Value> reduce(Index width, Term term, Combine combine, int root = all_ranks) {
         static_assert(std::is_trivially_copyable_v<Value> &&
                       alignof(Value) <= alignof(std::max_align_t));
-        const auto merge = [&](std::byte* left_bytes, const std::byte* right_bytes) {
-            auto* left = reinterpret_cast<Value*>(left_bytes);
-            const auto* right = reinterpret_cast<const Value*>(right_bytes);
-            for (Index column = 0; column < width; ++column)
-                left[column] = combine(left[column], right[column]);
-        };
+        const auto merge = merger<Value>(width, combine);
         const auto fold = [&](Range leaf, std::byte* bytes) {
             auto* sums = reinterpret_cast<Value*>(bytes);
             for (Index column = 0; column < width; ++column)
@@ -55,8 +50,19 @@ public:
         return {reinterpret_cast<const Value*>(result), static_cast<std::size_t>(width)};
     }
 
-    /// Collective. Adds floats for all ranks, where each can sum whole subtrees faster by itself:
-    /// subtree(leaves, sums) writes `width` sums. The result is valid until the next call.
+    /// Collective. The same for all ranks, where each can reduce whole subtrees faster by itself:
+    /// subtree(leaves, values) writes `width` values.
+    template <class Value, class Subtree, class Combine>
+    std::span<Value> reduce_subtrees(Index width, Subtree subtree, Combine combine) {
+        const auto values = [width](std::byte* bytes) {
+            return std::span(reinterpret_cast<Value*>(bytes), static_cast<std::size_t>(width));
+        };
+        const auto fold = [&](Range leaves, std::byte* bytes) { subtree(leaves, values(bytes)); };
+        const auto merge = merger<Value>(width, combine);
+        return values(run_subtrees(width * Index{sizeof(Value)}, std::ref(fold), std::ref(merge)));
+    }
+
+    /// Collective. reduce_subtrees, adding floats.
     std::span<float> sum_subtrees(Index width,
                                   const std::function<void(Range, std::span<float>)>& subtree);
 
@@ -73,6 +79,17 @@ private:
     using Join = std::function<void(std::byte*, const std::byte*)>;
     struct Plan;
 
+    template <class Value, class Combine>
+    static auto merger(Index width, Combine& combine) {
+        return [width, &combine](std::byte* left_bytes, const std::byte* right_bytes) {
+            auto* left = reinterpret_cast<Value*>(left_bytes);
+            const auto* right = reinterpret_cast<const Value*>(right_bytes);
+            for (Index column = 0; column < width; ++column)
+                left[column] = combine(left[column], right[column]);
+        };
+    }
+
+    std::byte* run_subtrees(Index node_bytes, const Fold& subtree, const Join& join);
     const std::byte* run(Index node_bytes, const Fold& fold, const Join& join, int root);
     void join_ranks(Index node_bytes, const Join& join, int root);
     template <class Byte>

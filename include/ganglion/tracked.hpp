@@ -100,13 +100,13 @@ Real sqrt(Real x) {
 }
 
 template <std::floating_point Real>
-Real abs(Real x) {
+constexpr Real abs(Real x) {
     return std::abs(x);
 }
 
 /// -1, 0 or 1: the derivative of abs.
 template <std::floating_point Real>
-Real sign(Real x) {
+constexpr Real sign(Real x) {
     return static_cast<Real>(int{x > 0} - int{x < 0});
 }
 

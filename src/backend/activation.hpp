@@ -50,6 +50,25 @@ constexpr float activated_gradient(float saved, float gradient) {
     return gradient;
 }
 
+/// For a kind that is known only at run time.
+constexpr float activated(Activation kind, float x) {
+    using enum Activation;
+    if (kind == relu) return activated<relu>(x);
+    if (kind == leaky_relu) return activated<leaky_relu>(x);
+    if (kind == sigmoid) return activated<sigmoid>(x);
+    if (kind == tanh) return activated<tanh>(x);
+    return kind == gelu_tanh ? activated<gelu_tanh>(x) : x;
+}
+
+constexpr float activated_gradient(Activation kind, float saved, float gradient) {
+    using enum Activation;
+    if (kind == relu) return activated_gradient<relu>(saved, gradient);
+    if (kind == leaky_relu) return activated_gradient<leaky_relu>(saved, gradient);
+    if (kind == sigmoid) return activated_gradient<sigmoid>(saved, gradient);
+    if (kind == tanh) return activated_gradient<tanh>(saved, gradient);
+    return kind == gelu_tanh ? activated_gradient<gelu_tanh>(saved, gradient) : gradient;
+}
+
 /// Calls `body` with the activation as a compile-time constant.
 template <class Body>
 inline void with_activation(Activation kind, Body body) {

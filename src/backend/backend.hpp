@@ -8,6 +8,7 @@
 #include <ganglion/model.hpp>
 #include <ganglion/options.hpp>
 
+#include "backend/courier.hpp"
 #include "backend/image_tasks.hpp"
 #include "backend/update.hpp"
 
@@ -28,13 +29,20 @@ struct View {
     Index count() const { return size[0] * size[1] * size[2] * size[3]; }
 };
 
+using Position = std::array<Index, 4>;
+
+constexpr float& at(const View& view, const Position& p) {
+    return view.data[p[0] * view.stride[0] + p[1] * view.stride[1] + p[2] * view.stride[2] +
+                     p[3] * view.stride[3]];
+}
+
 /// A dense weight matrix: a row for each neuron. Its order in memory is the back end's choice.
 struct MatrixShape {
     Index rows = 0;
     Index columns = 0;
 };
 
-/// output = weights * input + bias.
+/// output = activation(weights * input + bias).
 struct DenseForward {
     MatrixShape shape;
     Index samples;
@@ -42,6 +50,7 @@ struct DenseForward {
     const float* bias;   ///< [rows]
     const float* input;  ///< [columns][samples]
     float* output;       ///< [rows][samples]
+    Activation activation = Activation::identity;
 };
 
 /// Both gradients of some rows of a dense layer.
@@ -57,7 +66,22 @@ struct DenseBackward {
     float* input_gradient;     ///< [columns][samples], from the weights as they were; may be null
     const Update* update;      ///< applied in passing; if null, weights.gradient is stored
     bool with_weights = true;  ///< otherwise it gives the input gradient alone
+    Activation undo = Activation::identity;  ///< of the layer before, applied to the input gradient
+    const float* saved = nullptr;            ///< what that derivative needs
 };
+
+/// The gradient of a parameter with one value for each row, such as a bias: the sum of
+/// values[row][sample], in leaves of `leaf`.
+struct SumRows {
+    MatrixShape shape;
+    Index leaf;
+    const float* values;
+    Slots parameter;
+    const Update* update = nullptr;  ///< applied after the gradient is stored
+};
+
+struct Fold;
+struct Map;
 
 /// Names the random numbers of one dropout mask.
 struct DropoutMask {
@@ -66,11 +90,12 @@ struct DropoutMask {
     Index step;
     double rate;
     Shape shape;
-    std::array<Index, 4> origin;  ///< the global index of the view's first element
+    Position origin;  ///< the global index of the view's first element
 };
 
 /// All arithmetic on weights and activations. Every implementation gives the bits of
-/// ReferenceBackend.
+/// ReferenceBackend. A call may return before its work is done, but never before its host memory
+/// is free, and work is done in order.
 class Backend {
 public:
     Backend() = default;
@@ -81,11 +106,17 @@ public:
     /// The SIMD target or the device.
     virtual std::string target() const = 0;
 
+    /// Returns when all work is done.
+    virtual void wait() {}
+    /// Whether work runs behind the caller. Messages then go through a courier.
+    virtual bool asynchronous() const { return false; }
+    virtual std::unique_ptr<Courier> make_courier() { return nullptr; }
+
     /// Filled with zeros.
     virtual Buffer allocate(Index count) = 0;
     virtual void upload(std::span<const float> from, float* to) = 0;
     virtual void download(const float* from, std::span<float> to) = 0;
-    /// Between views, of which the first, or the second, is in host memory.
+    /// Between views, of which the first, or the second, is in host memory and has no gaps.
     virtual void copy_in(const View& host, const View& to) = 0;
     virtual void copy_out(const View& from, const View& host) = 0;
     virtual void zero(float* values, Index count) = 0;
@@ -102,10 +133,12 @@ public:
 
     virtual void dense_forward(const DenseForward& task) = 0;
     virtual void dense_backward(const DenseBackward& task) = 0;
-    /// sums[row] = the sum of values[row][sample], in leaves of `leaf`.
-    virtual void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) = 0;
+    virtual void sum_rows(const SumRows& task) = 0;
     /// Of each row of a weight matrix, in leaves of `input_leaf`. The sums are in host memory.
     virtual void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) = 0;
+    /// The same for rows that lie one after another.
+    virtual void sum_packed_squares(MatrixShape shape, const float* rows,
+                                    std::span<float> sums) = 0;
 
     virtual void conv_forward(const ConvForward& task) = 0;
     virtual void conv_input_gradient(const ConvInputGradient& task) = 0;
@@ -114,6 +147,9 @@ public:
     virtual void pool_backward(const PoolBackward& task) = 0;
     virtual void channel_sums(const ChannelSums& task) = 0;
     virtual void channel_map(const ChannelMap& task) = 0;
+
+    virtual void map(const Map& task) = 0;
+    virtual void fold(const Fold& task) = 0;
 
     /// `output` may be `input`.
     virtual void activate(Activation kind, const float* input, float* output, Index count) = 0;
@@ -128,7 +164,13 @@ public:
     Index tensor_floats = 0;
 };
 
+/// What a back end needs to know of the launch.
+struct Surroundings {
+    int node_rank = 0;
+    bool cuda_aware = false;  ///< whether MPI takes pointers into a GPU's memory
+};
+
 /// `run.threads` must already be resolved to 1 or more.
-std::unique_ptr<Backend> make_backend(const RunOptions& run);
+std::unique_ptr<Backend> make_backend(const RunOptions& run, const Surroundings& surroundings = {});
 
 }  // namespace ganglion

@@ -1,6 +1,6 @@
 #pragma once
 
-// Batch norm's arithmetic on a run of pixels. Every back end compiles this text.
+// Batch norm's arithmetic on a run of pixels. Both CPU back ends compile this text.
 
 #include <cmath>
 
@@ -11,7 +11,7 @@ namespace ganglion {
 /// Continues the chains in `sums`. `pixels` count from the start of the task's box.
 inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __restrict sums) {
     const Index channels = task.x.channels();
-    const float* centre = task.centre.data();
+    const float* centre = task.centre;
     for (Index at = pixels.begin * channels; at < pixels.end * channels; at += channels) {
         const float* x = task.x.data + at;
         const float* factors = task.factors != nullptr ? task.factors + at : nullptr;

@@ -18,13 +18,13 @@ struct Image {
     Box box;
     Index samples = 0;
 
-    Index channels() const { return box.channels.size(); }
-    Index sample_stride() const { return box.columns.size() * channels(); }
-    Index row_stride() const { return samples * sample_stride(); }
-    Index size() const { return box.rows.size() * row_stride(); }
+    constexpr Index channels() const { return box.channels.size(); }
+    constexpr Index sample_stride() const { return box.columns.size() * channels(); }
+    constexpr Index row_stride() const { return samples * sample_stride(); }
+    constexpr Index size() const { return box.rows.size() * row_stride(); }
 
     /// A pixel's channels.
-    float* at(Index row, Index sample, Index column) const {
+    constexpr float* at(Index row, Index sample, Index column) const {
         return data + (row - box.rows.begin) * row_stride() + sample * sample_stride() +
                (column - box.columns.begin) * channels();
     }
@@ -53,9 +53,9 @@ struct ConvInputGradient {
 struct RowSums {
     Range rows;
     Index sample_grain;
-    std::span<float> sums;  ///< in host memory: [sample leaf][whatever is summed]
+    std::span<float> sums;  ///< [sample leaf][whatever is summed]
 
-    Range leaf(Index index, Index samples) const {
+    constexpr Range leaf(Index index, Index samples) const {
         return {index * sample_grain, std::min((index + 1) * sample_grain, samples)};
     }
 };
@@ -88,21 +88,21 @@ struct PoolBackward {
 /// With d = x - centre and a = factors or else d, sums a [channel] and then a * d [channel].
 struct ChannelSums {
     Image x;
-    std::span<const float> centre;
+    const float* centre;
     const float* factors;  ///< laid out as x; may be null
     RowSums out;
 };
 
-/// out = (x - centre) * slope + offset, plus extra * gain if `extra` is set. The spans are in host
-/// memory and have a value for each channel; the pointers are laid out as x.
+/// out = (x - centre) * slope + offset, plus extra * gain if `extra` is set. `out` and `extra` are
+/// laid out as x, and the others have a value for each channel.
 struct ChannelMap {
     Image x;
-    std::span<const float> centre;
-    std::span<const float> slope;
-    std::span<const float> offset;
+    const float* centre;
+    const float* slope;
+    const float* offset;
     float* out;
     const float* extra = nullptr;
-    std::span<const float> gain{};
+    const float* gain = nullptr;
 };
 
 }  // namespace ganglion

@@ -10,6 +10,8 @@
 #include <Random123/philox.h>
 #include <ganglion/shape.hpp>
 
+#include "backend/everywhere.hpp"
+
 namespace ganglion {
 
 /// The values are part of the arithmetic.
@@ -30,7 +32,8 @@ public:
         : key_{{low(seed), low(seed >> 32U)}},
           label_(low(layer) << 8U | static_cast<std::uint32_t>(purpose)) {}
 
-    std::array<std::uint32_t, 4> block(Index first, Index second, Index third = 0) const {
+    GANGLION_EVERYWHERE std::array<std::uint32_t, 4> block(Index first, Index second,
+                                                           Index third = 0) const {
         const auto bits = r123::Philox4x32()({{low(first), low(second), low(third), label_}}, key_);
         return {bits[0], bits[1], bits[2], bits[3]};
     }
@@ -63,7 +66,9 @@ public:
     }
 
 private:
-    static std::uint32_t low(std::uint64_t value) { return static_cast<std::uint32_t>(value); }
+    static constexpr std::uint32_t low(std::uint64_t value) {
+        return static_cast<std::uint32_t>(value);
+    }
 
     r123::Philox4x32::key_type key_;
     std::uint32_t label_;

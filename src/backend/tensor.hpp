@@ -11,7 +11,10 @@ namespace ganglion {
 /// The view of a box of a batch that lies at `data` with no gaps.
 View packed_view(float* data, const Box& box, Index samples, Order order);
 
-/// Whether a view is such a one.
+/// The view of `count` floats in a row.
+inline View run_view(float* data, Index count) { return {data, {1, count, 1, 1}, {0, 1, 0, 0}}; }
+
+/// Whether a view has no gaps.
 bool is_packed(const View& view, Order order);
 
 /// One rank's boxes of a batch, one after another in a back end's memory.

@@ -6,6 +6,8 @@
 
 #include <ganglion/shape.hpp>
 
+#include "backend/everywhere.hpp"
+
 namespace ganglion {
 
 /// A parameter's arrays, all in one layout. Those that the optimiser does not need are null.
@@ -15,7 +17,7 @@ struct Slots {
     float* first = nullptr;   ///< momentum, or Adam's mean
     float* second = nullptr;  ///< Adam's mean square
 
-    Slots at(Index offset) const {
+    constexpr Slots at(Index offset) const {
         const auto moved = [&](float* array) { return array == nullptr ? array : array + offset; };
         return {moved(value), moved(gradient), moved(first), moved(second)};
     }
@@ -43,10 +45,12 @@ struct Update {
 
 /// The state of a weight that gets no gradient decays into subnormals, which some CPUs handle a
 /// hundred times more slowly. It becomes zero well before that.
-inline float flush_state(float state) { return std::abs(state) < 0x1p-110F ? 0.0F : state; }
+GANGLION_EVERYWHERE inline float flush_state(float state) {
+    return std::abs(state) < 0x1p-110F ? 0.0F : state;
+}
 
 template <Update::Kind Rule>
-inline void update_one(const Update& rule, const Slots& slots, Index i) {
+GANGLION_EVERYWHERE inline void update_one(const Update& rule, const Slots& slots, Index i) {
     float value = slots.value[i];
     float direction = slots.gradient[i] * rule.scale;
     direction = rule.decay == 0 ? direction : std::fma(rule.decay, value, direction);
@@ -66,7 +70,7 @@ inline void update_one(const Update& rule, const Slots& slots, Index i) {
 }
 
 /// The arguments are copies, so that the compiler knows that no store changes them.
-inline void update_all(Update rule, Slots slots, Index count) {
+GANGLION_EVERYWHERE inline void update_all(Update rule, Slots slots, Index count) {
     using Kind = Update::Kind;
     if (rule.kind == Kind::sgd) {
         for (Index i = 0; i < count; ++i) update_one<Kind::sgd>(rule, slots, i);

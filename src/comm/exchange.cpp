@@ -1,10 +1,15 @@
 #include "comm/exchange.hpp"
 
+#include <utility>
+
 namespace ganglion {
 namespace {
 
-std::span<std::byte> bytes_of(const View& packed) {
-    return std::as_writable_bytes(std::span(packed.data, packed.count()));
+/// A reduction may run between the two halves of an exchange.
+constexpr int exchange_tag = 1;
+
+std::span<float> floats_of(const View& packed) {
+    return {packed.data, static_cast<std::size_t>(packed.count())};
 }
 
 /// Room for every message that cannot go straight from or into a tensor. Untouched pages cost
@@ -34,27 +39,35 @@ Exchange::Exchange(const Communicator& ranks, Backend& backend, const Terms& fro
         nodes.push_back(term.node);
     }
     if (join_ == Terms::Join::tree) merges_ = plan_merges(nodes, from.leaves).merges;
+    if (staging_.features() > 0) courier_ = backend.make_courier();
     vanishes_ = staging_.features() == 0 && own_terms_.size() == 1 && order_ == to.order &&
                 own_terms_[0].boxes == to.boxes[rank_];
 }
 
-View Exchange::start_receive(const Transfer& transfer, const Tensor& to, float*& staging) {
-    View place = to.view(transfer.box);
-    if (join_ != Terms::Join::copy || !is_packed(place, order_)) {
-        place = packed_view(staging, transfer.box, to.samples(), order_);
-        staging += place.count();
-    }
-    messages_.receive(transfer.peer, bytes_of(place));
-    return place;
+View Exchange::arrival_place(const Transfer& transfer, const Tensor& to, float*& staging) const {
+    const View place = to.view(transfer.box);
+    if (join_ == Terms::Join::copy && is_packed(place, order_)) return place;
+    return packed_view(std::exchange(staging, staging + place.count()), transfer.box, to.samples(),
+                       order_);
 }
 
-void Exchange::start_send(const View& part, int peer, float*& staging) {
-    if (is_packed(part, order_)) return messages_.send(peer, bytes_of(part));
+View Exchange::packed(const View& part, float*& staging) {
+    if (is_packed(part, order_)) return part;
     const Box box{{0, part.size[1]}, {0, part.size[2]}, {0, part.size[3]}};
-    const View packed = packed_view(staging, box, part.size[0], order_);
-    staging += packed.count();
-    backend_.copy(part, packed);
-    messages_.send(peer, bytes_of(packed));
+    const View copy =
+        packed_view(std::exchange(staging, staging + part.count()), box, part.size[0], order_);
+    backend_.copy(part, copy);
+    return copy;
+}
+
+void Exchange::post() {
+    auto place = incoming_.begin();
+    for (const Transfer& receive : plan_.receives) {
+        if (receive.peer != rank_)
+            messages_.receive(receive.peer, std::as_writable_bytes(*place++), exchange_tag);
+    }
+    for (std::size_t i = 0; i < outgoing_.size(); ++i)
+        messages_.send(plan_.sends[i].peer, std::as_bytes(outgoing_[i]), exchange_tag);
 }
 
 void Exchange::join_tree(const Tensor& to) {
@@ -79,15 +92,27 @@ void Exchange::start(std::span<const Tensor* const> terms, Tensor& to) {
     staging_.resize(to.samples());
     float* staging = staging_.data();
     arrived_.clear();
+    incoming_.clear();
+    outgoing_.clear();
     for (const Transfer& receive : plan_.receives) {
         arrived_.push_back(receive.peer == rank_ ? own_part(receive)
-                                                 : start_receive(receive, to, staging));
+                                                 : arrival_place(receive, to, staging));
+        if (receive.peer != rank_) incoming_.push_back(floats_of(arrived_.back()));
     }
-    for (const Transfer& send : plan_.sends) start_send(own_part(send), send.peer, staging);
+    for (const Transfer& send : plan_.sends)
+        outgoing_.push_back(floats_of(packed(own_part(send), staging)));
+    if (courier_) return courier_->collect(outgoing_, incoming_);
+    post();
 }
 
 void Exchange::finish(Tensor& to) {
+    if (courier_) {
+        // The back end has been given its next work by now, and does that while this one waits.
+        courier_->wait();
+        post();
+    }
     messages_.wait();
+    if (courier_) courier_->deliver();
     if (join_ == Terms::Join::tree) return join_tree(to);
     if (join_ == Terms::Join::chain) backend_.zero(to.data(), to.size());
     for (std::size_t i = 0; i < arrived_.size(); ++i) {

@@ -34,8 +34,9 @@ public:
     void finish(Tensor& to);
 
 private:
-    View start_receive(const Transfer& transfer, const Tensor& to, float*& staging);
-    void start_send(const View& part, int peer, float*& staging);
+    View arrival_place(const Transfer& transfer, const Tensor& to, float*& staging) const;
+    View packed(const View& part, float*& staging);
+    void post();
     void join_tree(const Tensor& to);
 
     Backend& backend_;
@@ -48,8 +49,11 @@ private:
     std::vector<Merge> merges_;
     bool vanishes_ = false;
     Messages messages_;
+    std::unique_ptr<Courier> courier_;
     Tensor staging_;
-    std::vector<View> arrived_;  ///< one for each receive of the plan
+    std::vector<std::span<float>> outgoing_;  ///< one for each send of the plan
+    std::vector<std::span<float>> incoming_;  ///< and for each receive from another rank
+    std::vector<View> arrived_;               ///< one for each receive of the plan
 };
 
 /// Copies a tensor into another layout, which may have ghosts.

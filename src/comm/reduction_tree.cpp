@@ -104,19 +104,17 @@ const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Jo
     return nodes_.data();
 }
 
+std::byte* ReductionTree::run_subtrees(Index node_bytes, const Fold& subtree, const Join& join) {
+    nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
+    for (std::size_t i = 0; i < plan_->own_nodes.size(); ++i)
+        subtree(plan_->own_nodes[i], nodes_.data() + i * node_bytes);
+    join_ranks(node_bytes, join, all_ranks);
+    return nodes_.data();
+}
+
 std::span<float> ReductionTree::sum_subtrees(
     Index width, const std::function<void(Range, std::span<float>)>& subtree) {
-    const Index node_bytes = width * Index{sizeof(float)};
-    nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
-    auto* const sums = reinterpret_cast<float*>(nodes_.data());
-    for (std::size_t i = 0; i < plan_->own_nodes.size(); ++i)
-        subtree(plan_->own_nodes[i], std::span(sums + i * width, width));
-    const auto add = [width](std::byte* left, const std::byte* right) {
-        auto* to = reinterpret_cast<float*>(left);
-        std::transform(to, to + width, reinterpret_cast<const float*>(right), to, std::plus<>());
-    };
-    join_ranks(node_bytes, add, all_ranks);
-    return {sums, static_cast<std::size_t>(width)};
+    return reduce_subtrees<float>(width, std::cref(subtree), std::plus<>());
 }
 
 void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {

@@ -8,7 +8,6 @@
 #include "comm/machine.hpp"
 #include "model/resolve.hpp"
 #include "model/text.hpp"
-#include "store/input_file.hpp"
 
 namespace ganglion {
 namespace {
@@ -34,26 +33,6 @@ public:
 private:
     std::vector<Value> values_;
 };
-
-SharedArray read_hdf5(const InputFile& file, const std::string& dataset) {
-    if (!file.has(dataset)) {
-        throw InputError(fmt::format("{} has no {}; it holds {}. Name one as {}:/NAME",
-                                     file.path().string(), dataset, join(file.tensors()),
-                                     file.path().filename().string()));
-    }
-    const StoredTensor tensor = file.tensor(dataset);
-    const bool bytes = tensor.element() == Element::uint8;
-    checked_size(tensor.name(), tensor.shape(), bytes ? 1 : 4);
-    return bytes ? hold(tensor.name(), tensor.shape(), tensor.read_all<std::uint8_t>())
-                 : hold(tensor.name(), tensor.shape(), tensor.read_all<float>());
-}
-
-/// Where ":/" parts a file from a dataset, if it does.
-std::size_t dataset_mark(const Path& source) {
-    std::error_code ignored;
-    return std::filesystem::exists(source, ignored) ? std::string::npos
-                                                    : source.string().rfind(":/");
-}
 
 }  // namespace
 
@@ -90,20 +69,6 @@ Index checked_size(const std::string& name, const std::vector<Index>& shape, Ind
                                      format_list(shape), format_bytes(bytes)));
     }
     return product(shape);
-}
-
-SharedArray read_array(const Path& source, const std::string& role) {
-    const std::size_t mark = dataset_mark(source);
-    if (mark != std::string::npos) {
-        return read_hdf5(InputFile(source.string().substr(0, mark)),
-                         source.string().substr(mark + 1));
-    }
-    return is_hdf5(source) ? read_hdf5(InputFile(source), "/" + role) : read_idx(source);
-}
-
-bool holds_targets(const Path& source) {
-    return dataset_mark(source) == std::string::npos && is_hdf5(source) &&
-           InputFile(source).has("/y");
 }
 
 }  // namespace ganglion

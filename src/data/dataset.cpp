@@ -98,10 +98,4 @@ std::uint64_t Dataset::digest() const {
         std::array{digest_rows(*this, *inputs_), targets_ ? digest_rows(*this, *targets_) : 0});
 }
 
-Dataset load_dataset(const Path& inputs, const Path& targets) {
-    SharedArray x = read_array(inputs, "x");
-    if (targets.empty() && !holds_targets(inputs)) return {x, nullptr};
-    return {x, read_array(targets.empty() ? inputs : targets, "y")};
-}
-
 }  // namespace ganglion

@@ -18,8 +18,7 @@ public:
           taps_(setting.layer.input.channels * window_.kernel.size()),
           ghost_delta_(setting.ranks, setting.backend, setting.placed.writes,
                        setting.placed.backward_reads),
-          pixel_sums_(setting),
-          sums_(setting.backend.allocate(taps_ * filters_.size())) {
+          pixel_sums_(setting) {
         applies_activation = !needs_input(setting.layer.activation);
         const Index all = setting.layer.output.channels;
         add_parameter(
@@ -57,18 +56,18 @@ public:
 
     void finish_backward(const Tensor& input, const Tensor& delta, const Pass& pass) override {
         const Index count = filters_.size();
-        const auto sums = pixel_sums_.sum(
+        float* const sums = pixel_sums_.sum(
             (taps_ + 1) * count, delta.samples(), pass.sample_grain, [&](const RowSums& out) {
                 setting_.backend.conv_weight_gradient({window_, input.image(), delta.image(), out});
             });
         for (Parameter& parameter : parameters) parameter.reserve(Slot::gradient);
-        setting_.backend.upload(sums.last(count), bias().slots().gradient);
-        setting_.backend.upload(sums.first(taps_ * count), sums_.get());
+        setting_.backend.copy(run_view(sums + taps_ * count, count),
+                              run_view(bias().slots().gradient, count));
         // From [kernel position][channel][filter] to [filter][channel][kernel position].
         const Index channels = setting_.layer.input.channels;
         const Index area = window_.kernel.size();
         setting_.backend.copy(
-            {sums_.get(), {1, count, channels, area}, {0, 1, count, channels * count}},
+            {sums, {1, count, channels, area}, {0, 1, count, channels * count}},
             {weight().slots().gradient, {1, count, channels, area}, {0, taps_, area, 1}});
         if (pass.update == nullptr) return;
         for (Parameter& parameter : parameters) parameter.update(*pass.update);
@@ -96,7 +95,6 @@ private:
     Index taps_;
     Fetch ghost_delta_;
     PixelSums pixel_sums_;
-    Buffer sums_;
     std::vector<Range> term_filters_;  ///< among this rank's, for each term of the input gradient
 };
 

@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "backend/activation.hpp"
 #include "backend/random.hpp"
 #include "layers/stage.hpp"
 #include "partition/tree.hpp"
@@ -16,6 +17,8 @@ public:
           windows_(Windows::of(setting.layer)),
           neurons_(setting.placed.owners.of(setting.ranks.rank())),
           gathered_(setting.backend, {{{0, windows_.widest()}}}, Order::samples_last) {
+        applies_activation = !needs_input(setting.layer.activation);
+        undoes_activation = true;
         const bool ghost = setting.layer.ghost();
         const Range own_blocks = ghost ? setting.placed.blocks.of(setting.ranks.rank())
                                        : Range{0, neurons_.empty() ? 0 : 1};
@@ -40,10 +43,11 @@ public:
         for (std::size_t block = 0; block < local_windows_.size(); ++block) {
             const Parameter::Block& matrix = weight().blocks()[block];
             const Index row = matrix.rows.begin - neurons_.begin;
-            setting_.backend.dense_forward({matrix.shape(), samples,
-                                            weight().slots().value + matrix.offset,
-                                            bias().slots().value + row, window_input(input, block),
-                                            output.data() + row * samples});
+            setting_.backend.dense_forward(
+                {matrix.shape(), samples, weight().slots().value + matrix.offset,
+                 bias().slots().value + row, window_input(input, block),
+                 output.data() + row * samples,
+                 applies_activation ? setting_.layer.activation : Activation::identity});
         }
     }
 
@@ -57,9 +61,11 @@ public:
     void finish_backward(const Tensor& input, const Tensor& delta, const Pass& pass) override {
         if (sends_first_) pass_over_weights(input, delta, {}, pass, true);
         bias().reserve(Slot::gradient);
-        setting_.backend.sum_rows({neurons_.size(), delta.samples()}, pass.sample_grain,
-                                  delta.data(), bias().slots().gradient);
-        if (pass.update != nullptr) bias().update(*pass.update);
+        setting_.backend.sum_rows({{neurons_.size(), delta.samples()},
+                                   pass.sample_grain,
+                                   delta.data(),
+                                   bias().slots(),
+                                   pass.update});
     }
 
 private:
@@ -82,7 +88,8 @@ private:
                 {matrix.shape(), rows, samples, setting_.layer.grain, pass.sample_grain,
                  weight().slots().at(matrix.offset), window_input(input, block),
                  delta.data() + (matrix.rows.begin - neurons_.begin) * samples,
-                 terms.empty() ? nullptr : terms[term]->data(), pass.update, with_weights});
+                 terms.empty() ? nullptr : terms[term]->data(), pass.update, with_weights,
+                 pass.undo, pass.saved});
         }
     }
 
@@ -151,9 +158,11 @@ private:
     Windows windows_;
     Range neurons_;
     /// With few neurons on a rank, its input gradient takes about as long to send as to compute.
-    /// It is then sent before the weights' turn, at the price of reading them once more.
-    bool sends_first_ =
-        setting_.ranks.size() > 1 && !setting_.layer.ghost() && neurons_.size() <= 128;
+    /// It is then sent before the weights' turn, at the price of reading them once more. A GPU
+    /// always sends first.
+    bool sends_first_ = setting_.ranks.size() > 1 &&
+                        (setting_.backend.asynchronous() ||
+                         (!setting_.layer.ghost() && neurons_.size() <= 128));
     std::vector<Runs> local_windows_;  ///< of each matrix, as positions in the input tensor
     std::vector<TermRows> terms_;
     Tensor gathered_;

@@ -1,102 +1,68 @@
 #include "layers/losses.hpp"
 
-#include <ganglion/operators.hpp>
-#include <ganglion/reduction.hpp>
+#include <ganglion/adjoint.hpp>
+
+#include "layers/split_fold.hpp"
 
 namespace ganglion {
 namespace {
 
-/// -sum(target * log softmax(output)), in one trip through the tree.
-struct CrossEntropyOperator {
-    struct State {
-        LogSumExp::State<float> exponentials;
-        float target;    ///< their sum, which is 1 for probabilities
-        float weighted;  ///< the sum of target * output
-    };
-
-    static State term(float output, float target) {
-        const float product = target * output;
-        return {{output, 1}, target, target == 0 ? 0.0F : product};
-    }
-    State operator()(const State& a, const State& b) const {
-        return {LogSumExp()(a.exponentials, b.exponentials), a.target + b.target,
-                a.weighted + b.weighted};
-    }
-};
-
-class CrossEntropy final : public Loss {
+template <class Kind>
+class BuiltIn final : public Criterion {
 public:
-    void evaluate(const LossBatch& batch, std::span<float> losses,
-                  std::span<float> gradient) override {
-        const auto term = [&](Index output, Index sample) {
-            const Index at = batch.at(output, sample);
-            return CrossEntropyOperator::term(batch.outputs[at], batch.targets[at]);
-        };
-        const auto sums = batch.tree.reduce<CrossEntropyOperator::State>(batch.samples, term,
-                                                                         CrossEntropyOperator());
-        seeds_.resize(batch.samples);
-        for (Index sample = 0; sample < batch.samples; ++sample) {
-            const auto& [exponentials, target, weighted] = sums[sample];
-            // For a class, the first difference is between two outputs, and so loses nothing.
-            losses[sample] =
-                (target * exponentials.shift - weighted) + target * math::log(exponentials.scale);
-            seeds_[sample] = LogSumExp().pre(exponentials, target);
-        }
-        for (Index first = 0; first < std::ssize(gradient); first += batch.samples) {
-            for (Index sample = 0; sample < batch.samples; ++sample) {
-                gradient[first + sample] =
-                    LogSumExp().post(batch.outputs[first + sample], {}, seeds_[sample]) -
-                    batch.targets[first + sample];
-            }
-        }
+    BuiltIn(Backend& backend, ReductionTree& tree)
+        : backend_(backend), tree_(tree), fold_(backend, tree), targets_(backend) {}
+
+    void forward(const Tensor& outputs, std::span<const float> targets,
+                 std::span<float> losses) override {
+        const Index samples = std::ssize(losses);
+        backend_.upload(targets, targets_.floats(std::ssize(targets)));
+        loss_ = {{outputs.data(), targets_.floats(), samples, tree_.elements().begin,
+                  static_cast<float>(tree_.size())}};
+        sums_ = fold_.run(loss_, samples);
+        host_sums_.resize(samples);
+        fold_.download(std::span(host_sums_));
+        for (Index s = 0; s < samples; ++s) losses[s] = loss_.loss(host_sums_[s]);
+    }
+
+    void backward(float* gradient) override {
+        backend_.map(
+            {tree_.elements().size(), loss_.samples, LossGradient<Kind>{loss_, sums_, gradient}});
     }
 
 private:
-    std::vector<LogSumExp::State<float>> seeds_;
+    Backend& backend_;
+    ReductionTree& tree_;
+    SplitFold fold_;
+    Workspace targets_;
+    Kind loss_{};
+    const typename Kind::State* sums_ = nullptr;
+    std::vector<typename Kind::State> host_sums_;
 };
 
-/// mean(x^2), for each sample's residuals.
-struct MeanSquare : Needs<true, false> {
-    float size;
-
-    float lift(float x, Index /*index*/) const { return x * x; }
-    float operator()(float a, float b) const { return a + b; }
-    float finish(float squares) const { return squares / size; }
-    float pre(float /*y*/, float gradient) const { return 2 * gradient / size; }
-    float post(float x, float /*y*/, float seed) const { return x * seed; }
-};
-
-/// mean(|x|) + max(|x|).
-struct MeanPlusMax : L1Max {
-    float size;
-
-    float finish(const Residual<float>& y) const { return y.l1 / size + y.largest.value; }
-    Residual<float> pre(const Residual<float>& y, float gradient) const {
-        return L1Max::pre(y, {gradient / size, {gradient, 0}});
-    }
-};
-
-/// An operator on output - target.
-template <class Operator>
-class ResidualLoss final : public Loss {
+/// A program's own loss works in host memory.
+class OwnLoss final : public Criterion {
 public:
-    void evaluate(const LossBatch& batch, std::span<float> losses,
-                  std::span<float> gradient) override {
-        if (!reduction_)
-            reduction_.emplace(batch.tree, all_ranks,
-                               Operator{{}, static_cast<float>(batch.tree.size())});
-        for (std::size_t i = 0; i < gradient.size(); ++i)
-            gradient[i] = batch.outputs[i] - batch.targets[i];
-        std::copy_n(reduction_->forward(gradient, batch.samples).begin(), batch.samples,
-                    losses.begin());
-        ones_.resize(batch.samples, 1);
-        std::fill(gradient.begin(), gradient.end(), 0.0F);
-        reduction_->backward_once(ones_, gradient);
+    OwnLoss(Backend& backend, ReductionTree& tree, std::unique_ptr<Loss> loss)
+        : backend_(backend), tree_(tree), loss_(std::move(loss)) {}
+
+    void forward(const Tensor& outputs, std::span<const float> targets,
+                 std::span<float> losses) override {
+        outputs_.resize(targets.size());
+        gradient_.resize(targets.size());
+        backend_.download(outputs.data(), outputs_);
+        loss_->evaluate({tree_, std::ssize(losses), outputs_, targets}, losses, gradient_);
+        for (float& value : gradient_) value /= static_cast<float>(losses.size());
     }
+
+    void backward(float* gradient) override { backend_.upload(gradient_, gradient); }
 
 private:
-    std::optional<Reduction<float, Operator>> reduction_;
-    std::vector<float> ones_;
+    Backend& backend_;
+    ReductionTree& tree_;
+    std::unique_ptr<Loss> loss_;
+    std::vector<float> outputs_;
+    std::vector<float> gradient_;
 };
 
 template <class Operator>
@@ -109,10 +75,12 @@ auto reduce_outputs(const LossBatch& batch, Operator op) {
 
 }  // namespace
 
-std::unique_ptr<Loss> make_loss(LossKind kind) {
-    if (kind == LossKind::mse) return std::make_unique<ResidualLoss<MeanSquare>>();
-    if (kind == LossKind::l1_lmax) return std::make_unique<ResidualLoss<MeanPlusMax>>();
-    return std::make_unique<CrossEntropy>();
+std::unique_ptr<Criterion> make_criterion(Backend& backend, ReductionTree& tree, LossKind kind,
+                                          std::unique_ptr<Loss> own) {
+    if (own) return std::make_unique<OwnLoss>(backend, tree, std::move(own));
+    if (kind == LossKind::mse) return std::make_unique<BuiltIn<MeanSquare>>(backend, tree);
+    if (kind == LossKind::l1_lmax) return std::make_unique<BuiltIn<MeanPlusMax>>(backend, tree);
+    return std::make_unique<BuiltIn<CrossEntropy>>(backend, tree);
 }
 
 std::vector<Index> predicted_classes(const LossBatch& batch) {

@@ -1,7 +1,5 @@
 #include "layers/parameter.hpp"
 
-#include "backend/reference/reference_backend.hpp"
-
 namespace ganglion {
 
 Parameter::Parameter(Backend& backend, std::string name, std::vector<Index> shape, Range rows,
@@ -79,19 +77,12 @@ void Parameter::fill(float value) {
           [&](Range, std::span<float> values) { std::fill(values.begin(), values.end(), value); });
 }
 
-void Parameter::take_gradient(std::span<const float> gradient, const Update* rule) {
-    reserve(Slot::gradient);
-    backend_->upload(gradient, array(Slot::gradient));
-    if (rule != nullptr) update(*rule);
-}
-
 std::vector<float> Parameter::gradient_squares() {
     std::vector<float> sums(owned.size());
-    if (blocks_.empty()) {
-        read(Slot::gradient, owned, [&](Range chunk, std::span<float> values) {
-            for (Index row = 0; row < chunk.size(); ++row)
-                sums[chunk.begin - owned.begin + row] = row_squares(&values[row * width_], width_);
-        });
+    if (blocks_.empty() && !owned.empty()) {
+        backend_->sum_packed_squares({owned.size(), width_},
+                                     array(Slot::gradient) + (owned.begin - rows_.begin) * width_,
+                                     sums);
     }
     for (const Block& block : blocks_) {
         backend_->sum_squares(

@@ -48,8 +48,6 @@ public:
     void write(Slot slot, const Chunk& give);
 
     void fill(float value);
-    /// From host memory, for a parameter with no blocks. It is applied at once if there is a rule.
-    void take_gradient(std::span<const float> gradient, const Update* rule);
 
     /// The sum of the gradient's squares in each of the owned rows.
     std::vector<float> gradient_squares();

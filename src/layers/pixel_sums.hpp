@@ -4,8 +4,8 @@
 
 #include <ganglion/reduction_tree.hpp>
 
+#include "backend/workspace.hpp"
 #include "layers/stage.hpp"
-#include "partition/tree.hpp"
 
 namespace ganglion {
 
@@ -14,39 +14,41 @@ namespace ganglion {
 class PixelSums {
 public:
     /// Collective, as is sum().
-    explicit PixelSums(const StageSetting& setting) : rows_(setting.layer.output.rows) {
-        if (setting.placed.banded())
+    explicit PixelSums(const StageSetting& setting)
+        : backend_(setting.backend), rows_(setting.layer.output.rows), sums_(setting.backend) {
+        if (setting.placed.banded() && setting.ranks.size() > 1)
             bands_.emplace(setting.ranks, setting.placed.bands.of(setting.ranks.rank()).size());
     }
 
-    /// compute(RowSums) gives `width` sums for some of this rank's rows. The result is valid until
-    /// the next call.
+    /// compute(RowSums) gives `width` sums for some of this rank's rows. The result is in the back
+    /// end's memory, and valid until the next call.
     template <class Compute>
-    std::span<const float> sum(Index width, Index samples, Index sample_grain, Compute compute) {
+    float* sum(Index width, Index samples, Index sample_grain, Compute compute) {
         const Index leaves = divide_up(samples, sample_grain);
-        const auto subtree = [&](Range rows, std::span<float> sums) {
+        const std::span sums(sums_.floats(leaves * width), leaves * width);
+        const auto subtree = [&](Range rows, std::span<float> on_host) {
             compute(RowSums{rows, sample_grain, sums});
+            backend_.download(sums.data(), on_host);
         };
-        std::span<float> sums;
         if (bands_) {
-            sums = bands_->sum_subtrees(leaves * width, std::ref(subtree));
+            backend_.upload(bands_->sum_subtrees(leaves * width, std::ref(subtree)), sums.data());
         } else if (width > 0) {
-            sums_.resize(leaves * width);
-            subtree({0, rows_}, sums = sums_);
+            compute(RowSums{{0, rows_}, sample_grain, sums});
         }
-        for (Index gap = 1; gap < leaves; gap *= 2) {
-            for (Index left = 0; left + gap < leaves; left += 2 * gap) {
-                for (Index i = left * width; i < (left + 1) * width; ++i)
-                    sums[i] += sums[i + gap * width];
-            }
+        for (Index gap = 1; gap < leaves && width > 0; gap *= 2) {
+            const View left{sums.data(),
+                            {1, width, divide_up(leaves - gap, 2 * gap), 1},
+                            {0, 1, 2 * gap * width, 0}};
+            backend_.add(left, {left.data + gap * width, left.size, left.stride}, left);
         }
-        return sums.first(width);
+        return sums.data();
     }
 
 private:
+    Backend& backend_;
     Index rows_;
     std::optional<ReductionTree> bands_;
-    std::vector<float> sums_;
+    Workspace sums_;
 };
 
 /// The channels whose parameters a rank needs. With bands that is all of them.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <numeric>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,6 +18,10 @@ constexpr Index input_leaf = 256;
 
 /// The most neurons in a layer, samples in a batch, and so on. Products of two fit an Index.
 constexpr Index size_limit = (Index{1} << 31) - 1;
+
+inline Index product(std::span<const Index> extents) {
+    return std::accumulate(extents.begin(), extents.end(), Index{1}, std::multiplies<>());
+}
 
 /// How a convolution or a pooling slides over its input.
 struct Window {

@@ -3,6 +3,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/activation.hpp"
+#include "comm/gpus.hpp"
 #include "model/clock.hpp"
 #include "model/validate.hpp"
 #include "partition/costs.hpp"
@@ -41,18 +42,6 @@ void for_each_run(const Box& box, Shape shape, Body body) {
     }
 }
 
-/// Adds the time of some work to `seconds`, except that of its messages, which is the exchange's.
-template <class Work>
-void count(const Communicator& ranks, LayerCost& cost, double& seconds, Work work) {
-    const Stopwatch timed(seconds);
-    const Traffic before = ranks.traffic();
-    work();
-    const Traffic after = ranks.traffic();
-    cost.bytes_sent += after.bytes_sent - before.bytes_sent;
-    cost.exchange_seconds += after.seconds - before.seconds;
-    seconds -= after.seconds - before.seconds;
-}
-
 }  // namespace
 
 Engine::Engine(const Context& owner, const Model& description, const RunOptions& options,
@@ -65,8 +54,10 @@ Engine::Engine(const Context& owner, const Model& description, const RunOptions&
       run(with_threads(options, cores)),
       init{.seed = seed},
       loss_tree(ranks, placement.loss.of(ranks.rank()).size(), model.layers.back().grain) {
-    require_memory(ranks, rank_bytes(model, placement, ranks.rank(), 1, 1), "the model");
-    ranks.agree([&] { backend = make_backend(run); });
+    require_memory(ranks, run.backend, rank_bytes(model, placement, ranks.rank(), 1, 1),
+                   "the model");
+    const Surroundings surroundings = surroundings_of(ranks);
+    ranks.agree([&] { backend = make_backend(run, surroundings); });
     build();
 }
 
@@ -99,6 +90,20 @@ void Engine::build() {
     to_loss_.emplace(ranks, *backend, placement.layers.back().writes, loss, terms_of(loss));
 }
 
+/// Adds the time of some work to `seconds`, except that of its messages, which is the exchange's.
+template <class Work>
+void Engine::count(LayerCost& cost, double& seconds, Work work) {
+    if (in_step) backend->wait();
+    const Stopwatch timed(seconds);
+    const Traffic before = ranks.traffic();
+    work();
+    if (in_step) backend->wait();
+    const Traffic after = ranks.traffic();
+    cost.bytes_sent += after.bytes_sent - before.bytes_sent;
+    cost.exchange_seconds += after.seconds - before.seconds;
+    seconds -= after.seconds - before.seconds;
+}
+
 void Engine::feed(Index samples, const Source& read) {
     const Shape shape = model.model.input;
     input_->resize(samples);
@@ -122,14 +127,14 @@ void Engine::forward(const Pass& pass, std::size_t layers) {
         Node& node = nodes[position];
         node.input = &*input_;
         if (node.from_before) {
-            count(ranks, node.cost, node.cost.exchange_seconds,
+            count(node.cost, node.cost.exchange_seconds,
                   [&] { node.input = &node.from_before->forward(nodes[position - 1].output); });
         }
         const Activation activation = model.layers[position].activation;
         Tensor& raw = needs_input(activation) ? node.before_activation : node.output;
         raw.resize(input_->samples());
         node.output.resize(input_->samples());
-        count(ranks, node.cost, node.cost.forward_seconds, [&] {
+        count(node.cost, node.cost.forward_seconds, [&] {
             node.stage->forward(*node.input, raw, pass);
             if (activation != Activation::identity && !node.stage->applies_activation)
                 backend->activate(activation, raw.data(), node.output.data(), raw.size());
@@ -137,22 +142,22 @@ void Engine::forward(const Pass& pass, std::size_t layers) {
     }
 }
 
-std::span<const float> Engine::forward(const Pass& pass) {
+const Tensor& Engine::forward(const Pass& pass) {
     forward(pass, nodes.size());
-    const Tensor& outputs = to_loss_->forward(nodes.back().output);
-    host_output_.resize(outputs.size());
-    backend->download(outputs.data(), host_output_);
-    return host_output_;
+    return to_loss_->forward(nodes.back().output);
 }
 
-void Engine::from_loss(std::span<const float> values, Tensor& to) {
+void Engine::replace_outputs(std::span<const float> values) {
+    Tensor& to = nodes.back().output;
     for (Tensor* term : to_loss_->gradient_terms(to)) backend->upload(values, term->data());
     to_loss_->backward(to);
 }
 
-void Engine::backward(std::span<const float> gradient, const Pass& pass, bool keep_gradients) {
+void Engine::backward(Criterion& criterion, const Pass& pass, bool keep_gradients) {
     for (Node& node : nodes) node.gradient.resize(input_->samples());
-    from_loss(gradient, nodes.back().gradient);
+    for (Tensor* term : to_loss_->gradient_terms(nodes.back().gradient))
+        criterion.backward(term->data());
+    to_loss_->backward(nodes.back().gradient);
     bool is_delta = false;
     for (std::size_t position = nodes.size(); position-- > 0;) {
         Node& node = nodes[position];
@@ -182,7 +187,7 @@ bool Engine::backward_layer(std::size_t position, Pass pass, bool is_delta, bool
         pass.undo = model.layers[position - 1].activation;
         pass.saved = saved(position - 1);
     }
-    count(ranks, node.cost, node.cost.backward_seconds, [&] {
+    count(node.cost, node.cost.backward_seconds, [&] {
         const Activation activation = model.layers[position].activation;
         if (activation != Activation::identity && !is_delta)
             backend->activate_backward(activation, saved(position), node.gradient.data(),
@@ -191,11 +196,11 @@ bool Engine::backward_layer(std::size_t position, Pass pass, bool is_delta, bool
     });
     const auto exchange = [&](void (Redistribution::*half)(Tensor&)) {
         if (!node.from_before) return;
-        count(ranks, node.cost, node.cost.exchange_seconds,
+        count(node.cost, node.cost.exchange_seconds,
               [&] { (*node.from_before.*half)(nodes[position - 1].gradient); });
     };
     exchange(&Redistribution::start_backward);
-    count(ranks, node.cost, node.cost.backward_seconds,
+    count(node.cost, node.cost.backward_seconds,
           [&] { node.stage->finish_backward(*node.input, node.gradient, pass); });
     exchange(&Redistribution::finish_backward);
     return undoes;

@@ -9,6 +9,7 @@
 
 #include "comm/exchange.hpp"
 #include "comm/machine.hpp"
+#include "layers/losses.hpp"
 #include "layers/stage.hpp"
 
 namespace ganglion {
@@ -48,13 +49,13 @@ public:
     void forward(const Pass& pass, std::size_t layers);
 
     /// Through all layers. Returns the outputs of loss_tree.elements(), as [output][sample].
-    std::span<const float> forward(const Pass& pass);
+    const Tensor& forward(const Pass& pass);
 
-    /// `gradient` has the layout of forward's result.
-    void backward(std::span<const float> gradient, const Pass& pass, bool keep_gradients = false);
+    /// From the criterion's latest losses.
+    void backward(Criterion& criterion, const Pass& pass, bool keep_gradients = false);
 
     /// Puts values in forward's layout in place of the last layer's outputs, for collect().
-    void replace_outputs(std::span<const float> values) { from_loss(values, nodes.back().output); }
+    void replace_outputs(std::span<const float> values);
 
     /// A run of a layer's latest outputs, as [sample][feature] on rank 0, or on all if
     /// `everywhere`.
@@ -89,16 +90,20 @@ public:
     std::unique_ptr<Backend> backend;
     std::vector<Node> nodes;
     ReductionTree loss_tree;
+    /// Waits for the back end round each piece of work. A GPU's LayerCosts need that to be true.
+    bool in_step = false;
+    /// Whether the weights owe anything to `math = "fast"`, in this launch or in an earlier one.
+    bool inexact = run.math == Math::fast;
 
 private:
     void build();
     bool backward_layer(std::size_t position, Pass pass, bool is_delta, bool may_undo);
-    void from_loss(std::span<const float> values, Tensor& to);
+    template <class Work>
+    void count(LayerCost& cost, double& seconds, Work work);
 
     std::optional<Tensor> input_;
     std::optional<Redistribution> to_loss_;
     std::vector<float> host_input_;
-    std::vector<float> host_output_;
 };
 
 }  // namespace ganglion

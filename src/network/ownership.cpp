@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "comm/gpus.hpp"
 #include "model/names.hpp"
 #include "model/text.hpp"
 #include "partition/costs.hpp"
@@ -115,6 +116,9 @@ void say_ownership(const Engine& engine) {
         fmt::format("{} x {}{}, {} back end ({})", counted(engine.ranks.size(), "rank"),
                     fewest < most ? fmt::format("{} to ", fewest) : "", counted(most, "thread"),
                     name_of(engine.run.backend), engine.backend->target()));
+    if (engine.run.backend == BackendKind::cuda) {
+        for (const std::string& line : describe_gpus(engine.ranks)) engine.context.say(line);
+    }
     engine.context.say(layer_table(engine));
     say_sparsity(engine);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {

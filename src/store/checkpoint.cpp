@@ -125,7 +125,8 @@ RunRecord read_record(const Communicator& ranks, const Path& file) {
 
 void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state) {
     engine.ranks.agree([&] {
-        const InputFile input(file);
+        const StoredFile input(file);
+        engine.inexact |= input.text_attribute("/run", "math") == "fast";
         for_each_array(
             engine, state, [&](const std::string& path, Parameter& parameter, Slot slot) {
                 read_rows(shaped_tensor(input, path, parameter.shape()), parameter, slot);

@@ -36,10 +36,6 @@ Index element_bytes(Element element) {
     return element == Element::text || element == Element::uint8 ? 1 : 8;
 }
 
-Index product(std::span<const Index> extents) {
-    return std::accumulate(extents.begin(), extents.end(), Index{1}, std::multiplies<>());
-}
-
 Slab rows_of(const std::vector<Index>& shape, Range rows) {
     Slab slab{std::vector<Index>(shape.size()), shape};
     if (shape.empty()) return slab;

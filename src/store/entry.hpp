@@ -10,6 +10,7 @@
 #include <ganglion/communicator.hpp>
 
 #include "model/digest.hpp"
+#include "model/resolve.hpp"
 
 namespace ganglion {
 
@@ -25,7 +26,6 @@ constexpr Element element_of() {
 }
 
 Index element_bytes(Element element);
-Index product(std::span<const Index> extents);
 
 /// A rectangular part of a tensor.
 struct Slab {

@@ -15,18 +15,19 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     std::string toml = to_toml(job);
     ranks.broadcast(target, 0);
     ranks.broadcast(toml, 0);
-    Contents contents{{"/run", "/data", "/layers"},
-                      {{"/", "format", std::string(format)},
-                       {"/", "format_version", format_version},
-                       {"/", "arithmetic_version", arithmetic_version},
-                       {"/", "step", step},
-                       {"/run", "version", std::string(version())},
-                       {"/run", "ranks", Index{ranks.size()}},
-                       {"/run", "threads", ranks.max(engine.run.threads)},
-                       {"/run", "backend", std::string(name_of(engine.run.backend))},
-                       {"/run", "target", target},
-                       {"/run", "math", std::string(name_of(engine.run.math))},
-                       {"/data", "targets", std::string(data.classes ? "classes" : "values")}}};
+    Contents contents{
+        {"/run", "/data", "/layers"},
+        {{"/", "format", std::string(format)},
+         {"/", "format_version", format_version},
+         {"/", "arithmetic_version", arithmetic_version},
+         {"/", "step", step},
+         {"/run", "version", std::string(version())},
+         {"/run", "ranks", Index{ranks.size()}},
+         {"/run", "threads", ranks.max(engine.run.threads)},
+         {"/run", "backend", std::string(name_of(engine.run.backend))},
+         {"/run", "target", target},
+         {"/run", "math", std::string(name_of(engine.inexact ? Math::fast : Math::exact))},
+         {"/data", "targets", std::string(data.classes ? "classes" : "values")}}};
     if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
     if (data.test_digest)
         contents.attributes.push_back({"/data", "test_digest", *data.test_digest});

@@ -72,8 +72,15 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     result.activation_bytes =
         engine.ranks.max(engine.backend->tensor_floats * Index{sizeof(float)});
     result.peak_rank_bytes = engine.ranks.max(peak_memory());
+    Index counted_steps = result.steps;
+    if (engine.ranks.max(engine.backend->asynchronous() ? 1 : 0) > 0) {
+        // Waiting for each layer slows a GPU's step, and so the layers are timed apart from it.
+        for (Node& node : engine.nodes) node.cost = {};
+        engine.in_step = true;
+        counted_steps = std::ssize(time_steps(training, whole, seconds / 5, 3));
+    }
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        result.layers.push_back(layer_times(engine, position, result.steps));
+        result.layers.push_back(layer_times(engine, position, counted_steps));
         result.weights += weight_count(engine.model.layers[position]);
     }
     return result;

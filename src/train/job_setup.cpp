@@ -11,8 +11,7 @@ Network make_network(const Context& context, const Job& job, Index samples) {
     ResolvedModel model;
     context.communicator().agree([&] { model = resolve(job.model, context.ranks()); });
     const bool stores_gradients = !job.fit.output.trace_steps.empty() || job.train.clip_norm;
-    require_room(context.communicator(), model, job.run.conv_split,
-                 std::min(job.train.batch, samples),
+    require_room(context.communicator(), model, job.run, std::min(job.train.batch, samples),
                  1 + std::ssize(state_slots(job.train)) + (stores_gradients ? 1 : 0));
     Network network(context, job.model, job.run, job.init.seed);
     network.engine().init = job.init;

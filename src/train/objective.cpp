@@ -1,6 +1,10 @@
 #include "train/objective.hpp"
 
+#include <cmath>
 #include <numeric>
+
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
 
 #include "data/array.hpp"
 #include "data/checks.hpp"
@@ -9,7 +13,9 @@
 namespace ganglion {
 
 Objective::Objective(Engine& engine, LossKind kind, std::unique_ptr<Loss> loss)
-    : engine_(engine), kind_(kind), loss_(loss ? std::move(loss) : make_loss(kind)) {}
+    : engine_(engine),
+      kind_(kind),
+      criterion_(make_criterion(*engine.backend, engine.loss_tree, kind, std::move(loss))) {}
 
 bool Objective::has_classes(const Dataset& data) const {
     return ganglion::has_classes(data, engine_.loss_tree.size(), kind_);
@@ -22,8 +28,8 @@ void Objective::check(const Dataset& data) const {
     });
 }
 
-LossBatch Objective::forward(const Dataset& data, std::span<const Index> samples,
-                             const Pass& pass) {
+const Tensor& Objective::forward(const Dataset& data, std::span<const Index> samples,
+                                 const Pass& pass) {
     const auto read = [&](Index slot, Range features, float* out) {
         // Shuffled rows are in no cache.
         if (slot + 2 < std::ssize(samples))
@@ -31,7 +37,17 @@ LossBatch Objective::forward(const Dataset& data, std::span<const Index> samples
         data.read_inputs(samples[slot], features, out);
     };
     engine_.feed(std::ssize(samples), std::ref(read));
-    return {engine_.loss_tree, std::ssize(samples), engine_.forward(pass), {}};
+    return engine_.forward(pass);
+}
+
+LossBatch Objective::on_host(const Tensor& outputs) {
+    outputs_.resize(outputs.size());
+    engine_.backend->download(outputs.data(), outputs_);
+    return {engine_.loss_tree, outputs.samples(), outputs_, {}};
+}
+
+LossBatch Objective::outputs(const Dataset& data, std::span<const Index> samples) {
+    return on_host(forward(data, samples, {}));
 }
 
 void Objective::read_targets(const Dataset& data, std::span<const Index> samples) {
@@ -51,12 +67,26 @@ void Objective::read_targets(const Dataset& data, std::span<const Index> samples
 }
 
 std::span<const float> Objective::losses(const Dataset& data, std::span<const Index> samples,
-                                         const LossBatch& outputs) {
+                                         const Tensor& outputs) {
     read_targets(data, samples);
     losses_.resize(samples.size());
-    gradient_.resize(targets_.size());
-    loss_->evaluate({outputs.tree, outputs.samples, outputs.outputs, targets_}, losses_, gradient_);
+    criterion_->forward(outputs, targets_, losses_);
     return losses_;
+}
+
+float Objective::descend(const Dataset& data, std::span<const Index> samples, const Pass& pass,
+                         bool keep_gradients) {
+    const std::span<const float> each = losses(data, samples, forward(data, samples, pass));
+    const float loss = ordered_sum(std::ssize(each), pass.sample_grain,
+                                   [&](float sum, Index i) { return sum + each[i]; }) /
+                       static_cast<float>(samples.size());
+    if (!std::isfinite(loss)) {
+        throw on_all_ranks(RunError(fmt::format(
+            "the loss is {} at step {}; try a lower train.lr, or scale the data",
+            std::isnan(loss) ? "NaN (not finite)" : "infinite (not finite)", pass.step)));
+    }
+    engine_.backward(*criterion_, pass, keep_gradients);
+    return loss;
 }
 
 bool Objective::for_each_batch(const Dataset& data, Index least_batch,
@@ -81,10 +111,10 @@ std::optional<Score> Objective::score(const Dataset& data, Index least_batch,
     Index right = 0;
     const bool whole = for_each_batch(data, least_batch, [&](std::span<const Index> samples) {
         if (interrupted()) return false;
-        const LossBatch outputs = forward(data, samples, {});
+        const Tensor& outputs = forward(data, samples, {});
         for (const float loss : losses(data, samples, outputs)) all.push_back(loss);
         if (!has_classes(data)) return true;
-        const std::vector<Index> classes = predicted_classes(outputs);
+        const std::vector<Index> classes = predicted_classes(on_host(outputs));
         for (std::size_t slot = 0; slot < samples.size(); ++slot) {
             data.read_targets(samples[slot], {0, 1}, row_.data());
             right += static_cast<Index>(row_[0]) == classes[slot] ? 1 : 0;

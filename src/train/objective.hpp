@@ -12,13 +12,13 @@ public:
     /// With no `loss` of the caller's own, it is the built-in one of this kind.
     Objective(Engine& engine, LossKind kind, std::unique_ptr<Loss> loss = {});
 
-    /// The forward pass alone. The result has no targets, and is valid until the next call.
-    LossBatch forward(const Dataset& data, std::span<const Index> samples, const Pass& pass);
+    /// Both passes. Returns the batch's loss; one that is not finite is an error, and then no
+    /// weight has changed.
+    float descend(const Dataset& data, std::span<const Index> samples, const Pass& pass,
+                  bool keep_gradients = false);
 
-    /// Each sample's loss, which also leaves its gradient().
-    std::span<const float> losses(const Dataset& data, std::span<const Index> samples,
-                                  const LossBatch& outputs);
-    std::span<float> gradient() { return gradient_; }
+    /// The outputs, in host memory. The result has no targets, and is valid until the next call.
+    LossBatch outputs(const Dataset& data, std::span<const Index> samples);
 
     /// Calls body(samples) for consecutive batches of a whole dataset, while it returns true.
     bool for_each_batch(const Dataset& data, Index least_batch,
@@ -33,15 +33,19 @@ public:
     void check(const Dataset& data) const;
 
 private:
+    const Tensor& forward(const Dataset& data, std::span<const Index> samples, const Pass& pass);
+    LossBatch on_host(const Tensor& outputs);
+    std::span<const float> losses(const Dataset& data, std::span<const Index> samples,
+                                  const Tensor& outputs);
     void read_targets(const Dataset& data, std::span<const Index> samples);
 
     Engine& engine_;
     LossKind kind_;
-    std::unique_ptr<Loss> loss_;
+    std::unique_ptr<Criterion> criterion_;
     std::vector<float> targets_;
     std::vector<float> row_;
     std::vector<float> losses_;
-    std::vector<float> gradient_;
+    std::vector<float> outputs_;
 };
 
 }  // namespace ganglion

@@ -88,7 +88,7 @@ private:
         const auto [least, most] = std::minmax_element(columns_.begin(), columns_.end());
         const Range span{*least, *most + 1};
         objective_.for_each_batch(data_, 1, [&](std::span<const Index> samples) {
-            const LossBatch outputs = objective_.forward(data_, samples, {});
+            const LossBatch outputs = objective_.outputs(data_, samples);
             if (classifier_) {
                 for (const Index each : predicted_classes(outputs)) classes_.push_back(each);
             }

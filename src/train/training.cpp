@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "comm/gpus.hpp"
 #include "model/clock.hpp"
 #include "model/job_keys.hpp"
 #include "model/text.hpp"
@@ -39,10 +40,11 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
 
 }  // namespace
 
-void require_room(const Communicator& ranks, const ResolvedModel& model, ConvSplit split,
+void require_room(const Communicator& ranks, const ResolvedModel& model, const RunOptions& run,
                   Index batch, Index copies) {
     require_memory(
-        ranks, rank_bytes(model, place(model, ranks.size(), split), ranks.rank(), batch, copies),
+        ranks, run.backend,
+        rank_bytes(model, place(model, ranks.size(), run.conv_split), ranks.rank(), batch, copies),
         "training this model");
 }
 
@@ -53,7 +55,7 @@ Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr
       batches(options.batch, options.shuffle, engine.init.seed),
       seconds_offset(-now()) {
     const std::vector<Slot> state = state_slots(options);
-    require_room(engine.ranks, engine.model, engine.run.conv_split, 1,
+    require_room(engine.ranks, engine.model, engine.run, 1,
                  std::ssize(state) + (options.clip_norm ? 1 : 0));
     if (options.clip_norm) clipping_.emplace(engine, *options.clip_norm);
     engine.for_each_trained([&](Parameter& parameter) {
@@ -86,21 +88,8 @@ void Training::run_passes(const Dataset& data, const Update* update, bool traced
         engine.for_each_trained([](Parameter& parameter) { parameter.reserve(Slot::gradient); });
     }
     const Pass pass{true, steps() + 1, options().sample_grain, update};
-    const std::span<const Index> samples = batches.of(pass.step, data.size());
-    const std::span<const float> losses =
-        objective.losses(data, samples, objective.forward(data, samples, pass));
-    const auto count = static_cast<float>(samples.size());
-    const float loss = ordered_sum(std::ssize(losses), pass.sample_grain,
-                                   [&](float sum, Index i) { return sum + losses[i]; }) /
-                       count;
-    if (!std::isfinite(loss)) {
-        throw on_all_ranks(RunError(fmt::format(
-            "the loss is {} at step {}; try a lower train.lr, or scale the data",
-            std::isnan(loss) ? "NaN (not finite)" : "infinite (not finite)", pass.step)));
-    }
-    for (float& value : objective.gradient()) value /= count;
-    engine.backward(objective.gradient(), pass, traced);
-    record.history.loss.push_back(loss);
+    record.history.loss.push_back(
+        objective.descend(data, batches.of(pass.step, data.size()), pass, traced));
     record.history.seconds.push_back(now() + seconds_offset);
 }
 

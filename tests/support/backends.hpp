@@ -2,6 +2,7 @@
 
 #include "backend/openmp/kernels.hpp"
 #include "tests/support/check.hpp"
+#include "tests/support/kernel_trials.hpp"
 
 namespace ganglion::testing {
 
@@ -17,18 +18,6 @@ inline std::vector<std::unique_ptr<Backend>> tuned_backends() {
             backends.push_back(make_backend({.threads = threads, .simd = kernels.name}));
     }
     return backends;
-}
-
-inline Buffer uploaded(Backend& backend, const std::vector<float>& values) {
-    Buffer buffer = backend.allocate(std::ssize(values));
-    backend.upload(values, buffer.get());
-    return buffer;
-}
-
-inline void append(std::vector<float>& results, Backend& backend, const Buffer& buffer,
-                   Index count) {
-    results.resize(results.size() + count);
-    backend.download(buffer.get(), std::span(results).last(count));
 }
 
 /// `compute(backend, draws)` returns some results. Each back end must give the reference's.

@@ -150,6 +150,9 @@ void OpenmpBackend::dense_backward(const DenseBackward& task) {
     team_.run(Panels(task.shape).count, work, [&](Index panel, Scratch& scratch) {
         PanelBackward(task, kernels_, panel, scratch).run();
     });
+    if (task.input_gradient != nullptr && task.undo != Activation::identity)
+        activate_backward(task.undo, task.saved, task.input_gradient,
+                          task.shape.columns * task.samples);
 }
 
 }  // namespace ganglion

@@ -169,6 +169,12 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
 }  // namespace
 
 void OpenmpBackend::dense_forward(const DenseForward& task) {
+    dense_sums(task);
+    if (task.activation != Activation::identity)
+        activate(task.activation, task.output, task.output, task.shape.rows * task.samples);
+}
+
+void OpenmpBackend::dense_sums(const DenseForward& task) {
     if (task.samples > kernels_.narrow_samples)
         return WideForward(task, kernels_).run(team_, shared_);
     // Chunks of up to 1,024 neurons read 256 KiB in a row, which the prefetchers need.

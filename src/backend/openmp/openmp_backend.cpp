@@ -71,18 +71,20 @@ void OpenmpBackend::read_rows(MatrixShape shape, const float* matrix, Range rows
     });
 }
 
-void OpenmpBackend::sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) {
+void OpenmpBackend::sum_rows(const SumRows& task) {
+    const MatrixShape shape = task.shape;
     team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
               [&](Index part, Scratch& scratch) {
                   const Index rows = std::min(band, shape.rows - part * band);
                   float* turned = scratch.floats(band * shape.columns);
-                  kernels_.transpose(values + part * band * shape.columns, shape.columns, turned,
-                                     band, rows, shape.columns);
+                  kernels_.transpose(task.values + part * band * shape.columns, shape.columns,
+                                     turned, band, rows, shape.columns);
                   const auto total = ordered_sum<Lanes>(
-                      shape.columns, leaf,
+                      shape.columns, task.leaf,
                       [=](const Lanes& sum, Index i) { return sum.plus(turned + i * band); });
-                  std::copy_n(total.sums.begin(), rows, sums + part * band);
+                  std::copy_n(total.sums.begin(), rows, task.parameter.gradient + part * band);
               });
+    if (task.update != nullptr) update(*task.update, task.parameter, shape.rows);
 }
 
 void OpenmpBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {

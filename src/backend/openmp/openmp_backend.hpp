@@ -26,7 +26,7 @@ public:
 
     void dense_forward(const DenseForward& task) override;
     void dense_backward(const DenseBackward& task) override;
-    void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) override;
+    void sum_rows(const SumRows& task) override;
     void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) override;
 
     void conv_forward(const ConvForward& task) override;
@@ -44,6 +44,8 @@ public:
     void update(const Update& rule, const Slots& slots, Index count) override;
 
 private:
+    void dense_sums(const DenseForward& task);
+
     Kernels kernels_;
     Team team_;
     Scratch shared_;  ///< operands that are packed once for all threads

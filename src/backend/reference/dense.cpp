@@ -1,3 +1,4 @@
+#include "backend/activation.hpp"
 #include "backend/reference/reference_backend.hpp"
 #include "model/resolve.hpp"
 #include "partition/tree.hpp"
@@ -37,6 +38,7 @@ void ReferenceBackend::dense_forward(const DenseForward& task) {
                 task.bias[neuron];
         }
     }
+    activate_all(task.activation, task.output, task.output, neurons * task.samples);
 }
 
 void ReferenceBackend::dense_backward(const DenseBackward& task) {
@@ -51,6 +53,8 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
                     first_delta + sample, samples);
         }
     }
+    if (task.input_gradient != nullptr && task.undo != Activation::identity)
+        activate_all_backward(task.undo, task.saved, task.input_gradient, inputs * samples);
     for (Index neuron = task.rows.begin; task.with_weights && neuron < task.rows.end; ++neuron) {
         for (Index input = 0; input < inputs; ++input) {
             float gradient = dot(samples, task.sample_grain, task.delta + neuron * samples, 1,
@@ -66,18 +70,24 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
     }
 }
 
-float row_squares(const float* row, Index count) { return dot(count, input_leaf, row, 1, row, 1); }
-
 void ReferenceBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {
-    for (Index row = 0; row < shape.rows; ++row)
-        sums[row] = row_squares(matrix + row * shape.columns, shape.columns);
+    sum_packed_squares(shape, matrix, sums);
 }
 
-void ReferenceBackend::sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) {
-    for (Index row = 0; row < shape.rows; ++row, values += shape.columns) {
-        sums[row] =
-            ordered_sum(shape.columns, leaf, [=](float sum, Index i) { return sum + values[i]; });
+void ReferenceBackend::sum_packed_squares(MatrixShape shape, const float* rows,
+                                          std::span<float> sums) {
+    for (Index row = 0; row < shape.rows; ++row, rows += shape.columns)
+        sums[row] = dot(shape.columns, input_leaf, rows, 1, rows, 1);
+}
+
+void ReferenceBackend::sum_rows(const SumRows& task) {
+    const auto [rows, columns] = task.shape;
+    for (Index row = 0; row < rows; ++row) {
+        task.parameter.gradient[row] = ordered_sum(columns, task.leaf, [&](float sum, Index i) {
+            return sum + task.values[row * columns + i];
+        });
     }
+    if (task.update != nullptr) update_all(*task.update, task.parameter, rows);
 }
 
 }  // namespace ganglion

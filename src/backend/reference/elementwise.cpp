@@ -1,6 +1,6 @@
 #include "backend/activation.hpp"
+#include "backend/dropout.hpp"
 #include "backend/host_memory.hpp"
-#include "backend/random.hpp"
 #include "backend/reference/reference_backend.hpp"
 
 namespace ganglion {
@@ -35,19 +35,11 @@ void ReferenceBackend::activate_backward(Activation kind, const float* saved, fl
 }
 
 void ReferenceBackend::dropout(const DropoutMask& mask, const View& from, const View& to) {
-    const RandomStream stream(mask.seed, Purpose::dropout, mask.layer);
-    const auto threshold = static_cast<std::uint32_t>(mask.rate * 0x1p32);
-    const auto scale = static_cast<float>(1 / (1 - mask.rate));
-    std::array<std::uint32_t, 4> bits{};  // for four batch slots in a row
+    const DropoutRule rule(mask);
+    std::array<std::uint32_t, 4> bits{};
     for_each_position(to, [&](const Position& p) {
-        const Index slot = mask.origin[0] + p[0];
-        if (p[0] == 0 || slot % 4 == 0) {
-            const Index row = (mask.origin[1] + p[1]) * mask.shape.rows + mask.origin[2] + p[2];
-            bits =
-                stream.block(row * mask.shape.columns + mask.origin[3] + p[3], slot / 4, mask.step);
-        }
-        const float kept = at(from, p) * scale;
-        at(to, p) = bits[slot % 4] < threshold ? 0.0F : kept;
+        if (p[0] == 0 || rule.lane(p) == 0) bits = rule.draw(p);
+        at(to, p) = rule.apply(at(from, p), bits[rule.lane(p)]);
     });
 }
 

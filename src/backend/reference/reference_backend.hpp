@@ -26,8 +26,9 @@ public:
 
     void dense_forward(const DenseForward& task) override;
     void dense_backward(const DenseBackward& task) override;
-    void sum_rows(MatrixShape shape, Index leaf, const float* values, float* sums) override;
+    void sum_rows(const SumRows& task) override;
     void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) override;
+    void sum_packed_squares(MatrixShape shape, const float* rows, std::span<float> sums) final;
 
     void conv_forward(const ConvForward& task) override;
     void conv_input_gradient(const ConvInputGradient& task) override;
@@ -37,21 +38,15 @@ public:
     void channel_sums(const ChannelSums& task) override;
     void channel_map(const ChannelMap& task) override;
 
+    void map(const Map& task) final;
+    void fold(const Fold& task) final;
+
     void activate(Activation kind, const float* input, float* output, Index count) override;
     void activate_backward(Activation kind, const float* saved, float* gradient,
                            Index count) override;
     void dropout(const DropoutMask& mask, const View& from, const View& to) override;
     void update(const Update& rule, const Slots& slots, Index count) override;
 };
-
-float row_squares(const float* row, Index count);
-
-using Position = std::array<Index, 4>;
-
-inline float& at(const View& view, const Position& p) {
-    return view.data[p[0] * view.stride[0] + p[1] * view.stride[1] + p[2] * view.stride[2] +
-                     p[3] * view.stride[3]];
-}
 
 template <class Body>
 void for_each_position(const View& view, Body body) {

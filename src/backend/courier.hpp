@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+namespace ganglion {
+
+/// Takes messages to and from a back end whose work runs behind the caller's. Its three calls come
+/// in this order, and the work that is given to the back end between them overlaps with theirs.
+class Courier {
+public:
+    using Parcels = std::span<std::span<float>>;
+
+    Courier() = default;
+    Courier(const Courier&) = delete;
+    Courier& operator=(const Courier&) = delete;
+    virtual ~Courier() = default;
+
+    /// Where MPI cannot reach the back end's memory, each parcel is replaced by one that it can.
+    virtual void collect(Parcels outgoing, Parcels incoming) = 0;
+    /// Returns once the outgoing parcels may be read, and the incoming ones written.
+    virtual void wait() = 0;
+    /// The back end's later work sees what has come in.
+    virtual void deliver() = 0;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,63 @@
+#include "backend/cuda/cublas.hpp"
+
+#include <dlfcn.h>
+
+#include <cublas_v2.h>
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+
+namespace ganglion::gpu {
+namespace {
+
+/// A copy that the program already has comes first, then the loader's, then the build's.
+void* open_library() {
+    if (dlsym(RTLD_DEFAULT, "cublasSgemm_v2") != nullptr) return dlopen(nullptr, RTLD_NOW);
+    const std::string name = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
+    for (const std::string& path : {name, GANGLION_CUDA_LIBRARIES "/" + name}) {
+        if (void* library = dlopen(path.c_str(), RTLD_NOW)) return library;
+    }
+    throw SettingError("run.math", fmt::format("is \"fast\", which needs cuBLAS: {}", dlerror()));
+}
+
+template <class Function, class... Arguments>
+void call(const char* name, Arguments... arguments) {
+    static void* const library = open_library();
+    static auto* const function = reinterpret_cast<Function*>(dlsym(library, name));
+    if (function == nullptr) throw RunError(fmt::format("cuBLAS has no {}", name));
+    if (const cublasStatus_t status = function(arguments...); status != CUBLAS_STATUS_SUCCESS)
+        throw RunError(
+            fmt::format("cuBLAS: {} failed with status {}", name, static_cast<int>(status)));
+}
+
+}  // namespace
+
+Cublas::Cublas(const Stream& stream) {
+    call<decltype(cublasCreate_v2)>("cublasCreate_v2", &handle_);
+    call<decltype(cublasSetStream_v2)>("cublasSetStream_v2", handle_, stream.get());
+    use_tf32(true);
+}
+
+Cublas::~Cublas() {
+    try {
+        call<decltype(cublasDestroy_v2)>("cublasDestroy_v2", handle_);
+    } catch (const Error&) {
+        // It fails only after a fault, which some other call reports.
+    }
+}
+
+void Cublas::use_tf32(bool on) const {
+    call<decltype(cublasSetMathMode)>("cublasSetMathMode", handle_,
+                                      on ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH);
+}
+
+void Cublas::multiply(MatrixShape shape, Index terms, Factor a, Factor b, float* out, Index stride,
+                      float scale, float keep) const {
+    const auto way = [](Factor factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+    const auto small = [](Index size) { return static_cast<int>(size); };
+    // cuBLAS reads each matrix as its transpose, and so is asked for b' a'.
+    call<decltype(cublasSgemm_v2)>("cublasSgemm_v2", handle_, way(b), way(a), small(shape.columns),
+                                   small(shape.rows), small(terms), &scale, b.data, small(b.stride),
+                                   a.data, small(a.stride), &keep, out, small(stride));
+}
+
+}  // namespace ganglion::gpu

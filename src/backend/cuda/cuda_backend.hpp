@@ -1,0 +1,87 @@
+#pragma once
+
+#include <optional>
+
+#include "backend/cuda/cublas.hpp"
+#include "backend/cuda/runtime.hpp"
+#include "backend/gpu.hpp"
+
+namespace ganglion::gpu {
+
+/// A weight matrix is kept by rows, this far apart. Each starts a float4, and a long one a cache
+/// line. No result depends on what the padding holds.
+constexpr Index row_stride(MatrixShape shape) {
+    return round_up(shape.columns, shape.columns < 256 ? 4 : 32);
+}
+
+/// Kernels on one GPU, in one stream. Only a download, or a wait, blocks the host.
+class CudaBackend final : public Backend {
+public:
+    CudaBackend(const Gpu& opened, Math math, bool cuda_aware);
+
+    std::string target() const override { return name_; }
+    void wait() override { device_.stream.wait(); }
+    bool asynchronous() const override { return true; }
+    std::unique_ptr<Courier> make_courier() override;
+
+    Buffer allocate(Index count) override;
+    void upload(std::span<const float> from, float* to) override;
+    void download(const float* from, std::span<float> to) override;
+    void copy_in(const View& host, const View& to) override;
+    void copy_out(const View& from, const View& host) override;
+    void zero(float* values, Index count) override;
+    void copy(const View& from, const View& to) override;
+    void add(const View& a, const View& b, const View& sum) override;
+
+    Index matrix_floats(MatrixShape shape) const override { return shape.rows * row_stride(shape); }
+    void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
+                    Index stride) override;
+    void read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
+                   Index stride) override;
+
+    void dense_forward(const DenseForward& task) override;
+    void dense_backward(const DenseBackward& task) override;
+    void sum_rows(const SumRows& task) override;
+    void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) override;
+    void sum_packed_squares(MatrixShape shape, const float* rows, std::span<float> sums) override;
+
+    void conv_forward(const ConvForward& task) override;
+    void conv_input_gradient(const ConvInputGradient& task) override;
+    void conv_weight_gradient(const ConvWeightGradient& task) override;
+    void pool_forward(const PoolForward& task) override;
+    void pool_backward(const PoolBackward& task) override;
+    void channel_sums(const ChannelSums& task) override;
+    void channel_map(const ChannelMap& task) override;
+
+    void map(const Map& task) override;
+    void fold(const Fold& task) override;
+
+    void activate(Activation kind, const float* input, float* output, Index count) override;
+    void activate_backward(Activation kind, const float* saved, float* gradient,
+                           Index count) override;
+    void dropout(const DropoutMask& mask, const View& from, const View& to) override;
+    void update(const Update& rule, const Slots& slots, Index count) override;
+
+private:
+    /// Uploads and downloads pass through these in turn, so that the host can prepare the next
+    /// batch while the GPU works.
+    struct Slot {
+        Growing<pinned_floats> room;
+        Event used;
+    };
+    static constexpr Index slot_floats = Index{1} << 20;
+
+    Slot& free_slot();
+    void sum_strided_squares(MatrixShape shape, Index stride, const float* rows,
+                             std::span<float> sums);
+
+    std::string name_;
+    bool cuda_aware_;
+    Device device_;
+    Stream messages_;
+    std::array<Slot, 8> slots_;
+    std::size_t next_slot_ = 0;
+    std::optional<Cublas> cublas_;  ///< for `math = "fast"`
+};
+
+}  // namespace ganglion::gpu

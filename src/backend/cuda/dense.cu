@@ -1,0 +1,81 @@
+// Chooses how a dense layer is computed, and hands `math = "fast"` to cuBLAS.
+
+#include "backend/cuda/dense.hpp"
+#include "backend/cuda/sinks.cuh"
+
+namespace ganglion::gpu {
+namespace {
+
+/// Through scratch memory, a piece of the rows at a time. sink_at(row) takes those from `row` on.
+template <class SinkAt>
+void fast_product(Device& device, const Cublas& cublas, MatrixShape shape, Index terms, Factor a,
+                  Factor b, Index most_rows, SinkAt sink_at) {
+    for (Index row = 0; row < shape.rows; row += most_rows) {
+        const MatrixShape piece{std::min(most_rows, shape.rows - row), shape.columns};
+        const Index stride = round_up(piece.columns, 4);
+        float* const sums = device.scratch.floats(piece.rows * stride);
+        cublas.multiply(piece, terms,
+                        {a.data + row * (a.transposed ? 1 : a.stride), a.stride, a.transposed}, b,
+                        sums, stride);
+        join_parts(
+            device,
+            {sums, 1, 1, static_cast<unsigned>(piece.rows), static_cast<unsigned>(piece.columns)},
+            sink_at(row));
+    }
+}
+
+void fast_forward(Device& device, const Cublas& cublas, const DenseForward& task) {
+    fast_product(device, cublas, {task.shape.rows, task.samples}, task.shape.columns,
+                 {task.weights, row_stride(task.shape), false}, {task.input, task.samples, false},
+                 task.shape.rows, [&](Index /*row*/) { return output_sink(task); });
+}
+
+void fast_backward(Device& device, const Cublas& cublas, const DenseBackward& task) {
+    const MatrixShape shape{task.rows.size(), task.shape.columns};
+    const Index stride = row_stride(task.shape);
+    float* const weights = task.weights.value + task.rows.begin * stride;
+    const Factor delta{task.delta + task.rows.begin * task.samples, task.samples, false};
+    const Factor input{task.input, task.samples, true};
+    if (task.input_gradient != nullptr) {
+        fast_product(device, cublas, {shape.columns, task.samples}, shape.rows,
+                     {weights, stride, true}, delta, shape.columns,
+                     [&](Index /*row*/) { return input_gradient_sink(task); });
+    }
+    if (!task.with_weights) return;
+    if (task.update != nullptr && task.update->plain())
+        return cublas.multiply(shape, task.samples, delta, input, weights, stride,
+                               -task.update->rate, 1);
+    constexpr Index piece_floats = Index{1} << 22;  // it stays in a large GPU's L2 cache
+    fast_product(device, cublas, shape, task.samples, delta, input, divide_up(piece_floats, stride),
+                 [&](Index row) { return weight_sink(task, task.rows.begin + row); });
+}
+
+}  // namespace
+
+void CudaBackend::dense_forward(const DenseForward& task) {
+    if (cublas_) {
+        fast_forward(device_, *cublas_, task);
+    } else if (task.samples <= narrow_samples) {
+        narrow_forward(device_, task);
+    } else {
+        wide_forward(device_, task);
+    }
+    if (!is_fused(task.activation))
+        activate(task.activation, task.output, task.output, task.shape.rows * task.samples);
+}
+
+void CudaBackend::dense_backward(const DenseBackward& task) {
+    if (cublas_) {
+        fast_backward(device_, *cublas_, task);
+    } else if (task.samples <= narrow_samples && task.samples <= task.sample_grain) {
+        narrow_backward(device_, task);
+    } else {
+        if (task.input_gradient != nullptr) wide_input_gradient(device_, task);
+        if (task.with_weights) wide_weight_gradient(device_, task);
+    }
+    if (task.input_gradient != nullptr && !is_fused(task.undo))
+        activate_backward(task.undo, task.saved, task.input_gradient,
+                          task.shape.columns * task.samples);
+}
+
+}  // namespace ganglion::gpu

@@ -1,0 +1,58 @@
+# Sets cuda_dep: this folder's back end where there is an nvcc, and otherwise one that says so.
+
+cuda_host_sources = files('couriers.cpp', 'cublas.cpp', 'cuda_backend.cpp', 'runtime.cpp')
+cuda_kernels = ['conv', 'dense', 'dense_narrow', 'dense_wide', 'elementwise', 'folds']
+
+nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
+cuda_sources = files('absent.cpp')
+cuda_dep = declare_dependency()
+
+if nvcc.found()
+  # nvcc knows where its own headers and libraries are, however the toolkit was packaged.
+  said = run_command(nvcc, '--dryrun', '-x', 'cu', '/dev/null', check: true).stderr()
+  cuda_includes = []
+  cuda_libraries = []
+  foreach word : said.replace('"', ' ').split()
+    if word.startswith('-I') and fs.is_dir(word.substring(2))
+      cuda_includes += '-isystem' + word.substring(2)
+    elif word.startswith('-L') and not word.endswith('stubs') and fs.is_dir(word.substring(2))
+      cuda_libraries += word.substring(2)
+    endif
+  endforeach
+
+  nvcc_args = ['--options-file', files('nvcc.options'), '-Xcompiler=-fPIC']
+  foreach folder : ['', 'include', 'src']
+    nvcc_args += '-I' + meson.project_source_root() / folder
+  endforeach
+  # Random123 may lie under a prefix that only the C++ compiler was told of.
+  foreach argument : get_option('cpp_args')
+    nvcc_args += argument.startswith('-I') ? argument : []
+  endforeach
+  architectures = get_option('gpu_architectures')
+  foreach number : architectures
+    nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number)
+  endforeach
+  nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
+
+  cuda_sources = cuda_host_sources
+  foreach name : cuda_kernels
+    cuda_sources += custom_target(
+      input: name + '.cu',
+      output: name + '.o',
+      depfile: name + '.d',
+      depend_files: files('nvcc.options'),
+      command: [nvcc, nvcc_args, '-ccbin', cpp.cmd_array()[-1], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    )
+  endforeach
+  # The static runtime looks for a driver only when a GPU is asked for.
+  cuda_dep = declare_dependency(
+    compile_args: [cuda_includes, '-DGANGLION_CUDA_LIBRARIES="@0@"'.format(cuda_libraries.get(0, ''))],
+    dependencies: [
+      cpp.find_library('cudart_static', dirs: cuda_libraries),
+      cpp.find_library('rt', required: false),
+      dependency('threads'),
+      dl,
+    ],
+  )
+endif
+summary('CUDA back end', nvcc.found(), bool_yn: true)

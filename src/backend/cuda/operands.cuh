@@ -1,0 +1,179 @@
+#pragma once
+
+// The factors of a product. Each has lines, which are the product's rows or its columns, and each
+// line has terms. A Loader brings a stage of them from global memory to registers, and later on to
+// shared memory as [term][line]. What lies past an operand's edge is never used. It may fill a
+// table in shared memory, with a word for each line, before a barrier.
+
+#include "backend/cuda/quad.cuh"
+
+namespace ganglion::gpu {
+
+/// The terms that shared memory holds at a time.
+constexpr int stage_terms = 16;
+
+/// With this much between terms, the 16 lines by 2 quads that a warp turns lie in 32 banks.
+constexpr int stage_stride(int lines) { return lines + 4; }
+
+/// A matrix. With `ByTerms` a line's terms are neighbours in memory; otherwise a term's lines are.
+template <bool ByTerms>
+struct Strided {
+    const float* data;
+    Index stride;
+    unsigned lines;
+
+    template <int Lines, int Threads>
+    class Loader {
+    public:
+        __device__ Loader(const Strided& operand, unsigned first_line, unsigned /*batch*/,
+                          unsigned* /*table*/)
+            : stride_(operand.stride), lines_(operand.lines - first_line) {
+            start_ = operand.data + (ByTerms ? first_line * stride_ : first_line);
+            regular_ = lines_ >= Lines && stride_ % 4 == 0 && Quad::fits(start_);
+        }
+
+        __device__ void fetch(unsigned first_term, int terms) {
+            const float* const stage = start_ + (ByTerms ? first_term : first_term * stride_);
+            const auto place = [&](int i) {
+                return stage +
+                       (ByTerms ? line(i) * stride_ + term(i) : term(i) * stride_ + line(i));
+            };
+            if (regular_ && terms == stage_terms && (!ByTerms || first_term % 4 == 0)) {
+                for_own([&](int i) { held_[i] = Quad::load(place(i)); });
+                return;
+            }
+            for_own([&](int i) {
+                const bool inside = line(i) < lines_ && term(i) < static_cast<unsigned>(terms);
+                const int count =
+                    ByTerms ? quad_count(term(i), terms) : quad_count(line(i), lines_);
+                held_[i] = Quad::load(place(i), inside ? count : 0);
+            });
+        }
+
+        __device__ void store(float* stage) const {
+            for_own([&](int i) {
+                float* const place = stage + term(i) * stage_stride(Lines) + line(i);
+                if constexpr (ByTerms) {
+#pragma unroll
+                    for (int j = 0; j < 4; ++j) place[j * stage_stride(Lines)] = held_[i].at[j];
+                } else {
+                    held_[i].store(place);
+                }
+            });
+        }
+
+    private:
+        static constexpr int quads = Lines * stage_terms / 4;
+        static constexpr int each = (quads + Threads - 1) / Threads;
+
+        template <class Body>
+        __device__ static void for_own(Body body) {
+#pragma unroll
+            for (int i = 0; i < each; ++i) {
+                if (quads >= Threads || threadIdx.x < quads) body(i);
+            }
+        }
+
+        // Of the first value of this thread's quad i.
+        __device__ static unsigned line(int i) {
+            const unsigned t = threadIdx.x;
+            return ByTerms ? t % 32 / 2 + t / 64 * 16 + i * (Threads / 4) : t % (Lines / 4) * 4;
+        }
+        __device__ static unsigned term(int i) {
+            const unsigned t = threadIdx.x;
+            return ByTerms ? t % 2 * 4 + t / 32 % 2 * 8
+                           : t / (Lines / 4) + i * (4 * Threads / Lines);
+        }
+
+        const float* start_;
+        Index stride_;
+        unsigned lines_;  ///< from the tile's first to the operand's last
+        bool regular_;
+        Quad held_[each];
+    };
+};
+
+/// The offsets of a nest of three loops, by the number of the turn.
+class Walk {
+public:
+    struct Loop {
+        Index count;
+        Index stride;
+    };
+
+    /// The outermost loop has no end.
+    Walk(Loop inner, Loop middle, Index outer_stride, Index origin = 0)
+        : inner_(inner.count),
+          middle_(middle.count),
+          strides_{static_cast<unsigned>(inner.stride), static_cast<unsigned>(middle.stride),
+                   static_cast<unsigned>(outer_stride)},
+          origin_(static_cast<unsigned>(origin)) {}
+
+    static Walk straight(Index stride) { return {{1, 0}, {1, 0}, stride}; }
+
+    /// Strides may be negative, and so offsets add modulo 2^32.
+    __device__ unsigned operator()(unsigned turn) const {
+        const unsigned inner = inner_.take(turn);
+        const unsigned middle = middle_.take(turn);
+        return origin_ + inner * strides_[0] + middle * strides_[1] + turn * strides_[2];
+    }
+
+private:
+    Divider<unsigned> inner_;
+    Divider<unsigned> middle_;
+    unsigned strides_[3];
+    unsigned origin_;
+};
+
+/// The windows of an image, or a kernel's taps, read where they lie: there is no im2col buffer.
+struct Gathered {
+    const float* data;
+    Walk line_offset;
+    Walk term_offset;
+    unsigned lines;  ///< any line beyond these is all ones, and so sums the other operand
+    Index batch_stride = 0;
+
+    /// A warp reads 8 lines of 4 terms, which is whole sectors where either are neighbours.
+    template <int Lines, int Threads>
+    class Loader {
+        static_assert(Threads == 8 * stage_terms);
+
+    public:
+        __device__ Loader(const Gathered& operand, unsigned first_line, unsigned batch,
+                          unsigned* table)
+            : operand_(operand),
+              start_(operand.data + batch * operand.batch_stride),
+              offsets_(table + threadIdx.x % 8) {
+            const unsigned own = first_line + threadIdx.x % 8;
+            real_ = own < operand.lines ? (operand.lines - own + 7) / 8 : 0;
+            if (threadIdx.x < Lines)
+                table[threadIdx.x] = operand.line_offset(first_line + threadIdx.x);
+        }
+
+        __device__ void fetch(unsigned first_term, int terms) {
+            const int term = static_cast<int>(threadIdx.x / 8);
+            const unsigned offset = operand_.term_offset(first_term + term);
+            const unsigned real = term < terms ? real_ : 0;
+#pragma unroll
+            for (unsigned i = 0; i < each; ++i)
+                held_[i] = i < real ? start_[offsets_[8 * i] + offset] : 1.0F;
+        }
+
+        __device__ void store(float* stage) const {
+            float* const place = stage + threadIdx.x / 8 * stage_stride(Lines) + threadIdx.x % 8;
+#pragma unroll
+            for (int i = 0; i < each; ++i) place[8 * i] = held_[i];
+        }
+
+    private:
+        static constexpr int each = Lines / 8;
+
+        const Gathered& operand_;
+        const float* start_;
+        const unsigned* offsets_;
+        unsigned real_;  ///< how many of this thread's lines exist
+        float held_[each];
+    };
+};
+
+}  // namespace ganglion::gpu

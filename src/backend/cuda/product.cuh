@@ -1,0 +1,180 @@
+#pragma once
+
+// The one matrix product behind wide dense layers and convolutions, in the order of the tree.
+
+#include "backend/cuda/sinks.cuh"
+#include "backend/cuda/tile.cuh"
+
+namespace ganglion::gpu {
+
+/// Each of batches x rows x columns results is a sum of `terms`, in leaves of `leaf`.
+struct Product {
+    Index rows;
+    Index columns;
+    Index terms;
+    Index leaf;
+    Index batches = 1;
+
+    Index leaves() const { return std::max<Index>(divide_up(terms, leaf), 1); }
+    Index tiles(int width) const {
+        return batches * divide_up(rows, 128) * divide_up(columns, width);
+    }
+};
+
+/// How blocks share a product. A task is one tile and one part of its terms.
+struct Tasks {
+    Index count;
+    Digits digits;  ///< of a task: its tile's column and row, its part and its batch
+    unsigned terms;
+    unsigned leaf;
+    Index part_terms;  ///< a power of two of leaves, and so a subtree
+    Parts parts;
+    float* levels;  ///< of each block's TileTree
+    Index block_floats;
+};
+
+/// Sums terms [next, end) into `tile`. While one stage is multiplied, the next is on its way.
+template <class Sums, class Left, class Right>
+__device__ __forceinline__ void sum_terms(Sums& tile, Left& left, Right& right, unsigned next,
+                                          unsigned end, const Tasks& tasks) {
+    TileTree<Sums> tree(tasks.levels + blockIdx.x * tasks.block_floats);
+    unsigned leaf_end = next;
+    bool starts_leaf = false;
+    const auto fetch = [&] {
+        starts_leaf = next == leaf_end;
+        if (starts_leaf) leaf_end = end - next < tasks.leaf ? end : next + tasks.leaf;
+        const int terms =
+            leaf_end - next < stage_terms ? static_cast<int>(leaf_end - next) : stage_terms;
+        if (terms > 0) {
+            left.fetch(next, terms);
+            right.fetch(next, terms);
+        }
+        next += terms;
+        return terms;
+    };
+    for (int terms = fetch(), side = 0; terms > 0; side = 1 - side) {
+        float* const stage = shared<float>() + side * Sums::stage_floats;
+        left.store(stage);
+        right.store(stage + stage_terms * stage_stride(Sums::rows));
+        __syncthreads();
+        const int ready = terms;
+        terms = fetch();
+        tile.multiply(stage, ready);
+        if (terms > 0 && starts_leaf) {
+            tree.push(tile);
+            tile = {};
+        }
+    }
+    tree.finish(tile);
+}
+
+template <class Sums, class Sink>
+__device__ __forceinline__ void put_tile(const Sums& tile, const Sink& sink, Place corner,
+                                         Index part, const Parts& parts) {
+#pragma unroll
+    for (int group = 0; group < Sums::own_rows / 4 * Sums::own_quads; ++group) {
+        const int first = group / Sums::own_quads * 4;
+        const int j = group % Sums::own_quads;
+        const unsigned row = corner.row + Sums::row(first);
+        const unsigned column = corner.column + Sums::column(j);
+        const int columns = quad_count(column, parts.columns);
+        const int rows = columns > 0 ? quad_count(row, parts.rows) : 0;
+        typename Sink::Held held[4]{};
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            if (i < rows && parts.count == 1)
+                held[i] = sink.fetch({corner.batch, row + i, column, columns});
+        }
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            const Place place{corner.batch, row + i, column, columns};
+            if (i < rows && parts.count == 1)
+                sink.put(place, tile.sums[first + i][j] + Quad{}, held[i]);
+            if (i < rows && parts.count > 1) parts.store(part, place, tile.sums[first + i][j]);
+        }
+    }
+}
+
+template <class Sums, class Left, class Right, class Sink>
+__global__ void __launch_bounds__(Sums::threads, Sums::resident)
+    product_kernel(Left left, Right right, Sink sink, Tasks tasks) {
+    unsigned* const table = shared<unsigned>() + 2 * Sums::stage_floats;
+    for (Index task = blockIdx.x; task < tasks.count; task += gridDim.x) {
+        const Position p = tasks.digits(task);
+        const Place corner{static_cast<unsigned>(p[3]), static_cast<unsigned>(p[1] * Sums::rows),
+                           static_cast<unsigned>(p[0] * Sums::columns), 0};
+        typename Left::template Loader<Sums::rows, Sums::threads> rows(left, corner.row,
+                                                                       corner.batch, table);
+        typename Right::template Loader<Sums::columns, Sums::threads> columns(
+            right, corner.column, corner.batch, table + Sums::rows);
+        __syncthreads();  // for the tables, and for the last task's last stage
+        const Index begin = p[2] * tasks.part_terms;
+        const Index end = begin + tasks.part_terms;
+        Sums tile{};
+        sum_terms(tile, rows, columns, static_cast<unsigned>(begin),
+                  end < tasks.terms ? static_cast<unsigned>(end) : tasks.terms, tasks);
+        put_tile(tile, sink, corner, p[2], tasks.parts);
+    }
+}
+
+/// The leaves of a part: a power of two, chosen to finish soonest. More parts fill the GPU better,
+/// but each costs about as much as 64 terms to start, store and join.
+inline Index leaves_of_part(const Product& product, Index tiles, Index blocks) {
+    const auto time = [&](Index leaves) {
+        const Index parts = divide_up(product.leaves(), leaves);
+        return divide_up(tiles * parts, blocks) *
+                   (std::min(leaves * product.leaf, product.terms) + 64) +
+               (parts > 1 ? 64 : 0);
+    };
+    auto best = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(product.leaves())));
+    // Past 16 rounds little is left idle, and the parts would only take memory.
+    for (Index leaves = best / 2; leaves > 0 && tiles * (product.leaves() / leaves) <= 16 * blocks;
+         leaves /= 2) {
+        if (time(leaves) < time(best)) best = leaves;
+    }
+    return best;
+}
+
+template <class Sums, class Left, class Right, class Sink>
+void multiply_in_tiles(Device& device, const char* name, const Product& product, const Left& left,
+                       const Right& right, const Sink& sink) {
+    const Index tiles = product.tiles(Sums::columns);
+    const Index resident = device.processors * Sums::resident;
+    const Index leaves = leaves_of_part(product, tiles, resident);
+    Parts parts{nullptr, divide_up(product.leaves(), leaves), product.batches,
+                static_cast<unsigned>(product.rows), static_cast<unsigned>(product.columns)};
+    const Index blocks = std::min(tiles * parts.count, resident);
+    const Index block_floats =
+        TileTree<Sums>::level_floats *
+        static_cast<Index>(std::bit_width(static_cast<std::uint64_t>((leaves - 1) / 2)));
+    parts.data = device.scratch.floats(parts.floats() + blocks * block_floats);
+    launch(device, name, product_kernel<Sums, Left, Right, Sink>,
+           {blocks, Sums::threads,
+            (2 * Sums::stage_floats + Sums::rows + Sums::columns) * sizeof(float)},
+           left, right, sink,
+           {tiles * parts.count,
+            {divide_up(product.columns, Sums::columns), divide_up(product.rows, Sums::rows),
+             parts.count},
+            static_cast<unsigned>(product.terms),
+            static_cast<unsigned>(std::min(product.leaf, product.terms)),
+            leaves * product.leaf,
+            parts,
+            parts.data + parts.floats(),
+            block_floats});
+    if (parts.count > 1) join_parts(device, parts, sink);
+}
+
+/// In the widest tile, up to `Width`, that is more than half used and leaves work for every
+/// multiprocessor.
+template <int Width, class Left, class Right, class Sink>
+void multiply(Device& device, const char* name, const Product& product, const Left& left,
+              const Right& right, const Sink& sink) {
+    if constexpr (Width > 16) {
+        if (product.columns <= Width / 2 ||
+            product.tiles(Width) * product.leaves() < device.processors)
+            return multiply<Width / 2>(device, name, product, left, right, sink);
+    }
+    multiply_in_tiles<Tile<Width>>(device, name, product, left, right, sink);
+}
+
+}  // namespace ganglion::gpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include "backend/cuda/launch.cuh"
+
+namespace ganglion::gpu {
+
+/// Four floats that move in one 128-bit access. They stay in registers as long as every index is a
+/// constant, and so every loop over them is unrolled.
+struct alignas(16) Quad {
+    float at[4];
+
+    __device__ static bool fits(const float* place) {
+        return reinterpret_cast<std::uintptr_t>(place) % sizeof(float4) == 0;
+    }
+
+    /// Of an aligned place.
+    __device__ static Quad load(const float* from) {
+        const float4 all = *reinterpret_cast<const float4*>(from);
+        return {{all.x, all.y, all.z, all.w}};
+    }
+    __device__ void store(float* to) const {
+        *reinterpret_cast<float4*>(to) = make_float4(at[0], at[1], at[2], at[3]);
+    }
+
+    /// Of any place, where only the first `count` exist. The others read as 0.
+    __device__ static Quad load(const float* from, int count) {
+        if (count >= 4 && fits(from)) return load(from);
+        Quad quad;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) quad.at[i] = i < count ? from[i] : 0.0F;
+        return quad;
+    }
+    __device__ void store(float* to, int count) const {
+        if (count >= 4 && fits(to)) return store(to);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            if (i < count) to[i] = at[i];
+        }
+    }
+
+    __device__ Quad operator+(const Quad& other) const {
+        return {
+            {at[0] + other.at[0], at[1] + other.at[1], at[2] + other.at[2], at[3] + other.at[3]}};
+    }
+
+    /// The next term of four chains.
+    __device__ void add_product(float factor, const Quad& other) {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) at[i] = fmaf(factor, other.at[i], at[i]);
+    }
+};
+
+/// Of the `size` items, those from `first` on, up to four.
+__device__ inline int quad_count(unsigned first, unsigned size) {
+    return first >= size ? 0 : size - first < 4 ? static_cast<int>(size - first) : 4;
+}
+
+}  // namespace ganglion::gpu

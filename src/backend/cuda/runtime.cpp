@@ -1,0 +1,115 @@
+#include "backend/cuda/runtime.hpp"
+
+#include <cstring>
+
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+
+#include "backend/gpu.hpp"
+#include "model/text.hpp"
+
+namespace ganglion {
+namespace gpu {
+namespace {
+
+/// Never none, so that a buffer is never null.
+std::size_t bytes_of(Index floats) { return std::max<Index>(floats, 1) * sizeof(float); }
+
+}  // namespace
+
+void check(cudaError_t status, const char* call) {
+    if (status != cudaSuccess)
+        throw RunError(fmt::format("CUDA: {} failed: {}", call, cudaGetErrorString(status)));
+}
+
+// What frees a handle cannot throw. It fails only after a fault, which some other call reports.
+
+Buffer device_floats(Index count) {
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes_of(count));
+    if (status == cudaErrorMemoryAllocation) {
+        throw RunError(fmt::format(
+            "the GPU is out of memory, with {} more to allocate. Spread the job over more GPUs, or "
+            "make the model or the batch smaller",
+            format_bytes(static_cast<double>(bytes_of(count)))));
+    }
+    check(status, "cudaMalloc");
+    return {static_cast<float*>(memory), [](float* held) { cudaFree(held); }};
+}
+
+Buffer pinned_floats(Index count) {
+    void* memory = nullptr;
+    check(cudaMallocHost(&memory, bytes_of(count)), "cudaMallocHost");
+    return {static_cast<float*>(memory), [](float* held) {
+                cudaDeviceSynchronize();
+                cudaFreeHost(held);
+            }};
+}
+
+Stream::Stream() {
+    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+}
+
+Stream::~Stream() { cudaStreamDestroy(stream_); }
+
+void Stream::wait() const { check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize"); }
+
+void Stream::copy(const float* from, float* to, Index count, cudaMemcpyKind way) const {
+    check(cudaMemcpyAsync(to, from, count * sizeof(float), way, stream_), "cudaMemcpyAsync");
+}
+
+Event::Event() {
+    check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreate");
+}
+
+Event::~Event() { cudaEventDestroy(event_); }
+
+void Event::record(const Stream& stream) const {
+    check(cudaEventRecord(event_, stream.get()), "cudaEventRecord");
+}
+
+void Event::wait() const { check(cudaEventSynchronize(event_), "cudaEventSynchronize"); }
+
+void Event::precede(const Stream& stream) const {
+    check(cudaStreamWaitEvent(stream.get(), event_, 0), "cudaStreamWaitEvent");
+}
+
+}  // namespace gpu
+
+Gpu open_gpu(int node_rank) {
+    const auto refuse = [](const std::string& cause) {
+        throw SettingError("run.backend",
+                           fmt::format("is \"cuda\", but {}. To run on the CPU, with "
+                                       "the same bits, use --backend openmp",
+                                       cause));
+    };
+    int count = 0;
+    if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess || count < 1) {
+        int driver = 0;
+        gpu::check(cudaDriverGetVersion(&driver), "cudaDriverGetVersion");
+        refuse(fmt::format("this node has no usable GPU ({})",
+                           driver == 0 ? "it has no NVIDIA driver" : cudaGetErrorString(status)));
+    }
+    // Calls go to the current device, and so a process keeps to its first choice.
+    static const int number = node_rank % count;
+    cudaDeviceProp properties{};
+    gpu::check(cudaGetDeviceProperties(&properties, number), "cudaGetDeviceProperties");
+    Gpu opened{number, properties.name, {}, properties.multiProcessorCount};
+    std::memcpy(opened.uuid.data(), properties.uuid.bytes, opened.uuid.size());
+    if (properties.major < 8) {
+        refuse(fmt::format("GPU {} ({}) has compute capability {}.{}, and the kernels need 8.0",
+                           number, opened.name, properties.major, properties.minor));
+    }
+    std::size_t free = 0;
+    std::size_t total = 0;
+    cudaError_t status = cudaSetDevice(number);
+    if (status == cudaSuccess) status = cudaMemGetInfo(&free, &total);
+    if (status != cudaSuccess) {
+        refuse(fmt::format("GPU {} ({}) cannot be used: {}", number, opened.name,
+                           cudaGetErrorString(status)));
+    }
+    opened.free_bytes = static_cast<double>(free);
+    return opened;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,83 @@
+#pragma once
+
+// The CUDA runtime's calls, checked, and its handles, owned.
+
+#include <memory>
+#include <type_traits>
+
+#include <cuda_runtime.h>
+
+#include "backend/backend.hpp"
+
+namespace ganglion::gpu {
+
+/// Throws a RunError that names the call. A kernel's fault shows in a later call.
+void check(cudaError_t status, const char* call);
+
+/// What it holds is undefined.
+Buffer device_floats(Index count);
+/// Host memory that a copy can use while the host goes on.
+Buffer pinned_floats(Index count);
+
+/// Room that grows on demand, and then loses what it held.
+template <Buffer (*Allocate)(Index)>
+class Growing {
+public:
+    float* floats(Index count) {
+        if (count > capacity_) {
+            buffer_.reset();
+            capacity_ = 0;
+            buffer_ = Allocate(count);
+            capacity_ = count;
+        }
+        return buffer_.get();
+    }
+
+private:
+    Buffer buffer_ = no_buffer();
+    Index capacity_ = 0;
+};
+
+/// Work that the GPU does in order.
+class Stream {
+public:
+    Stream();
+    Stream(const Stream&) = delete;
+    Stream& operator=(const Stream&) = delete;
+    ~Stream();
+
+    cudaStream_t get() const { return stream_; }
+    void wait() const;
+    /// One side is pinned host memory.
+    void copy(const float* from, float* to, Index count, cudaMemcpyKind way) const;
+
+private:
+    cudaStream_t stream_ = nullptr;
+};
+
+/// A point in a stream's work. One that was never recorded has been reached.
+class Event {
+public:
+    Event();
+    Event(const Event&) = delete;
+    Event& operator=(const Event&) = delete;
+    ~Event();
+
+    void record(const Stream& stream) const;
+    void wait() const;
+    /// The stream's later work waits for it.
+    void precede(const Stream& stream) const;
+
+private:
+    cudaEvent_t event_ = nullptr;
+};
+
+/// What a launch needs.
+struct Device {
+    Stream stream;
+    Index processors = 0;  ///< streaming multiprocessors
+    /// For use within one call of the back end.
+    Growing<device_floats> scratch{};
+};
+
+}  // namespace ganglion::gpu

@@ -1,0 +1,203 @@
+#pragma once
+
+// Where the sums of a product go, and what is done to them on the way. A sink's `fetch` reads what
+// its `put` will need, so that a thread can have several reads in flight before it writes.
+
+#include "backend/activation.hpp"
+#include "backend/cuda/cuda_backend.hpp"
+#include "backend/cuda/fold.cuh"
+#include "backend/cuda/quad.cuh"
+
+namespace ganglion::gpu {
+
+/// Up to four neighbours in a row of a product.
+struct Place {
+    unsigned batch;
+    unsigned row;
+    unsigned column;
+    int count;
+};
+
+/// Only these are applied in passing. The others are long enough to crowd out a tile's registers.
+constexpr bool is_fused(Activation kind) {
+    return kind == Activation::identity || kind == Activation::relu ||
+           kind == Activation::leaky_relu;
+}
+
+constexpr Activation fused_part(Activation kind) {
+    return is_fused(kind) ? kind : Activation::identity;
+}
+
+__device__ inline Quad fused_activation(Activation kind, Quad values) {
+#pragma unroll
+    for (float& x : values.at) {
+        if (kind == Activation::relu) x = activated<Activation::relu>(x);
+        if (kind == Activation::leaky_relu) x = activated<Activation::leaky_relu>(x);
+    }
+    return values;
+}
+
+/// A dense layer's [neuron][sample].
+struct OutputSink {
+    using Held = float;
+
+    float* output;
+    Index samples;
+    const float* bias;
+    Activation activation;
+
+    __device__ Held fetch(Place place) const { return bias[place.row]; }
+    __device__ void put(Place place, Quad sums, Held added) const {
+        fused_activation(activation, sums + Quad{{added, added, added, added}})
+            .store(output + place.row * samples + place.column, place.count);
+    }
+};
+
+/// A dense layer's [input][sample].
+struct InputGradientSink {
+    using Held = Quad;
+
+    float* gradient;
+    Index samples;
+    const float* saved;
+    Activation undo;
+
+    __device__ Held fetch(Place place) const {
+        if (undo == Activation::identity) return {};
+        return Quad::load(saved + place.row * samples + place.column, place.count);
+    }
+    __device__ void put(Place place, Quad sums, const Held& outputs) const {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            float& sum = sums.at[i];
+            if (undo == Activation::relu)
+                sum = activated_gradient<Activation::relu>(outputs.at[i], sum);
+            if (undo == Activation::leaky_relu)
+                sum = activated_gradient<Activation::leaky_relu>(outputs.at[i], sum);
+        }
+        sums.store(gradient + place.row * samples + place.column, place.count);
+    }
+};
+
+/// Updates a weight matrix, or stores its gradient. Rows are padded, so every quad is whole.
+struct WeightSink {
+    struct Held {
+        Quad value;
+        Quad first;
+        Quad second;
+    };
+
+    Slots slots;
+    Index stride;
+    bool updates;
+    Update rule;
+
+    __device__ Index offset(Place place) const { return place.row * stride + place.column; }
+    __device__ bool keeps_first() const { return updates && rule.kind != Update::Kind::sgd; }
+    __device__ bool keeps_second() const { return updates && rule.kind == Update::Kind::adam; }
+
+    __device__ Held fetch(Place place) const {
+        Held held{};
+        if (updates) held.value = Quad::load(slots.value + offset(place));
+        if (keeps_first()) held.first = Quad::load(slots.first + offset(place));
+        if (keeps_second()) held.second = Quad::load(slots.second + offset(place));
+        return held;
+    }
+
+    __device__ void put(Place place, Quad gradient, Held held) const {
+        if (!updates) return gradient.store(slots.gradient + offset(place));
+        const Slots own{held.value.at, gradient.at, held.first.at, held.second.at};
+        if (rule.kind == Update::Kind::sgd) apply<Update::Kind::sgd>(own);
+        if (rule.kind == Update::Kind::momentum) apply<Update::Kind::momentum>(own);
+        if (rule.kind == Update::Kind::adam) apply<Update::Kind::adam>(own);
+        held.value.store(slots.value + offset(place));
+        if (keeps_first()) held.first.store(slots.first + offset(place));
+        if (keeps_second()) held.second.store(slots.second + offset(place));
+    }
+
+    template <Update::Kind Rule>
+    __device__ void apply(const Slots& own) const {
+#pragma unroll
+        for (int i = 0; i < 4; ++i) update_one<Rule>(rule, own, i);
+    }
+};
+
+inline OutputSink output_sink(const DenseForward& task) {
+    return {task.output, task.samples, task.bias, fused_part(task.activation)};
+}
+
+inline InputGradientSink input_gradient_sink(const DenseBackward& task) {
+    return {task.input_gradient, task.samples, task.saved, fused_part(task.undo)};
+}
+
+/// Its row 0 is `first_row`.
+inline WeightSink weight_sink(const DenseBackward& task, Index first_row) {
+    const Index stride = row_stride(task.shape);
+    const bool updates = task.with_weights && task.update != nullptr;
+    return {task.weights.at(first_row * stride), stride, updates,
+            updates ? *task.update : Update{}};
+}
+
+/// Ends a sum with +0, and passes it on.
+template <class Sink>
+__device__ void finish_sum(const Sink& sink, Place place, const Quad& sums) {
+    sink.put(place, sums + Quad{}, sink.fetch(place));
+}
+
+/// The subtrees of a product that several blocks share: [part][batch][row][quad of columns].
+struct Parts {
+    float* data;
+    Index count;
+    Index batches;
+    unsigned rows;
+    unsigned columns;
+
+    constexpr Index quads() const { return divide_up(columns, 4); }
+    constexpr Index each() const { return batches * rows * quads(); }
+    /// With one part there is nothing to keep.
+    constexpr Index floats() const { return count > 1 ? 4 * count * each() : 0; }
+
+    __device__ void store(Index part, Place place, const Quad& sums) const {
+        sums.store(data + 4 * (((part * batches + place.batch) * rows + place.row) * quads()) +
+                   place.column);
+    }
+};
+
+template <class Sink>
+__device__ void finish_part(const Parts& parts, Index part, const Sink& sink, Place place,
+                            const Quad& sums) {
+    if (parts.count > 1) return parts.store(part, place, sums);
+    finish_sum(sink, place, sums);
+}
+
+template <class Sink>
+struct PartsFolder {
+    using State = Quad;
+
+    Parts parts;
+    Digits digits;
+    Sink sink;
+
+    __device__ Quad leaf(Index quad, Index part) const {
+        return Quad::load(parts.data + 4 * (part * parts.each() + quad));
+    }
+    __device__ static Quad join(const Quad& a, const Quad& b) { return a + b; }
+    __device__ void finish(Index quad, const Quad& sums) const {
+        const Position p = digits(quad);
+        const auto column = static_cast<unsigned>(4 * p[0]);
+        finish_sum(sink,
+                   {static_cast<unsigned>(p[2]), static_cast<unsigned>(p[1]), column,
+                    quad_count(column, parts.columns)},
+                   sums);
+    }
+};
+
+/// Finishes the tree.
+template <class Sink>
+void join_parts(const Device& device, const Parts& parts, const Sink& sink) {
+    fold_columns(device, "the join of a product",
+                 PartsFolder<Sink>{parts, {parts.quads(), parts.rows, parts.batches}, sink},
+                 parts.each(), parts.count);
+}
+
+}  // namespace ganglion::gpu

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "backend/backend.hpp"
+#include "backend/random.hpp"
+
+namespace ganglion {
+
+/// Dropout's arithmetic. One draw serves an element in four batch slots in a row.
+class DropoutRule {
+public:
+    explicit DropoutRule(const DropoutMask& mask)
+        : stream_(mask.seed, Purpose::dropout, mask.layer),
+          mask_(mask),
+          threshold_(static_cast<std::uint32_t>(mask.rate * 0x1p32)),
+          scale_(static_cast<float>(1 / (1 - mask.rate))) {}
+
+    /// These two take a position in the view.
+    GANGLION_EVERYWHERE Index lane(const Position& p) const { return (mask_.origin[0] + p[0]) % 4; }
+    GANGLION_EVERYWHERE std::array<std::uint32_t, 4> draw(const Position& p) const {
+        const Position& origin = mask_.origin;
+        const Index row = (origin[1] + p[1]) * mask_.shape.rows + origin[2] + p[2];
+        return stream_.block(row * mask_.shape.columns + origin[3] + p[3], (origin[0] + p[0]) / 4,
+                             mask_.step);
+    }
+
+    GANGLION_EVERYWHERE float apply(float value, std::uint32_t bits) const {
+        const float kept = value * scale_;
+        return bits < threshold_ ? 0.0F : kept;
+    }
+
+private:
+    RandomStream stream_;
+    DropoutMask mask_;
+    std::uint32_t threshold_;
+    float scale_;
+};
+
+}  // namespace ganglion

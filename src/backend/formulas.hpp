@@ -1,0 +1,32 @@
+#pragma once
+
+// Small computations that are written once, element by element. A back end supplies the loops.
+
+#include <variant>
+
+#include "backend/loss_formulas.hpp"
+#include "backend/norm_formulas.hpp"
+
+namespace ganglion {
+
+/// Calls formula(row, column) for all of them, in any order.
+struct Map {
+    Index rows;
+    Index columns;
+    std::variant<LossGradient<CrossEntropy>, LossGradient<MeanSquare>, LossGradient<MeanPlusMax>,
+                 InverseDeviations, LayerNormOutput, LayerNormInputGradient, LayerNormWeightTerms,
+                 BatchMeans, BatchGains, BatchGradients>
+        formula;
+};
+
+/// Joins formula.term(row, column) down each column. A leaf of `grain` rows is folded from the
+/// left, and the leaves are a tree of their own.
+struct Fold {
+    Range rows;
+    Index grain;
+    Index columns;
+    void* states;  ///< one of the formula's for each column
+    std::variant<CrossEntropy, MeanSquare, MeanPlusMax, SampleMoments, MomentGradients> formula;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,101 @@
+#pragma once
+
+// The built-in losses. Arrays are [this rank's outputs][samples].
+
+#include <ganglion/operators.hpp>
+
+#include "backend/everywhere.hpp"
+
+namespace ganglion {
+
+struct LossArrays {
+    const float* outputs;
+    const float* targets;
+    Index samples;
+    Index first;  ///< the global index of this rank's first output
+    float size;   ///< the outputs of all ranks
+
+    constexpr float output(Index row, Index sample) const {
+        return outputs[row * samples + sample];
+    }
+    constexpr float target(Index row, Index sample) const {
+        return targets[row * samples + sample];
+    }
+    constexpr float residual(Index row, Index sample) const {
+        return output(row, sample) - target(row, sample);
+    }
+};
+
+/// -sum(target * log softmax(output)), in one trip through the tree.
+struct CrossEntropy : LossArrays {
+    struct State {
+        LogSumExp::State<float> exponentials;
+        float target;    ///< their sum, which is 1 for probabilities
+        float weighted;  ///< the sum of target * output
+    };
+
+    GANGLION_EVERYWHERE State term(Index row, Index sample) const {
+        const float wanted = target(row, sample);
+        const float product = wanted * output(row, sample);
+        return {{output(row, sample), 1}, wanted, wanted == 0 ? 0.0F : product};
+    }
+    GANGLION_EVERYWHERE static State join(const State& a, const State& b) {
+        return {LogSumExp()(a.exponentials, b.exponentials), a.target + b.target,
+                a.weighted + b.weighted};
+    }
+    /// For a class, the first difference is between two outputs, and so loses nothing.
+    static float loss(const State& sum) {
+        return (sum.target * sum.exponentials.shift - sum.weighted) +
+               sum.target * math::log(sum.exponentials.scale);
+    }
+    GANGLION_EVERYWHERE float slope(Index row, Index sample, const State& sum) const {
+        const LogSumExp op;
+        return op.post(output(row, sample), {}, op.pre(sum.exponentials, sum.target)) -
+               target(row, sample);
+    }
+};
+
+/// mean(x^2), for each sample's residuals.
+struct MeanSquare : LossArrays {
+    using State = float;
+
+    GANGLION_EVERYWHERE State term(Index row, Index sample) const {
+        return residual(row, sample) * residual(row, sample);
+    }
+    GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
+    float loss(State squares) const { return squares / size; }
+    GANGLION_EVERYWHERE float slope(Index row, Index sample, State /*squares*/) const {
+        return residual(row, sample) * (2 / size) + 0.0F;
+    }
+};
+
+/// mean(|x|) + max(|x|).
+struct MeanPlusMax : LossArrays {
+    using State = Residual<float>;
+
+    GANGLION_EVERYWHERE State term(Index row, Index sample) const {
+        return L1Max().lift(residual(row, sample), first + row);
+    }
+    GANGLION_EVERYWHERE static State join(const State& a, const State& b) { return L1Max()(a, b); }
+    float loss(const State& sum) const { return sum.l1 / size + sum.largest.value; }
+    GANGLION_EVERYWHERE float slope(Index row, Index sample, const State& sum) const {
+        const L1Max op;
+        return op.post(residual(row, sample), sum, op.pre(sum, {1 / size, {1, 0}}), first + row) +
+               0.0F;
+    }
+};
+
+/// Of the mean of the samples' losses.
+template <class Kind>
+struct LossGradient {
+    Kind loss;
+    const typename Kind::State* sums;
+    float* gradient;
+
+    GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
+        gradient[row * loss.samples + sample] =
+            loss.slope(row, sample, sums[sample]) / static_cast<float>(loss.samples);
+    }
+};
+
+}  // namespace ganglion

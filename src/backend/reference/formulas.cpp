@@ -1,0 +1,52 @@
+#include "backend/formulas.hpp"
+
+#include "backend/reference/reference_backend.hpp"
+
+namespace ganglion {
+namespace {
+
+/// Columns are the inner loops, and so can go in a vector's lanes.
+template <class Formula>
+void fold_columns(const Formula formula, const Fold& task) {
+    using State = typename Formula::State;
+    const Index columns = task.columns;
+    const Index leaves = divide_up(task.rows.size(), task.grain);
+    thread_local std::vector<State> stack;
+    stack.resize(columns * static_cast<Index>(std::bit_width<std::uint64_t>(leaves) + 1));
+    State* next = stack.data();
+    const auto absorb = [&] {
+        next -= columns;
+        for (Index c = 0; c < columns; ++c)
+            next[c - columns] = Formula::join(next[c - columns], next[c]);
+    };
+    for (Index leaf = 0; leaf < leaves; ++leaf) {
+        const Index first = task.rows.begin + leaf * task.grain;
+        for (Index c = 0; c < columns; ++c) next[c] = formula.term(first, c);
+        for (Index row = first + 1; row < std::min(first + task.grain, task.rows.end); ++row) {
+            for (Index c = 0; c < columns; ++c)
+                next[c] = Formula::join(next[c], formula.term(row, c));
+        }
+        next += columns;
+        for (Index index = leaf; index % 2 == 1; index /= 2) absorb();
+    }
+    while (next != stack.data() + columns) absorb();
+    std::copy_n(stack.data(), columns, static_cast<State*>(task.states));
+}
+
+}  // namespace
+
+void ReferenceBackend::map(const Map& task) {
+    std::visit(
+        [rows = task.rows, columns = task.columns](const auto formula) {
+            for (Index row = 0; row < rows; ++row) {
+                for (Index column = 0; column < columns; ++column) formula(row, column);
+            }
+        },
+        task.formula);
+}
+
+void ReferenceBackend::fold(const Fold& task) {
+    std::visit([&](const auto& formula) { fold_columns(formula, task); }, task.formula);
+}
+
+}  // namespace ganglion

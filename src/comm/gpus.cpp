@@ -1,0 +1,95 @@
+#include "comm/gpus.hpp"
+
+#if __has_include(<mpi-ext.h>) && defined(OPEN_MPI)
+#include <mpi-ext.h>
+#endif
+
+#include <cstdlib>
+
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+
+#include "backend/gpu.hpp"
+#include "comm/machine.hpp"
+#include "model/text.hpp"
+
+namespace ganglion {
+namespace {
+
+bool mpi_is_cuda_aware() {
+    if (const char* said = std::getenv("GANGLION_CUDA_AWARE")) return std::string_view(said) != "0";
+#if defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
+    return MPIX_Query_cuda_support() != 0;
+#else
+    return false;
+#endif
+}
+
+/// What one rank of a node asks of its GPU.
+struct Claim {
+    int rank;
+    int number;
+    std::array<char, 16> uuid;  ///< a batch system may show each rank its own GPU as number 0
+    double bytes;
+};
+
+std::vector<Claim> claims_on_node(const Communicator& ranks, double bytes, Gpu& gpu) {
+    const int node_rank = surroundings_of(ranks).node_rank;
+    ranks.agree([&] { gpu = open_gpu(node_rank); });
+    return ranks.node().all_gather(Claim{ranks.rank(), gpu.number, gpu.uuid, bytes});
+}
+
+}  // namespace
+
+Surroundings surroundings_of(const Communicator& ranks) {
+    const int in_group = ranks.node().rank();
+    // The launcher also counts the ranks of a program's other communicators.
+    const char* launched = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    return {launched != nullptr ? std::max(0, std::atoi(launched)) : in_group, mpi_is_cuda_aware()};
+}
+
+void require_memory(const Communicator& ranks, BackendKind backend, double bytes,
+                    const std::string& purpose) {
+    if (backend != BackendKind::cuda) return require_memory(ranks, bytes, purpose);
+    Gpu gpu;
+    double total = 0;
+    Index sharers = 0;
+    for (const Claim& claim : claims_on_node(ranks, bytes, gpu)) {
+        if (claim.uuid != gpu.uuid) continue;
+        total += claim.bytes;
+        ++sharers;
+    }
+    ranks.agree([&] {
+        if (total <= gpu.free_bytes) return;
+        throw InputError(fmt::format(
+            "not enough GPU memory: {} needs {} for {} on GPU {} ({}), but only {} is free. Spread "
+            "it over more GPUs, or make the model or the batch smaller",
+            purpose, format_bytes(total), counted(sharers, "rank"), gpu.number, gpu.name,
+            format_bytes(gpu.free_bytes)));
+    });
+}
+
+std::vector<std::string> describe_gpus(const Communicator& ranks) {
+    Gpu gpu;
+    const std::vector<Claim> claims = claims_on_node(ranks, 0, gpu);
+    std::vector<std::string> owners;
+    Index sharers = 0;
+    for (const Claim& claim : claims) {
+        owners.push_back(fmt::format("rank {} has GPU {}", claim.rank, claim.number));
+        sharers += claim.uuid == gpu.uuid ? 1 : 0;
+    }
+    std::vector lines{
+        (std::ssize(claims) < ranks.size() ? "On the first node, " : "On this node, ") +
+        join(owners)};
+    if (ranks.size() > 1)
+        lines[0] +=
+            mpi_is_cuda_aware() ? "; MPI is CUDA-aware" : "; messages are staged through the host";
+    if (const Index most = ranks.max(sharers); most > 1) {
+        lines.push_back(fmt::format(
+            "warning: {} ranks share a GPU and take turns on it; launch one rank for each GPU",
+            most));
+    }
+    return lines;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,42 @@
+# The CUDA back end's own source, compiled as C++ against the headers in include/.
+
+emulator_args = cpp.get_supported_arguments(
+  '-DGANGLION_CUDA_LIBRARIES=""',
+  '-Wno-unknown-pragmas',
+  '-fno-strict-aliasing',
+  # A GPU faults on a misaligned float4.
+  '-fsanitize=alignment',
+  '-fsanitize-undefined-trap-on-error',
+)
+if not meson.is_cross_build() and cpp.has_argument('-mfma')
+  # Without the instruction, each fused multiply-add is a call.
+  if cpp.run('int main() { return !__builtin_cpu_supports("fma"); }', name: 'FMA').returncode() == 0
+    emulator_args += '-mfma'
+  endif
+endif
+
+emulator_headers = include_directories('include')
+emulator_needs = [core_dep, dependency('boost', modules: ['context']), dl]
+emulated_backend = static_library(
+  'emulated_backend',
+  'aware_mpi.cpp',
+  'cublas.cpp',
+  'device.cpp',
+  'kernels.cpp',
+  'memory.cpp',
+  'threads.cpp',
+  cuda_host_sources,
+  include_directories: emulator_headers,
+  cpp_args: emulator_args,
+  dependencies: emulator_needs,
+  override_options: ['optimization=2'],
+)
+# In place of internal_dep. The back end looks cuBLAS up among the program's own symbols.
+emulated_dep = declare_dependency(
+  link_whole: emulated_backend,
+  link_args: '-rdynamic',
+  include_directories: emulator_headers,
+  dependencies: emulator_needs,
+)
+
+planted_sources = files('planted.cpp')

@@ -1,0 +1,340 @@
+#include "tests/support/kernel_trials.hpp"
+
+#include "backend/formulas.hpp"
+#include "backend/tensor.hpp"
+
+namespace ganglion::testing {
+namespace {
+
+Update some_update(Draws& draws) {
+    const bool plain = draws.between(0, 2) == 0;
+    if (plain) return {.rate = 0.1F};
+    return {static_cast<Update::Kind>(draws.between(0, 2)),
+            0.1F,
+            0.7F,
+            0.01F,
+            0.99F,
+            0.9F,
+            0.99F,
+            0.1F,
+            0.01F,
+            1.5F,
+            1e-8F};
+}
+
+/// A forward and a backward pass. Returns everything that they write.
+std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest,
+                              Index most_samples) {
+    const bool round = draws.between(0, 3) == 0;  // whole vectors and tiles have paths of their own
+    const auto size = [&](Index most, Index unit) {
+        return round_up(draws.between(1, most), round ? unit : 1);
+    };
+    const MatrixShape shape{size(draws.between(1, largest.rows), 64),
+                            size(draws.between(1, largest.columns), 64)};
+    const Index samples = draws.between(0, 1) == 0 ? draws.between(1, 10) : size(most_samples, 16);
+    const Index grain = size(draws.between(1, 90), 16);
+    const auto activation = static_cast<Activation>(draws.between(0, 5));
+    std::vector<Buffer> slots;
+    for (int slot = 0; slot < 4; ++slot) {
+        auto values = draws.reals(shape.rows * shape.columns);
+        if (slot == 3) std::transform(values.begin(), values.end(), values.begin(), fabsf);
+        slots.push_back(backend.allocate(backend.matrix_floats(shape)));
+        backend.write_rows(shape, slots.back().get(), {0, shape.rows}, values.data(),
+                           shape.columns);
+    }
+    const Buffer bias = uploaded(backend, draws.reals(shape.rows));
+    const Buffer input = uploaded(backend, draws.reals(shape.columns * samples));
+    const Buffer output = backend.allocate(shape.rows * samples);
+    const Buffer input_gradient = backend.allocate(shape.columns * samples);
+    backend.dense_forward(
+        {shape, samples, slots[0].get(), bias.get(), input.get(), output.get(), activation});
+    const Update update = some_update(draws);
+    const Index sample_grain = size(40, 16);
+    backend.dense_backward({shape,
+                            {draws.between(0, shape.rows / 2), shape.rows},
+                            samples,
+                            grain,
+                            sample_grain,
+                            {slots[0].get(), slots[1].get(), slots[2].get(), slots[3].get()},
+                            input.get(),
+                            output.get(),
+                            draws.between(0, 4) > 0 ? input_gradient.get() : nullptr,
+                            draws.between(0, 3) > 0 ? &update : nullptr,
+                            draws.between(0, 5) > 0,
+                            activation,
+                            input.get()});
+    const Buffer state = backend.allocate(3 * shape.rows);
+    backend.sum_rows(
+        {{shape.rows, samples},
+         sample_grain,
+         output.get(),
+         {bias.get(), state.get(), state.get() + shape.rows, state.get() + 2 * shape.rows},
+         draws.between(0, 1) > 0 ? &update : nullptr});
+
+    std::vector<float> results(2 * shape.rows);
+    backend.sum_squares(shape, slots[0].get(), std::span(results).first(shape.rows));
+    backend.sum_packed_squares({shape.rows, samples}, output.get(),
+                               std::span(results).last(shape.rows));
+    append(results, backend, state, 3 * shape.rows);
+    append(results, backend, output, shape.rows * samples);
+    append(results, backend, input_gradient, shape.columns * samples);
+    append(results, backend, bias, shape.rows);
+    for (const Buffer& slot : slots) {
+        std::vector<float> rows(shape.rows * shape.columns);
+        backend.read_rows(shape, slot.get(), {0, shape.rows}, rows.data(), shape.columns);
+        results.insert(results.end(), rows.begin(), rows.end());
+    }
+    return results;
+}
+
+/// Random images in one back end, of which it can return all values.
+class Images {
+public:
+    Images(Backend& backend, Draws& draws)
+        : backend_(backend), draws_(draws), samples_(draws.between(1, 9)) {}
+
+    Image make(Index channels, Range rows, Range columns) {
+        Image image{nullptr, {{0, channels}, rows, columns}, samples_};
+        image.data = floats(image.size());
+        return image;
+    }
+
+    float* floats(Index count) {
+        held_.emplace_back(uploaded(backend_, draws_.reals(count)), count);
+        return held_.back().first.get();
+    }
+
+    RowSums sums(Range rows, Index width) {
+        const Index grain = draws_.between(1, 5);
+        const Index count = divide_up(samples_, grain) * width;
+        return {{draws_.between(rows.begin, rows.end - 1), rows.end},
+                grain,
+                std::span(floats(count), count)};
+    }
+
+    std::vector<float> all() {
+        std::vector<float> values;
+        for (const auto& [buffer, count] : held_) append(values, backend_, buffer, count);
+        return values;
+    }
+
+private:
+    Backend& backend_;
+    Draws& draws_;
+    Index samples_;
+    std::vector<std::pair<Buffer, Index>> held_;
+};
+
+Window random_window(Draws& draws) {
+    const Extent kernel(draws.between(1, 5), draws.between(1, 5));
+    return {kernel,
+            {draws.between(1, 3), draws.between(1, 3)},
+            {draws.between(0, kernel.rows / 2), draws.between(0, kernel.columns / 2)}};
+}
+
+std::vector<float> activations(Backend& backend, Draws draws) {
+    const Index count = draws.between(1, 50000);
+    const auto kind = static_cast<Activation>(draws.between(0, 5));
+    auto values = draws.reals(count);
+    for (float& value : values) value = std::ldexp(value, static_cast<int>(draws.between(-30, 9)));
+    const Buffer input = uploaded(backend, values);
+    const Buffer gradient = uploaded(backend, draws.reals(count));
+    backend.activate_backward(kind, input.get(), gradient.get(), count);
+    backend.activate(kind, input.get(), input.get(), count);
+    const Buffer state = backend.allocate(2 * count);
+    backend.update(some_update(draws),
+                   {input.get(), gradient.get(), state.get(), state.get() + count}, count / 2);
+    std::vector<float> results;
+    append(results, backend, state, 2 * count);
+    append(results, backend, input, count);
+    append(results, backend, gradient, count);
+    return results;
+}
+
+std::vector<float> strided(Backend& backend, Draws draws) {
+    const auto extent = [&] { return draws.between(1, draws.between(0, 1) == 0 ? 2 : 37); };
+    const Shape shape(extent(), extent(), extent());
+    const Index samples = extent();
+    std::vector<Tensor> tensors;
+    for (int i = 0; i < 3; ++i) {
+        tensors.emplace_back(backend, Boxes{whole(shape)}, static_cast<Order>(draws.between(0, 2)));
+        tensors.back().resize(samples);
+        tensors.back().upload(whole(shape), Order::channels_first,
+                              draws.reals(shape.size() * samples));
+    }
+    Box part = whole(shape);
+    part.channels.begin = draws.between(0, 1) * (shape.channels / 2);
+    part.rows.begin = draws.between(0, 1) * (shape.rows / 2);
+    backend.copy(tensors[0].view(part), tensors[1].view(part));
+    backend.add(tensors[1].view(part), tensors[2].view(part), tensors[2].view(part));
+    backend.dropout({1, 2, 3, 0.3, shape, {0, part.channels.begin, part.rows.begin, 0}},
+                    tensors[2].view(part), tensors[0].view(part));
+    std::vector<float> results(shape.size() * samples);
+    tensors[0].download(whole(shape), Order::samples_last, results);
+    return results;
+}
+
+std::vector<float> convolution(Backend& backend, Draws draws) {
+    Images images(backend, draws);
+    const Window window = random_window(draws);
+    const Sliding down = Sliding::down(window);
+    const Sliding across = Sliding::across(window);
+    const auto count = [&](Index most) {
+        constexpr std::array<Index, 5> with_own_tiles{1, 3, 16, 32, 64};
+        return draws.between(0, 1) == 0 ? draws.between(1, most)
+                                        : with_own_tiles.at(draws.between(0, 4));
+    };
+    const Index channels = count(33);
+    const Index filters = count(80);
+    const Range rows{2, draws.between(3, 9)};
+    const Range columns{0, draws.between(1, 20)};
+    const Index taps = channels * window.kernel.size();
+    const float* weights = images.floats(filters * taps);
+    const Image input = images.make(channels, down.inputs(rows), across.inputs(columns));
+    const Image output = images.make(filters, rows, columns);
+    backend.conv_forward(
+        {window, input, output, weights, images.floats(filters), Activation::leaky_relu});
+    backend.conv_weight_gradient({window, input, output, images.sums(rows, (taps + 1) * filters)});
+    backend.conv_input_gradient({window,
+                                 images.make(filters, down.outputs(rows), across.outputs(columns)),
+                                 images.make(channels, rows, columns),
+                                 weights,
+                                 {draws.between(0, filters - 1), filters},
+                                 draws.between(1, 8)});
+    return images.all();
+}
+
+std::vector<float> pooling(Backend& backend, Draws draws) {
+    Images images(backend, draws);
+    const bool usual = draws.between(0, 2) == 0;  // it has loops of its own
+    const Window window = usual ? Window{2, 2, 0} : random_window(draws);
+    const Shape shape(usual ? 16 * draws.between(1, 2) : draws.between(1, 40), draws.between(5, 30),
+                      draws.between(5, 30));
+    const Shape pooled = window.output_of(shape);
+    const Image input = images.make(shape.channels, {0, shape.rows}, {0, shape.columns});
+    backend.activate(Activation::relu, input.data, input.data, input.size());  // makes ties
+    const Image output = images.make(shape.channels, {0, pooled.rows}, {0, pooled.columns});
+    float* winners = draws.between(0, 2) > 0 ? images.floats(output.size()) : nullptr;
+    backend.pool_forward({window, shape, input, output, winners});
+    const Image gradient = images.make(shape.channels, input.box.rows, input.box.columns);
+    backend.pool_backward({window, output, winners, gradient,
+                           static_cast<Activation>(draws.between(0, 2)), input.data});
+
+    const float* centre = images.floats(shape.channels);
+    const float* extra = winners != nullptr ? gradient.data : nullptr;
+    backend.channel_sums({input, centre, extra, images.sums(input.box.rows, 2 * shape.channels)});
+    backend.channel_map(
+        {input, centre, centre, centre, images.floats(input.size()), extra, centre});
+    return images.all();
+}
+
+/// Each formula's fold, over rows that need not start at the first.
+std::vector<float> folds(Backend& backend, Draws draws) {
+    const Index samples = draws.between(1, draws.between(1, 70));
+    const Index size = draws.between(1, draws.between(1, 3000));
+    const Range rows{draws.between(0, size / 4), size};
+    const Index grain = draws.between(1, draws.between(1, 40));
+    const Buffer outputs = uploaded(backend, draws.reals(size * samples));
+    const Buffer targets = uploaded(backend, draws.reals(size * samples));
+    const LossArrays arrays{outputs.get(), targets.get(), samples, 5, static_cast<float>(size)};
+    const Buffer states = backend.allocate(6 * samples);
+    const Buffer gradient = backend.allocate(size * samples);
+    std::vector<float> results;
+    const auto try_loss = [&]<class Kind>(const Kind& loss) {
+        backend.fold({rows, grain, samples, states.get(), loss});
+        const auto* sums = reinterpret_cast<const typename Kind::State*>(states.get());
+        backend.map({size, samples, LossGradient<Kind>{loss, sums, gradient.get()}});
+        append(results, backend, gradient, size * samples);
+    };
+    try_loss(CrossEntropy{arrays});
+    append(results, backend, states, 4 * samples);
+    try_loss(MeanSquare{arrays});
+    append(results, backend, states, samples);
+    try_loss(MeanPlusMax{arrays});
+    backend.fold({rows, grain, samples, states.get(), SampleMoments{outputs.get(), samples}});
+    append(results, backend, states, 4 * samples);
+    return results;
+}
+
+/// A dense layer's output, its input gradient, and its weights or their gradient.
+std::array<std::vector<float>, 3> dense_products(Backend& backend, Draws draws) {
+    const MatrixShape shape{draws.between(20, 200), draws.between(20, 300)};
+    const Index samples = draws.between(1, 40);
+    const Index floats = backend.matrix_floats(shape);
+    const Buffer weights = backend.allocate(3 * floats);
+    const Slots slots{weights.get(), weights.get() + floats, weights.get() + 2 * floats};
+    std::array<std::vector<float>, 3> results{{{}, {}, draws.reals(shape.rows * shape.columns)}};
+    backend.write_rows(shape, slots.value, {0, shape.rows}, results[2].data(), shape.columns);
+    const Buffer input = uploaded(backend, draws.reals(shape.columns * samples));
+    const Buffer delta = uploaded(backend, draws.reals(shape.rows * samples));
+    const Buffer out = backend.allocate((shape.rows + shape.columns) * samples);
+    backend.dense_forward(
+        {shape, samples, slots.value, delta.get(), input.get(), out.get(), Activation::relu});
+    append(results[0], backend, out, shape.rows * samples);
+    const Index way = draws.between(0, 2);
+    const Update rule{.kind = way == 1 ? Update::Kind::sgd : Update::Kind::momentum, .rate = 2};
+    backend.dense_backward({shape,
+                            {draws.between(0, 10), shape.rows},
+                            samples,
+                            8,
+                            8,
+                            slots,
+                            input.get(),
+                            delta.get(),
+                            out.get(),
+                            way > 0 ? &rule : nullptr,
+                            true,
+                            Activation::relu,
+                            input.get()});
+    append(results[1], backend, out, shape.columns * samples);
+    backend.read_rows(shape, way > 0 ? slots.value : slots.gradient, {0, shape.rows},
+                      results[2].data(), shape.columns);
+    return results;
+}
+
+}  // namespace
+
+double fast_math_error(Backend& fast, Backend& exact, Draws draws) {
+    const auto found = dense_products(fast, draws);
+    const auto expected = dense_products(exact, draws);
+    double worst = 0;
+    for (std::size_t product = 0; product < found.size(); ++product) {
+        double errors = 0;
+        double squares = 0;
+        for (std::size_t i = 0; i < found[product].size(); ++i) {
+            const double value = expected[product][i];
+            errors += (found[product][i] - value) * (found[product][i] - value);
+            squares += value * value;
+        }
+        const double error = std::sqrt(errors / squares);
+        if (std::isnan(error)) return error;
+        worst = std::max(worst, error);
+    }
+    return worst;
+}
+
+std::vector<KernelTrial> kernel_trials() {
+    return {{"dense layers", 120,
+             [](Backend& backend, Draws draws) {
+                 return dense_step(backend, draws, {300, 1400}, 130);
+             }},
+            {"dense layers with many inputs", 16,
+             [](Backend& backend, Draws draws) {
+                 return dense_step(backend, draws, {40, 30000}, 20);
+             }},
+            {"dense layers with many neurons", 16,
+             [](Backend& backend, Draws draws) {
+                 return dense_step(backend, draws, {6000, 200}, 20);
+             }},
+            {"dense layers with many samples", 16,
+             [](Backend& backend, Draws draws) {
+                 return dense_step(backend, draws, {500, 500}, 700);
+             }},
+            {"activations and updates", 30, activations},
+            {"copies, sums and dropout", 200, strided},
+            {"convolutions", 60, convolution},
+            {"pooling and batch norm", 80, pooling},
+            {"losses and moments", 30, folds}};
+}
+
+}  // namespace ganglion::testing
