@@ -25,6 +25,7 @@ library_sources = files(
   'comm/reduction_tree.cpp',
   'compare/diff.cpp',
   'compare/tensors.cpp',
+  'compare/tolerance.cpp',
   'compare/verify.cpp',
   'data/array.cpp',
   'data/checks.cpp',

@@ -63,6 +63,7 @@ struct Verification {
     Index steps = 0;
     Index tensors = 0;
     std::uint64_t digest = 0;
+    std::string tolerance{};  ///< under `math = "fast"`: what counted as the same
 };
 
 /// Collective. Runs a job's first steps on one rank and on all, and compares every tensor.

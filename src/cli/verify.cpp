@@ -14,7 +14,14 @@ Outcome run_verify(const Context& context, const Arguments& arguments) {
     outcome.json["compared"] = result.tensors;
     outcome.json["steps"] = result.steps;
     outcome.json["ranks"] = context.ranks();
+    if (!result.tolerance.empty()) outcome.json["tolerance"] = result.tolerance;
     if (!result.identical) return outcome;
+    if (!result.tolerance.empty()) {
+        outcome.text = fmt::format("within the tolerance of math = \"fast\" in all {} of {}: {}",
+                                   counted(result.tensors, "tensor"), counted(result.steps, "step"),
+                                   result.tolerance);
+        return outcome;
+    }
     outcome.json["digest"] = format_digest(result.digest);
     outcome.text = fmt::format("identical: {} gave the serial bits in all {} of {}",
                                counted(context.ranks(), "rank"), counted(result.tensors, "tensor"),

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <ganglion/analysis.hpp>
 
+#include "compare/tolerance.hpp"
 #include "model/names.hpp"
 #include "model/text.hpp"
 #include "network/ownership.hpp"
@@ -49,6 +50,7 @@ public:
     }
 
     Verification run() {
+        if (job_.run.math == Math::fast) return run_within_tolerance();
         for (Index step = 1; step <= result_.steps; ++step) {
             ranks_.on_first_rank([&] { serial().find_gradients(data_.train); });
             parallel().find_gradients(data_.train);
@@ -90,25 +92,54 @@ private:
                              digests != results_of(alone_.communicator(), (serial().*contents)());
         if (ranks_.max(differs ? 1 : 0) == 0) return true;
         result_.identical = false;
-        locate(contents);
+        write_and_compare(make_folder(), contents,
+                          [](const Path& a, const Path& b) { return diff(a, b); });
         return false;
     }
 
-    void locate(Contents (Training::*contents)() const) {
+    /// Small differences would grow from step to step, so each starts from the serial weights.
+    Verification run_within_tolerance() {
+        result_.tolerance = fast_tolerance();
+        const std::string folder = make_folder();
+        for (Index step = 1; step <= result_.steps; ++step) {
+            ranks_.on_first_rank([&] { serial().find_gradients(data_.train); });
+            parallel().find_gradients(data_.train);
+            write_and_compare(folder, &Training::trace, compare_fast);
+            result_.tensors += ranks_.max(std::ssize(result_.comparison.tensors));
+            if (ranks_.max(result_.comparison.first ? 1 : 0) > 0) {
+                result_.identical = false;
+                return result_;
+            }
+            ranks_.on_first_rank([&] {
+                serial().apply_gradients();
+                write_file(alone_.communicator(), folder + "/weights.h5", serial().checkpoint());
+            });
+            read_parameters(parallel().engine, folder + "/weights.h5", {});
+        }
+        result_.comparison = {};
+        ranks_.on_first_rank([&] { std::filesystem::remove_all(folder); });
+        return result_;
+    }
+
+    std::string make_folder() const {
         // The current folder is the likeliest to be shared between nodes.
         std::string folder = "ganglion-verify-XXXXXX";
         ranks_.on_first_rank([&] {
             if (mkdtemp(folder.data()) == nullptr)
                 throw RunError(
-                    "the runs differ, but there is no room here for the files that would "
-                    "show where: " +
+                    "there is no room here for the files in which the two runs are compared: " +
                     system_error_text());
         });
         ranks_.broadcast(folder, 0);
+        return folder;
+    }
+
+    void write_and_compare(const std::string& folder, Contents (Training::*contents)() const,
+                           Comparison (*compare)(const Path&, const Path&)) {
         write_file(ranks_, folder + "/parallel.h5", (parallel().*contents)());
         ranks_.on_first_rank([&] {
             write_file(alone_.communicator(), folder + "/serial.h5", (serial().*contents)());
-            result_.comparison = diff(folder + "/serial.h5", folder + "/parallel.h5");
+            result_.comparison = compare(folder + "/serial.h5", folder + "/parallel.h5");
             result_.comparison.notes.push_back("both sides of that step are kept in " + folder);
         });
     }

@@ -40,6 +40,7 @@ public:
     void write_hdf5(const Path& file) {
         const std::vector<Index> shape{data_.size(), std::ssize(columns_)};
         Contents contents{{}, {{"/", "layer", layer().name}}};
+        if (engine_.inexact) contents.attributes.push_back({"/", "math", std::string("fast")});
         contents.add(engine_.ranks, "/neurons", columns_);
         contents.entries.push_back(
             {"/output", Element::float32, shape, [&](const Entry::Sink& sink) {

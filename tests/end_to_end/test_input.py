@@ -120,7 +120,9 @@ def test_bad_jobs_and_usage(small_job, ranks):
         ranks=ranks,
     )
     assert "--bogus" in refused("train", small_job, "--bogus", ranks=ranks)
-    assert "no CUDA" in refused("train", small_job, "--backend", "cuda", ranks=ranks)
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    error = refused("train", small_job, "--backend", "cuda", ranks=ranks, environment=hidden)
+    assert "no CUDA back end" in error or "no usable GPU" in error
     Path(small_job).write_text("[model]\ninput = 6\n[train]\nepohcs = 1\n")
     message = refused("train", small_job, ranks=ranks)
     assert "job.toml:4" in message and "'epochs'" in message

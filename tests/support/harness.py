@@ -24,7 +24,7 @@ ENVIRONMENT = {
 }
 
 
-def start(*words, ranks=1, fault=None, program="ganglion", **options):
+def start(*words, ranks=1, fault=None, program="ganglion", environment=None, **options):
     """`fault` is "RANK KIND COUNT", as faults.cpp describes."""
     command = [str(BUILD / program), *map(str, words)]
     if fault:
@@ -34,7 +34,8 @@ def start(*words, ranks=1, fault=None, program="ganglion", **options):
         command = [*launcher.split(), *command]
     pipe = subprocess.PIPE
     options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, **options}
-    return subprocess.Popen(command, env=os.environ | ENVIRONMENT, text=True, **options)
+    variables = os.environ | ENVIRONMENT | (environment or {})
+    return subprocess.Popen(command, env=variables, text=True, **options)
 
 
 def finish(process, status=0):
@@ -127,11 +128,11 @@ def train(out, *words, job="job.toml", **options):
     return run("train", job, "--out", out, *words, **options)
 
 
-def assert_same_runs(launches, job="job.toml"):
+def assert_same_runs(launches, job="job.toml", **options):
     """Trains serially on the reference back end, and then as each (ranks, words...) says."""
     expected = train("serial", "--backend", "reference", job=job)
     for number, (ranks, *words) in enumerate(launches):
-        result = train(f"run{number}", *words, ranks=ranks, job=job)
+        result = train(f"run{number}", *words, ranks=ranks, job=job, **options)
         for key in ("digest", "loss", "test_loss", "test_accuracy"):
             assert result.get(key) == expected.get(key), (key, ranks, words)
         for file in Path("serial").glob("*-*.h5"):

@@ -13,9 +13,8 @@ struct cublasContext {
     bool tf32 = false;
 
     float factor(float value) const {
-        return tf32 ? std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + 0x1000U) &
-                                           ~0x1FFFU)
-                    : value;
+        const std::uint32_t unit = 1U << (tf32 ? 23 - emulator::settings().fraction_bits : 0);
+        return std::bit_cast<float>((std::bit_cast<std::uint32_t>(value) + unit / 2) & ~(unit - 1));
     }
 };
 

@@ -53,7 +53,8 @@ Settings& settings() {
         static_cast<int>(setting("EMULATED_PROCESSORS", 4)),
         static_cast<std::size_t>(setting("EMULATED_BYTES", 1LL << 33)),
         setting("EMULATED_CUDA_AWARE", 0) != 0,
-        static_cast<Settings::Order>(setting("EMULATED_ORDER", Settings::alternating))};
+        static_cast<Settings::Order>(setting("EMULATED_ORDER", Settings::alternating)),
+        static_cast<int>(setting("EMULATED_FRACTION_BITS", 10))};
     return all;
 }
 

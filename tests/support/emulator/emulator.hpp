@@ -17,6 +17,7 @@ struct Settings {
     std::size_t bytes;  ///< EMULATED_BYTES, of each device
     bool cuda_aware;    ///< EMULATED_CUDA_AWARE, of MPI
     Order order;        ///< EMULATED_ORDER, of threads and of blocks; it alternates by launch
+    int fraction_bits;  ///< EMULATED_FRACTION_BITS, of TF32
     std::size_t launches = 0;
 };
 

@@ -1,0 +1,49 @@
+"""The emulator finds the mistakes that tests/support/emulator/planted.cpp makes on request."""
+
+import signal
+
+import pytest
+from harness import finish, start
+
+FAULT = -signal.SIGSEGV
+MISTAKES = {
+    "missing-barrier": "wrong result",
+    "missing-barrier-one-way": "wrong result",
+    "partial-barrier": "only some threads",
+    "unwritten-shared": "wrong result",
+    "shared-overrun": "past its shared memory",
+    "tile-reads-past-end": FAULT,
+    "tile-writes-past-end": "wrote outside a buffer",
+    "tile-writes-before-start": "wrote outside a buffer",
+    "misaligned-load": -signal.SIGILL,
+    "fresh-memory": "wrong result",
+    "host-read": FAULT,
+    "host-pointer": "pointer to the host's memory",
+    "missing-wait": "wrong result",
+    "too-many-threads": "invalid configuration",
+    "too-much-shared": "invalid configuration",
+}
+
+
+def outcomes(mistake):
+    """The status and the message, with threads in ascending and in descending order."""
+    found = []
+    for order in "01":
+        process = start(mistake, program="tests/planted", environment={"EMULATED_ORDER": order})
+        _, message = finish(process, status=None)
+        found.append((process.returncode, message))
+    return found
+
+
+def test_a_right_kernel_passes():
+    assert outcomes("none") == [(0, "")] * 2
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_planted_mistake_is_caught(mistake):
+    sign = MISTAKES[mistake]
+    caught = [
+        status == sign if isinstance(sign, int) else status == 1 and sign in message
+        for status, message in outcomes(mistake)
+    ]
+    assert caught == [not mistake.endswith("one-way"), True]
