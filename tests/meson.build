@@ -1,7 +1,6 @@
 subdir('support/emulator')
 
 unit_sources = files(
-  'support/kernel_trials.cpp',
   'unit/backend/backend_test.cpp',
   'unit/backend/cuda_test.cpp',
   'unit/main.cpp',
@@ -27,9 +26,16 @@ boost_test = declare_dependency(
 # Tests are compiled for a short build; the library under test keeps its own optimisation.
 quick_build = ['optimization=1']
 
+kernel_trials = static_library(
+  'kernel_trials',
+  'support/kernel_trials.cpp',
+  dependencies: own_headers,
+  override_options: quick_build,
+)
 unit_tests = executable(
   'unit_tests',
   unit_sources,
+  link_with: kernel_trials,
   dependencies: [emulated_dep, boost_test],
   override_options: quick_build,
 )

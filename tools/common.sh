@@ -37,6 +37,18 @@ configure() {
     [[ -f build/build.ninja ]] || meson setup build
 }
 
+# Installs NVIDIA's own PyPI packages into build/nvidia, unless the named program is on PATH.
+need_nvidia() {
+    local folder=$PWD/build/nvidia
+    PATH+=:/usr/local/cuda/bin:$folder/nvidia/cu13/bin
+    ! command -v "$1" >/dev/null || return 0
+    need_packages python3-pip
+    heading "Installing $1 into build/nvidia"
+    /usr/bin/python3 -m pip install --quiet --no-warn-script-location --root-user-action ignore \
+        --target "$folder.new" "${@:2}"
+    mkdir -p "$folder" && cp -rl "$folder.new"/. "$folder" && rm -r "$folder.new"
+}
+
 # Builds the named targets, or all of them.
 build() {
     heading "Building into build/"

@@ -4,3 +4,16 @@ executable('own_loss', 'examples/own_loss.cpp', dependencies: ganglion_dep)
 executable('reduce_timing', 'benchmarks/reduce_timing.cpp', dependencies: ganglion_dep)
 
 executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: internal_dep)
+
+# tools/gpu-check builds this by itself for a GPU.
+executable(
+  'gpu_check_emulated',
+  'gpu/kernels.cpp',
+  'gpu/main.cpp',
+  'gpu/one_rank.cpp',
+  'gpu/products.cpp',
+  'gpu/steps.cpp',
+  link_with: kernel_trials,
+  dependencies: emulated_dep,
+  override_options: quick_build,
+)

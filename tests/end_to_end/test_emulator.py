@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from harness import finish, start
+from harness import ROOT, finish, start
 
 FAULT = -signal.SIGSEGV
 MISTAKES = {
@@ -47,3 +47,17 @@ def test_a_planted_mistake_is_caught(mistake):
         for status, message in outcomes(mistake)
     ]
     assert caught == [not mistake.endswith("one-way"), True]
+
+
+@pytest.mark.parametrize(
+    "words, expected",
+    [
+        (["kernels", 2], "convolutions: the same bits"),
+        (["fast"], "fast math: products are within"),
+        (["steps", 2, ROOT / "tests/stored/images.toml", "train.batch=9"], "the same bits"),
+        (["products", 0, 70, 300, 33], "weight gradient"),
+        (["time", 0, ROOT / "jobs/small.toml", "run.backend=cuda", "run.math=fast"], "0."),
+    ],
+)
+def test_the_program_of_gpu_check(words, expected):
+    assert expected in finish(start(*words, program="tools/gpu_check_emulated"))[0]

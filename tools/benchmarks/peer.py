@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Times PyTorch's training step on a job's model, and prints the median seconds.
 
-With --ranks 2 it is DTensor tensor parallel over gloo; otherwise eager. speed.py launches it.
+With --ranks 2 it is DTensor tensor parallel over gloo; otherwise eager. speed.py and
+gpu-check launch it. On a GPU, each step brings its batch from host memory, as Ganglion's does.
 """
 
 import argparse
@@ -58,6 +59,10 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     if x.dim() == 4:
         model = model.to(memory_format=torch.channels_last)
         x = x.contiguous(memory_format=torch.channels_last)
+    on_gpu = options.device == "cuda"
+    if on_gpu:
+        torch.backends.cudnn.benchmark = True
+        model, x, y = model.cuda(), x.pin_memory(), y.pin_memory()
     if options.ranks > 1:
         distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=options.ranks)
         split_tensors(model, options.ranks)
@@ -69,8 +74,11 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     def step() -> float:
         start = time.perf_counter()
         optimizer.zero_grad()
-        nn.functional.cross_entropy(model(x), y).backward()
+        inputs, targets = (each.cuda(non_blocking=True) for each in (x, y)) if on_gpu else (x, y)
+        nn.functional.cross_entropy(model(inputs), targets).backward()
         optimizer.step()
+        if on_gpu:
+            torch.cuda.synchronize()
         return time.perf_counter() - start
 
     count = torch.tensor(max(3, int(options.seconds / min(step() for _ in range(3)))))
@@ -88,6 +96,7 @@ def main() -> None:
     parser.add_argument("job")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--optimizer", choices=["sgd", "momentum", "adam"], default="sgd")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1)

@@ -40,7 +40,7 @@ void require_small(std::initializer_list<Index> sizes) {
 }
 
 Gathered gathered(const float* data, Walk lines, Walk terms, Index count, Index batch_stride = 0) {
-    return {data, lines, terms, static_cast<unsigned>(count), batch_stride};
+    return {data, lines, terms, static_cast<unsigned>(count), static_cast<unsigned>(batch_stride)};
 }
 
 /// Pixels by row, sample and column, from (row, column) on, and `step` apart.

@@ -6,11 +6,11 @@ namespace ganglion::gpu {
 namespace {
 
 Strided<true> by_terms(const float* data, Index stride, Index lines) {
-    return {data, stride, static_cast<unsigned>(lines)};
+    return {data, static_cast<unsigned>(stride), static_cast<unsigned>(lines)};
 }
 
 Strided<false> by_lines(const float* data, Index stride, Index lines) {
-    return {data, stride, static_cast<unsigned>(lines)};
+    return {data, static_cast<unsigned>(stride), static_cast<unsigned>(lines)};
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ constexpr int stage_stride(int lines) { return lines + 4; }
 template <bool ByTerms>
 struct Strided {
     const float* data;
-    Index stride;
+    unsigned stride;
     unsigned lines;
 
     template <int Lines, int Threads>
@@ -28,15 +28,16 @@ struct Strided {
         __device__ Loader(const Strided& operand, unsigned first_line, unsigned /*batch*/,
                           unsigned* /*table*/)
             : stride_(operand.stride), lines_(operand.lines - first_line) {
-            start_ = operand.data + (ByTerms ? first_line * stride_ : first_line);
+            start_ = operand.data + (ByTerms ? Index{first_line} * stride_ : first_line);
             regular_ = lines_ >= Lines && stride_ % 4 == 0 && Quad::fits(start_);
         }
 
         __device__ void fetch(unsigned first_term, int terms) {
-            const float* const stage = start_ + (ByTerms ? first_term : first_term * stride_);
+            const float* const stage =
+                start_ + (ByTerms ? first_term : Index{first_term} * stride_);
             const auto place = [&](int i) {
-                return stage +
-                       (ByTerms ? line(i) * stride_ + term(i) : term(i) * stride_ + line(i));
+                return stage + (ByTerms ? Index{line(i)} * stride_ + term(i)
+                                        : Index{term(i)} * stride_ + line(i));
             };
             if (regular_ && terms == stage_terms && (!ByTerms || first_term % 4 == 0)) {
                 for_own([&](int i) { held_[i] = Quad::load(place(i)); });
@@ -86,7 +87,7 @@ struct Strided {
         }
 
         const float* start_;
-        Index stride_;
+        unsigned stride_;
         unsigned lines_;  ///< from the tile's first to the operand's last
         bool regular_;
         Quad held_[each];
@@ -131,7 +132,7 @@ struct Gathered {
     Walk line_offset;
     Walk term_offset;
     unsigned lines;  ///< any line beyond these is all ones, and so sums the other operand
-    Index batch_stride = 0;
+    unsigned batch_stride;
 
     /// A warp reads 8 lines of 4 terms, which is whole sectors where either are neighbours.
     template <int Lines, int Threads>
@@ -142,34 +143,50 @@ struct Gathered {
         __device__ Loader(const Gathered& operand, unsigned first_line, unsigned batch,
                           unsigned* table)
             : operand_(operand),
-              start_(operand.data + batch * operand.batch_stride),
-              offsets_(table + threadIdx.x % 8) {
+              start_(batch * operand.batch_stride),
+              offsets_(table + threadIdx.x % 8 * group) {
             const unsigned own = first_line + threadIdx.x % 8;
             real_ = own < operand.lines ? (operand.lines - own + 7) / 8 : 0;
+            const unsigned line = first_line + threadIdx.x;
             if (threadIdx.x < Lines)
-                table[threadIdx.x] = operand.line_offset(first_line + threadIdx.x);
+                table[threadIdx.x % 8 * group + entry(threadIdx.x / 8)] =
+                    operand.line_offset(line < operand.lines ? line : 0);
         }
 
+        /// A line or a term that does not exist reads one that does, which takes no branch.
         __device__ void fetch(unsigned first_term, int terms) {
             const int term = static_cast<int>(threadIdx.x / 8);
-            const unsigned offset = operand_.term_offset(first_term + term);
-            const unsigned real = term < terms ? real_ : 0;
+            const unsigned start =
+                start_ + operand_.term_offset(first_term + (term < terms ? term : 0));
 #pragma unroll
-            for (unsigned i = 0; i < each; ++i)
-                held_[i] = i < real ? start_[offsets_[8 * i] + offset] : 1.0F;
+            for (int i = 0; i < each; i += group) {
+                const Group offsets = *reinterpret_cast<const Group*>(offsets_ + entry(i));
+#pragma unroll
+                for (int j = 0; j < group; ++j) held_[i + j] = operand_.data[start + offsets.at[j]];
+            }
         }
 
         __device__ void store(float* stage) const {
             float* const place = stage + threadIdx.x / 8 * stage_stride(Lines) + threadIdx.x % 8;
 #pragma unroll
             for (int i = 0; i < each; ++i) place[8 * i] = held_[i];
+#pragma unroll 1
+            for (unsigned i = real_; i < each; ++i) place[8 * i] = 1;
         }
 
     private:
         static constexpr int each = Lines / 8;
+        static constexpr int group = each < 4 ? each : 4;
+
+        /// A thread reads this many of its lines' offsets at once.
+        struct alignas(4 * group) Group {
+            unsigned at[group];
+        };
+
+        __device__ static unsigned entry(unsigned i) { return i / group * 8 * group + i % group; }
 
         const Gathered& operand_;
-        const float* start_;
+        unsigned start_;
         const unsigned* offsets_;
         unsigned real_;  ///< how many of this thread's lines exist
         float held_[each];

@@ -33,39 +33,69 @@ struct Tasks {
     Index block_floats;
 };
 
-/// Sums terms [next, end) into `tile`. While one stage is multiplied, the next is on its way.
+/// Brings a run of terms to shared memory, in stages that never cross the end of a leaf. While one
+/// is multiplied, the next is on its way.
 template <class Sums, class Left, class Right>
-__device__ __forceinline__ void sum_terms(Sums& tile, Left& left, Right& right, unsigned next,
-                                          unsigned end, const Tasks& tasks) {
-    TileTree<Sums> tree(tasks.levels + blockIdx.x * tasks.block_floats);
-    unsigned leaf_end = next;
-    bool starts_leaf = false;
-    const auto fetch = [&] {
-        starts_leaf = next == leaf_end;
-        if (starts_leaf) leaf_end = end - next < tasks.leaf ? end : next + tasks.leaf;
-        const int terms =
-            leaf_end - next < stage_terms ? static_cast<int>(leaf_end - next) : stage_terms;
-        if (terms > 0) {
-            left.fetch(next, terms);
-            right.fetch(next, terms);
-        }
-        next += terms;
-        return terms;
-    };
-    for (int terms = fetch(), side = 0; terms > 0; side = 1 - side) {
-        float* const stage = shared<float>() + side * Sums::stage_floats;
-        left.store(stage);
-        right.store(stage + stage_terms * stage_stride(Sums::rows));
-        __syncthreads();
-        const int ready = terms;
-        terms = fetch();
-        tile.multiply(stage, ready);
-        if (terms > 0 && starts_leaf) {
-            tree.push(tile);
-            tile = {};
-        }
+class Stages {
+public:
+    __device__ Stages(Left& left, Right& right, unsigned begin, unsigned end, unsigned leaf)
+        : left_(left), right_(right), next_(begin), leaf_end_(begin), end_(end), leaf_(leaf) {
+        fetch();
     }
-    tree.finish(tile);
+
+    /// Of the coming stage; 0 when there is none.
+    __device__ int terms() const { return terms_; }
+    __device__ bool starts_leaf() const { return starts_leaf_; }
+
+    __device__ __forceinline__ const float* take() {
+        side_ = Sums::stage_floats - side_;
+        float* const stage = shared<float>() + side_;
+        left_.store(stage);
+        right_.store(stage + stage_terms * stage_stride(Sums::rows));
+        __syncthreads();
+        fetch();
+        return stage;
+    }
+
+private:
+    __device__ __forceinline__ void fetch() {
+        starts_leaf_ = next_ == leaf_end_;
+        if (starts_leaf_) leaf_end_ = end_ - next_ < leaf_ ? end_ : next_ + leaf_;
+        terms_ =
+            leaf_end_ - next_ < stage_terms ? static_cast<int>(leaf_end_ - next_) : stage_terms;
+        if (terms_ == 0) return;
+        left_.fetch(next_, terms_);
+        right_.fetch(next_, terms_);
+        next_ += terms_;
+    }
+
+    Left& left_;
+    Right& right_;
+    unsigned next_;
+    unsigned leaf_end_;
+    unsigned end_;
+    unsigned leaf_;
+    int side_ = 0;
+    int terms_ = 0;
+    bool starts_leaf_ = false;
+};
+
+/// The loops are nested, and not one with branches, because nvcc then copies no tile in the inner
+/// one.
+template <class Sums, class Source>
+__device__ __forceinline__ void sum_terms(Sums& tile, Source stages, TileTree<Sums> tree) {
+    for (;;) {
+        tile = {};
+        bool ended = stages.terms() == 0;
+#pragma unroll 1
+        while (!ended && stages.terms() == stage_terms) {
+            tile.multiply(stages.take());
+            ended = stages.starts_leaf();
+        }
+        if (const int terms = stages.terms(); !ended) tile.multiply(stages.take(), terms);
+        if (stages.terms() == 0) return tree.finish(tile);
+        tree.push(tile);
+    }
 }
 
 template <class Sums, class Sink>
@@ -110,9 +140,12 @@ __global__ void __launch_bounds__(Sums::threads, Sums::resident)
         __syncthreads();  // for the tables, and for the last task's last stage
         const Index begin = p[2] * tasks.part_terms;
         const Index end = begin + tasks.part_terms;
-        Sums tile{};
-        sum_terms(tile, rows, columns, static_cast<unsigned>(begin),
-                  end < tasks.terms ? static_cast<unsigned>(end) : tasks.terms, tasks);
+        Sums tile;
+        sum_terms(tile,
+                  Stages<Sums, decltype(rows), decltype(columns)>(
+                      rows, columns, static_cast<unsigned>(begin),
+                      end < tasks.terms ? static_cast<unsigned>(end) : tasks.terms, tasks.leaf),
+                  TileTree<Sums>(tasks.levels + blockIdx.x * tasks.block_floats));
         put_tile(tile, sink, corner, p[2], tasks.parts);
     }
 }

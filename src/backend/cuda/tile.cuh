@@ -35,14 +35,15 @@ struct Tile {
     }
 
     /// Continues every chain through a stage: the left operand's terms, and then the right one's.
-    __device__ void multiply(const float* stage, int terms) {
-        if (terms == stage_terms) {
+    __device__ __forceinline__ void multiply(const float* stage) {
 #pragma unroll
-            for (int term = 0; term < stage_terms; ++term) add_term(stage, term);
-        } else {
+        for (int term = 0; term < stage_terms; ++term) add_term(stage, term);
+    }
+
+    /// The same for a short stage.
+    __device__ __forceinline__ void multiply(const float* stage, int terms) {
 #pragma unroll 1
-            for (int term = 0; term < terms; ++term) add_term(stage, term);
-        }
+        for (int term = 0; term < terms; ++term) add_term(stage, term);
     }
 
 private:

@@ -1,0 +1,41 @@
+#pragma once
+
+// The parts of tools/gpu-check that run on the GPU. Each prints what it found, and throws if the
+// GPU differs from `reference`.
+
+#include <algorithm>
+#include <functional>
+#include <vector>
+
+#include <ganglion/job.hpp>
+
+#include "backend/backend.hpp"
+#include "model/clock.hpp"
+
+namespace ganglion::gpu_check {
+
+/// Up to `rounds` random calls of each kernel.
+void compare_kernels(int rounds);
+void compare_fast_math();
+
+/// The loss of each of the job's first steps, and then every parameter.
+void compare_steps(const Job& job, Index steps);
+/// Prints the median seconds of a step, alone on a line.
+void time_steps(const Job& job, double seconds);
+
+/// Times a dense layer's three products beside cuBLAS in float32, and checks some of their sums.
+void time_products(MatrixShape shape, Index samples, double seconds);
+
+/// Of `work`, which must wait for the GPU, after a warm-up.
+inline double median_seconds(double seconds, const std::function<void()>& work) {
+    std::vector<double> times;
+    for (const double end = now() + seconds; now() < end || times.size() < 5;) {
+        const Stopwatch timed(times.emplace_back());
+        work();
+    }
+    times.erase(times.begin(), times.begin() + std::ssize(times) / 4);
+    std::sort(times.begin(), times.end());
+    return times[times.size() / 2];
+}
+
+}  // namespace ganglion::gpu_check
