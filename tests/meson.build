@@ -53,6 +53,12 @@ executable(
   objects: ganglion_program.extract_all_objects(recursive: false),
   dependencies: emulated_dep,
 )
+executable(
+  'ganglion_without_cuda',
+  absent_sources,
+  objects: ganglion_program.extract_all_objects(recursive: false),
+  dependencies: core_dep,
+)
 executable('planted', planted_sources, cpp_args: emulator_args, dependencies: emulated_dep)
 shared_module(
   'faults',

@@ -127,6 +127,12 @@ def test_a_gpu_that_is_absent_or_full_is_one_error(job, ranks):
     assert not Path("run").exists()
 
 
+def test_a_build_without_nvcc_trains_and_says_what_it_lacks(job):
+    plain = {"program": "tests/ganglion_without_cuda"}
+    assert train("a", **plain)["digest"] == train("b")["digest"]
+    assert "no CUDA back end" in refused("train", job, *CUDA, ranks=2, **plain)
+
+
 def test_fast_math_is_recorded_for_good(job):
     exact = train("exact")
     train("fast", "--stop-at", 20, *FAST, ranks=2, status=75, **GPU)

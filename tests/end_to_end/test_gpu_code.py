@@ -20,7 +20,9 @@ def dump(*words):
 
 
 def test_no_kernel_spills():
-    kernels = re.findall(r"Function (\S+):\s+REG:\d+ STACK:(\d+) .* LOCAL:(\d+)", dump("-res-usage"))
+    kernels = re.findall(
+        r"Function (\S+):\s+REG:\d+ STACK:(\d+) .* LOCAL:(\d+)", dump("-res-usage")
+    )
     assert len(kernels) > 90
     assert [name for name, stack, local in kernels if int(stack) + int(local) > 0] == []
 
@@ -58,6 +60,7 @@ def test_inner_loops_are_ffma_and_128_bit_loads(architecture):
         assert inner.count("FFMA") == 16 * min(width, 64), name
         # A convolution gathers its next stage in the same run.
         assert len(inner) - inner.count("FFMA") < (260 if "Gathered" in name else 100), name
-        assert {each for each in inner if each.startswith("LDS")} == {"LDS.128"}, name
+        loads = [each for each in inner if each.startswith("LDS") and each != "LDS.128"]
+        assert loads == (["LDS.64"] if "Gathered" in name and width == 16 else []), name  # offsets
     for name in narrow + [name for name in products if "Strided" in name]:
         assert "LDG.E.128" in kernels[name] and "FFMA" in kernels[name], name

@@ -4,7 +4,8 @@ cuda_host_sources = files('couriers.cpp', 'cublas.cpp', 'cuda_backend.cpp', 'run
 cuda_kernels = ['conv', 'dense', 'dense_narrow', 'dense_wide', 'elementwise', 'folds']
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
-cuda_sources = files('absent.cpp')
+absent_sources = files('absent.cpp')
+cuda_sources = absent_sources
 cuda_dep = declare_dependency()
 
 if nvcc.found()

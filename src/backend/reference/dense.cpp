@@ -81,7 +81,8 @@ void ReferenceBackend::sum_packed_squares(MatrixShape shape, const float* rows,
 }
 
 void ReferenceBackend::sum_rows(const SumRows& task) {
-    const auto [rows, columns] = task.shape;
+    const Index rows = task.shape.rows;
+    const Index columns = task.shape.columns;
     for (Index row = 0; row < rows; ++row) {
         task.parameter.gradient[row] = ordered_sum(columns, task.leaf, [&](float sum, Index i) {
             return sum + task.values[row * columns + i];

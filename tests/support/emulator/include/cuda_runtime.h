@@ -68,7 +68,7 @@ struct cudaLaunchConfig_t {
     cudaStream_t stream;
 };
 
-const char* cudaGetErrorString(cudaError_t status);
+const char* cudaGetErrorString(cudaError_t error);
 cudaError_t cudaDriverGetVersion(int* version);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
