@@ -31,9 +31,8 @@ double rank_bytes(const ResolvedModel& model, const Placement& placement, int ra
                                         size_of(placed.reads.boxes[rank]));
         if (position > 0 && !placed.backward_reads.boxes.empty())
             features += static_cast<double>(size_of(placed.backward_reads.boxes[rank]));
-        for (const Term& term : placed.input_gradient.terms) {
-            if (term.rank == rank && position > 0)
-                features += 2 * static_cast<double>(size_of(term.boxes));
+        for (const Term& term : placed.input_gradient.of(rank)) {
+            if (position > 0) features += 2 * static_cast<double>(size_of(term.boxes));
         }
     }
     return sizeof(float) *

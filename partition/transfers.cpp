@@ -13,7 +13,35 @@ void add_overlaps(const Terms& from, std::size_t term, const Box& wanted, int pe
     }
 }
 
+Range& slowest(Box& box, Order order) {
+    if (order == Order::channels_last) return box.rows;
+    return box.channels.size() > 1 ? box.channels : box.rows.size() > 1 ? box.rows : box.columns;
+}
+
 }  // namespace
+
+std::span<const Term> Terms::of(int rank) const {
+    const auto from = [&](int least) {
+        return std::partition_point(terms.begin(), terms.end(),
+                                    [=](const Term& term) { return term.rank < least; });
+    };
+    return {from(rank), from(rank + 1)};
+}
+
+Waves::Waves(const Terms& from, const Layout& to) {
+    if (from.join != Terms::Join::tree || to.ranks() == 1) return;
+    for (const Boxes& boxes : to.boxes) {
+        features_ = std::max(features_, size_of(boxes) * std::ssize(from.terms));
+        for (Box box : boxes) most_ = std::max(most_, slowest(box, from.order).size());
+    }
+}
+
+Box wave_of(Box box, Order order, Index waves, Index wave) {
+    if (waves == 1) return box;
+    Range& cut = slowest(box, order);
+    cut = even_part(cut.size(), waves, wave).shifted(cut.begin);
+    return box;
+}
 
 Terms terms_of(const Layout& layout) {
     Terms terms{.order = layout.order, .terms = {}};
@@ -34,16 +62,13 @@ Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order) {
 
 TransferPlan plan_transfers(const Terms& from, const Layout& to, int rank) {
     TransferPlan plan;
-    std::vector<std::size_t> own_terms;
-    for (std::size_t term = 0; term < from.terms.size(); ++term) {
-        if (from.terms[term].rank == rank) own_terms.push_back(term);
-    }
+    const std::span<const Term> own = from.of(rank);
     // Each rank starts with its successor, so that they do not all send to rank 0 first.
     for (int distance = 1; distance < to.ranks(); ++distance) {
         const int peer = (rank + distance) % to.ranks();
         for (const Box& wanted : to.boxes[peer]) {
-            for (const std::size_t term : own_terms)
-                add_overlaps(from, term, wanted, peer, plan.sends);
+            for (const Term& term : own)
+                add_overlaps(from, &term - from.terms.data(), wanted, peer, plan.sends);
         }
     }
     for (const Box& wanted : to.boxes[rank]) {

@@ -27,6 +27,8 @@ struct Terms {
     Order order = Order::samples_last;
     Index leaves = 0;
     std::vector<Term> terms;
+
+    std::span<const Term> of(int rank) const;
 };
 
 /// The boxes of a layout that does not overlap, as terms.
@@ -49,5 +51,24 @@ struct TransferPlan {
 };
 
 TransferPlan plan_transfers(const Terms& from, const Layout& to, int rank);
+
+/// A tree's terms all wait in buffers until they are added. So a long sum travels in waves, each of
+/// which is a piece of every transfer.
+class Waves {
+public:
+    Waves(const Terms& from, const Layout& to);
+
+    /// For no rank to receive much more than `chunk` floats in one. It is the same on every rank.
+    Index count(Index samples, Index chunk) const {
+        return std::clamp<Index>(divide_up(features_ * samples, chunk), 1, most_);
+    }
+
+private:
+    Index features_ = 0;
+    Index most_ = 1;
+};
+
+/// The cut is across what is slowest in memory, so that a piece has no more gaps than the box.
+Box wave_of(Box box, Order order, Index waves, Index wave);
 
 }  // namespace ganglion

@@ -6,6 +6,7 @@ unit_sources = files(
   'unit/main.cpp',
   'unit/model/job_test.cpp',
   'unit/model/math_test.cpp',
+  'unit/partition/hops_test.cpp',
   'unit/partition/partition_test.cpp',
   'unit/store/entry_test.cpp',
   'unit/train/schedule_test.cpp',

@@ -8,12 +8,15 @@ executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: inte
 # tools/gpu-check builds this by itself for a GPU.
 executable(
   'gpu_check_emulated',
+  'gpu/backends.cpp',
   'gpu/kernels.cpp',
   'gpu/main.cpp',
-  'gpu/one_rank.cpp',
   'gpu/products.cpp',
   'gpu/steps.cpp',
+  'standalone/one_rank.cpp',
   link_with: kernel_trials,
   dependencies: emulated_dep,
   override_options: quick_build,
 )
+# And tools/cross-check this one, for other processors.
+executable('digests', 'standalone/digests.cpp', 'standalone/one_rank.cpp', dependencies: internal_dep)

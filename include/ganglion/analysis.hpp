@@ -109,4 +109,41 @@ struct Benchmark {
 /// Collective. Times whole training steps for about `seconds`, after a warm-up.
 Benchmark bench(const Context& context, const Job& job, double seconds = 3);
 
+/// What one rank holds, and what it does in a step.
+struct RankPlan {
+    std::vector<Range> neurons{};  ///< of each layer; or channels, or rows, as its `unit` says
+    Index bytes = 0;               ///< an estimate of its peak memory
+    double multiply_adds = 0;
+    /// The values that it fetches, and the sums that it sends. Over all ranks, that is every
+    /// message.
+    Index traffic_bytes = 0;
+};
+
+struct LayerPlan {
+    std::string name{};
+    std::string unit{};    ///< "neurons", "channels" or "rows"
+    Index busy_ranks = 0;  ///< in one replica
+};
+
+struct LaunchPlan {
+    Index ranks = 0;
+    Index replicas = 1;
+    Index batch = 0;
+    Index bytes_sent_per_step = 0;
+    Index peak_rank_bytes = 0;
+    double balance = 0;  ///< the mean of the ranks' multiply-adds, over the most
+    std::vector<LayerPlan> layers{};
+    std::vector<RankPlan> each_rank{};
+};
+
+/// What a job would need on some ranks. It needs no Context, allocates no weights and reads no
+/// data.
+LaunchPlan plan_launch(const Job& job, Index ranks);
+
+/// Settings, as `--set` takes them, that would keep each of these rank counts busy.
+std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts);
+
+/// Writes every rank's messages and work in one step, in order.
+void write_schedule(const Job& job, Index ranks, const Path& file);
+
 }  // namespace ganglion

@@ -34,6 +34,13 @@ public:
 
     /// Longer messages go in pieces, since MPI counts in `int`. Every rank must set the same.
     void set_message_limit(Index bytes) const;
+    Index message_limit() const;
+
+    /// A wait of more seconds than this ends the launch, with a message that names the ranks that
+    /// were missing. It holds for the groups that are split from this one too. 0, the default, is
+    /// never.
+    void set_stall_timeout(double seconds) const;
+    double stall_timeout() const;
 
     /// Whether each call on a Collective or a Reduction first checks that all ranks are making the
     /// same one. It starts on in a debug build, or with GANGLION_CHECK=1 in the environment.
@@ -43,6 +50,8 @@ public:
     Index next_serial() const;
 
     Communicator split(int colour) const;
+    /// A split that shares this group's traffic and its message limit.
+    Communicator subgroup(int colour) const;
     /// The ranks that share memory with this one.
     Communicator node() const;
 

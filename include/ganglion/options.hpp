@@ -72,7 +72,8 @@ struct RunOptions {
     std::string simd = "auto";
     ConvSplit conv_split = ConvSplit::automatic;
     Math math = Math::exact;
-    Index replicas = 1;
+    Index replicas = 1;                     ///< a divisor of the rank count
+    std::optional<double> stall_timeout{};  ///< seconds; half an hour, and 0 is never
 };
 
 /// A number of steps, or else of seconds. Zero for both is never.

@@ -164,6 +164,9 @@ public:
     Index tensor_floats = 0;
 };
 
+/// What that back end's matrix_floats gives, without making one.
+Index matrix_floats(BackendKind kind, MatrixShape shape);
+
 /// What a back end needs to know of the launch.
 struct Surroundings {
     int node_rank = 0;

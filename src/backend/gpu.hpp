@@ -6,6 +6,16 @@
 
 namespace ganglion {
 
+namespace gpu {
+
+/// A weight matrix is kept by rows, this far apart. Each starts a float4, and a long one a cache
+/// line. No result depends on what the padding holds.
+constexpr Index row_stride(MatrixShape shape) {
+    return round_up(shape.columns, shape.columns < 256 ? 4 : 32);
+}
+
+}  // namespace gpu
+
 struct Gpu {
     int number = 0;  ///< among those that the process can see
     std::string name;

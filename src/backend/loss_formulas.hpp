@@ -91,10 +91,10 @@ struct LossGradient {
     Kind loss;
     const typename Kind::State* sums;
     float* gradient;
+    float batch;  ///< the samples of all replicas
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
-        gradient[row * loss.samples + sample] =
-            loss.slope(row, sample, sums[sample]) / static_cast<float>(loss.samples);
+        gradient[row * loss.samples + sample] = loss.slope(row, sample, sums[sample]) / batch;
     }
 };
 

@@ -33,6 +33,14 @@ bool is_packed(const View& view, Order order) {
     return true;
 }
 
+void add_rows(Backend& backend, float* values, Index rows, Index width) {
+    for (Index gap = 1; gap < rows && width > 0; gap *= 2) {
+        const View left{
+            values, {1, width, divide_up(rows - gap, 2 * gap), 1}, {0, 1, 2 * gap * width, 0}};
+        backend.add(left, {values + gap * width, left.size, left.stride}, left);
+    }
+}
+
 void Tensor::resize(Index samples) {
     if (samples == samples_) return;
     samples_ = samples;

@@ -91,6 +91,17 @@ void add_commands(CLI::App& app, Arguments& arguments) {
         ->capture_default_str()
         ->check(CLI::Range(0.0, 1e6).description(""));
 
+    CLI::App& plan =
+        add_job_command(app, arguments, "plan", "Show what a job would need on some ranks");
+    plan.add_option("--ranks", arguments.rank_counts, "Rank counts")
+        ->required()
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("N[,N...]");
+    plan.add_flag("--all", arguments.all_ranks, "List every rank, however many");
+    plan.add_option("--schedule", arguments.out,
+                    "Write each rank's messages and work to this file");
+
     CLI::App& diff =
         add_command(app, arguments, "diff", "Compare checkpoints, traces or run folders");
     diff.add_option("A", arguments.file)->required();

@@ -25,6 +25,8 @@ struct Arguments {
     std::string targets;
     PredictOptions predict;
     std::string neuron;
+    std::vector<Index> rank_counts;
+    bool all_ranks = false;
 };
 
 /// Throws an InputError for bad usage.

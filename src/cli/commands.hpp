@@ -20,6 +20,7 @@ struct Outcome {
 Outcome run_train(const Context& context, const Arguments& arguments);
 Outcome run_verify(const Context& context, const Arguments& arguments);
 Outcome run_bench(const Context& context, const Arguments& arguments);
+Outcome run_plan(const Context& context, const Arguments& arguments);
 Outcome run_diff(const Context& context, const Arguments& arguments);
 Outcome run_predict(const Context& context, const Arguments& arguments);
 Outcome run_inspect(const Context& context, const Arguments& arguments);

@@ -24,7 +24,8 @@ Status run_command(Context& context, std::span<char*> words) {
     context.quiet = arguments.quiet;
     const std::map<std::string, decltype(&run_train)> commands{
         {"train", run_train}, {"verify", run_verify},   {"bench", run_bench},
-        {"diff", run_diff},   {"predict", run_predict}, {"inspect", run_inspect}};
+        {"diff", run_diff},   {"predict", run_predict}, {"inspect", run_inspect},
+        {"plan", run_plan}};
     const Outcome outcome = commands.at(arguments.command)(context, arguments);
     context.communicator().on_first_rank([&] {
         if (arguments.json) print_json(outcome.json);

@@ -1,17 +1,11 @@
-#include <boost/mpi/collectives/all_gather.hpp>
-#include <boost/mpi/collectives/all_reduce.hpp>
-#include <boost/mpi/collectives/all_to_all.hpp>
-#include <boost/mpi/collectives/broadcast.hpp>
 #include <boost/mpi/communicator.hpp>
-#include <boost/mpi/environment.hpp>
-#include <cstdio>
 #include <cstdlib>
-#include <optional>
 
 #include <fmt/core.h>
-#include <ganglion/context.hpp>
+#include <ganglion/communicator.hpp>
 #include <ganglion/error.hpp>
 
+#include "comm/sentry.hpp"
 #include "model/clock.hpp"
 #include "model/digest.hpp"
 
@@ -45,52 +39,82 @@ bool checks_by_default() {
 }  // namespace
 
 struct Communicator::State {
-    explicit State(mpi::communicator ranks) : group(std::move(ranks)) {
+    struct Account {
+        Traffic traffic;
+        Index message_limit = Index{1} << 30;
+    };
+
+    /// With no `watching` sentry, it has one of its own.
+    State(mpi::communicator ranks, std::shared_ptr<Sentry> watching)
+        : group(std::move(ranks)), sentry(std::move(watching)) {
         check(MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+        if (!sentry) sentry = std::make_shared<Sentry>(group);
+    }
+
+    /// A collective is started and then awaited, so that the sentry can watch it. Boost.MPI has
+    /// none of that kind.
+    template <class Start, class... Arguments>
+    void collective(const char* name, Start start, Arguments... arguments) const {
+        MPI_Request request = MPI_REQUEST_NULL;
+        check(start(arguments..., group, &request), name);
+        sentry->await({&request, 1}, group);
+        check(MPI_Wait(&request, MPI_STATUS_IGNORE), name);
     }
 
     mpi::communicator group;
-    Traffic traffic;
-    Index message_limit = Index{1} << 30;
+    std::shared_ptr<Sentry> sentry;
+    std::shared_ptr<Account> account = std::make_shared<Account>();
     Index serial = 0;
     bool checking = checks_by_default();
 };
 
 Communicator::Communicator(MPI_Comm ranks)
-    : Communicator(std::make_shared<State>(private_copy(ranks))) {}
+    : Communicator(std::make_shared<State>(private_copy(ranks), nullptr)) {}
 
 Communicator::Communicator(std::shared_ptr<State> state)
     : state_(std::move(state)), rank_(state_->group.rank()), size_(state_->group.size()) {}
 
 MPI_Comm Communicator::native() const { return state_->group; }
-Traffic Communicator::traffic() const { return state_->traffic; }
+Traffic Communicator::traffic() const { return state_->account->traffic; }
 
 void Communicator::set_message_limit(Index bytes) const {
-    state_->message_limit = std::clamp<Index>(bytes, 1, std::numeric_limits<int>::max());
+    state_->account->message_limit = std::clamp<Index>(bytes, 1, std::numeric_limits<int>::max());
 }
+
+Index Communicator::message_limit() const { return state_->account->message_limit; }
+void Communicator::set_stall_timeout(double seconds) const { state_->sentry->set_limit(seconds); }
+double Communicator::stall_timeout() const { return state_->sentry->limit(); }
 
 bool Communicator::checking() const { return state_->checking; }
 void Communicator::set_checking(bool on) const { state_->checking = on; }
 Index Communicator::next_serial() const { return ++state_->serial; }
 
 Communicator Communicator::split(int colour) const {
-    return Communicator(std::make_shared<State>(state_->group.split(colour)));
+    return Communicator(std::make_shared<State>(state_->group.split(colour), state_->sentry));
+}
+
+Communicator Communicator::subgroup(int colour) const {
+    Communicator part = split(colour);
+    part.state_->account = state_->account;
+    return part;
 }
 
 Communicator Communicator::node() const {
     MPI_Comm local = MPI_COMM_NULL;
     check(MPI_Comm_split_type(native(), MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &local),
           "MPI_Comm_split_type");
-    return Communicator(
-        std::make_shared<State>(mpi::communicator(local, mpi::comm_take_ownership)));
+    return Communicator(std::make_shared<State>(mpi::communicator(local, mpi::comm_take_ownership),
+                                                state_->sentry));
 }
 
-void Communicator::barrier() const { state_->group.barrier(); }
+void Communicator::barrier() const { state_->collective("MPI_Ibarrier", MPI_Ibarrier); }
 
 Index Communicator::max(Index value) const {
     if (size_ == 1) return value;
-    const Stopwatch timed(state_->traffic.seconds);
-    return mpi::all_reduce(state_->group, value, mpi::maximum<Index>());
+    const Stopwatch timed(state_->account->traffic.seconds);
+    state_->collective("MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, &value, 1, MPI_INT64_T,
+                       MPI_MAX);
+    return value;
 }
 
 void Communicator::sum(std::span<std::uint64_t> values) const {
@@ -98,9 +122,8 @@ void Communicator::sum(std::span<std::uint64_t> values) const {
     std::vector<std::uint64_t> halves;
     for (const std::uint64_t value : values)
         halves.insert(halves.end(), {value >> 32U, value & 0xFFFFFFFFU});
-    check(MPI_Allreduce(MPI_IN_PLACE, halves.data(), static_cast<int>(halves.size()), MPI_UINT64_T,
-                        MPI_SUM, native()),
-          "MPI_Allreduce");
+    state_->collective("MPI_Iallreduce", MPI_Iallreduce, MPI_IN_PLACE, halves.data(),
+                       static_cast<int>(halves.size()), MPI_UINT64_T, MPI_SUM);
     for (std::size_t i = 0; i < values.size(); ++i)
         values[i] = (halves[2 * i] << 32U) + halves[2 * i + 1];
 }
@@ -112,19 +135,20 @@ Index Communicator::sum(Index value) const {
 }
 
 void Communicator::broadcast(std::string& text, int root) const {
-    std::size_t length = text.size();
-    mpi::broadcast(state_->group, length, root);
+    std::uint64_t length = text.size();
+    state_->collective("MPI_Ibcast", MPI_Ibcast, &length, 1, MPI_UINT64_T, root);
     text.resize(length);
-    const auto piece = static_cast<std::size_t>(state_->message_limit);
+    const auto piece = static_cast<std::size_t>(state_->account->message_limit);
     for (std::size_t done = 0; done < length; done += piece) {
-        mpi::broadcast(state_->group, text.data() + done,
-                       static_cast<int>(std::min(piece, length - done)), root);
+        state_->collective("MPI_Ibcast", MPI_Ibcast, text.data() + done,
+                           static_cast<int>(std::min(piece, length - done)), MPI_CHAR, root);
     }
 }
 
 std::vector<Index> Communicator::all_to_all(const std::vector<Index>& values) const {
-    std::vector<Index> arrived;
-    mpi::all_to_all(state_->group, values, arrived);
+    std::vector<Index> arrived(size_);
+    state_->collective("MPI_Ialltoall", MPI_Ialltoall, values.data(), 1, MPI_INT64_T,
+                       arrived.data(), 1, MPI_INT64_T);
     return arrived;
 }
 
@@ -142,7 +166,8 @@ void Communicator::require_same(const std::string& activity) const {
 }
 
 void Communicator::all_gather_bytes(const void* value, int bytes, void* all) const {
-    mpi::all_gather(state_->group, static_cast<const char*>(value), bytes, static_cast<char*>(all));
+    state_->collective("MPI_Iallgather", MPI_Iallgather, value, bytes, MPI_BYTE, all, bytes,
+                       MPI_BYTE);
 }
 
 void Communicator::agree(const std::function<void()>& work) const {
@@ -173,11 +198,11 @@ void Communicator::on_first_rank(const std::function<void()>& work) const {
 
 void Messages::send(int peer, std::span<const std::byte> bytes, int tag) {
     auto& state = *ranks_.state_;
-    const Stopwatch timed(state.traffic.seconds);
-    if (peer != ranks_.rank()) state.traffic.bytes_sent += std::ssize(bytes);
-    for (Index done = 0; done < std::ssize(bytes); done += state.message_limit) {
+    const Stopwatch timed(state.account->traffic.seconds);
+    if (peer != ranks_.rank()) state.account->traffic.bytes_sent += std::ssize(bytes);
+    for (Index done = 0; done < std::ssize(bytes); done += state.account->message_limit) {
         const auto count =
-            static_cast<int>(std::min(state.message_limit, std::ssize(bytes) - done));
+            static_cast<int>(std::min(state.account->message_limit, std::ssize(bytes) - done));
         expected_.push_back({peer, -1});
         check(MPI_Isend(bytes.data() + done, count, MPI_BYTE, peer, tag, state.group,
                         &requests_.emplace_back()),
@@ -187,10 +212,10 @@ void Messages::send(int peer, std::span<const std::byte> bytes, int tag) {
 
 void Messages::receive(int peer, std::span<std::byte> bytes, int tag) {
     auto& state = *ranks_.state_;
-    const Stopwatch timed(state.traffic.seconds);
-    for (Index done = 0; done < std::ssize(bytes); done += state.message_limit) {
+    const Stopwatch timed(state.account->traffic.seconds);
+    for (Index done = 0; done < std::ssize(bytes); done += state.account->message_limit) {
         const auto count =
-            static_cast<int>(std::min(state.message_limit, std::ssize(bytes) - done));
+            static_cast<int>(std::min(state.account->message_limit, std::ssize(bytes) - done));
         expected_.push_back({peer, count});
         check(MPI_Irecv(bytes.data() + done, count, MPI_BYTE, peer, tag, state.group,
                         &requests_.emplace_back()),
@@ -200,7 +225,9 @@ void Messages::receive(int peer, std::span<std::byte> bytes, int tag) {
 
 void Messages::wait() {
     if (requests_.empty()) return;
-    const Stopwatch timed(ranks_.state_->traffic.seconds);
+    const Stopwatch timed(ranks_.state_->account->traffic.seconds);
+    ranks_.state_->sentry->await(requests_, ranks_.native(),
+                                 [this](std::size_t i) { return expected_[i].peer; });
     statuses_.resize(requests_.size());
     const int code =
         MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), statuses_.data());
@@ -222,40 +249,6 @@ void Messages::wait() {
     requests_.clear();
     expected_.clear();
     if (!failure.empty()) throw RunError(failure);
-}
-
-struct Context::Environment {
-    Environment(int& argc, char**& argv) {
-        // Without mpirun, Open MPI would otherwise look for ssh to start a daemon it never needs.
-        setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
-        // Boost would abort while an exception unwinds, before any handler could print it.
-        environment.emplace(argc, argv, mpi::threading::funneled, false);
-    }
-
-    std::optional<mpi::environment> environment;
-};
-
-Context::Context(int& argc, char**& argv)
-    : environment_(mpi::environment::initialized() ? nullptr
-                                                   : std::make_unique<Environment>(argc, argv)),
-      communicator_(MPI_COMM_WORLD) {}
-
-Context::Context(MPI_Comm ranks) : communicator_(ranks) {}
-
-Context::~Context() {
-    // The other ranks may be waiting for this one, and so would never join MPI_Finalize. Leaving
-    // without it makes the launcher end them.
-    if (std::uncaught_exceptions() > 0 && ranks() > 1) std::ignore = environment_.release();
-}
-
-void Context::say(std::string_view line) const {
-    if (rank() == 0 && !quiet) fmt::print(stderr, "{}\n", line);
-}
-
-void Context::abort(int status) const {
-    std::fflush(nullptr);
-    if (communicator_.size() > 1) MPI_Abort(MPI_COMM_WORLD, status);
-    std::_Exit(status);
 }
 
 }  // namespace ganglion

@@ -6,7 +6,8 @@
 #include <ganglion/communicator.hpp>
 
 #include "backend/tensor.hpp"
-#include "partition/transfers.hpp"
+#include "backend/workspace.hpp"
+#include "comm/post.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -20,9 +21,6 @@ public:
     /// Whether this rank already holds what it needs, in the right order, and nothing else.
     bool vanishes() const { return vanishes_; }
 
-    /// A tensor for each of this rank's terms.
-    const std::vector<Term>& own_terms() const { return own_terms_; }
-
     /// Collective. Terms that are added may be overwritten.
     void run(std::span<const Tensor* const> terms, Tensor& to) {
         start(terms, to);
@@ -34,26 +32,27 @@ public:
     void finish(Tensor& to);
 
 private:
-    View arrival_place(const Transfer& transfer, const Tensor& to, float*& staging) const;
-    View packed(const View& part, float*& staging);
-    void post();
+    Box in_wave(const Transfer& transfer) const;
+    View own_part(const Transfer& transfer) const;
+    bool is_staged(const Transfer& receive, const Tensor& to) const;
+    void start_wave(const Tensor& to);
     void join_tree(const Tensor& to);
 
+    Communicator ranks_;
     Backend& backend_;
-    int rank_;
     Terms::Join join_;
     Order order_;
     TransferPlan plan_;
-    std::vector<Term> own_terms_;
+    Waves waves_;
     std::size_t first_own_term_ = 0;
     std::vector<Merge> merges_;
     bool vanishes_ = false;
-    Messages messages_;
-    std::unique_ptr<Courier> courier_;
-    Tensor staging_;
-    std::vector<std::span<float>> outgoing_;  ///< one for each send of the plan
-    std::vector<std::span<float>> incoming_;  ///< and for each receive from another rank
-    std::vector<View> arrived_;               ///< one for each receive of the plan
+    Post post_;
+    Workspace staging_;  ///< for messages that cannot go straight from or into a tensor
+    std::vector<const Tensor*> terms_;
+    Index wave_count_ = 1;
+    Index wave_ = 0;
+    std::vector<View> arrived_;  ///< one for each receive of the plan
 };
 
 /// Copies a tensor into another layout, which may have ghosts.
@@ -69,32 +68,6 @@ public:
 private:
     Exchange exchange_;
     Tensor read_;
-};
-
-/// Joins the layout that one layer writes to the one that the next reads. Forward it only copies:
-/// an all-gather, a ghost exchange and a flattening are all cases. Backward is its adjoint, which
-/// adds the gradients of a value's copies.
-class Redistribution {
-public:
-    Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
-                   const Layout& read, const Terms& gradient);
-
-    const Tensor& forward(const Tensor& written) { return forward_.run(written); }
-
-    /// Where the reader leaves its terms of the gradient. One may be `gradient` itself.
-    std::span<Tensor* const> gradient_terms(Tensor& gradient);
-    void backward(Tensor& gradient) {
-        start_backward(gradient);
-        finish_backward(gradient);
-    }
-    void start_backward(Tensor& gradient);
-    void finish_backward(Tensor& gradient);
-
-private:
-    Fetch forward_;
-    Exchange backward_;
-    std::vector<Tensor> terms_;
-    std::vector<Tensor*> term_pointers_;
 };
 
 }  // namespace ganglion

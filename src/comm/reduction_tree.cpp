@@ -5,21 +5,16 @@
 #include <ganglion/error.hpp>
 #include <ganglion/reduction_tree.hpp>
 
-#include "partition/split.hpp"
+#include "partition/hops.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
 namespace {
 
-/// Two neighbouring groups of ranks join what they have. The left is as large, or one larger.
-struct Round {
-    Range own;
-    Range other;
+struct Round : Pairing {
     Index own_nodes;
     Index other_nodes;
     MergePlan merging;  ///< of the left group's nodes followed by the right's
-
-    bool on_left() const { return own.begin < other.begin; }
 };
 
 /// The one rank of a group that takes part when a single root gets the result.
@@ -59,21 +54,13 @@ ReductionTree::ReductionTree(const Communicator& ranks, Index count, Index grain
     Plan plan{nodes_of({ranks.rank(), ranks.rank() + 1}), {}};
     plan.most_nodes =
         std::ssize(plan.own_nodes) + static_cast<Index>(std::bit_width<std::uint64_t>(leaves));
-    for (Range group{0, ranks.size()}; group.size() > 1; group = plan.rounds.front().own) {
-        const Index middle = group.end - group.size() / 2;
-        const Range left{group.begin, middle};
-        const Range right{middle, group.end};
-        std::vector<Range> nodes = nodes_of(left);
-        Round round{left, right, std::ssize(nodes), 0, {}};
-        for (const Range node : nodes_of(right)) nodes.push_back(node);
-        round.other_nodes = std::ssize(nodes) - round.own_nodes;
-        round.merging = plan_merges(nodes, leaves);
-        if (right.contains(ranks.rank())) {
-            std::swap(round.own, round.other);
-            std::swap(round.own_nodes, round.other_nodes);
-        }
+    for (const Pairing& pairing : pairings(ranks.size(), ranks.rank())) {
+        const std::vector<Range> own = nodes_of(pairing.own);
+        std::vector<Range> nodes = nodes_of(pairing.other);
+        nodes.insert(pairing.on_left() ? nodes.begin() : nodes.end(), own.begin(), own.end());
+        plan.rounds.push_back({pairing, std::ssize(own), std::ssize(nodes) - std::ssize(own),
+                               plan_merges(nodes, leaves)});
         plan.most_nodes = std::max(plan.most_nodes, std::ssize(nodes));
-        plan.rounds.insert(plan.rounds.begin(), round);
     }
     plan_ = std::make_shared<const Plan>(std::move(plan));
 }
@@ -122,13 +109,9 @@ void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
     const int rank = ranks_.rank();
     for (const Round& round : plan_->rounds) {
         const std::span own(nodes_.data(), bytes(round.own_nodes));
-        const auto place = static_cast<int>(rank - round.own.begin);
-        auto source = static_cast<int>(round.other.begin + place % round.other.size());
+        int source = round.source(rank);
         if (root == all_ranks) {
-            for (Index peer = round.other.begin + place; peer < round.other.end;
-                 peer += round.own.size()) {
-                messages_.send(static_cast<int>(peer), own);
-            }
+            for (const int peer : round.targets(rank)) messages_.send(peer, own);
         } else {
             source = delegate(round.other, root);
             if (round.other.contains(root) || (!round.own.contains(root) && !round.on_left())) {

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <ganglion/analysis.hpp>
 
+#include "comm/stall_limit.hpp"
 #include "compare/tolerance.hpp"
 #include "model/names.hpp"
 #include "model/text.hpp"
@@ -158,6 +159,7 @@ private:
 
 Verification verify(const Context& context, const Job& job, Index steps) {
     if (steps < 1) throw on_all_ranks(SettingError("--steps", "must be at least 1"));
+    const StallLimit limit(context.communicator(), job.run);
     return Verifier(context, job, steps).run();
 }
 

@@ -4,7 +4,7 @@
 namespace ganglion {
 namespace {
 
-/// Normalises each channel over the whole batch, whichever ranks hold its rows.
+/// Normalises each channel over the whole batch, whichever ranks hold its rows and samples.
 class BatchNormStage final : public Stage {
 public:
     BatchNormStage(const StageSetting& setting, const BatchNorm& spec)
@@ -21,15 +21,16 @@ public:
             parameter.owned = setting.placed.owners.of(setting.ranks.rank());
             parameter.trained = parameters.size() <= running_mean;
         }
+        spans_replicas = true;
         parameters[weight].fill(1);
         parameters[running_var].fill(1);
     }
 
     void forward(const Tensor& input, Tensor& output, const Pass& pass) override {
-        BatchStatistics measured = statistics(input, nullptr);
+        BatchStatistics measured = statistics(pass, nullptr);
         if (pass.training) {
             // In two passes, so that nothing cancels.
-            for_channels(BatchMeans{statistics(input, sum(input, list(zero), nullptr, pass))});
+            for_channels(BatchMeans{statistics(pass, sum(input, list(zero), nullptr, pass))});
             measured.sums = sum(input, list(mean), nullptr, pass);
         }
         for_channels(BatchGains{measured, values(weight), values(running_mean), values(running_var),
@@ -42,7 +43,7 @@ public:
     void backward(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
                   const Pass& pass) override {
         for (const Held held : {weight, bias}) parameters[held].reserve(Slot::gradient);
-        for_channels(BatchGradients{statistics(input, sum(input, list(mean), delta.data(), pass)),
+        for_channels(BatchGradients{statistics(pass, sum(input, list(mean), delta.data(), pass)),
                                     parameters[weight].slots().gradient,
                                     parameters[bias].slots().gradient, list(slope), list(offset)});
         for (const Tensor* term : terms)
@@ -64,19 +65,21 @@ private:
         setting_.backend.map({1, channels_, formula});
     }
 
-    BatchStatistics statistics(const Tensor& input, const float* sums) const {
+    BatchStatistics statistics(const Pass& pass, const float* sums) const {
         const Shape shape = setting_.layer.output;
-        return {channels_,     static_cast<float>(input.samples() * shape.rows * shape.columns),
+        return {channels_,     static_cast<float>(pass.share.batch * shape.rows * shape.columns),
                 sums,          list(mean),
                 list(inverse), list(gain)};
     }
 
     const float* sum(const Tensor& input, const float* centre, const float* factors,
                      const Pass& pass) {
-        return pixel_sums_.sum(
+        float* const sums = pixel_sums_.sum(
             2 * channels_, input.samples(), pass.sample_grain, [&](const RowSums& out) {
                 setting_.backend.channel_sums({input.image(), centre, factors, out});
             });
+        setting_.over_replicas.run(sums, 2 * channels_, pass.share.idle);
+        return sums;
     }
 
     float eps_;

@@ -26,8 +26,7 @@ public:
             {all, setting.layer.input.channels, window_.kernel.rows, window_.kernel.columns},
             Purpose::weight);
         add_parameter("bias", {all}, Purpose::bias);
-        for (const Term& term : setting.placed.input_gradient.terms) {
-            if (term.rank != setting.ranks.rank()) continue;
+        for (const Term& term : setting.placed.input_gradient.of(setting.ranks.rank())) {
             const Range summed{term.node.begin * setting.layer.grain,
                                term.node.end * setting.layer.grain};
             term_filters_.push_back(

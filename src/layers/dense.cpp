@@ -3,6 +3,7 @@
 #include "backend/activation.hpp"
 #include "backend/random.hpp"
 #include "layers/stage.hpp"
+#include "partition/costs.hpp"
 #include "partition/tree.hpp"
 #include "partition/windows.hpp"
 
@@ -157,12 +158,8 @@ private:
 
     Windows windows_;
     Range neurons_;
-    /// With few neurons on a rank, its input gradient takes about as long to send as to compute.
-    /// It is then sent before the weights' turn, at the price of reading them once more. A GPU
-    /// always sends first.
-    bool sends_first_ = setting_.ranks.size() > 1 &&
-                        (setting_.backend.asynchronous() ||
-                         (!setting_.layer.ghost() && neurons_.size() <= 128));
+    bool sends_first_ = setting_.ranks.size() > 1 && (setting_.backend.asynchronous() ||
+                                                      sends_first(setting_.layer, neurons_.size()));
     std::vector<Runs> local_windows_;  ///< of each matrix, as positions in the input tensor
     std::vector<TermRows> terms_;
     Tensor gathered_;

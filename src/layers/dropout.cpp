@@ -20,12 +20,13 @@ public:
 private:
     void apply(const Tensor& from, Tensor& to, const Pass& pass) const {
         for (const Box& box : to.boxes()) {
-            const DropoutMask mask{setting_.seed,
-                                   setting_.position,
-                                   pass.step,
-                                   rate_,
-                                   setting_.layer.output,
-                                   {0, box.channels.begin, box.rows.begin, box.columns.begin}};
+            const DropoutMask mask{
+                setting_.seed,
+                setting_.position,
+                pass.step,
+                rate_,
+                setting_.layer.output,
+                {pass.share.first, box.channels.begin, box.rows.begin, box.columns.begin}};
             if (pass.training) {
                 setting_.backend.dropout(mask, from.view(box), to.view(box));
             } else {

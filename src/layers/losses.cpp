@@ -25,9 +25,9 @@ public:
         for (Index s = 0; s < samples; ++s) losses[s] = loss_.loss(host_sums_[s]);
     }
 
-    void backward(float* gradient) override {
-        backend_.map(
-            {tree_.elements().size(), loss_.samples, LossGradient<Kind>{loss_, sums_, gradient}});
+    void backward(float* gradient, Index batch) override {
+        backend_.map({tree_.elements().size(), loss_.samples,
+                      LossGradient<Kind>{loss_, sums_, gradient, static_cast<float>(batch)}});
     }
 
 private:
@@ -52,10 +52,12 @@ public:
         gradient_.resize(targets.size());
         backend_.download(outputs.data(), outputs_);
         loss_->evaluate({tree_, std::ssize(losses), outputs_, targets}, losses, gradient_);
-        for (float& value : gradient_) value /= static_cast<float>(losses.size());
     }
 
-    void backward(float* gradient) override { backend_.upload(gradient_, gradient); }
+    void backward(float* gradient, Index batch) override {
+        for (float& value : gradient_) value /= static_cast<float>(batch);
+        backend_.upload(gradient_, gradient);
+    }
 
 private:
     Backend& backend_;

@@ -21,8 +21,8 @@ public:
     /// Collective. Each sample's loss. The targets and the losses are in host memory.
     virtual void forward(const Tensor& outputs, std::span<const float> targets,
                          std::span<float> losses) = 0;
-    /// The gradient of the mean of the latest losses.
-    virtual void backward(float* gradient) = 0;
+    /// The gradient of the latest losses' sum, divided by `batch`.
+    virtual void backward(float* gradient, Index batch) = 0;
 };
 
 /// With no `own` loss, it is the built-in one of this kind. The tree is that of the outputs.

@@ -94,7 +94,7 @@ std::vector<float> Parameter::gradient_squares() {
 
 Digest Parameter::digest() const {
     Digest sum = 0;
-    read(Slot::value, owned, [&](Range chunk, std::span<float> values) {
+    read(Slot::value, saved, [&](Range chunk, std::span<float> values) {
         sum += digest_of<float>(values, chunk.begin * width_);
     });
     return sum;

@@ -11,6 +11,18 @@ namespace ganglion {
 
 enum class Slot { value, gradient, first, second };
 
+/// The slots that an optimiser keeps for each parameter.
+inline std::vector<Slot> state_slots(const TrainOptions& train) {
+    if (train.optimizer != Optimizer::sgd) return {Slot::first, Slot::second};
+    return train.momentum != 0 ? std::vector{Slot::first} : std::vector<Slot>();
+}
+
+/// How many arrays training keeps for each parameter: the values, that state, and any gradient.
+inline Index parameter_copies(const TrainOptions& train, const RunOptions& run, bool traced) {
+    return 1 + std::ssize(state_slots(train)) +
+           (traced || train.clip_norm || run.replicas > 1 ? 1 : 0);
+}
+
 /// A rank's rows of a weight or a bias, with the gradient and the optimiser's state. A row is a
 /// neuron's. Outside the back end, rows are `width()` wide and padded with zeros.
 class Parameter {
@@ -38,6 +50,7 @@ public:
     void reserve(Slot slot);
     void release(Slot slot);
     Slots slots() const;
+    Index floats() const { return floats_; }
     void update(const Update& rule) { backend_->update(rule, slots(), floats_); }
 
     using Chunk = std::function<void(Range rows, std::span<float> values)>;
@@ -55,8 +68,9 @@ public:
     /// This rank's part of the digest of the values.
     Digest digest() const;
 
-    /// The rows that this rank saves and counts: all that it holds, unless others hold them too.
+    /// The rows that this rank counts: all that it holds, unless others in its replica do too.
     Range owned;
+    Range saved;          ///< its share of those among the replicas
     bool trained = true;  ///< a running statistic has no gradient and no optimiser state
 
 private:

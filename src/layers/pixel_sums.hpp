@@ -35,12 +35,7 @@ public:
         } else if (width > 0) {
             compute(RowSums{{0, rows_}, sample_grain, sums});
         }
-        for (Index gap = 1; gap < leaves && width > 0; gap *= 2) {
-            const View left{sums.data(),
-                            {1, width, divide_up(leaves - gap, 2 * gap), 1},
-                            {0, 1, 2 * gap * width, 0}};
-            backend_.add(left, {left.data + gap * width, left.size, left.stride}, left);
-        }
+        add_rows(backend_, sums.data(), leaves, width);
         return sums.data();
     }
 

@@ -7,10 +7,19 @@
 #include <ganglion/communicator.hpp>
 
 #include "backend/tensor.hpp"
+#include "comm/array_sums.hpp"
 #include "layers/parameter.hpp"
 #include "partition/placement.hpp"
 
 namespace ganglion {
+
+/// This replica's part of a batch.
+struct Share {
+    Index batch = 0;  ///< the samples of all replicas
+    Index first = 0;
+    /// It has none. It then goes through the motions with one sample, which counts for nothing.
+    bool idle = false;
+};
 
 /// One trip through the network.
 struct Pass {
@@ -22,11 +31,13 @@ struct Pass {
     /// For a stage that `undoes_activation`: that of the layer before, and that layer's output.
     Activation undo = Activation::identity;
     const float* saved = nullptr;
+    Share share{};
 };
 
 /// What a stage is made from. All of it outlives the stage.
 struct StageSetting {
-    const Communicator& ranks;
+    const Communicator& ranks;  ///< of this replica
+    ArraySum& over_replicas;
     Backend& backend;
     const ResolvedLayer& layer;
     const LayerPlacement& placed;
@@ -58,6 +69,8 @@ public:
     // Each of these saves a pass over memory.
     bool applies_activation = false;  ///< forward applies the layer's activation function itself
     bool undoes_activation = false;   ///< backward applies the derivative of `Pass::undo`
+
+    bool spans_replicas = false;  ///< its gradients are already those of the whole batch
 
 protected:
     StageSetting setting_;

@@ -74,6 +74,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("conv_split", job.run.conv_split);
         visit("math", job.run.math);
         visit("replicas", job.run.replicas);
+        visit("stall_timeout", TimeKey{job.run.stall_timeout});
         visit("time_limit", TimeKey{job.fit.time_limit});
     } else {
         OutputOptions& output = job.fit.output;

@@ -65,6 +65,20 @@ std::string counted(Index count, std::string_view singular) {
     return fmt::format("{} {}{}", format_count(count), singular, count == 1 ? "" : "s");
 }
 
+std::string format_ranks(std::span<const int> ranks) {
+    std::vector<std::string> runs;
+    for (std::size_t first = 0, end = 1; first < ranks.size(); first = end++) {
+        if (runs.size() == 16) {
+            runs.push_back(fmt::format("and {} more", ranks.size() - first));
+            break;
+        }
+        while (end < ranks.size() && ranks[end] == ranks[end - 1] + 1) ++end;
+        runs.push_back(end - first > 1 ? fmt::format("{}-{}", ranks[first], ranks[end - 1])
+                                       : std::to_string(ranks[first]));
+    }
+    return (ranks.size() == 1 ? "rank " : "ranks ") + join(runs);
+}
+
 std::string join(std::span<const std::string> parts, std::string_view separator) {
     std::string text;
     for (std::size_t i = 0; i < parts.size(); ++i) {

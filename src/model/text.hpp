@@ -18,6 +18,9 @@ std::string format_shape(Shape shape);                        ///< 784, 1x28x28
 std::string format_list(std::span<const Index> values);       ///< [3, 4]
 std::string counted(Index count, std::string_view singular);  ///< 1 rank, 2 ranks
 
+/// rank 3; ranks 0, 4-7. They are in order, and a long list is cut short.
+std::string format_ranks(std::span<const int> ranks);
+
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
 /// The candidate with the fewest edits from `word`.

@@ -96,8 +96,18 @@ void validate(const RunOptions& run) {
     check_among("run.simd", {run.simd}, {"auto", "avx512", "avx2", "neon", "portable"});
     if (run.math == Math::fast && run.backend != BackendKind::cuda)
         throw SettingError("run.math", "= \"fast\" needs the CUDA back end");
-    if (run.replicas != 1)
-        throw SettingError("run.replicas", "must be 1: this build has no replicas");
+    check_count("run.replicas", run.replicas, size_limit);
+    check_not_negative("run.stall_timeout", run.stall_timeout.value_or(0));
+}
+
+int group_size(const RunOptions& run, Index ranks) {
+    validate(run);
+    if (ranks % run.replicas != 0) {
+        throw SettingError("run.replicas",
+                           fmt::format("is {}, which does not divide the launch's {}", run.replicas,
+                                       counted(ranks, "rank")));
+    }
+    return static_cast<int>(ranks / run.replicas);
 }
 
 void validate(const FitOptions& fit, const ResolvedModel& model) {

@@ -19,6 +19,8 @@ void validate(const DataOptions& data);
 void validate(const InitOptions& init, const ResolvedModel& model);
 void validate(const TrainOptions& train);
 void validate(const RunOptions& run);
+/// The ranks of one replica. It validates `run` too.
+int group_size(const RunOptions& run, Index ranks);
 void validate(const FitOptions& fit, const ResolvedModel& model);
 void validate(const Job& job);
 

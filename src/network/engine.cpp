@@ -1,10 +1,15 @@
 #include "network/engine.hpp"
 
+#include <utility>
+
+#include <fmt/core.h>
 #include <ganglion/error.hpp>
 
 #include "backend/activation.hpp"
+#include "comm/activity.hpp"
 #include "comm/gpus.hpp"
 #include "model/clock.hpp"
+#include "model/names.hpp"
 #include "model/validate.hpp"
 #include "partition/costs.hpp"
 
@@ -14,7 +19,7 @@ namespace {
 ResolvedModel checked(const Communicator& ranks, const Model& model, const RunOptions& run) {
     ResolvedModel resolved;
     ranks.agree([&] {
-        validate(run);
+        group_size(run, ranks.size());
         resolved = resolve(model, ranks.size());
     });
     return resolved;
@@ -49,27 +54,40 @@ Engine::Engine(const Context& owner, const Model& description, const RunOptions&
     : context(owner),
       ranks(owner.communicator()),
       model(checked(ranks, description, options)),
-      placement(place(model, ranks.size(), options.conv_split)),
+      group(options.replicas == 1
+                ? ranks
+                : ranks.subgroup(ranks.rank() / group_size(options, ranks.size()))),
+      replicas(ranks.subgroup(group.rank())),
+      placement(place(model, group.size(), options.conv_split)),
       cores(share_cores(ranks)),
       run(with_threads(options, cores)),
       init{.seed = seed},
-      loss_tree(ranks, placement.loss.of(ranks.rank()).size(), model.layers.back().grain) {
-    require_memory(ranks, run.backend, rank_bytes(model, placement, ranks.rank(), 1, 1),
+      loss_tree(group, placement.loss.of(group.rank()).size(), model.layers.back().grain) {
+    require_memory(ranks, run.backend, rank_bytes(model, placement, group.rank(), 1, 1),
                    "the model");
     const Surroundings surroundings = surroundings_of(ranks);
     ranks.agree([&] { backend = make_backend(run, surroundings); });
+    // Replicas add their gradients in the back end's own layout.
+    if (replicas.size() > 1)
+        ranks.require_same(fmt::format("the {} back end", name_of(run.backend)));
+    over_replicas = std::make_unique<ArraySum>(replicas, *backend);
     build();
+    for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+        parameter.saved = even_part(parameter.owned.size(), replicas.size(), replicas.rank())
+                              .shifted(parameter.owned.begin);
+    });
 }
 
 void Engine::build() {
     const auto tensor = [&](const Layout& layout) {
-        return Tensor(*backend, layout.boxes[ranks.rank()], layout.order);
+        return Tensor(*backend, layout.boxes[group.rank()], layout.order);
     };
     input_ = tensor(placement.layers[0].reads);
     nodes.reserve(model.layers.size());
     for (std::size_t position = 0; position < model.layers.size(); ++position) {
         const LayerPlacement& placed = placement.layers[position];
-        const StageSetting setting{ranks,
+        const StageSetting setting{group,
+                                   *over_replicas,
                                    *backend,
                                    model.layers[position],
                                    placed,
@@ -83,11 +101,11 @@ void Engine::build() {
                          tensor(placed.writes),
                          tensor(placed.writes)});
         if (position == 0) continue;
-        nodes.back().from_before.emplace(ranks, *backend, placement.layers[position - 1].writes,
+        nodes.back().from_before.emplace(group, *backend, placement.layers[position - 1].writes,
                                          placed.reads, placed.input_gradient);
     }
     const Layout loss = split_layout(model.output(), placement.loss);
-    to_loss_.emplace(ranks, *backend, placement.layers.back().writes, loss, terms_of(loss));
+    to_loss_.emplace(group, *backend, placement.layers.back().writes, loss, terms_of(loss));
 }
 
 /// Adds the time of some work to `seconds`, except that of its messages, which is the exchange's.
@@ -104,7 +122,8 @@ void Engine::count(LayerCost& cost, double& seconds, Work work) {
     seconds -= after.seconds - before.seconds;
 }
 
-void Engine::feed(Index samples, const Source& read) {
+void Engine::feed(Index samples, const Source& read, Share part) {
+    share = part;
     const Shape shape = model.model.input;
     input_->resize(samples);
     for (const Box& held : input_->boxes()) {
@@ -122,9 +141,11 @@ void Engine::feed(Index samples, const Source& read) {
     }
 }
 
-void Engine::forward(const Pass& pass, std::size_t layers) {
+void Engine::forward(Pass pass, std::size_t layers) {
+    pass.share = share;
     for (std::size_t position = 0; position < layers; ++position) {
         Node& node = nodes[position];
+        const Activity activity("the forward pass of layer ", model.layers[position].name.c_str());
         node.input = &*input_;
         if (node.from_before) {
             count(node.cost, node.cost.exchange_seconds,
@@ -156,7 +177,7 @@ void Engine::replace_outputs(std::span<const float> values) {
 void Engine::backward(Criterion& criterion, const Pass& pass, bool keep_gradients) {
     for (Node& node : nodes) node.gradient.resize(input_->samples());
     for (Tensor* term : to_loss_->gradient_terms(nodes.back().gradient))
-        criterion.backward(term->data());
+        criterion.backward(term->data(), share.batch);
     to_loss_->backward(nodes.back().gradient);
     bool is_delta = false;
     for (std::size_t position = nodes.size(); position-- > 0;) {
@@ -179,6 +200,10 @@ bool Engine::backward_layer(std::size_t position, Pass pass, bool is_delta, bool
             .data();
     };
     Node& node = nodes[position];
+    const Activity activity("the backward pass of layer ", model.layers[position].name.c_str());
+    const bool replicated = replicas.size() > 1 && !node.stage->spans_replicas;
+    const Update* const update = replicated ? std::exchange(pass.update, nullptr) : nullptr;
+    pass.share = share;
     std::span<Tensor* const> terms;
     if (node.from_before) terms = node.from_before->gradient_terms(nodes[position - 1].gradient);
     const bool undoes = may_undo && node.stage->undoes_activation && !terms.empty() &&
@@ -203,19 +228,28 @@ bool Engine::backward_layer(std::size_t position, Pass pass, bool is_delta, bool
     count(node.cost, node.cost.backward_seconds,
           [&] { node.stage->finish_backward(*node.input, node.gradient, pass); });
     exchange(&Redistribution::finish_backward);
+    if (replicated)
+        count(node.cost, node.cost.backward_seconds, [&] { join_replicas(node, update); });
     return undoes;
+}
+
+void Engine::join_replicas(Node& node, const Update* update) {
+    for (Parameter& parameter : node.stage->parameters) {
+        over_replicas->run(parameter.slots().gradient, parameter.floats(), share.idle);
+        if (update != nullptr) parameter.update(*update);
+    }
 }
 
 std::vector<float> Engine::collect(std::size_t position, Range features, bool everywhere) {
     const Layout& written = placement.layers[position].writes;
-    Layout wanted{written.shape, Order::samples_last, std::vector<Boxes>(ranks.size())};
-    std::fill_n(wanted.boxes.begin(), everywhere ? ranks.size() : 1,
+    Layout wanted{written.shape, Order::samples_last, std::vector<Boxes>(group.size())};
+    std::fill_n(wanted.boxes.begin(), everywhere ? group.size() : 1,
                 boxes_of(features, written.shape));
     const Tensor* output = &nodes[position].output;
     const Index samples = output->samples();
-    Tensor gathered(*backend, wanted.boxes[ranks.rank()], wanted.order);
+    Tensor gathered(*backend, wanted.boxes[group.rank()], wanted.order);
     gathered.resize(samples);
-    Exchange(ranks, *backend, terms_of(written), wanted).run({&output, 1}, gathered);
+    Exchange(group, *backend, terms_of(written), wanted).run({&output, 1}, gathered);
 
     const Box flat{{0, gathered.features()}};
     const Buffer turned = backend->allocate(gathered.size());

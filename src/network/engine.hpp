@@ -7,8 +7,8 @@
 #include <ganglion/context.hpp>
 #include <ganglion/reduction_tree.hpp>
 
-#include "comm/exchange.hpp"
 #include "comm/machine.hpp"
+#include "comm/redistribution.hpp"
 #include "layers/losses.hpp"
 #include "layers/stage.hpp"
 
@@ -43,10 +43,12 @@ public:
     /// read(sample, features, out) supplies a run of a sample's features. Each rank asks for those
     /// that its first layer reads.
     using Source = std::function<void(Index sample, Range features, float* out)>;
-    void feed(Index samples, const Source& read);
+    void feed(Index samples, const Source& read) { feed(samples, read, {samples}); }
+    /// The same for this replica's part of a larger batch.
+    void feed(Index samples, const Source& read, Share part);
 
     /// Through the first `layers` layers.
-    void forward(const Pass& pass, std::size_t layers);
+    void forward(Pass pass, std::size_t layers);
 
     /// Through all layers. Returns the outputs of loss_tree.elements(), as [output][sample].
     const Tensor& forward(const Pass& pass);
@@ -57,7 +59,7 @@ public:
     /// Puts values in forward's layout in place of the last layer's outputs, for collect().
     void replace_outputs(std::span<const float> values);
 
-    /// A run of a layer's latest outputs, as [sample][feature] on rank 0, or on all if
+    /// A run of a layer's latest outputs, as [sample][feature] on a group's rank 0, or on all if
     /// `everywhere`.
     std::vector<float> collect(std::size_t position, Range features, bool everywhere);
 
@@ -83,12 +85,16 @@ public:
     const Context& context;
     const Communicator ranks;
     const ResolvedModel model;
+    const Communicator group;     ///< the ranks of this replica, among which the model is placed
+    const Communicator replicas;  ///< the ranks that have this one's place in each group
     const Placement placement;
     const CoreShare cores;
     const RunOptions run;  ///< with the thread count resolved
     InitOptions init;
     std::unique_ptr<Backend> backend;
+    std::unique_ptr<ArraySum> over_replicas;
     std::vector<Node> nodes;
+    Share share;  ///< of the latest batch
     ReductionTree loss_tree;
     /// Waits for the back end round each piece of work. A GPU's LayerCosts need that to be true.
     bool in_step = false;
@@ -98,6 +104,7 @@ public:
 private:
     void build();
     bool backward_layer(std::size_t position, Pass pass, bool is_delta, bool may_undo);
+    void join_replicas(Node& node, const Update* update);
     template <class Work>
     void count(LayerCost& cost, double& seconds, Work work);
 

@@ -25,13 +25,17 @@ std::vector<float> row_of(const Engine& engine, std::size_t layer, std::size_t p
 
 Range ghost_blocks(const Engine& engine, std::size_t layer) {
     return engine.model.layers[layer].ghost()
-               ? engine.placement.layers[layer].blocks.of(engine.ranks.rank())
+               ? engine.placement.layers[layer].blocks.of(engine.group.rank())
                : Range{};
 }
 
 }  // namespace
 
-int Neuron::owner() const { return engine_->placement.layers[layer_].owners.owner(index_); }
+int Neuron::owner() const {
+    const int first = engine_->ranks.rank() - engine_->group.rank();
+    return first + engine_->placement.layers[layer_].owners.owner(index_);
+}
+
 bool Neuron::is_local() const { return owner() == engine_->ranks.rank(); }
 
 void Neuron::require_local(std::string_view what) const {
@@ -78,7 +82,8 @@ std::vector<float> Neuron::fetch_weights() const {
         if (is_local()) values = weights();
     });
     values.resize(engine_->ranks.max(std::ssize(values)));
-    engine_->loss_tree.broadcast(std::as_writable_bytes(std::span(values)), owner());
+    engine_->loss_tree.broadcast(std::as_writable_bytes(std::span(values)),
+                                 owner() % engine_->group.size());
     return values;
 }
 
@@ -90,7 +95,7 @@ Index Layer::weight_count() const {
     return ganglion::weight_count(engine_->model.layers[position_]);
 }
 Range Layer::local_neurons() const {
-    return engine_->placement.layers[position_].owners.of(engine_->ranks.rank());
+    return engine_->placement.layers[position_].owners.of(engine_->group.rank());
 }
 
 Neuron Layer::neuron(Index index) const {

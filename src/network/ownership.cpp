@@ -116,6 +116,11 @@ void say_ownership(const Engine& engine) {
         fmt::format("{} x {}{}, {} back end ({})", counted(engine.ranks.size(), "rank"),
                     fewest < most ? fmt::format("{} to ", fewest) : "", counted(most, "thread"),
                     name_of(engine.run.backend), engine.backend->target()));
+    if (engine.replicas.size() > 1) {
+        engine.context.say(
+            fmt::format("{} replicas, each of {} placed like the first:", engine.replicas.size(),
+                        counted(engine.group.size(), "rank")));
+    }
     if (engine.run.backend == BackendKind::cuda) {
         for (const std::string& line : describe_gpus(engine.ranks)) engine.context.say(line);
     }

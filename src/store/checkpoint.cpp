@@ -54,11 +54,6 @@ RunRecord record_in(const StoredFile& stored) {
 
 }  // namespace
 
-std::vector<Slot> state_slots(const TrainOptions& train) {
-    if (train.optimizer != Optimizer::sgd) return {Slot::first, Slot::second};
-    return train.momentum != 0 ? std::vector{Slot::first} : std::vector<Slot>();
-}
-
 Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
     const Communicator& ranks = engine.ranks;
     Contents contents =

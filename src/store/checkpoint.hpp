@@ -26,9 +26,6 @@ struct RunRecord {
     Index arithmetic = arithmetic_version;
 };
 
-/// The slots that an optimiser keeps for each parameter.
-std::vector<Slot> state_slots(const TrainOptions& train);
-
 /// Collective. The entries refer to the engine's parameters.
 Contents checkpoint_contents(const Engine& engine, const RunRecord& record);
 

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "comm/activity.hpp"
 #include "store/descriptor.hpp"
 #include "store/hdf5.hpp"
 #include "store/input_file.hpp"
@@ -178,6 +179,7 @@ private:
 }  // namespace
 
 void write_file(const Communicator& ranks, const Path& file, const Contents& contents) {
+    const Activity activity("saving ", file.c_str());
     try {
         Writer(ranks, file, contents).run();
     } catch (const Error&) {

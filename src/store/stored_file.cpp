@@ -23,6 +23,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
          {"/", "step", step},
          {"/run", "version", std::string(version())},
          {"/run", "ranks", Index{ranks.size()}},
+         {"/run", "replicas", engine.run.replicas},
          {"/run", "threads", ranks.max(engine.run.threads)},
          {"/run", "backend", std::string(name_of(engine.run.backend))},
          {"/run", "target", target},
@@ -44,7 +45,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
 Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot) {
     return {std::move(path), Element::float32, parameter.shape(),
             [&parameter, slot](const Entry::Sink& sink) {
-                parameter.read(slot, parameter.owned, [&](Range rows, std::span<float> values) {
+                parameter.read(slot, parameter.saved, [&](Range rows, std::span<float> values) {
                     sink(rows_of(parameter.shape(), rows), values.data());
                 });
             }};

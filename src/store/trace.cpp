@@ -7,19 +7,20 @@ bool chosen(const std::vector<std::string>& list, const std::string& name) {
     return list.empty() || std::find(list.begin(), list.end(), name) != list.end();
 }
 
-Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape) {
+Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, Share share) {
     const std::size_t axes = shape.image ? 4 : 2;
     const auto cut = [axes](std::vector<Index> extents) {
         extents.resize(axes);
         return extents;
     };
     return {std::move(path), Element::float32,
-            cut({tensor.samples(), shape.channels, shape.rows, shape.columns}),
-            [&tensor, cut](const Entry::Sink& sink) {
+            cut({share.batch, shape.channels, shape.rows, shape.columns}),
+            [&tensor, cut, share](const Entry::Sink& sink) {
+                if (share.idle) return;
                 for (const Box& box : tensor.boxes()) {
                     std::vector<float> values(box.size() * tensor.samples());
                     tensor.download(box, Order::channels_first, values);
-                    sink({cut({0, box.channels.begin, box.rows.begin, box.columns.begin}),
+                    sink({cut({share.first, box.channels.begin, box.rows.begin, box.columns.begin}),
                           cut({tensor.samples(), box.channels.size(), box.rows.size(),
                                box.columns.size()})},
                          values.data());
@@ -44,7 +45,7 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
                                            std::pair{"activation_grad", &node.kept_gradient}}) {
             if (chosen(output.trace_tensors, name))
                 contents.entries.push_back(
-                    tensor_entry(layer_path(layer, name), *tensor, layer.output));
+                    tensor_entry(layer_path(layer, name), *tensor, layer.output, engine.share));
         }
         for (const Parameter& parameter : node.stage->parameters) {
             if (!parameter.trained) continue;

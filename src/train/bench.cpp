@@ -1,5 +1,6 @@
 #include <ganglion/analysis.hpp>
 
+#include "comm/stall_limit.hpp"
 #include "model/clock.hpp"
 #include "network/ownership.hpp"
 #include "partition/costs.hpp"
@@ -40,6 +41,7 @@ LayerTimes layer_times(const Engine& engine, std::size_t position, Index steps) 
 }  // namespace
 
 Benchmark bench(const Context& context, const Job& job, double seconds) {
+    const StallLimit limit(context.communicator(), job.run);
     const Data data = prepare_job(context, job);
     JobSetup setup(context, job, data.train.size());
     setup.load_first_weights();

@@ -2,9 +2,7 @@
 
 #include <cmath>
 
-#include <ganglion/operators.hpp>
-#include <ganglion/reduction.hpp>
-
+#include "comm/activity.hpp"
 #include "network/engine.hpp"
 
 namespace ganglion {
@@ -15,16 +13,19 @@ public:
     /// Collective, as is scale().
     Clipping(const Engine& engine, float limit) : engine_(engine), limit_(limit) {
         engine.for_each_trained([&](const Parameter& parameter) {
-            over_rows_.emplace_back(ReductionTree(engine.ranks, parameter.owned.size()));
+            over_rows_.emplace_back(engine.group, parameter.owned.size());
         });
     }
 
     /// What the stored gradients are to be multiplied by.
     float scale() {
+        const Activity activity("clipping");
         TreeSum<float> squares;
-        auto sum = over_rows_.begin();
+        auto tree = over_rows_.begin();
         engine_.for_each_trained([&](Parameter& parameter) {
-            squares.add((sum++)->evaluate(parameter.gradient_squares())[0]);
+            const std::vector<float> rows = parameter.gradient_squares();
+            const auto term = [&](Index row, Index) { return rows[row - parameter.owned.begin]; };
+            squares.add((tree++)->reduce<float>(1, term, std::plus<>())[0]);
         });
         const float norm = std::sqrt(squares.total()) + 1e-6F;  // as in PyTorch
         return norm <= limit_ ? 1 : limit_ / norm;
@@ -33,7 +34,7 @@ public:
 private:
     const Engine& engine_;
     float limit_;
-    std::vector<Reduction<float, Sum>> over_rows_;
+    std::vector<ReductionTree> over_rows_;
 };
 
 }  // namespace ganglion

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "comm/stall_limit.hpp"
 #include "model/clock.hpp"
 #include "model/text.hpp"
 #include "model/validate.hpp"
@@ -25,7 +26,7 @@ public:
           history_(training.record.history),
           data_(data),
           options_(options),
-          per_epoch_(training.batches.per_epoch(data.train.size())) {}
+          per_epoch_(training.descent.batches.per_epoch(data.train.size())) {}
 
     void prepare(const std::function<void()>& begin) {
         engine_.ranks.agree([&] {
@@ -179,7 +180,7 @@ private:
     /// An evaluation that is interrupted is done again by the launch that resumes.
     Verdict test(Watch& watch, const Dataset& data) {
         Verdict verdict = Verdict::go_on;
-        const auto score = training_.objective.score(data, training_.options().batch, [&] {
+        const auto score = training_.descent.objective.score(data, training_.options().batch, [&] {
             verdict = watch.poll();
             return stops(verdict);
         });
@@ -248,6 +249,7 @@ private:
 
 FitResult fit(Training& training, const Data& data, const FitOptions& options,
               const std::function<void()>& begin) {
+    const StallLimit limit(training.engine.ranks, training.engine.run);
     Launch launch(training, data, options);
     launch.prepare(begin);
     return launch.run();

@@ -1,6 +1,8 @@
 #include "train/job_setup.hpp"
 
+#include "comm/stall_limit.hpp"
 #include "model/validate.hpp"
+#include "plan/advice.hpp"
 #include "store/run_folder.hpp"
 #include "train/fit.hpp"
 
@@ -9,10 +11,14 @@ namespace {
 
 Network make_network(const Context& context, const Job& job, Index samples) {
     ResolvedModel model;
-    context.communicator().agree([&] { model = resolve(job.model, context.ranks()); });
-    const bool stores_gradients = !job.fit.output.trace_steps.empty() || job.train.clip_norm;
-    require_room(context.communicator(), model, job.run, std::min(job.train.batch, samples),
-                 1 + std::ssize(state_slots(job.train)) + (stores_gradients ? 1 : 0));
+    context.communicator().agree([&] {
+        group_size(job.run, context.ranks());
+        model = resolve(job.model, context.ranks());
+    });
+    const Range share = replica_share(std::min(job.train.batch, samples), job.train.sample_grain,
+                                      static_cast<int>(job.run.replicas), 0);
+    require_room(context.communicator(), model, job.run, share.size(),
+                 parameter_copies(job.train, job.run, !job.fit.output.trace_steps.empty()));
     Network network(context, job.model, job.run, job.init.seed);
     network.engine().init = job.init;
     return network;
@@ -59,6 +65,8 @@ Data prepare_job(const Context& context, const Job& job) {
         data = load_data(job);
     });
     for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
+    if (const auto note = uneven_replicas(job.train, job.run.replicas))
+        context.say("warning: " + *note);
     return std::move(data).value();
 }
 
@@ -71,6 +79,7 @@ void JobSetup::load_first_weights() {
 }
 
 FitResult run_job(const Context& context, const Job& job) {
+    const StallLimit limit(context.communicator(), job.run);
     const Data data = prepare_job(context, job);
     JobSetup setup(context, with_first_blocks(job), data.train.size());
     return fit(setup.training, data, job.fit, [&] { setup.load_first_weights(); });

@@ -33,15 +33,19 @@ public:
     void check(const Dataset& data) const;
 
 private:
-    const Tensor& forward(const Dataset& data, std::span<const Index> samples, const Pass& pass);
+    const Tensor& forward(const Dataset& data, std::span<const Index> samples, const Pass& pass,
+                          Share share);
     LossBatch on_host(const Tensor& outputs);
     std::span<const float> losses(const Dataset& data, std::span<const Index> samples,
                                   const Tensor& outputs);
+    /// Leaves their losses in `losses_`, and returns how many have the right class.
+    Index score_some(const Dataset& data, std::span<const Index> samples);
     void read_targets(const Dataset& data, std::span<const Index> samples);
 
     Engine& engine_;
     LossKind kind_;
     std::unique_ptr<Criterion> criterion_;
+    ReductionTree over_replicas_;
     std::vector<float> targets_;
     std::vector<float> row_;
     std::vector<float> losses_;

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 #include <ganglion/analysis.hpp>
 
+#include "comm/stall_limit.hpp"
 #include "data/checks.hpp"
 #include "layers/losses.hpp"
 #include "partition/windows.hpp"
@@ -135,6 +136,7 @@ void check_destination(const Path& out) {
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options) {
     const Communicator& ranks = context.communicator();
+    const StallLimit limit(ranks, options.run);
     Path file;
     ranks.agree([&] { file = checkpoint_in(checkpoint); });
     ranks.on_first_rank([&] { check_destination(options.out); });

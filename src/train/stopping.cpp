@@ -5,6 +5,7 @@
 
 #include <ganglion/trainer.hpp>
 
+#include "comm/activity.hpp"
 #include "model/clock.hpp"
 
 namespace ganglion {
@@ -62,6 +63,7 @@ Verdict Watch::own_verdict() {
 }
 
 Verdict Watch::poll() {
+    const Activity activity("the agreement between two steps");
     return static_cast<Verdict>(ranks_.max(static_cast<Index>(own_verdict())));
 }
 

@@ -24,8 +24,8 @@ FitResult Trainer::fit(const Data& data, const FitOptions& options) {
 float Trainer::step(const Dataset& train) {
     const Engine& engine = training_->engine;
     // Only the batch is checked, so that a step's time does not grow with the dataset.
-    const std::span<const Index> samples = training_->batches.of(steps() + 1, train.size());
-    training_->objective.check(train.subset({samples.begin(), samples.end()}));
+    const std::span<const Index> samples = training_->descent.batches.of(steps() + 1, train.size());
+    training_->descent.objective.check(train.subset({samples.begin(), samples.end()}));
     DataRecord& data = training_->record.data;
     data.classes = has_classes(train, engine.model.output().size(), training_->options().loss);
     data.scaling = train.scaling();
@@ -34,8 +34,9 @@ float Trainer::step(const Dataset& train) {
 }
 
 Score Trainer::evaluate(const Dataset& data) {
-    training_->objective.check(data);
-    return training_->objective.score(data, training_->options().batch, [] { return false; })
+    training_->descent.objective.check(data);
+    return training_->descent.objective
+        .score(data, training_->options().batch, [] { return false; })
         .value_or(Score{});
 }
 

@@ -20,6 +20,8 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
         if (options.loss == LossKind::custom && !own_loss)
             throw SettingError("train.loss", "= \"custom\" needs a program that supplies its Loss");
     });
+    require_room(engine.ranks, engine.model, engine.run, 1,
+                 parameter_copies(options, engine.run, false) - 1);
     if (own_loss) options.loss = LossKind::custom;
     return {engine.model.model, {}, engine.init, resolved(options), engine.run};
 }
@@ -42,31 +44,22 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
 
 void require_room(const Communicator& ranks, const ResolvedModel& model, const RunOptions& run,
                   Index batch, Index copies) {
+    const int group = group_size(run, ranks.size());
     require_memory(
         ranks, run.backend,
-        rank_bytes(model, place(model, ranks.size(), run.conv_split), ranks.rank(), batch, copies),
+        rank_bytes(model, place(model, group, run.conv_split), ranks.rank() % group, batch, copies),
         "training this model");
 }
 
 Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss)
     : engine(network),
       record{job_of(engine, options, loss != nullptr), {}, {}},
-      objective(engine, record.job.train.loss, std::move(loss)),
-      batches(options.batch, options.shuffle, engine.init.seed),
-      seconds_offset(-now()) {
-    const std::vector<Slot> state = state_slots(options);
-    require_room(engine.ranks, engine.model, engine.run, 1,
-                 std::ssize(state) + (options.clip_norm ? 1 : 0));
-    if (options.clip_norm) clipping_.emplace(engine, *options.clip_norm);
-    engine.for_each_trained([&](Parameter& parameter) {
-        for (const Slot slot : {Slot::first, Slot::second}) parameter.release(slot);
-        for (const Slot slot : state) parameter.reserve(slot);
-    });
-}
+      descent(engine, record.job.train, std::move(loss)),
+      seconds_offset(-now()) {}
 
 void Training::attach(const Data& data) {
-    objective.check(data.train);
-    if (data.test) objective.check(*data.test);
+    descent.objective.check(data.train);
+    if (data.test) descent.objective.check(*data.test);
     const Digest digest = data.train.digest();
     for (const Digest other : engine.ranks.all_gather(digest)) {
         if (other != digest)
@@ -74,47 +67,31 @@ void Training::attach(const Data& data) {
     }
     record.job.data = data.options;
     record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt,
-                   objective.has_classes(data.train), data.train.scaling()};
+                   descent.objective.has_classes(data.train), data.train.scaling()};
 }
 
 Index Training::plan_length(const FitOptions& fit, Index samples) {
-    const Index total = fit.steps.value_or(fit.epochs.value_or(1) * batches.per_epoch(samples));
+    const Index total =
+        fit.steps.value_or(fit.epochs.value_or(1) * descent.batches.per_epoch(samples));
     if (!options().schedule_steps && total > 0) record.job.train.schedule_steps = total;
     return total;
 }
 
-void Training::run_passes(const Dataset& data, const Update* update, bool traced) {
-    if (update == nullptr) {
-        engine.for_each_trained([](Parameter& parameter) { parameter.reserve(Slot::gradient); });
-    }
-    const Pass pass{true, steps() + 1, options().sample_grain, update};
-    record.history.loss.push_back(
-        objective.descend(data, batches.of(pass.step, data.size()), pass, traced));
+void Training::note_step(float loss) {
+    record.history.loss.push_back(loss);
     record.history.seconds.push_back(now() + seconds_offset);
 }
 
-void Training::step(const Dataset& data) {
-    const Update rule = update_rule(options(), steps() + 1);
-    run_passes(data, clipping_ ? nullptr : &rule, false);
-    if (clipping_) apply_gradients();
-}
+void Training::step(const Dataset& data) { note_step(descent.step(data, steps() + 1)); }
 
 void Training::find_gradients(const Dataset& data) {
-    run_passes(data, nullptr, true);
+    note_step(descent.find_gradients(data, steps() + 1));
     rows_.clear();
-    for (const Index sample : batches.of(steps(), data.size())) rows_.push_back(data.row(sample));
+    for (const Index sample : descent.batches.of(steps(), data.size()))
+        rows_.push_back(data.row(sample));
 }
 
 Contents Training::trace() const { return trace_contents(engine, record, rows_); }
-
-void Training::apply_gradients() {
-    Update rule = update_rule(options(), steps());
-    if (clipping_) rule.scale = clipping_->scale();
-    engine.for_each_trained([&](Parameter& parameter) {
-        parameter.update(rule);
-        if (!clipping_) parameter.release(Slot::gradient);
-    });
-}
 
 void Training::restore(const Path& sound_checkpoint) {
     RunRecord stored = read_record(engine.ranks, sound_checkpoint);

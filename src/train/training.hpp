@@ -1,9 +1,7 @@
 #pragma once
 
 #include "store/checkpoint.hpp"
-#include "train/batches.hpp"
-#include "train/clipping.hpp"
-#include "train/objective.hpp"
+#include "train/descent.hpp"
 
 namespace ganglion {
 
@@ -18,13 +16,12 @@ public:
     /// The number of steps that `fit` asks for, which also sets a schedule's length if none has.
     Index plan_length(const FitOptions& fit, Index samples);
 
-    /// One whole step. Unless it clips, it stores no gradient and updates in passing.
     void step(const Dataset& data);
 
     /// The same step in two halves, between which trace() shows every gradient.
     void find_gradients(const Dataset& data);
     Contents trace() const;
-    void apply_gradients();
+    void apply_gradients() { descent.apply_gradients(steps()); }
 
     Contents checkpoint() const { return checkpoint_contents(engine, record); }
 
@@ -36,14 +33,12 @@ public:
 
     Engine& engine;
     RunRecord record;
-    Objective objective;
-    Batches batches;
+    Descent descent;
     double seconds_offset;  ///< training time is the clock plus this
 
 private:
-    void run_passes(const Dataset& data, const Update* update, bool traced);
+    void note_step(float loss);
 
-    std::optional<Clipping> clipping_;
     std::vector<Index> rows_;
 };
 

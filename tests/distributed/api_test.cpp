@@ -34,6 +34,20 @@ BOOST_AUTO_TEST_CASE(a_network_learns_with_the_serial_bits) {
     BOOST_TEST(results[0].digest == results[1].digest);
 }
 
+BOOST_AUTO_TEST_CASE(every_replica_has_the_serial_network) {
+    const TrainOptions options{.lr = 0.2F, .batch = 16, .sample_grain = 4};
+    Network serial(alone(), small_model());
+    Network replicated(world(), small_model(), {.replicas = world().ranks()});
+    for (Network* network : {&serial, &replicated})
+        Trainer(*network, options).fit(signs(), {.epochs = 2});
+    const Neuron neuron = replicated.layer("fc2").neuron(12);
+    BOOST_TEST(neuron.owner() == world().rank());
+    BOOST_TEST(same_bits(neuron.fetch_weights(), serial.layer("fc2").neuron(12).weights()));
+    const std::vector<float> inputs = Draws(2).reals(7);
+    BOOST_TEST(same_bits(replicated.predict(inputs), serial.predict(inputs)));
+    BOOST_TEST(world().communicator().stall_timeout() == 0);
+}
+
 BOOST_AUTO_TEST_CASE(a_saved_trainer_continues_and_its_network_predicts) {
     const TrainOptions options{.optimizer = Optimizer::adam, .batch = 16};
     Network network(world(), small_model());

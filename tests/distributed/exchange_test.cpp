@@ -1,7 +1,6 @@
-#include "comm/exchange.hpp"
-
 #include <numeric>
 
+#include "comm/redistribution.hpp"
 #include "partition/placement.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/ranks.hpp"
@@ -61,7 +60,7 @@ BOOST_AUTO_TEST_SUITE(exchanges)
 
 BOOST_AUTO_TEST_CASE(the_all_gather_has_its_adjoint_even_in_tiny_pieces) {
     for (const Index limit : {5, 1 << 20}) {
-        for (const Index size : {2, 13, 100})
+        for (const Index size : {2, 13, 64, 100})
             check_adjoint(Model(4).add(Dense{.size = 23}).add(Dense{.size = size}), limit);
     }
 }
@@ -96,6 +95,43 @@ BOOST_AUTO_TEST_CASE(the_reduction_tree_gives_the_serial_bits_on_any_cut) {
                            return so_far + values[i];
                        }));
     }
+}
+
+BOOST_AUTO_TEST_CASE(an_array_sum_is_the_tree_over_the_ranks_even_in_tiny_chunks) {
+    const auto backend = reference_backend();
+    for (const int most : {4, 8, 1000}) {
+        const Communicator ranks = world().communicator().split(world().rank() / most);
+        for (const Index limit : {12, 1 << 20}) {
+            ranks.set_message_limit(limit);
+            for (const Index count : {1, 50}) {
+                std::vector<float> values = Draws(ranks.rank()).reals(count);
+                ArraySum(ranks, *backend).run(values.data(), count, false);
+                for (Index i = 0; i < count; ++i) {
+                    BOOST_TEST(values[i] == ordered_sum(ranks.size(), 1, [&](float, Index rank) {
+                                   return Draws(rank).reals(count)[i];
+                               }));
+                }
+            }
+        }
+    }
+}
+
+BOOST_AUTO_TEST_CASE(chunks_change_no_bit_of_a_step) {
+    const Context cut(world().communicator().native());
+    cut.communicator().set_message_limit(40);
+    const Model model = Model({2, 6, 5})
+                            .add(Conv{.filters = 4, .kernel = 2})
+                            .add(Conv{.filters = 9, .kernel = 2})
+                            .add(Dense{.size = 64})
+                            .add(Dense{.size = 37})
+                            .add(Dense{.size = 3});
+    const Dataset data(5, Draws(1).reals(300), {0, 1, 2, 1, 0});
+    std::vector<std::uint64_t> digests;
+    for (const Context* context : {&alone(), &cut}) {
+        Network network(*context, model, {.conv_split = ConvSplit::filters});
+        digests.push_back(Trainer(network, {.lr = 0.1F}).fit(data, {.steps = 2}).digest);
+    }
+    BOOST_TEST(digests[0] == digests[1]);
 }
 
 BOOST_AUTO_TEST_CASE(an_error_on_the_last_rank_reaches_all) {

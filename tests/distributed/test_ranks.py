@@ -4,7 +4,7 @@ import pytest
 from harness import finish, start
 
 
-@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 7])
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 7, 9])
 def test_distributed_suite(ranks):
     _, log = finish(start(ranks=ranks, program="tests/distributed_tests"))
     assert log.count("No errors detected") == ranks

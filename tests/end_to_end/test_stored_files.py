@@ -3,15 +3,21 @@
 import h5py
 import numpy as np
 import pytest
-from harness import ROOT, assert_same_bits, read, run, train
+from harness import ROOT, assert_same_bits, finish, read, run, start, train
 
 STORED = ROOT / "tests/stored"
-GOLDEN = {"dense": "8326b639d41c4a93", "images": "7760d3d3857ce7af"}
+GOLDEN = dict(line.split() for line in (STORED / "golden.txt").read_text().splitlines())
 
 
 @pytest.mark.parametrize("name", GOLDEN)
 def test_golden_digests_of_arithmetic_version_1(name):
     assert train("run", job=STORED / f"{name}.toml", ranks=2)["digest"] == GOLDEN[name]
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_the_program_of_cross_check_gives_them_too(name):
+    out, _ = finish(start(STORED / f"{name}.toml", program="tools/digests"))
+    assert {line.split()[1] for line in out.splitlines()} == {GOLDEN[name]}
 
 
 def test_version_1_files_open_and_resume():

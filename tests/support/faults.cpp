@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <hdf5.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
@@ -30,6 +31,7 @@ template <class Function>
 Function* real(Function* /*replacement*/, const char* name) {
     if (strikes(std::string("kill-") + name)) std::raise(SIGKILL);
     if (strikes(std::string("signal-") + name)) std::raise(SIGUSR1);
+    if (strikes(std::string("stop-") + name)) sleep(1000);
     return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
 }
 
@@ -69,6 +71,7 @@ herr_t H5Dwrite(hid_t dataset, hid_t type, hid_t memory, hid_t part, hid_t trans
     return real(H5Dwrite, "H5Dwrite")(dataset, type, memory, part, transfer, values);
 }
 
+herr_t H5Fclose(hid_t file) { return real(H5Fclose, "H5Fclose")(file); }
 int fsync(int file) { return real(fsync, "fsync")(file); }
 int rename(const char* from, const char* to) noexcept { return real(rename, "rename")(from, to); }
 int remove(const char* path) noexcept { return real(remove, "remove")(path); }

@@ -243,7 +243,7 @@ std::vector<float> folds(Backend& backend, Draws draws) {
     const auto try_loss = [&]<class Kind>(const Kind& loss) {
         backend.fold({rows, grain, samples, states.get(), loss});
         const auto* sums = reinterpret_cast<const typename Kind::State*>(states.get());
-        backend.map({size, samples, LossGradient<Kind>{loss, sums, gradient.get()}});
+        backend.map({size, samples, LossGradient<Kind>{loss, sums, gradient.get(), 7}});
         append(results, backend, gradient, size * samples);
     };
     try_loss(CrossEntropy{arrays});

@@ -8,12 +8,6 @@
 
 namespace ganglion::gpu {
 
-/// A weight matrix is kept by rows, this far apart. Each starts a float4, and a long one a cache
-/// line. No result depends on what the padding holds.
-constexpr Index row_stride(MatrixShape shape) {
-    return round_up(shape.columns, shape.columns < 256 ? 4 : 32);
-}
-
 /// Kernels on one GPU, in one stream. Only a download, or a wait, blocks the host.
 class CudaBackend final : public Backend {
 public:

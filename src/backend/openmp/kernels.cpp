@@ -80,7 +80,7 @@ namespace ganglion {
 std::vector<Kernels> available_kernels() {
     std::vector<Kernels> list;
     const auto offer = [&](std::int64_t target, const char* name, Kernels (*make)(const char*)) {
-        if (make != nullptr && (hwy::SupportedTargets() & target) != 0) list.push_back(make(name));
+        if (make != nullptr && (HWY_SUPPORTED_TARGETS & target) != 0) list.push_back(make(name));
     };
     offer(HWY_AVX3, "avx512", HWY_CHOOSE_AVX3(list_kernels));
     offer(HWY_AVX2, "avx2", HWY_CHOOSE_AVX2(list_kernels));

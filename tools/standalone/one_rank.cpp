@@ -1,13 +1,10 @@
-// Stands in for MPI and for the OpenMP back end, so that the real layers and the real step build
-// with nothing but a compiler. There is one rank.
+// Stands in for MPI, with one rank, and for the readers of data files.
 
 #include <cstring>
 
 #include <ganglion/context.hpp>
+#include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
-
-#include "backend/gpu.hpp"
-#include "backend/reference/reference_backend.hpp"
 
 namespace ganglion {
 
@@ -15,6 +12,10 @@ Communicator::Communicator(MPI_Comm /*ranks*/) : rank_(0), size_(1) {}
 
 Traffic Communicator::traffic() const { return {}; }
 Communicator Communicator::node() const { return *this; }
+Communicator Communicator::subgroup(int /*colour*/) const { return *this; }
+Index Communicator::message_limit() const { return Index{1} << 30; }
+void Communicator::require_same(const std::string& /*activity*/) const {}
+Index Communicator::sum(Index value) const { return value; }
 Index Communicator::max(Index value) const { return value; }
 void Communicator::sum(std::span<std::uint64_t> /*values*/) const {}
 void Communicator::agree(const std::function<void()>& work) const { work(); }
@@ -38,9 +39,8 @@ struct Context::Environment {};
 Context::Context(MPI_Comm ranks) : communicator_(ranks) {}
 Context::~Context() = default;
 
-std::unique_ptr<Backend> make_backend(const RunOptions& run, const Surroundings& surroundings) {
-    if (run.backend == BackendKind::cuda) return make_cuda_backend(run.math, surroundings);
-    return std::make_unique<ReferenceBackend>();
+Dataset load_dataset(const Path& inputs, const Path& /*targets*/) {
+    throw InputError(inputs.string() + " cannot be read by this program; set data.synthetic");
 }
 
 }  // namespace ganglion

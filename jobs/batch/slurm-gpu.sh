@@ -1,0 +1,20 @@
+#!/usr/bin/env bash
+# Trains with one rank for each GPU.
+#
+#   sbatch jobs/batch/slurm-gpu.sh JOB RUN_FOLDER [options of train]
+#
+# It has been run under Slurm 22.05, on one node with emulated GPUs, and never on real ones.
+#SBATCH --job-name=ganglion-gpu
+#SBATCH --nodes=2
+#SBATCH --ntasks-per-node=4
+#SBATCH --gres=gpu:4
+#SBATCH --cpus-per-task=4
+#SBATCH --time=1:00:00
+#SBATCH --signal=USR1@300
+set -euo pipefail
+
+# Every rank sees all of its node's GPUs, and takes the one of its own number. Hiding the others, as
+# --gpus-per-task does, keeps a CUDA-aware MPI from copying between them.
+export OMP_NUM_THREADS=1
+srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --wait=60 \
+    "${GANGLION:-build/ganglion}" train "$1" --out "$2" --resume --backend cuda "${@:3}"

@@ -1,0 +1,54 @@
+#pragma once
+
+// Sums of one array from each rank, in place and in the order of the tree over the ranks.
+
+#include "backend/workspace.hpp"
+#include "comm/post.hpp"
+
+namespace ganglion {
+
+/// Goes a Butterfly's way. Every call is collective among its ranks.
+class Halving {
+public:
+    Halving(const Communicator& ranks, Backend& backend);
+
+    /// These two leave this rank's slice of `values` summed, and the rest spoilt.
+    void start_sum(Butterfly butterfly, float* values, Index width);
+    void finish_sum();
+
+    /// The adjoint: from every rank's slice, to the whole on each.
+    void spread(Butterfly butterfly, float* values, Index width);
+
+private:
+    void start_hop(std::size_t number);
+
+    Communicator ranks_;
+    Backend& backend_;
+    /// One chunk travels while the one before it is added.
+    std::array<Post, 2> posts_;
+    std::array<Workspace, 2> arrivals_;
+    std::vector<Hop> hops_;
+    float* values_ = nullptr;
+};
+
+/// Gives every rank the whole sum.
+class ArraySum {
+public:
+    ArraySum(const Communicator& ranks, Backend& backend);
+
+    int ranks() const { return ranks_.size(); }
+
+    /// Collective. The array of a rank that is `idle` counts as zeros.
+    void run(float* values, Index count, bool idle);
+
+private:
+    void run_directly(float* values, Range chunk);
+
+    Communicator ranks_;
+    Backend& backend_;
+    Halving halving_;
+    Post post_;
+    Workspace arrivals_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <vector>
+
+#include <ganglion/communicator.hpp>
+
+#include "backend/backend.hpp"
+#include "partition/hops.hpp"
+
+namespace ganglion {
+
+/// Messages to and from a back end's memory: list them, start(), do other work, finish().
+class Post {
+public:
+    Post(const Communicator& ranks, Backend& backend)
+        : messages_(ranks), courier_(ranks.size() > 1 ? backend.make_courier() : nullptr) {}
+
+    void send(int peer, float* values, Index count) { outgoing_.add(peer, values, count); }
+    void receive(int peer, float* values, Index count) { incoming_.add(peer, values, count); }
+
+    void start() {
+        if (empty()) return;
+        if (courier_) return courier_->collect(outgoing_.parcels, incoming_.parcels);
+        hand_over();
+    }
+
+    void finish() {
+        if (empty()) return;
+        if (courier_) {
+            // The back end has been given its next work by now, and does that while this one waits.
+            courier_->wait();
+            hand_over();
+        }
+        messages_.wait();
+        if (courier_) courier_->deliver();
+        outgoing_.clear();
+        incoming_.clear();
+    }
+
+private:
+    /// A reduction, which has tag 0, may run between start() and finish().
+    static constexpr int tag = 1;
+
+    struct List {
+        std::vector<int> peers;
+        std::vector<std::span<float>> parcels;
+
+        void add(int peer, float* values, Index count) {
+            if (count == 0) return;
+            peers.push_back(peer);
+            parcels.emplace_back(values, count);
+        }
+        void clear() {
+            peers.clear();
+            parcels.clear();
+        }
+    };
+
+    bool empty() const { return outgoing_.peers.empty() && incoming_.peers.empty(); }
+
+    void hand_over() {
+        for (std::size_t i = 0; i < incoming_.peers.size(); ++i)
+            messages_.receive(incoming_.peers[i], std::as_writable_bytes(incoming_.parcels[i]),
+                              tag);
+        for (std::size_t i = 0; i < outgoing_.peers.size(); ++i)
+            messages_.send(outgoing_.peers[i], std::as_bytes(outgoing_.parcels[i]), tag);
+    }
+
+    Messages messages_;
+    std::unique_ptr<Courier> courier_;
+    List outgoing_;
+    List incoming_;
+};
+
+/// How many floats of a sum travel at a time.
+inline Index chunk_floats(const Communicator& ranks) {
+    return divide_up(std::min(chunk_bytes, ranks.message_limit()), sizeof(float));
+}
+
+}  // namespace ganglion

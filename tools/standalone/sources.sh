@@ -1,0 +1,19 @@
+# shellcheck shell=bash disable=SC2034
+# Ganglion's own training step on one rank, with no MPI, HDF5 or Boost. A program adds back ends and
+# make_backend, and needs the headers of fmt, toml++ and Random123.
+
+standalone_flags=(-Iinclude -I. -Isrc -Itools/standalone/include -DFMT_HEADER_ONLY)
+standalone_sources=(
+    partition/*.cpp
+    src/backend/{host_memory,tensor}.cpp src/backend/reference/*.cpp
+    src/comm/{array_sums,exchange,gpus,machine,redistribution,reduction_tree}.cpp
+    src/data/{array,checks,dataset,job_data}.cpp
+    src/layers/*.cpp
+    src/model/{job_document,job_reader,resolve,text,text_file,validate}.cpp
+    src/network/engine.cpp
+    src/train/{descent,objective,optimizer}.cpp
+    tools/standalone/one_rank.cpp
+)
+
+# Reads one compiler command a line, and runs them side by side.
+run_in_parallel() { xargs -d '\n' -P "$(nproc)" -n 1 sh -c; }
