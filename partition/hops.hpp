@@ -57,8 +57,13 @@ struct Pairing {
     std::vector<int> targets(int rank) const;
 };
 
-/// From pairs of ranks up to the two halves of all.
+/// From pairs of ranks up to the two halves of all. A rank past them has none.
 std::vector<Pairing> pairings(int ranks, int rank);
+
+/// How many ranks pair up, where all get the result. If those past a power of two hold nothing,
+/// they stay out, so that the halves of the ranks are the halves of the tree. Each is then sent the
+/// result by the rank that is that many before it.
+int pairing_ranks(std::span<const Index> starts);
 
 /// The samples of a batch that a replica takes. Each takes one subtree of the leaves, so that it
 /// has one gradient, and the tree over the replicas finishes the sum.

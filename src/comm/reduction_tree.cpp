@@ -26,7 +26,9 @@ int delegate(Range group, int root) {
 
 struct ReductionTree::Plan {
     std::vector<Range> own_nodes;
-    std::vector<Round> rounds;  ///< from pairs of ranks up to the two halves of all
+    std::vector<Round> rounds;           ///< from pairs of ranks up to the two halves of all
+    int pairing = 0;                     ///< the ranks that take part where all get the result
+    std::vector<Round> shared_rounds{};  ///< among those
     Index most_nodes = 0;
 };
 
@@ -54,14 +56,21 @@ ReductionTree::ReductionTree(const Communicator& ranks, Index count, Index grain
     Plan plan{nodes_of({ranks.rank(), ranks.rank() + 1}), {}};
     plan.most_nodes =
         std::ssize(plan.own_nodes) + static_cast<Index>(std::bit_width<std::uint64_t>(leaves));
-    for (const Pairing& pairing : pairings(ranks.size(), ranks.rank())) {
-        const std::vector<Range> own = nodes_of(pairing.own);
-        std::vector<Range> nodes = nodes_of(pairing.other);
-        nodes.insert(pairing.on_left() ? nodes.begin() : nodes.end(), own.begin(), own.end());
-        plan.rounds.push_back({pairing, std::ssize(own), std::ssize(nodes) - std::ssize(own),
-                               plan_merges(nodes, leaves)});
-        plan.most_nodes = std::max(plan.most_nodes, std::ssize(nodes));
-    }
+    const auto rounds_among = [&](int members) {
+        std::vector<Round> rounds;
+        for (const Pairing& pairing : pairings(members, ranks.rank())) {
+            const std::vector<Range> own = nodes_of(pairing.own);
+            std::vector<Range> nodes = nodes_of(pairing.other);
+            nodes.insert(pairing.on_left() ? nodes.begin() : nodes.end(), own.begin(), own.end());
+            rounds.push_back({pairing, std::ssize(own), std::ssize(nodes) - std::ssize(own),
+                              plan_merges(nodes, leaves)});
+            plan.most_nodes = std::max(plan.most_nodes, std::ssize(nodes));
+        }
+        return rounds;
+    };
+    plan.rounds = rounds_among(ranks.size());
+    plan.pairing = pairing_ranks(starts_);
+    plan.shared_rounds = rounds_among(plan.pairing);
     plan_ = std::make_shared<const Plan>(std::move(plan));
 }
 
@@ -107,7 +116,7 @@ std::span<float> ReductionTree::sum_subtrees(
 void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
     const auto bytes = [&](Index nodes) { return static_cast<std::size_t>(nodes * node_bytes); };
     const int rank = ranks_.rank();
-    for (const Round& round : plan_->rounds) {
+    for (const Round& round : root == all_ranks ? plan_->shared_rounds : plan_->rounds) {
         const std::span own(nodes_.data(), bytes(round.own_nodes));
         int source = round.source(rank);
         if (root == all_ranks) {
@@ -132,6 +141,11 @@ void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
             std::memmove(node(i), node(round.merging.remaining[i]), node_bytes);
         }
     }
+    if (root != all_ranks) return;
+    const std::span result(nodes_.data(), bytes(1));
+    if (rank >= plan_->pairing) messages_.receive(rank - plan_->pairing, result);
+    if (rank + plan_->pairing < ranks_.size()) messages_.send(rank + plan_->pairing, result);
+    messages_.wait();
 }
 
 void ReductionTree::gather(std::span<const std::byte> own, std::span<std::byte> all, int root) {

@@ -66,16 +66,15 @@ public:
             forward(plan_.model.layers[position], plan_.placement.layers[position]);
         }
         gather(layers);
-        reduce(plan_.placement.loss, 1, plan_.model.layers.back().grain,
+        reduce(in_group_, plan_.placement.loss, 1, plan_.model.layers.back().grain,
                samples_ * loss_state_bytes(plan_.job.train.loss));
-        reduce_among(
-            in_replicas_, [](Index rank) { return rank; }, 1, float_bytes);
+        reduce(in_replicas_, plan_.one_each_, 1, 1, float_bytes);
         give_back(layers, {});
         for (std::size_t position = layers; position-- > 0;) backward(position);
         for (std::size_t position = 0; position < layers && plan_.job.train.clip_norm; ++position) {
             if (!has_parameters(plan_.model.layers[position])) continue;
             for (int parameter = 0; parameter < 2; ++parameter)
-                reduce(plan_.placement.layers[position].owners, 1, 1, float_bytes);
+                reduce(in_group_, plan_.placement.layers[position].owners, 1, 1, float_bytes);
         }
     }
 
@@ -131,38 +130,37 @@ private:
         }
     }
 
-    /// ReductionTree. start_of(rank) is a rank's first element.
-    template <class StartOf>
-    void reduce_among(const Team& team, StartOf start_of, Index grain, Index node_bytes) {
+    /// ReductionTree, over items of `each` elements.
+    void reduce(const Team& team, const Split& items, Index each, Index grain, Index node_bytes) {
         const auto bytes_of = [&](Range ranks) {
-            const Range leaves = leaves_of({start_of(ranks.begin), start_of(ranks.end)}, grain);
-            return node_bytes * std::ssize(subtrees(leaves, divide_up(start_of(team.size), grain)));
+            const Range elements{items.starts[ranks.begin] * each, items.starts[ranks.end] * each};
+            return node_bytes * std::ssize(subtrees(leaves_of(elements, grain),
+                                                    divide_up(items.total() * each, grain)));
         };
-        for (const Pairing& pairing : pairings(team.size, team.rank)) {
+        const int members = pairing_ranks(items.starts);
+        for (const Pairing& pairing : pairings(members, team.rank)) {
             for (const int peer : pairing.targets(team.rank))
                 visitor_.send(team.overall(peer), bytes_of(pairing.own));
             visitor_.receive(team.overall(pairing.source(team.rank)), bytes_of(pairing.other));
             visitor_.wait();
         }
-    }
-
-    void reduce(const Split& items, Index elements_each, Index grain, Index node_bytes) {
-        reduce_among(
-            in_group_, [&](Index rank) { return items.starts[rank] * elements_each; }, grain,
-            node_bytes);
+        if (team.rank >= members) visitor_.receive(team.overall(team.rank - members), node_bytes);
+        if (team.rank + members < team.size)
+            visitor_.send(team.overall(team.rank + members), node_bytes);
+        visitor_.wait();
     }
 
     void reduce_features(const ResolvedLayer& layer, const LayerPlacement& placed,
                          Index state_bytes) {
         const Shape shape = layer.output;
-        reduce(placed.owners, shape.rows * shape.columns, shape.image ? shape.columns : layer.grain,
-               samples_ * state_bytes);
+        reduce(in_group_, placed.owners, shape.rows * shape.columns,
+               shape.image ? shape.columns : layer.grain, samples_ * state_bytes);
     }
 
     /// PixelSums.
     void sum_pixels(const LayerPlacement& placed, Index width) {
         if (placed.banded())
-            reduce(placed.bands, 1, 1,
+            reduce(in_group_, placed.bands, 1, 1,
                    divide_up(samples_, plan_.job.train.sample_grain) * width * float_bytes);
     }
 
@@ -271,6 +269,7 @@ StepPlan::StepPlan(const Job& planned, Index ranks)
                                    : job.train.batch),
       model(resolve(job.model, static_cast<int>(ranks))),
       placement(place(model, group, job.run.conv_split)),
+      one_each_(split_evenly(replicas, replicas)),
       joints_(1) {
     for (std::size_t position = 1; position < model.layers.size(); ++position) {
         const LayerPlacement& placed = placement.layers[position];

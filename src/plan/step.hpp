@@ -58,6 +58,7 @@ private:
         Route route;
     };
 
+    Split one_each_;  ///< of the replicas
     std::vector<Joint> joints_;
 };
 

@@ -113,9 +113,12 @@ def test_tcp_gives_the_serial_bits(job):
 
 
 def test_a_cut_link_ends_the_job_with_a_message_and_a_sound_checkpoint(job):
+    """The ranks end by themselves. mpirun, whose own link is cut too, then waits for TCP to give
+    up, which takes this network 25 seconds and a usual one 15 minutes."""
     log = inside(
         "with-two-hosts",
-        f"""{MPIRUN} train {job} --out run {ENDLESS} --set output.checkpoint_every=300 \\
+        f"""sysctl -q net.ipv4.tcp_retries2=6
+        {MPIRUN} train {job} --out run {ENDLESS} --set output.checkpoint_every=300 \\
             --set run.stall_timeout=3s &
         until [[ -e run/latest.h5 ]]; do sleep 0.1; done
         ip -n far link set cable down
