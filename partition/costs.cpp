@@ -27,8 +27,11 @@ double rank_bytes(const ResolvedModel& model, const Placement& placement, int ra
         const LayerPlacement& placed = placement.layers[position];
         parameters += static_cast<double>(stored_parameters(model.layers[position], placed, rank));
         // The output and its gradient; the input, and the input gradient as sent and as received.
-        features += static_cast<double>(2 * size_of(placed.writes.boxes[rank]) +
-                                        size_of(placed.reads.boxes[rank]));
+        features += static_cast<double>(2 * size_of(placed.writes.boxes[rank]));
+        if (position > 0 && placed.reads.ranks() == 1 &&
+            placed.reads == placement.layers[position - 1].writes)
+            continue;
+        features += static_cast<double>(size_of(placed.reads.boxes[rank]));
         if (position > 0 && !placed.backward_reads.boxes.empty())
             features += static_cast<double>(size_of(placed.backward_reads.boxes[rank]));
         for (const Term& term : placed.input_gradient.of(rank)) {

@@ -60,9 +60,9 @@ std::vector<Hop> scatter_hops(Range items, int ranks, int rank) {
     return list;
 }
 
-Route route_of(const Layout& reads, const Terms& gradient) {
+InputRoute route_of(const Layout& reads, const Terms& gradient) {
     if (!suits_butterfly(gradient)) return {{}, reads, gradient};
-    Route route{{static_cast<int>(gradient.terms.size()), reads.shape.size()},
+    InputRoute route{{static_cast<int>(gradient.terms.size()), reads.shape.size()},
                 {reads.shape, reads.order, {}},
                 {}};
     for (int rank = 0; rank < reads.ranks(); ++rank)

@@ -11,6 +11,9 @@ namespace ganglion {
 /// A rank has buffers for about this much of a sum at a time.
 constexpr Index chunk_bytes = Index{16} << 20;
 
+/// MPI counts in `int`, so longer messages go in pieces.
+constexpr Index message_bytes = Index{1} << 30;
+
 /// Two ranks trade parts of an array.
 struct Hop {
     int peer = 0;
@@ -36,14 +39,14 @@ std::vector<Hop> scatter_hops(Range items, int ranks, int rank);
 
 /// How a layer's input comes to it, and how its gradient goes back. With a butterfly, only the
 /// slices are exchanged with the layer before.
-struct Route {
+struct InputRoute {
     Butterfly butterfly;
     Layout reads;
     Terms gradient;
 };
 
 /// A butterfly serves where at least 8 ranks each hold one equal subtree of a dense layer.
-Route route_of(const Layout& reads, const Terms& gradient);
+InputRoute route_of(const Layout& reads, const Terms& gradient);
 
 /// In a reduction, two neighbouring groups of ranks join what they have. The left is as large, or
 /// one larger.

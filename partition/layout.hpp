@@ -54,6 +54,7 @@ struct Layout {
 
     /// The lowest rank that holds a feature.
     int owner(Index feature) const;
+    bool operator==(const Layout&) const = default;
 };
 
 /// Each rank holds its run of features.

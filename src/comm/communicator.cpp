@@ -8,6 +8,7 @@
 #include "comm/sentry.hpp"
 #include "model/clock.hpp"
 #include "model/digest.hpp"
+#include "partition/hops.hpp"
 
 namespace ganglion {
 namespace {
@@ -41,7 +42,7 @@ bool checks_by_default() {
 struct Communicator::State {
     struct Account {
         Traffic traffic;
-        Index message_limit = Index{1} << 30;
+        Index message_limit = message_bytes;
     };
 
     /// With no `watching` sentry, it has one of its own.

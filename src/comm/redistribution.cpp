@@ -3,7 +3,7 @@
 namespace ganglion {
 
 Redistribution::Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
-                               const Layout& read, const Terms& gradient, const Route& route)
+                               const Layout& read, const Terms& gradient, const InputRoute& route)
     : butterfly_(route.butterfly),
       forward_(ranks, backend, terms_of(written), route.reads),
       backward_(ranks, backend, route.gradient, written),

@@ -28,7 +28,7 @@ public:
 
 private:
     Redistribution(const Communicator& ranks, Backend& backend, const Layout& written,
-                   const Layout& read, const Terms& gradient, const Route& route);
+                   const Layout& read, const Terms& gradient, const InputRoute& route);
 
     bool vanishes(const Exchange& exchange) const { return !halving_ && exchange.vanishes(); }
 

@@ -9,6 +9,8 @@ namespace {
 
 /// The program, MPI and HDF5, as measured with Open MPI on one node.
 constexpr double process_bytes = 32 << 20;
+/// The kernels' packed operands, for each sample.
+constexpr Index scratch_floats = 16384;
 
 /// Counts an exchange without listing its messages, which may be as many as the ranks.
 class Totals final : public StepVisitor {
@@ -52,7 +54,12 @@ RankPlan plan_rank(const StepPlan& step, int rank) {
         plan.neurons.push_back(shown_split(placed).of(in_group));
     const Index targets =
         job.train.loss == LossKind::cross_entropy ? 1 : step.model.output().size();
-    const Index data_floats = job.data.synthetic * (job.model.input.size() + targets);
+    // The batch and its targets are put together in host memory.
+    const Index sample_floats = scratch_floats +
+                                size_of(step.placement.layers[0].reads.boxes[in_group]) +
+                                2 * step.placement.loss.of(in_group).size();
+    const Index data_floats = job.data.synthetic * (job.model.input.size() + targets) +
+                              step.samples_of(rank) * sample_floats;
     plan.bytes = static_cast<Index>(
         process_bytes + static_cast<double>(data_floats * sizeof(float)) +
         rank_bytes(step.model, step.placement, in_group, step.samples_of(rank),

@@ -52,9 +52,10 @@ public:
 
 private:
     void message(const char* verb, int peer, Index bytes) {
-        if (bytes == 0) return;
-        out_ << fmt::format("{} {} {} {}\n", rank_, verb, peer, bytes);
-        pending_ = true;
+        for (; bytes > 0; bytes -= message_bytes) {
+            out_ << fmt::format("{} {} {} {}\n", rank_, verb, peer, std::min(bytes, message_bytes));
+            pending_ = true;
+        }
     }
 
     std::ostream& out_;

@@ -180,7 +180,7 @@ private:
     }
 
     void give_back(std::size_t position, Work meanwhile) {
-        const Route& route = plan_.joints_[position].route;
+        const InputRoute& route = plan_.joints_[position].route;
         if (route.butterfly.ranks > 0)
             halve(in_group_, route.butterfly, samples_, std::exchange(meanwhile, {}));
         visitor_.exchange(route.gradient, plan_.placement.layers[position - 1].writes, samples_,

@@ -55,7 +55,7 @@ private:
     /// In front of a layer, or of the loss.
     struct Joint {
         Terms written;
-        Route route;
+        InputRoute route;
     };
 
     Split one_each_;  ///< of the replicas

@@ -37,7 +37,7 @@ struct Outcome {
 
 Range share(const Context& context, Index size) {
     const Range leaves = even_part(divide_up(size, 2), context.ranks(), context.rank());
-    return intersect({2 * leaves.begin, 2 * leaves.end}, {0, size});
+    return intersect(Range{2 * leaves.begin, 2 * leaves.end}, {0, size});
 }
 
 template <Form How, class Input, class Operator>

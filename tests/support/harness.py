@@ -10,7 +10,7 @@ import numpy as np
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("GANGLION_BUILD", ROOT / "build")).resolve()
-TIMEOUT = 180
+TIMEOUT = max(180, 2 * int(os.environ.get("MANY_RANKS", 0)))
 ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

@@ -72,8 +72,8 @@ LAYOUTS = [
         {"layer.fc4.connectivity": "broadcast"},
     ),
     Layout("broadcast, batch 64", "large-1024", {}),
-    Layout("broadcast, replicas of 64 ranks, batch 4,096", "large", {"train.batch": 4096}, 64),
-    Layout("broadcast, replicas of 16 ranks, batch 65,536", "large", {"train.batch": 65536}, 16),
+    Layout("broadcast, replicas of 32 ranks, batch 8,192", "large", {"train.batch": 8192}, 32),
+    Layout("broadcast, replicas of 16 ranks, batch 32,768", "large", {"train.batch": 32768}, 16),
 ]
 
 Schedule = dict[int, list[list[str]]]
@@ -176,7 +176,8 @@ def plot(results: dict[tuple[str, str], list[Point]], file: str) -> None:
         speed.set_yticks(counts, map(str, counts))
         for each in (speed, share):
             each.minorticks_off()
-    axes[0, 0].legend(fontsize="small")
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.5, 0.04), ncols=3)
+    figure.get_layout_engine().set(rect=(0, 0.08, 1, 0.92))
     figure.savefig(file, dpi=90)
 
 

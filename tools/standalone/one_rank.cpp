@@ -6,6 +6,8 @@
 #include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
 
+#include "partition/hops.hpp"
+
 namespace ganglion {
 
 Communicator::Communicator(MPI_Comm /*ranks*/) : rank_(0), size_(1) {}
@@ -13,7 +15,7 @@ Communicator::Communicator(MPI_Comm /*ranks*/) : rank_(0), size_(1) {}
 Traffic Communicator::traffic() const { return {}; }
 Communicator Communicator::node() const { return *this; }
 Communicator Communicator::subgroup(int /*colour*/) const { return *this; }
-Index Communicator::message_limit() const { return Index{1} << 30; }
+Index Communicator::message_limit() const { return message_bytes; }
 void Communicator::require_same(const std::string& /*activity*/) const {}
 Index Communicator::sum(Index value) const { return value; }
 Index Communicator::max(Index value) const { return value; }
