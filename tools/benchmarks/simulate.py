@@ -176,7 +176,9 @@ def plot(results: dict[tuple[str, str], list[Point]], file: str) -> None:
         speed.set_yticks(counts, map(str, counts))
         for each in (speed, share):
             each.minorticks_off()
-    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.5, 0.04), ncols=3)
+    figure.legend(
+        *axes[0, 0].get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.5, 0.04), ncols=3
+    )
     figure.get_layout_engine().set(rect=(0, 0.08, 1, 0.92))
     figure.savefig(file, dpi=90)
 
