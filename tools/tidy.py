@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on every C++ source in build/'s compilation database.
 
-Nearly all of its time goes on the libraries' headers, so sources that share a folder and their flags
-are read as one file. Names in their anonymous namespaces must therefore differ.
+Nearly all of its time goes on the libraries' headers, so sources that share a folder and their
+flags are read as one file. Names in their anonymous namespaces must therefore differ.
 """
 
 import json

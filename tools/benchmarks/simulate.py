@@ -97,7 +97,8 @@ def work_seconds(machine: Machine, actions: list[list[str]], only_products: bool
 
 def trace_of(machine: Machine, actions: list[list[str]], rank: int, ranks: int) -> list[str]:
     """Messages move only while a rank waits for them, as in an MPI with no progress thread."""
-    lines, held = ["init"], []
+    lines = ["init"]
+    held: list[str] = []
 
     def wait() -> None:
         lines.extend([f"compute {len(held) * machine.message_seconds * 1e9}", *held, "waitall"])
