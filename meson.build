@@ -42,6 +42,7 @@ libraries = [
   fmt,
   dependency('boost', modules: ['mpi', 'serialization']),
   dependency('libhwy'),
+  dependency('libzip'),
   dependency('openmp'),
   dependency('tomlplusplus'),
   dependency('zlib'),

@@ -76,6 +76,12 @@ struct PredictOptions {
     RunOptions run{};
 };
 
+/// Collective. Reads data as a checkpoint's training data was read: a table's columns are matched
+/// by name, its targets may be missing, and images are turned. `table` may give a delimiter, a
+/// decimal mark and whether there is a header.
+Dataset load_for_prediction(const Context& context, const Path& checkpoint, const DataFiles& files,
+                            const DataOptions& table = {});
+
 /// Collective. Writes a layer's outputs for data that has not been scaled: the checkpoint's
 /// scaling is applied. Returns a score if the data has targets.
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,

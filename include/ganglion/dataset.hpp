@@ -18,6 +18,13 @@ struct Scaling {
     std::vector<float> deviation{};
 };
 
+/// What a table calls things. Other formats have no names.
+struct DataNames {
+    std::vector<std::string> columns{};  ///< of the inputs
+    std::vector<std::string> labels{};   ///< the columns of the targets
+    std::vector<std::string> classes{};  ///< by their numbers
+};
+
 /// Samples, with or without targets. Copies and subsets share the values.
 class Dataset {
 public:
@@ -39,6 +46,15 @@ public:
     Dataset scaled(Scaling scaling) const;
     const Scaling& scaling() const { return scaling_; }
 
+    /// For inputs that are stored [samples, rows, columns, channels].
+    Dataset channels_first() const;
+
+    DataNames names() const;
+    /// From a table's column of ids; or else its row.
+    std::string id(Index sample) const;
+    /// For the user: how the files were read.
+    std::vector<std::string> notes() const;
+
     /// Of the values as float32, before scaling. It does not depend on the file's format.
     std::uint64_t digest() const;
 
@@ -53,8 +69,10 @@ private:
     Scaling scaling_;
 };
 
-/// Reads an HDF5 file that holds `x` and `y`, or two files, each IDX or "file.h5:/dataset".
+/// Reads one file that has inputs and targets, or one for each; docs/data.md has the formats.
 Dataset load_dataset(const Path& inputs, const Path& targets = {});
+/// The same, with the keys of `options` that are about tables.
+Dataset load_table(const DataFiles& files, const DataOptions& options);
 
 /// What a job trains and tests on.
 struct Data {

@@ -27,6 +27,14 @@ struct DataOptions {
     float scale = 1;
     bool standardize = false;
     Index synthetic = 0;
+
+    // For tables. What is left empty is told from the file.
+    std::vector<std::string> label{};  ///< the last column
+    std::string id{};
+    std::vector<std::string> ignore{};
+    std::string delimiter{};
+    std::string decimal{};
+    std::optional<bool> header{};
 };
 
 /// Where a network's first weights come from. The seed also drives dropout and shuffling.

@@ -61,6 +61,11 @@ void add_predict(CLI::App& app, Arguments& arguments) {
         ->required();
     command.add_option("--out", arguments.out, "An HDF5 file, or a .csv")->required();
     command.add_option("--targets", arguments.targets, "Targets to score against");
+    command.add_option("--delimiter", arguments.table.delimiter,
+                       "Of a table, where it is in doubt");
+    command.add_option("--decimal", arguments.table.decimal, "Its decimal mark");
+    command.add_option("--header", arguments.table.header,
+                       "Whether it has a header: true or false");
     command.add_option("--layer", options.layer, "The layer to write (default: the last)");
     command.add_option_function<std::string>(
         "--neurons", [&options](const std::string& list) { options.neurons = parse_neurons(list); },

@@ -24,6 +24,7 @@ struct Arguments {
     DiffOptions diff;
     std::string targets;
     PredictOptions predict;
+    DataOptions table;
     std::string neuron;
     std::vector<Index> rank_counts;
     bool all_ranks = false;

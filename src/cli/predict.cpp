@@ -8,16 +8,15 @@
 namespace ganglion::cli {
 
 Outcome run_predict(const Context& context, const Arguments& arguments) {
-    std::optional<Dataset> loaded;
     context.communicator().agree([&] {
         for (const std::string& input : {arguments.file, arguments.other, arguments.targets}) {
             std::error_code missing;
             if (std::filesystem::equivalent(input, arguments.out, missing))
                 throw InputError("--out would overwrite " + input);
         }
-        loaded = load_dataset(arguments.other, arguments.targets);
     });
-    const Dataset& data = loaded.value();
+    const Dataset data = load_for_prediction(context, arguments.file,
+                                             {arguments.other, arguments.targets}, arguments.table);
     PredictOptions options = arguments.predict;
     options.out = arguments.out;
     const std::optional<Score> score = predict(context, arguments.file, data, options);

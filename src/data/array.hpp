@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,7 +12,15 @@ namespace ganglion {
 /// Numbers with a row for each sample, wherever they came from and however they are kept.
 class Array {
 public:
-    Array(std::string name, std::vector<Index> shape);
+    /// What a table has beside its numbers.
+    struct About {
+        std::vector<std::string> columns{};
+        std::vector<std::string> classes{};
+        std::vector<std::string> ids{};
+        std::string note{};  ///< how it was read
+    };
+
+    Array(std::string name, std::vector<Index> shape, About about);
     Array(const Array&) = delete;
     Array& operator=(const Array&) = delete;
     virtual ~Array() = default;
@@ -19,6 +28,7 @@ public:
     /// For messages.
     const std::string& name() const { return name_; }
     const std::vector<Index>& shape() const { return shape_; }
+    const About& about() const { return about_; }
     Index rows() const { return shape_[0]; }
     Index width() const { return width_; }
 
@@ -30,25 +40,26 @@ private:
     std::string name_;
     std::vector<Index> shape_;
     Index width_ = 1;
+    About about_;
 };
 
 using SharedArray = std::shared_ptr<const Array>;
 
 /// Refuses a value that is not finite.
-SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values);
+SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values,
+                 Array::About about = {});
 /// Pixels stay bytes, which takes a quarter of the memory.
 SharedArray hold(std::string name, std::vector<Index> shape, std::vector<std::uint8_t> values);
 
 /// The number of values. Throws unless there are some, and memory has room for them.
 Index checked_size(const std::string& name, const std::vector<Index>& shape, Index value_bytes);
 
-SharedArray read_idx(const Path& file);
+/// The same images, which are stored [row][column][channel], with their channels first.
+SharedArray channels_first(const SharedArray& images);
 
-/// `source` is a file, or "file.h5:/dataset". `role` is "x" or "y": the dataset to take from an
-/// HDF5 file when `source` names none.
-SharedArray read_array(const Path& source, const std::string& role);
-
-/// Whether `source` is an HDF5 file that has targets beside its inputs.
-bool holds_targets(const Path& source);
+/// What is too large becomes infinite.
+inline float narrowed(double value) {
+    return std::abs(value) < 0x1.ffffffp127 ? static_cast<float>(value) : INFINITY;
+}
 
 }  // namespace ganglion

@@ -31,6 +31,14 @@ void check_classes(const Dataset& data, Index classes) {
 
 }  // namespace
 
+Dataset oriented(const Dataset& data, Shape input) {
+    const std::vector<Index>& shape = data.input_array().shape();
+    const std::vector<Index> stored(shape.begin() + 1, shape.end());
+    const bool last = stored == std::vector{input.rows, input.columns, input.channels};
+    const bool first = stored == std::vector{input.channels, input.rows, input.columns};
+    return input.image && input.channels > 1 && last && !first ? data.channels_first() : data;
+}
+
 void check_inputs(const Dataset& data, Shape input) {
     const Array& array = data.input_array();
     const std::vector<Index> stored(array.shape().begin() + 1, array.shape().end());
@@ -43,22 +51,36 @@ void check_inputs(const Dataset& data, Shape input) {
                       (!input.image || stored.size() < 2 ||
                        squeezed(stored) == squeezed({input.channels, input.rows, input.columns}));
     if (fits) return;
+    if (const auto& columns = array.about().columns; !columns.empty()) {
+        throw InputError(
+            fmt::format("{} has {} of inputs ({}), but model.input is {}; see data.label, data.id "
+                        "and data.ignore",
+                        array.name(), counted(std::ssize(columns), "column"), abridged(columns),
+                        format_shape(input)));
+    }
     const bool channels_last = stored == std::vector{input.rows, input.columns, input.channels};
     throw InputError(fmt::format("{} has samples of the shape {}, but model.input is {}{}",
                                  array.name(), format_list(stored), format_shape(input),
-                                 channels_last ? "; store images with their channels first" : ""));
+                                 channels_last ? "; turn it with Dataset::channels_first" : ""));
 }
 
 void check_targets(const Dataset& data, Index outputs, LossKind loss) {
     if (data.target_width() == 0) {
-        throw InputError(data.input_array().name() +
-                         " comes with no targets; give { x = FILE, y = FILE }, or one HDF5 file "
-                         "that holds x and y");
+        throw InputError(
+            data.input_array().name() +
+            " comes with no targets; give { x = FILE, y = FILE }, or one file that holds x and y");
     }
     if (outputs == 1 && loss == LossKind::cross_entropy) {
         throw InputError(
             "cross_entropy needs an output for each class, but the last layer has only one; give "
             "it more, or set train.loss = \"mse\"");
+    }
+    // Two names make a value of 0 or 1.
+    if (const auto& names = data.target_array().about().classes;
+        std::ssize(names) > std::max<Index>(outputs, 2)) {
+        throw InputError(fmt::format("{} has {} classes ({}), but the last layer has {}",
+                                     data.target_array().name(), names.size(), abridged(names),
+                                     counted(outputs, "output")));
     }
     if (has_classes(data, outputs, loss)) return check_classes(data, outputs);
     if (data.target_width() != outputs) {

@@ -11,6 +11,9 @@ inline bool has_classes(const Dataset& data, Index outputs, LossKind loss) {
     return data.target_width() == 1 && (outputs > 1 || loss == LossKind::cross_entropy);
 }
 
+/// With its channels first, if they are last and `input` is an image that says so.
+Dataset oriented(const Dataset& data, Shape input);
+
 void check_inputs(const Dataset& data, Shape input);
 void check_targets(const Dataset& data, Index outputs, LossKind loss);
 

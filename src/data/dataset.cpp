@@ -93,6 +93,30 @@ Dataset Dataset::scaled(Scaling scaling) const {
     return result;
 }
 
+Dataset Dataset::channels_first() const {
+    Dataset result = *this;
+    result.inputs_ = ganglion::channels_first(inputs_);
+    return result;
+}
+
+DataNames Dataset::names() const {
+    if (!targets_) return {inputs_->about().columns};
+    return {inputs_->about().columns, targets_->about().columns, targets_->about().classes};
+}
+
+std::string Dataset::id(Index sample) const {
+    const std::vector<std::string>& ids = inputs_->about().ids;
+    return ids.empty() ? std::to_string(row(sample)) : ids[row(sample)];
+}
+
+std::vector<std::string> Dataset::notes() const {
+    std::vector<std::string> notes;
+    for (const SharedArray& array : {inputs_, targets_}) {
+        if (array && !array->about().note.empty()) notes.push_back(array->about().note);
+    }
+    return notes;
+}
+
 std::uint64_t Dataset::digest() const {
     return digest_of<Digest>(
         std::array{digest_rows(*this, *inputs_), targets_ ? digest_rows(*this, *targets_) : 0});

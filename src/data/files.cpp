@@ -1,56 +1,106 @@
-// Finds the reader for a data file.
+// Finds the reader for a data file, by what the file starts with.
+
+#include "data/files.hpp"
 
 #include <fmt/core.h>
-#include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
 
-#include "data/array.hpp"
+#include "data/binary.hpp"
+#include "data/table_form.hpp"
 #include "model/text.hpp"
 #include "store/input_file.hpp"
 
 namespace ganglion {
 namespace {
 
-SharedArray read_hdf5(const InputFile& file, const std::string& dataset) {
-    if (!file.has(dataset)) {
-        throw InputError(fmt::format("{} has no {}; it holds {}. Name one as {}:/NAME",
-                                     file.path().string(), dataset, join(file.tensors()),
-                                     file.path().filename().string()));
+/// A file, or one of the arrays in it: "file.h5:/dataset".
+class DataSource {
+public:
+    explicit DataSource(const Path& source) : file_(source) {
+        std::error_code ignored;
+        const std::size_t mark = std::filesystem::exists(source, ignored)
+                                     ? std::string::npos
+                                     : source.string().rfind(":/");
+        if (mark != std::string::npos) {
+            file_ = source.string().substr(0, mark);
+            member_ = source.string().substr(mark + 1);
+        }
+        hdf5_ = is_hdf5(file_);
+        if (!hdf5_) start_ = Stream(file_).take(8);
+        if (!member_.empty() && !has_members())
+            throw InputError(file_.string() +
+                             " is neither an HDF5 file nor an .npz file, and so has no " + member_);
     }
-    const StoredTensor tensor = file.tensor(dataset);
-    const bool bytes = tensor.element() == Element::uint8;
-    checked_size(tensor.name(), tensor.shape(), bytes ? 1 : 4);
-    return bytes ? hold(tensor.name(), tensor.shape(), tensor.read_all<std::uint8_t>())
-                 : hold(tensor.name(), tensor.shape(), tensor.read_all<float>());
-}
 
-/// Where ":/" parts a file from a dataset, if it does.
-std::size_t dataset_mark(const Path& source) {
-    std::error_code ignored;
-    return std::filesystem::exists(source, ignored) ? std::string::npos
-                                                    : source.string().rfind(":/");
-}
+    /// With `use` both, there are targets if the file has any.
+    Arrays read(TableUse use, const Expectation& expected, Index samples = 0) const {
+        if (!has_members()) {
+            Stream stream(file_);
+            if (!is_idx(start_) && !is_npy(start_))
+                return read_table(stream, expected, use, samples);
+            const SharedArray array = is_idx(start_) ? read_idx(stream) : read_npy(stream);
+            return {array, use == TableUse::targets ? array : nullptr};
+        }
+        if (use == TableUse::targets)
+            return {nullptr, read_member(member_.empty() ? "/y" : member_)};
+        const bool with_targets = use == TableUse::both && member_.empty() && has("/y");
+        return {read_member(member_.empty() ? "/x" : member_),
+                with_targets ? read_member("/y") : nullptr};
+    }
+
+private:
+    bool has_members() const { return hdf5_ || is_zip(start_); }
+
+    std::vector<std::string> members() const {
+        if (hdf5_) return InputFile(file_).tensors();
+        std::vector<std::string> names = npz_members(file_);
+        for (std::string& name : names) name.insert(0, "/");
+        return names;
+    }
+
+    bool has(const std::string& member) const {
+        if (hdf5_) return InputFile(file_).has(member);
+        const std::vector<std::string> names = members();
+        return std::find(names.begin(), names.end(), member) != names.end();
+    }
+
+    SharedArray read_member(const std::string& member) const {
+        if (!has(member)) {
+            throw InputError(fmt::format("{} has no {}; it holds {}. Name one as {}:/NAME",
+                                         file_.string(), member, abridged(members()),
+                                         file_.filename().string()));
+        }
+        if (!hdf5_) return read_npz(file_, member.substr(1));
+        const StoredTensor tensor = InputFile(file_).tensor(member);
+        const bool bytes = tensor.element() == Element::uint8;
+        checked_size(tensor.name(), tensor.shape(), bytes ? 1 : 4);
+        return bytes ? hold(tensor.name(), tensor.shape(), tensor.read_all<std::uint8_t>())
+                     : hold(tensor.name(), tensor.shape(), tensor.read_all<float>());
+    }
+
+    Path file_;
+    std::string member_;
+    bool hdf5_ = false;
+    Bytes start_;
+};
 
 }  // namespace
 
-SharedArray read_array(const Path& source, const std::string& role) {
-    const std::size_t mark = dataset_mark(source);
-    if (mark != std::string::npos) {
-        return read_hdf5(InputFile(source.string().substr(0, mark)),
-                         source.string().substr(mark + 1));
-    }
-    return is_hdf5(source) ? read_hdf5(InputFile(source), "/" + role) : read_idx(source);
-}
-
-bool holds_targets(const Path& source) {
-    return dataset_mark(source) == std::string::npos && is_hdf5(source) &&
-           InputFile(source).has("/y");
+Dataset load_files(const DataFiles& files, const Expectation& expected) {
+    Arrays arrays =
+        DataSource(files.x).read(files.y.empty() ? TableUse::both : TableUse::inputs, expected);
+    if (!files.y.empty())
+        arrays.targets =
+            DataSource(files.y).read(TableUse::targets, expected, arrays.inputs->rows()).targets;
+    return {arrays.inputs, arrays.targets};
 }
 
 Dataset load_dataset(const Path& inputs, const Path& targets) {
-    SharedArray x = read_array(inputs, "x");
-    if (targets.empty() && !holds_targets(inputs)) return {x, nullptr};
-    return {x, read_array(targets.empty() ? inputs : targets, "y")};
+    return load_files({inputs, targets}, {});
+}
+
+Dataset load_table(const DataFiles& files, const DataOptions& options) {
+    return load_files(files, {options});
 }
 
 }  // namespace ganglion

@@ -6,6 +6,7 @@
 #include "backend/random.hpp"
 #include "data/array.hpp"
 #include "data/checks.hpp"
+#include "data/files.hpp"
 #include "model/resolve.hpp"
 
 namespace ganglion {
@@ -78,7 +79,8 @@ Scaling standardization(const Dataset& train, Index groups) {
 Data load_data(const Job& job) {
     const DataOptions& options = job.data;
     const Index outputs = resolve(job.model, 1).output().size();
-    const auto checked = [&](Dataset dataset) {
+    const auto checked = [&](const Dataset& read) {
+        Dataset dataset = oriented(read, job.model.input);
         check_inputs(dataset, job.model.input);
         check_targets(dataset, outputs, job.train.loss);
         return dataset;
@@ -86,10 +88,11 @@ Data load_data(const Job& job) {
     if (options.synthetic == 0 && options.train.x.empty())
         throw InputError("the job has no data: set data.train, or data.synthetic");
     Data data{checked(options.synthetic > 0 ? synthetic(job, outputs)
-                                            : load_dataset(options.train.x, options.train.y)),
+                                            : load_files(options.train, {options})),
               {},
               options};
-    if (!options.test.x.empty()) data.test = checked(load_dataset(options.test.x, options.test.y));
+    if (!options.test.x.empty())
+        data.test = checked(load_files(options.test, {options, false, data.train.names()}));
     if (options.test_fraction > 0) hold_out(data, options.test_fraction);
 
     const Scaling scaling = options.standardize

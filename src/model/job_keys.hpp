@@ -65,6 +65,12 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("scale", job.data.scale);
         visit("standardize", job.data.standardize);
         visit("synthetic", job.data.synthetic);
+        visit("label", job.data.label);
+        visit("id", job.data.id);
+        visit("ignore", job.data.ignore);
+        visit("delimiter", job.data.delimiter);
+        visit("decimal", job.data.decimal);
+        visit("header", job.data.header);
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {
@@ -152,7 +158,8 @@ struct Setting {
 std::vector<Setting> settings_of(Job job);
 
 /// Sentences that name each setting that defines a result and differs between two jobs. The
-/// length of the run is not one, nor are the paths of data files, which are known by their digests.
+/// length of the run is not one, nor is how data files are found and read: they are known by their
+/// digests.
 std::vector<std::string> result_changes(const Job& before, const Job& after);
 
 }  // namespace ganglion

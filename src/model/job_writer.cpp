@@ -96,7 +96,9 @@ std::map<std::string, std::string> result_settings(Job job) {
         if (setting.section == "run" || setting.section == "output") continue;
         map[setting.section + "." + setting.key] = setting.value;
     }
-    for (const char* key : {"train.steps", "train.epochs", "data.train", "data.test"})
+    for (const char* key :
+         {"train.steps", "train.epochs", "data.train", "data.test", "data.label", "data.id",
+          "data.ignore", "data.delimiter", "data.decimal", "data.header"})
         map.erase(key);
     return map;
 }

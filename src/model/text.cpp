@@ -88,6 +88,11 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
     return text;
 }
 
+std::string abridged(std::span<const std::string> parts) {
+    return parts.size() <= 16 ? join(parts)
+                              : join(parts.first(10)) + ", ..., " + join(parts.last(3));
+}
+
 std::string nearest(std::string_view word, std::span<const std::string> candidates) {
     // "learning_rate" is many edits from "lr", and "batch_size" from "batch".
     std::string initials;

@@ -23,6 +23,9 @@ std::string format_ranks(std::span<const int> ranks);
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
+/// The same, with only the ends of a long list.
+std::string abridged(std::span<const std::string> parts);
+
 /// The candidate with the fewest edits from `word`.
 std::string nearest(std::string_view word, std::span<const std::string> candidates);
 

@@ -55,6 +55,11 @@ void validate(const DataOptions& data) {
     if (!std::isfinite(data.scale) || data.scale == 0) {
         throw SettingError("data.scale", "must be finite and not 0");
     }
+    if (data.delimiter.size() > 1 || data.delimiter.find_first_of("\"\r\n") == 0)
+        throw SettingError("data.delimiter",
+                           R"(must be one ASCII character, such as ";", "\t" or " ")");
+    if (!data.decimal.empty() && data.decimal != "." && data.decimal != ",")
+        throw SettingError("data.decimal", R"(must be "." or ",")");
     if (data.synthetic > 0 && !data.train.x.empty()) {
         throw SettingError("data.synthetic", "stands in place of data.train; give only one");
     }

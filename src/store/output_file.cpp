@@ -68,6 +68,10 @@ private:
     void reserve(int flags) const {
         constexpr Index metadata = 4096;  // more than one entry's headers take
         Index bytes = 4 * metadata;
+        for (const Attribute& attribute : contents_.attributes) {
+            if (const auto* text = std::get_if<std::string>(&attribute.value))
+                bytes += 2 * std::ssize(*text);
+        }
         for (const Entry& entry : contents_.entries)
             bytes += product(entry.shape) * element_bytes(entry.element) + metadata;
         ranks_.on_first_rank([&] { Descriptor(partial_, O_WRONLY | flags).reserve(bytes); });

@@ -1,11 +1,25 @@
 #include "store/stored_file.hpp"
 
+#include <sstream>
+
 #include <fmt/core.h>
 #include <ganglion/version.hpp>
 
 #include "model/names.hpp"
+#include "model/text.hpp"
 
 namespace ganglion {
+namespace {
+
+/// Calls body(attribute, list) for each list of names. An attribute has one on each line.
+template <class Names, class Body>
+void for_each_list_of(Names& names, Body body) {
+    body("columns", names.columns);
+    body("labels", names.labels);
+    body("classes", names.classes);
+}
+
+}  // namespace
 
 Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
                          const DataRecord& data, Index step) {
@@ -32,6 +46,10 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
     if (data.test_digest)
         contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
+    for_each_list_of(data.names, [&](const char* attribute, const std::vector<std::string>& list) {
+        if (!list.empty())
+            contents.attributes.push_back({"/data", attribute, join(list, "\n") + "\n"});
+    });
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         const std::string& name = engine.model.layers[position].name;
@@ -82,6 +100,10 @@ Job StoredFile::job() const { return parse_job(text("/job"), path().string() + "
 DataRecord StoredFile::data() const {
     DataRecord record{digest_attribute("/data", "digest"), digest_attribute("/data", "test_digest"),
                       text_attribute("/data", "targets") == "classes"};
+    for_each_list_of(record.names, [&](const char* attribute, std::vector<std::string>& list) {
+        std::istringstream lines(text_attribute("/data", attribute).value_or(""));
+        for (std::string line; std::getline(lines, line);) list.push_back(line);
+    });
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);
     if (has("/data/mean")) {

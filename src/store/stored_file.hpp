@@ -20,6 +20,7 @@ struct DataRecord {
     std::optional<Digest> test_digest{};
     bool classes = false;
     Scaling scaling{};
+    DataNames names{};
 };
 
 /// The root's attributes, /job, /run and the attributes of /data.

@@ -64,6 +64,10 @@ Data prepare_job(const Context& context, const Job& job) {
         validate(job);
         data = load_data(job);
     });
+    for (const std::string& note : data->train.notes()) context.say(note);
+    if (data->test && job.data.test_fraction == 0) {
+        for (const std::string& note : data->test->notes()) context.say(note);
+    }
     for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
     if (const auto note = uneven_replicas(job.train, job.run.replicas))
         context.say("warning: " + *note);

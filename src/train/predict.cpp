@@ -2,8 +2,12 @@
 #include <ganglion/analysis.hpp>
 
 #include "comm/stall_limit.hpp"
+#include "data/cells.hpp"
 #include "data/checks.hpp"
+#include "data/files.hpp"
 #include "layers/losses.hpp"
+#include "model/text.hpp"
+#include "model/validate.hpp"
 #include "partition/windows.hpp"
 #include "store/checkpoint.hpp"
 #include "store/descriptor.hpp"
@@ -22,6 +26,7 @@ public:
         : engine_(engine),
           data_(data),
           objective_(engine, record.job.train.loss),
+          class_names_(record.data.names.classes),
           classifier_(record.data.classes || record.job.train.loss == LossKind::cross_entropy),
           position_(options.layer.empty() ? engine.nodes.size() - 1
                                           : engine.model.find(options.layer)),
@@ -42,6 +47,13 @@ public:
         const std::vector<Index> shape{data_.size(), std::ssize(columns_)};
         Contents contents{{}, {{"/", "layer", layer().name}}};
         if (engine_.inexact) contents.attributes.push_back({"/", "math", std::string("fast")});
+        if (!class_names_.empty())
+            contents.attributes.push_back({"/", "classes", join(class_names_, "\n") + "\n"});
+        if (!data_.input_array().about().ids.empty()) {
+            std::string ids;
+            for (Index sample = 0; sample < data_.size(); ++sample) ids += data_.id(sample) + "\n";
+            contents.add(engine_.ranks, "/id", ids);
+        }
         contents.add(engine_.ranks, "/neurons", columns_);
         contents.entries.push_back(
             {"/output", Element::float32, shape, [&](const Entry::Sink& sink) {
@@ -64,12 +76,13 @@ public:
             [&] { out.emplace(partial_name(file), O_WRONLY | O_CREAT | O_TRUNC); });
         std::string text = classifier_ ? "id,class" : "id";
         for (const Index column : columns_)
-            text += fmt::format(",{}_{}", probabilities_ ? "p" : layer().name, column);
+            text += "," + csv_text(probabilities_ ? "p_" + class_name(column)
+                                                  : fmt::format("{}_{}", layer().name, column));
         text += '\n';
         run(probabilities_, [&](Range rows, const std::vector<float>& values) {
             for (Index row = rows.begin; row < rows.end; ++row) {
-                text += std::to_string(data_.row(row));
-                if (classifier_) text += fmt::format(",{}", classes_[row]);
+                text += csv_text(data_.id(row));
+                if (classifier_) text += "," + csv_text(class_name(classes_[row]));
                 for (std::size_t i = 0; i < columns_.size(); ++i)
                     text += fmt::format(",{}", values[(row - rows.begin) * columns_.size() + i]);
                 text += '\n';
@@ -84,6 +97,10 @@ public:
 
 private:
     const ResolvedLayer& layer() const { return engine_.model.layers[position_]; }
+
+    std::string class_name(Index number) const {
+        return number < std::ssize(class_names_) ? class_names_[number] : std::to_string(number);
+    }
 
     void run(bool probabilities,
              const std::function<void(Range, const std::vector<float>&)>& take) {
@@ -114,6 +131,7 @@ private:
     Engine& engine_;
     const Dataset& data_;
     Objective objective_;
+    std::vector<std::string> class_names_;
     bool classifier_;
     std::size_t position_;
     bool probabilities_;
@@ -132,6 +150,32 @@ void check_destination(const Path& out) {
 }
 
 }  // namespace
+
+Dataset load_for_prediction(const Context& context, const Path& checkpoint, const DataFiles& files,
+                            const DataOptions& table) {
+    const Communicator& ranks = context.communicator();
+    Path file;
+    ranks.agree([&] { file = checkpoint_in(checkpoint); });
+    std::optional<Dataset> data;
+    ranks.agree([&] {
+        validate(table);
+        const StoredFile stored(file);
+        stored.require_checkpoint();
+        const Job job = stored.job();
+        // These files may have been saved in another way than the training data.
+        const DataOptions options{.label = job.data.label,
+                                  .id = job.data.id,
+                                  .ignore = job.data.ignore,
+                                  .delimiter = table.delimiter,
+                                  .decimal = table.decimal,
+                                  .header = table.header};
+        data = oriented(
+            load_files(files, {options, false, stored.data().names, true, job.model.input.size()}),
+            job.model.input);
+    });
+    for (const std::string& note : data->notes()) context.say(note);
+    return std::move(data).value();
+}
 
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options) {

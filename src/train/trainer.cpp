@@ -29,6 +29,7 @@ float Trainer::step(const Dataset& train) {
     DataRecord& data = training_->record.data;
     data.classes = has_classes(train, engine.model.output().size(), training_->options().loss);
     data.scaling = train.scaling();
+    data.names = train.names();
     training_->step(train);
     return losses().back();
 }

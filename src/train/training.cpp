@@ -67,7 +67,8 @@ void Training::attach(const Data& data) {
     }
     record.job.data = data.options;
     record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt,
-                   descent.objective.has_classes(data.train), data.train.scaling()};
+                   descent.objective.has_classes(data.train), data.train.scaling(),
+                   data.train.names()};
 }
 
 Index Training::plan_length(const FitOptions& fit, Index samples) {

@@ -73,7 +73,7 @@ def test_a_missing_or_truncated_file(small_job, ranks, content, cause):
         (b"\x89PNG\r\n", "neither"),
         (idx(X) + b"x", "longer"),
         (idx(X)[:9], "inside its header"),
-        (b"\0\0\x08\x03" + b"\xff" * 12, "not enough memory"),
+        (b"\0\0\x08\x03" + b"\xff" * 12, "shorter than its header says"),
     ],
     ids=["empty", "foreign", "too long", "no header", "huge"],
 )

@@ -3,9 +3,9 @@
 #include <cstring>
 
 #include <ganglion/context.hpp>
-#include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
 
+#include "data/files.hpp"
 #include "partition/hops.hpp"
 
 namespace ganglion {
@@ -41,8 +41,8 @@ struct Context::Environment {};
 Context::Context(MPI_Comm ranks) : communicator_(ranks) {}
 Context::~Context() = default;
 
-Dataset load_dataset(const Path& inputs, const Path& /*targets*/) {
-    throw InputError(inputs.string() + " cannot be read by this program; set data.synthetic");
+Dataset load_files(const DataFiles& files, const Expectation& /*expected*/) {
+    throw InputError(files.x.string() + " cannot be read by this program; set data.synthetic");
 }
 
 }  // namespace ganglion

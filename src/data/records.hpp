@@ -1,0 +1,50 @@
+#pragma once
+
+// Cuts delimited text into rows and cells.
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+struct Record {
+    Index line = 0;
+    std::vector<std::string> cells;  ///< trimmed, and without their quotes
+    bool hashed = false;             ///< the line starts with #
+    bool open_quote = false;         ///< a quote was never closed
+
+    Index width() const { return std::ssize(cells); }
+    Index filled() const;
+    Index numbers() const;
+};
+
+/// Gives each record that is not blank.
+class Records {
+public:
+    /// A space as the delimiter stands for any run of spaces and tabs.
+    Records(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
+
+    bool next(Record& record);
+    /// Up to the first few hundred, from which a table's form is told.
+    std::vector<Record> sample() const;
+
+private:
+    void read_record(Record& record);
+    void read_quoted(std::string& cell, Record& record);
+    void skip_spaces();
+
+    std::string_view rest_;
+    char delimiter_;
+    Index line_ = 1;
+};
+
+/// The width that most rows with a number have; a tie goes to the greater.
+Index usual_width(const std::vector<Record>& sample);
+
+/// The one that finds the most numbers in rows of one width.
+char find_delimiter(std::string_view text);
+
+}  // namespace ganglion

@@ -1,0 +1,72 @@
+#include "data/stream.hpp"
+
+#include <zlib.h>
+
+#include <memory>
+
+#include <fmt/core.h>
+#include <ganglion/error.hpp>
+
+#include "comm/machine.hpp"
+#include "data/array.hpp"
+#include "model/text.hpp"
+
+namespace ganglion {
+
+Stream::Stream(const Path& file) : name_(file.string()) {
+    const std::shared_ptr<gzFile_s> opened(gzopen(file.c_str(), "rb"), gzclose);
+    if (!opened) refuse("cannot be read: " + system_error_text());
+    gzbuffer(opened.get(), 1U << 18U);
+    std::error_code unknown;
+    const auto size = static_cast<Index>(std::filesystem::file_size(file, unknown));
+    most_bytes_ =
+        unknown ? Index{1} << 62 : size * (gzdirect(opened.get()) != 0 ? 1 : most_compression);
+    read_ = [opened, name = name_](std::uint8_t* to, Index count) {
+        const int got = gzread(opened.get(), to, static_cast<unsigned>(count));
+        int status = Z_OK;
+        gzerror(opened.get(), &status);
+        if (status == Z_BUF_ERROR)
+            throw InputError(name + " is truncated: its gzip stream ends early");
+        if (got < 0) throw InputError(name + " is damaged: its gzip stream cannot be unpacked");
+        return Index{got};
+    };
+}
+
+Bytes Stream::take(Index count) {
+    constexpr Index piece = 1 << 20;
+    const double room = count > piece ? available_memory() : piece;
+    Bytes bytes;
+    for (Index done = 0; done < count;) {
+        // The values, or the decoded text, need as much again.
+        if (2 * static_cast<double>(done) > room)
+            throw InputError(fmt::format("not enough memory: {} holds more than {}", name_,
+                                         format_bytes(static_cast<double>(done))));
+        const Index wanted = std::min(count - done, piece);
+        bytes.resize(done + wanted);
+        const Index got = read_(&bytes[done], wanted);
+        bytes.resize(done += got);
+        most_bytes_ -= got;
+        if (got < wanted) break;
+    }
+    return bytes;
+}
+
+Bytes Stream::take_values(const std::vector<Index>& shape, Index each) {
+    const auto truncated = [&] {
+        refuse(fmt::format(
+            "is truncated: the file is shorter than its header says, which has the shape {}",
+            format_list(shape)));
+    };
+    auto claimed = static_cast<double>(each);
+    for (const Index extent : shape) claimed *= static_cast<double>(extent);
+    if (claimed > static_cast<double>(most_bytes_)) truncated();
+    const Index count = each * checked_size(name_, shape, each == 1 ? 1 : each + 4);
+    Bytes bytes = take(count);
+    if (std::ssize(bytes) < count) truncated();
+    if (!take(1).empty()) refuse("is longer than its header says");
+    return bytes;
+}
+
+void Stream::refuse(const std::string& cause) const { throw InputError(name_ + " " + cause); }
+
+}  // namespace ganglion

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include <ganglion/options.hpp>
+
+namespace ganglion {
+
+using Bytes = std::vector<std::uint8_t>;
+
+/// Bytes that are read once, in order. Every failure is an InputError that names them.
+class Stream {
+public:
+    /// read(to, count) gives up to that many, and fewer only at the end.
+    using Read = std::function<Index(std::uint8_t*, Index)>;
+
+    /// A file that may be gzipped.
+    explicit Stream(const Path& file);
+    Stream(std::string name, Index most_bytes, Read read)
+        : name_(std::move(name)), most_bytes_(most_bytes), read_(std::move(read)) {}
+
+    const std::string& name() const { return name_; }
+
+    /// Up to `count` bytes. Memory is taken only as they arrive, whatever a header claims.
+    Bytes take(Index count);
+
+    /// All that is left, which a header has said to be `shape` values of `each` bytes.
+    Bytes take_values(const std::vector<Index>& shape, Index each);
+
+    [[noreturn]] void refuse(const std::string& cause) const;
+
+private:
+    std::string name_;
+    Index most_bytes_ = 0;  ///< that can be left, going by the size of the file
+    Read read_;
+};
+
+/// Deflate packs no better than this.
+constexpr Index most_compression = 1032;
+
+}  // namespace ganglion

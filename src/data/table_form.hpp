@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "data/files.hpp"
+#include "data/records.hpp"
+#include "data/stream.hpp"
+
+namespace ganglion {
+
+/// What a table is read for.
+enum class TableUse { both, inputs, targets };
+
+/// Where a table's header and rows are, and what each column is for.
+class TableForm {
+public:
+    /// `text` must outlive it. `samples` is their number, for a table of targets alone.
+    TableForm(std::string name, std::string_view text, const Expectation& expected, TableUse use,
+              Index samples);
+
+    /// Calls body(record) for each row of data, and refuses one of another width. Returns the
+    /// number of comments among them.
+    Index for_each_row(const std::function<void(const Record&)>& body) const;
+
+    std::string column_name(Index column) const;
+    std::vector<std::string> names_of(const std::vector<Index>& columns) const;
+
+    [[noreturn]] void refuse(const std::string& cause) const;
+    [[noreturn]] void refuse(const Record& record, Index column, const std::string& cause) const;
+
+    /// For the user: the delimiter, the header, and what is left out.
+    std::vector<std::string> findings;
+    char delimiter = ',';
+    std::vector<Index> inputs;
+    std::vector<Index> targets;
+    Index id = -1;
+
+private:
+    void choose_delimiter();
+    void find_start(const std::vector<Record>& sample);
+    bool is_header(const Record& first, std::span<const Record> later) const;
+    void take_header(Record header);
+    bool is_comment(const Record& record) const;
+    Index find_column(const std::string& name) const;
+    Index require_column(const std::string& name, const char* key) const;
+    std::vector<Index> usable_columns();
+    void assign_columns();
+
+    std::string name_;
+    std::string_view text_;
+    const Expectation& expected_;
+    TableUse use_;
+    Index samples_;
+    Index width_ = 0;
+    Index first_line_ = 0;  ///< of the data
+    std::vector<std::string> header_;
+    bool text_first_ = false;  ///< a row's first cell may start with #
+};
+
+Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Index samples);
+
+}  // namespace ganglion
