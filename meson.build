@@ -75,7 +75,9 @@ ganglion_library = library(
   'ganglion',
   cuda_sources,
   objects: core.extract_all_objects(recursive: false),
+  cpp_args: cuda_args,
   dependencies: [own_headers, cuda_dep],
+  install: true,
 )
 ganglion_dep = declare_dependency(
   link_with: ganglion_library,
@@ -90,9 +92,20 @@ ganglion_program = executable(
   program_sources,
   dependencies: [internal_dep, dependency('CLI11'), dependency('nlohmann_json')],
   override_options: ['optimization=1'],
+  install: true,
 )
 
-if get_option('tests')
+meson.override_dependency('ganglion', ganglion_dep)
+install_subdir('include/ganglion', install_dir: get_option('includedir'))
+install_subdir('jobs', install_dir: get_option('datadir') / 'ganglion')
+import('pkgconfig').generate(
+  ganglion_library,
+  description: 'Neural networks across MPI ranks, with the same bits on any number of them',
+  libraries: mpi,
+  extra_cflags: exact_args + ['-DOMPI_SKIP_MPICXX'],
+)
+
+if get_option('tests') and not meson.is_subproject()
   subdir('tests')
   subdir('tools')
 endif

@@ -36,6 +36,7 @@ library_sources = files(
   'data/cells.cpp',
   'data/checks.cpp',
   'data/dataset.cpp',
+  'data/file_array.cpp',
   'data/files.cpp',
   'data/idx.cpp',
   'data/job_data.cpp',

@@ -1,8 +1,10 @@
 subdir('support/emulator')
 
 unit_sources = files(
+  'fuzz/readers.cpp',
   'unit/backend/backend_test.cpp',
   'unit/backend/cuda_test.cpp',
+  'unit/data/readers_test.cpp',
   'unit/main.cpp',
   'unit/model/job_test.cpp',
   'unit/model/math_test.cpp',

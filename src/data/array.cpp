@@ -24,44 +24,67 @@ public:
     }
 
     void prefetch(Index row, Range columns) const override {
-        constexpr Index line = 64 / sizeof(Value);
-        // The processor follows a longer run by itself.
-        const Index end = std::min(columns.end, columns.begin + 16 * line);
-        for (Index column = columns.begin; column < end; column += line)
-            __builtin_prefetch(values_.data() + row * width() + column);
+        prefetch_run(values_.data() + row * width() + columns.begin,
+                     columns.size() * Index{sizeof(Value)});
     }
+
+    bool has_bytes() const override { return sizeof(Value) == 1; }
 
 private:
     std::vector<Value> values_;
 };
 
-template <class Value>
-SharedArray turned(const Array& images, Array::About about) {
-    const std::vector<Index>& stored = images.shape();
-    const Index channels = stored[3];
-    const Index pixels = stored[1] * stored[2];
-    std::vector<Value> values(checked_size(images.name(), stored, sizeof(Value)));
-    std::vector<float> row(images.width());
-    for (Index sample = 0; sample < images.rows(); ++sample) {
-        images.read(sample, {0, images.width()}, row.data());
-        for (Index i = 0; i < images.width(); ++i)
-            values[sample * images.width() + i % channels * pixels + i / channels] =
-                static_cast<Value>(row[i]);
+class TurnedImages final : public Array {
+public:
+    TurnedImages(SharedArray images, const std::vector<Index>& stored, About about)
+        : Array(images->name(), {stored[0], stored[3], stored[1], stored[2]}, std::move(about)),
+          images_(std::move(images)),
+          sample_(width()) {}
+
+    void read(Index row, Range columns, float* out) const override {
+        if (row != row_) images_->read(row, {0, width()}, sample_.data());
+        row_ = row;
+        const Index channels = shape()[1];
+        const Index pixels = width() / channels;
+        for (Index channel = columns.begin / pixels; channel * pixels < columns.end; ++channel) {
+            const Range run = intersect(Range{0, pixels}, columns.shifted(-channel * pixels));
+            for (Index pixel = run.begin; pixel < run.end; ++pixel)
+                *out++ = sample_[pixel * channels + channel];
+        }
     }
-    return std::make_shared<HeldArray<Value>>(
-        images.name(), std::vector{stored[0], channels, stored[1], stored[2]}, std::move(values),
-        std::move(about));
-}
+
+    void prefetch(Index row, Range /*columns*/) const override {
+        images_->prefetch(row, {0, width()});
+    }
+    void read_ahead(Index row) const override { images_->read_ahead(row); }
+    bool has_bytes() const override { return images_->has_bytes(); }
+
+private:
+    SharedArray images_;
+    mutable std::vector<float> sample_;  ///< the latest, since a rank reads several runs of one
+    mutable Index row_ = -1;
+};
 
 }  // namespace
 
 SharedArray channels_first(const SharedArray& images) {
     if (images->shape().size() != 4)
         throw InputError(images->name() + " is not [samples, rows, columns, channels]");
-    const Array::About about{
-        .note = images->name() + ": images are stored with their channels last, and are turned"};
-    const bool bytes = dynamic_cast<const HeldArray<std::uint8_t>*>(images.get()) != nullptr;
-    return bytes ? turned<std::uint8_t>(*images, about) : turned<float>(*images, about);
+    const std::string& earlier = images->about().note;
+    return std::make_shared<TurnedImages>(
+        images, images->shape(),
+        Array::About{.note = (earlier.empty() ? images->name() + ":" : earlier + ";") +
+                             " its images have their channels last, and are turned"});
+}
+
+void require_finite(const std::string& name, std::span<const float> values, Index first,
+                    Index width) {
+    const auto bad = std::find_if(values.begin(), values.end(),
+                                  [](float value) { return !std::isfinite(value); });
+    if (bad == values.end()) return;
+    const Index at = first + (bad - values.begin());
+    throw InputError(fmt::format("{}: sample {}, feature {} is not finite as a float32", name,
+                                 at / width, at % width));
 }
 
 Array::Array(std::string name, std::vector<Index> shape, About about)
@@ -72,14 +95,7 @@ Array::Array(std::string name, std::vector<Index> shape, About about)
 
 SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values,
                  Array::About about) {
-    const auto bad = std::find_if(values.begin(), values.end(),
-                                  [](float value) { return !std::isfinite(value); });
-    if (bad != values.end()) {
-        const Index width = std::ssize(values) / shape[0];
-        const Index at = bad - values.begin();
-        throw InputError(fmt::format("{}: sample {}, feature {} is not finite as a float32", name,
-                                     at / width, at % width));
-    }
+    require_finite(name, values, 0, std::ssize(values) / shape[0]);
     return std::make_shared<HeldArray<float>>(std::move(name), std::move(shape), std::move(values),
                                               std::move(about));
 }

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -35,6 +36,10 @@ public:
     virtual void read(Index row, Range columns, float* out) const = 0;
     /// A hint that these will be read soon.
     virtual void prefetch(Index row, Range columns) const = 0;
+    /// A hint that this will be read in the next step, for what has to come from a disk.
+    virtual void read_ahead(Index /*row*/) const {}
+    /// Whether every value is a byte.
+    virtual bool has_bytes() const = 0;
 
 private:
     std::string name_;
@@ -44,6 +49,16 @@ private:
 };
 
 using SharedArray = std::shared_ptr<const Array>;
+
+/// `first` is the place of the first of `values` in an array of rows of `width`.
+void require_finite(const std::string& name, std::span<const float> values, Index first,
+                    Index width);
+
+inline void prefetch_run(const void* start, Index bytes) {
+    // The processor follows a longer run by itself.
+    for (Index at = 0; at < std::min<Index>(bytes, 1024); at += 64)
+        __builtin_prefetch(static_cast<const char*>(start) + at);
+}
 
 /// Refuses a value that is not finite.
 SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values,

@@ -5,7 +5,7 @@
 #include <fmt/core.h>
 #include <ganglion/error.hpp>
 
-#include "data/binary.hpp"
+#include "data/file_array.hpp"
 #include "data/table_form.hpp"
 #include "model/text.hpp"
 #include "store/input_file.hpp"
@@ -13,14 +13,25 @@
 namespace ganglion {
 namespace {
 
+/// Where ":/" parts a file from an array in it, if it does.
+std::size_t member_mark(const Path& source) {
+    std::error_code ignored;
+    return std::filesystem::exists(source, ignored) ? std::string::npos
+                                                    : source.string().rfind(":/");
+}
+
+/// -1 if there is no such file.
+Index file_bytes(const Path& source) {
+    std::error_code ignored;
+    return static_cast<Index>(
+        std::filesystem::file_size(source.string().substr(0, member_mark(source)), ignored));
+}
+
 /// A file, or one of the arrays in it: "file.h5:/dataset".
 class DataSource {
 public:
     explicit DataSource(const Path& source) : file_(source) {
-        std::error_code ignored;
-        const std::size_t mark = std::filesystem::exists(source, ignored)
-                                     ? std::string::npos
-                                     : source.string().rfind(":/");
+        const std::size_t mark = member_mark(source);
         if (mark != std::string::npos) {
             file_ = source.string().substr(0, mark);
             member_ = source.string().substr(mark + 1);
@@ -71,11 +82,9 @@ private:
                                          file_.filename().string()));
         }
         if (!hdf5_) return read_npz(file_, member.substr(1));
-        const StoredTensor tensor = InputFile(file_).tensor(member);
-        const bool bytes = tensor.element() == Element::uint8;
-        checked_size(tensor.name(), tensor.shape(), bytes ? 1 : 4);
-        return bytes ? hold(tensor.name(), tensor.shape(), tensor.read_all<std::uint8_t>())
-                     : hold(tensor.name(), tensor.shape(), tensor.read_all<float>());
+        const InputFile file(file_);
+        return read_hdf5(file.tensor(member),
+                         lines_of(file.text_attribute(member, "classes").value_or("")));
     }
 
     Path file_;
@@ -87,11 +96,34 @@ private:
 }  // namespace
 
 Dataset load_files(const DataFiles& files, const Expectation& expected) {
-    Arrays arrays =
-        DataSource(files.x).read(files.y.empty() ? TableUse::both : TableUse::inputs, expected);
-    if (!files.y.empty())
-        arrays.targets =
-            DataSource(files.y).read(TableUse::targets, expected, arrays.inputs->rows()).targets;
+    const auto load = [&] {
+        Arrays arrays =
+            DataSource(files.x).read(files.y.empty() ? TableUse::both : TableUse::inputs, expected);
+        if (!files.y.empty())
+            arrays.targets = DataSource(files.y)
+                                 .read(TableUse::targets, expected, arrays.inputs->rows())
+                                 .targets;
+        return arrays;
+    };
+    // A file this small is seldom more than `held_bytes` once it is unpacked.
+    constexpr Index small_file = held_bytes / 8;
+    const bool shared = expected.node != nullptr && expected.node->size() > 1 &&
+                        expected.node->max(file_bytes(files.x)) > small_file;
+    Arrays arrays;
+    if (shared) {
+        arrays = load_once(*expected.node, load);
+    } else if (expected.node != nullptr) {
+        expected.node->agree([&] { arrays = load(); });
+    } else {
+        arrays = load();
+    }
+    const std::vector<std::string>& known = expected.names.classes;
+    if (arrays.targets && !known.empty() && !arrays.targets->about().classes.empty() &&
+        arrays.targets->about().classes != known) {
+        throw InputError(fmt::format("{} numbers the classes {}, but the training data {}",
+                                     arrays.targets->name(),
+                                     abridged(arrays.targets->about().classes), abridged(known)));
+    }
     return {arrays.inputs, arrays.targets};
 }
 

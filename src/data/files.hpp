@@ -1,5 +1,6 @@
 #pragma once
 
+#include <ganglion/communicator.hpp>
 #include <ganglion/dataset.hpp>
 
 #include "data/array.hpp"
@@ -15,6 +16,8 @@ struct Expectation {
     /// With this, a table may have just `features` columns.
     bool may_lack_targets = false;
     Index features = 0;
+    /// If set, reading is collective among these ranks, which then share one copy.
+    const Communicator* node = nullptr;
 };
 
 struct Arrays {
@@ -23,5 +26,8 @@ struct Arrays {
 };
 
 Dataset load_files(const DataFiles& files, const Expectation& expected);
+
+/// load_data, with a `node` as in Expectation.
+Data load_data_on(const Communicator* node, const Job& job);
 
 }  // namespace ganglion

@@ -76,7 +76,9 @@ Scaling standardization(const Dataset& train, Index groups) {
 
 }  // namespace
 
-Data load_data(const Job& job) {
+Data load_data(const Job& job) { return load_data_on(nullptr, job); }
+
+Data load_data_on(const Communicator* node, const Job& job) {
     const DataOptions& options = job.data;
     const Index outputs = resolve(job.model, 1).output().size();
     const auto checked = [&](const Dataset& read) {
@@ -87,12 +89,14 @@ Data load_data(const Job& job) {
     };
     if (options.synthetic == 0 && options.train.x.empty())
         throw InputError("the job has no data: set data.train, or data.synthetic");
-    Data data{checked(options.synthetic > 0 ? synthetic(job, outputs)
-                                            : load_files(options.train, {options})),
+    Data data{checked(options.synthetic > 0
+                          ? synthetic(job, outputs)
+                          : load_files(options.train, {.options = options, .node = node})),
               {},
               options};
     if (!options.test.x.empty())
-        data.test = checked(load_files(options.test, {options, false, data.train.names()}));
+        data.test =
+            checked(load_files(options.test, {options, false, data.train.names(), false, 0, node}));
     if (options.test_fraction > 0) hold_out(data, options.test_fraction);
 
     const Scaling scaling = options.standardize

@@ -19,8 +19,8 @@ Stream::Stream(const Path& file) : name_(file.string()) {
     gzbuffer(opened.get(), 1U << 18U);
     std::error_code unknown;
     const auto size = static_cast<Index>(std::filesystem::file_size(file, unknown));
-    most_bytes_ =
-        unknown ? Index{1} << 62 : size * (gzdirect(opened.get()) != 0 ? 1 : most_compression);
+    exact_size_ = gzdirect(opened.get()) != 0;
+    most_bytes_ = unknown ? Index{1} << 62 : size * (exact_size_ ? 1 : most_compression);
     read_ = [opened, name = name_](std::uint8_t* to, Index count) {
         const int got = gzread(opened.get(), to, static_cast<unsigned>(count));
         int status = Z_OK;
@@ -52,17 +52,20 @@ Bytes Stream::take(Index count) {
 }
 
 Bytes Stream::take_values(const std::vector<Index>& shape, Index each) {
-    const auto truncated = [&] {
-        refuse(fmt::format(
-            "is truncated: the file is shorter than its header says, which has the shape {}",
-            format_list(shape)));
-    };
     auto claimed = static_cast<double>(each);
     for (const Index extent : shape) claimed *= static_cast<double>(extent);
-    if (claimed > static_cast<double>(most_bytes_)) truncated();
+    const auto truncated = [&](Index held) {
+        const Index rows = shape.empty() ? 1 : shape[0];
+        refuse(fmt::format(
+            "is truncated: the file is shorter than its header says. The header says {}, and it "
+            "holds {}{}",
+            counted(rows, "sample"), held == most_bytes_ && !exact_size_ ? "at most " : "",
+            std::floor(static_cast<double>(held) * static_cast<double>(rows) / claimed)));
+    };
+    if (claimed > static_cast<double>(most_bytes_)) truncated(most_bytes_);
     const Index count = each * checked_size(name_, shape, each == 1 ? 1 : each + 4);
     Bytes bytes = take(count);
-    if (std::ssize(bytes) < count) truncated();
+    if (std::ssize(bytes) < count) truncated(std::ssize(bytes));
     if (!take(1).empty()) refuse("is longer than its header says");
     return bytes;
 }

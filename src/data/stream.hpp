@@ -35,6 +35,7 @@ public:
 private:
     std::string name_;
     Index most_bytes_ = 0;  ///< that can be left, going by the size of the file
+    bool exact_size_ = false;
     Read read_;
 };
 

@@ -217,12 +217,6 @@ Index TableForm::require_column(const std::string& name, const char* key) const 
 }
 
 std::vector<Index> TableForm::usable_columns() {
-    std::vector<bool> filled(width_);
-    for_each_row([&](const Record& record) {
-        for (Index column = 0; column < width_; ++column)
-            filled[column] = filled[column] || !record.cells[column].empty();
-    });
-    if (std::find(filled.begin(), filled.end(), true) == filled.end()) refuse("has no samples");
     const DataOptions& options = expected_.options;
     // Only the training table must have every column that the job names.
     const bool strict = expected_.is_first && use_ != TableUse::targets;
@@ -233,6 +227,13 @@ std::vector<Index> TableForm::usable_columns() {
     for (const std::string& name : options.ignore)
         left_out.push_back(column_of(name, "data.ignore"));
     id = options.id.empty() ? find_column("id") : column_of(options.id, "data.id");
+    text_first_ = text_first_ || id == 0 || contains(left_out, 0);
+    std::vector<bool> filled(width_);
+    for_each_row([&](const Record& record) {
+        for (Index column = 0; column < width_; ++column)
+            filled[column] = filled[column] || !record.cells[column].empty();
+    });
+    if (std::find(filled.begin(), filled.end(), true) == filled.end()) refuse("has no samples");
     if (!header_.empty() && header_[0].empty() && filled[0] && width_ > 1) {
         left_out.push_back(0);  // the index of pandas or R
         if (id < 0) id = 0;

@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cmath>
 #include <numeric>
+#include <sstream>
 #include <system_error>
 
 #include <fmt/core.h>
@@ -91,6 +92,17 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 std::string abridged(std::span<const std::string> parts) {
     return parts.size() <= 16 ? join(parts)
                               : join(parts.first(10)) + ", ..., " + join(parts.last(3));
+}
+
+std::string as_lines(std::span<const std::string> lines) {
+    return lines.empty() ? "" : join(lines, "\n") + "\n";
+}
+
+std::vector<std::string> lines_of(const std::string& text) {
+    std::vector<std::string> lines;
+    std::istringstream stream(text);
+    for (std::string line; std::getline(stream, line);) lines.push_back(line);
+    return lines;
 }
 
 std::string nearest(std::string_view word, std::span<const std::string> candidates) {

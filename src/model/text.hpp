@@ -26,6 +26,10 @@ std::string join(std::span<const std::string> parts, std::string_view separator 
 /// The same, with only the ends of a long list.
 std::string abridged(std::span<const std::string> parts);
 
+/// Each followed by a newline, and the reverse.
+std::string as_lines(std::span<const std::string> lines);
+std::vector<std::string> lines_of(const std::string& text);
+
 /// The candidate with the fewest edits from `word`.
 std::string nearest(std::string_view word, std::span<const std::string> candidates);
 

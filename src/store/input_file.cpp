@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <climits>
+
 #include <fmt/core.h>
 #include <ganglion/error.hpp>
 
@@ -65,6 +67,54 @@ void StoredTensor::read(const Slab& slab, Element as, void* values) const {
     const Handle memory = hdf5::space_of(slab.count);
     const Handle part = hdf5::selection(*dataset_, slab);
     check(H5Dread(*dataset_, hdf5::memory_type(as), memory, part, H5P_DEFAULT, values));
+}
+
+bool StoredTensor::is_written() const {
+    const Handle creation(H5Dget_create_plist(*dataset_));
+    return product(shape_) == 0 || H5Pget_layout(creation) == H5D_VIRTUAL ||
+           H5Dget_storage_size(*dataset_) > 0;
+}
+
+std::optional<RawValues> StoredTensor::raw() const {
+    const haddr_t offset = H5Dget_offset(*dataset_);
+    const Handle type(H5Dget_type(*dataset_));
+    const auto is_among = [&](std::initializer_list<hid_t> types) {
+        return std::any_of(types.begin(), types.end(),
+                           [&](hid_t each) { return H5Tequal(type, each) > 0; });
+    };
+    const char kind =
+        is_among({H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE}) ? 'f'
+        : is_among({H5T_NATIVE_UINT8, H5T_NATIVE_UINT16, H5T_NATIVE_UINT32, H5T_NATIVE_UINT64})
+            ? 'u'
+        : is_among({H5T_NATIVE_INT8, H5T_NATIVE_INT16, H5T_NATIVE_INT32, H5T_NATIVE_INT64}) ? 'i'
+                                                                                            : ' ';
+    // A link may lead to another file.
+    std::string file(PATH_MAX, '\0');
+    const Handle creation(H5Dget_create_plist(*dataset_));
+    if (kind == ' ' || offset == HADDR_UNDEF || H5Pget_layout(creation) != H5D_CONTIGUOUS ||
+        H5Pget_external_count(creation) != 0 ||
+        H5Fget_name(*dataset_, file.data(), file.size()) < 0)
+        return {};
+    return RawValues{file.c_str(), static_cast<Index>(offset), kind,
+                     static_cast<Index>(H5Tget_size(type))};
+}
+
+std::vector<Slab> StoredTensor::pieces_by_chunk() const {
+    constexpr Index usual_values = 1 << 20;
+    constexpr Index most_values = 1 << 24;
+    const Handle creation(H5Dget_create_plist(*dataset_));
+    std::array<hsize_t, H5S_MAX_RANK> chunk{};
+    const Index width = product(shape_) / rows();
+    if (H5Pget_layout(creation) != H5D_CHUNKED ||
+        H5Pget_chunk(creation, chunk.size(), chunk.data()) < 0 || width > most_values)
+        return pieces_of(shape_, {0, rows()});
+    const Index step =
+        std::min(round_up(divide_up(usual_values, width), static_cast<Index>(chunk[0])),
+                 most_values / width);
+    std::vector<Slab> pieces;
+    for (Index first = 0; first < rows(); first += step)
+        pieces.push_back(rows_of(shape_, {first, std::min(first + step, rows())}));
+    return pieces;
 }
 
 Digest StoredTensor::compute_digest(const std::vector<Slab>& slabs) const {

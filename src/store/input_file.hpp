@@ -15,6 +15,14 @@ namespace hdf5 {
 class Handle;
 }
 
+/// Numbers that lie by rows in a file, in this machine's byte order.
+struct RawValues {
+    Path file;
+    Index offset;
+    char kind;  ///< 'f', 'i' or 'u'
+    Index bytes;
+};
+
 class StoredTensor {
 public:
     /// "file.h5:/path"
@@ -34,6 +42,14 @@ public:
         read(rows_of(shape_, {0, rows()}), element_of<Value>(), values.data());
         return values;
     }
+
+    /// False if it has values, and no room was ever given to them.
+    bool is_written() const;
+    /// If it can be read without HDF5.
+    std::optional<RawValues> raw() const;
+    /// All of it, in order, in pieces that unpack a chunk only once, unless they would be too
+    /// large.
+    std::vector<Slab> pieces_by_chunk() const;
 
     /// Reads the slabs and returns their part of the digest.
     Digest compute_digest(const std::vector<Slab>& slabs) const;

@@ -1,7 +1,5 @@
 #include "store/stored_file.hpp"
 
-#include <sstream>
-
 #include <fmt/core.h>
 #include <ganglion/version.hpp>
 
@@ -47,8 +45,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     if (data.test_digest)
         contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
     for_each_list_of(data.names, [&](const char* attribute, const std::vector<std::string>& list) {
-        if (!list.empty())
-            contents.attributes.push_back({"/data", attribute, join(list, "\n") + "\n"});
+        if (!list.empty()) contents.attributes.push_back({"/data", attribute, as_lines(list)});
     });
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
@@ -101,8 +98,7 @@ DataRecord StoredFile::data() const {
     DataRecord record{digest_attribute("/data", "digest"), digest_attribute("/data", "test_digest"),
                       text_attribute("/data", "targets") == "classes"};
     for_each_list_of(record.names, [&](const char* attribute, std::vector<std::string>& list) {
-        std::istringstream lines(text_attribute("/data", attribute).value_or(""));
-        for (std::string line; std::getline(lines, line);) list.push_back(line);
+        list = lines_of(text_attribute("/data", attribute).value_or(""));
     });
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);

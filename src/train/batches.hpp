@@ -29,6 +29,12 @@ public:
         return std::span(order_).subspan(first, std::min(batch_, samples - first));
     }
 
+    /// What follows a batch that of() has just given, unless the epoch ends there.
+    std::span<const Index> after(std::span<const Index> batch) const {
+        const auto rest = std::span(order_).subspan(batch.data() + batch.size() - order_.data());
+        return rest.first(std::min(batch_, std::ssize(rest)));
+    }
+
 private:
     Index batch_;
     bool shuffle_;

@@ -1,6 +1,7 @@
 #include "train/descent.hpp"
 
 #include "comm/activity.hpp"
+#include "data/array.hpp"
 #include "train/optimizer.hpp"
 
 namespace ganglion {
@@ -21,8 +22,12 @@ float Descent::run_passes(const Dataset& data, Index number, const Update* updat
     Activity::set_step(number);
     if (update == nullptr || engine_.replicas.size() > 1)
         engine_.for_each_trained([](Parameter& parameter) { parameter.reserve(Slot::gradient); });
-    return objective.descend(data, batches.of(number, data.size()),
-                             {true, number, options_.sample_grain, update}, traced);
+    const std::span<const Index> samples = batches.of(number, data.size());
+    for (const Index next : batches.after(samples)) {
+        data.input_array().read_ahead(data.row(next));
+        data.target_array().read_ahead(data.row(next));
+    }
+    return objective.descend(data, samples, {true, number, options_.sample_grain, update}, traced);
 }
 
 float Descent::step(const Dataset& data, Index number) {

@@ -1,6 +1,7 @@
 #include "train/job_setup.hpp"
 
 #include "comm/stall_limit.hpp"
+#include "data/files.hpp"
 #include "model/validate.hpp"
 #include "plan/advice.hpp"
 #include "store/run_folder.hpp"
@@ -60,10 +61,9 @@ Job with_first_blocks(Job job) {
 
 Data prepare_job(const Context& context, const Job& job) {
     std::optional<Data> data;
-    context.communicator().agree([&] {
-        validate(job);
-        data = load_data(job);
-    });
+    const Communicator node = context.communicator().node();
+    context.communicator().agree([&] { validate(job); });
+    context.communicator().agree([&] { data = load_data_on(&node, job); });
     for (const std::string& note : data->train.notes()) context.say(note);
     if (data->test && job.data.test_fraction == 0) {
         for (const std::string& note : data->test->notes()) context.say(note);

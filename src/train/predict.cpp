@@ -48,7 +48,7 @@ public:
         Contents contents{{}, {{"/", "layer", layer().name}}};
         if (engine_.inexact) contents.attributes.push_back({"/", "math", std::string("fast")});
         if (!class_names_.empty())
-            contents.attributes.push_back({"/", "classes", join(class_names_, "\n") + "\n"});
+            contents.attributes.push_back({"/", "classes", as_lines(class_names_)});
         if (!data_.input_array().about().ids.empty()) {
             std::string ids;
             for (Index sample = 0; sample < data_.size(); ++sample) ids += data_.id(sample) + "\n";
@@ -154,25 +154,24 @@ void check_destination(const Path& out) {
 Dataset load_for_prediction(const Context& context, const Path& checkpoint, const DataFiles& files,
                             const DataOptions& table) {
     const Communicator& ranks = context.communicator();
-    Path file;
-    ranks.agree([&] { file = checkpoint_in(checkpoint); });
-    std::optional<Dataset> data;
+    const Communicator node = ranks.node();
+    Expectation expected{
+        .options = table, .is_first = false, .may_lack_targets = true, .node = &node};
+    Shape input;
     ranks.agree([&] {
         validate(table);
-        const StoredFile stored(file);
+        const StoredFile stored(checkpoint_in(checkpoint));
         stored.require_checkpoint();
         const Job job = stored.job();
-        // These files may have been saved in another way than the training data.
-        const DataOptions options{.label = job.data.label,
-                                  .id = job.data.id,
-                                  .ignore = job.data.ignore,
-                                  .delimiter = table.delimiter,
-                                  .decimal = table.decimal,
-                                  .header = table.header};
-        data = oriented(
-            load_files(files, {options, false, stored.data().names, true, job.model.input.size()}),
-            job.model.input);
+        expected.options.label = job.data.label;
+        expected.options.id = job.data.id;
+        expected.options.ignore = job.data.ignore;
+        expected.names = stored.data().names;
+        input = job.model.input;
+        expected.features = input.size();
     });
+    std::optional<Dataset> data;
+    ranks.agree([&] { data = oriented(load_files(files, expected), input); });
     for (const std::string& note : data->notes()) context.say(note);
     return std::move(data).value();
 }

@@ -70,13 +70,18 @@ ORDINARY = {
     "quoted decimal commas": table(changed(commas)),
     "thousands": table(changed(lambda cell: f"{float(cell):,.3f}")),
     "thousands by space": table(changed(lambda c: commas(c).replace("1234", "1\u00a0234")), ";"),
-    "exponents and minus": table(changed(lambda c: f"{float(c):+.6E}".replace("-", "−", c[0] == "-"))),
+    "exponents and minus": table(
+        changed(lambda c: f"{float(c):+.6E}".replace("-", "−", c[0] == "-"))
+    ),
     "all quoted": table(quoting=csv.QUOTE_ALL).rstrip(),
     "bars and spaces": table(delimiter="|").replace("|", " | "),
     "aligned": table(delimiter=" ").replace(" -", "    -"),
     "Excel's hint": "sep=;\n" + table(delimiter=";"),
-    "titles": table([["Birds, 2024"], ["Site", "7", "", ""], [], HEADER, *ROWS[:5], [""] * 4, *ROWS[5:]]),
-    "comments": "# made by hand, \"mostly\n" + table([HEADER, *ROWS[:5], ["#1", 2, 3, "auk"], ["# x"], *ROWS[5:]]),
+    "titles": table(
+        [["Birds, 2024"], ["Site", "7", "", ""], [], HEADER, *ROWS[:5], [""] * 4, *ROWS[5:]]
+    ),
+    "comments": '# made by hand, "mostly\n'
+    + table([HEADER, *ROWS[:5], ["#1", 2, 3, "auk"], ["# x"], *ROWS[5:]]),
     "margins": table([["", *row, ""] for row in [HEADER, *ROWS]]),
     "no header": table(ROWS),
     "savetxt": "# " + table(),
@@ -151,7 +156,9 @@ def test_tables_in_random_forms(digest):
         for _ in range(draws.randrange(3)):
             rows.insert(draws.randrange(len(rows)), [])
         quoting = draws.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-        text = draws.choice(["", "# a note\n", "Survey\n\n"]) + table(rows, delimiter, quoting=quoting)
+        text = draws.choice(["", "# a note\n", "Survey\n\n"]) + table(
+            rows, delimiter, quoting=quoting
+        )
         encoding = draws.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
         content = text.replace("\n", draws.choice(["\n", "\r\n", "\r"])).encode(encoding)
         assert result(*given(content))["digest"] == digest, text
@@ -248,7 +255,9 @@ def test_predict_matches_columns_by_name_and_gives_class_names(digest):
 def test_text_stays_text_and_names_are_stored(digest):
     train("model", *given(table().replace("auk", "=1+1").replace("barn owl", '"a ""b"", c"')))
     ids = ["@cmd", "-7", "+x", *map(str, range(11))]
-    content = table([["id", *NAMES], *([own, *row[:3]] for own, row in zip(ids, ROWS, strict=True))])
+    content = table(
+        [["id", *NAMES], *([own, *row[:3]] for own, row in zip(ids, ROWS, strict=True))]
+    )
     _, rows = predictions(content)
     assert [row["id"] for row in rows[:3]] == ["'@cmd", "-7", "'+x"]
     assert {row["class"] for row in rows} <= {"'=1+1", 'a "b", c', "ĉoko"}
@@ -267,4 +276,6 @@ def test_several_targets_and_many_columns():
     content = table([[f"gene {i}" for i in range(20002)], *x])
     found = train("model", *given(content, label=["gene 1", "gene 0"]))
     assert found["digest"] == result()["digest"]
-    assert predictions(table([row[::-1] for row in csv.reader(content.splitlines())]))[0]["loss"] > 0
+    assert (
+        predictions(table([row[::-1] for row in csv.reader(content.splitlines())]))[0]["loss"] > 0
+    )

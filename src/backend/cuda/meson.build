@@ -1,4 +1,4 @@
-# Sets cuda_dep: this folder's back end where there is an nvcc, and otherwise one that says so.
+# Sets cuda_sources: this folder's back end where there is an nvcc, and otherwise one that says so.
 
 cuda_host_sources = files('couriers.cpp', 'cublas.cpp', 'cuda_backend.cpp', 'runtime.cpp')
 cuda_kernels = ['conv', 'dense', 'dense_narrow', 'dense_wide', 'elementwise', 'folds']
@@ -6,6 +6,7 @@ cuda_kernels = ['conv', 'dense', 'dense_narrow', 'dense_wide', 'elementwise', 'f
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 absent_sources = files('absent.cpp')
 cuda_sources = absent_sources
+cuda_args = []
 cuda_dep = declare_dependency()
 
 if nvcc.found()
@@ -45,9 +46,9 @@ if nvcc.found()
       command: [nvcc, nvcc_args, '-ccbin', cpp.cmd_array()[-1], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
     )
   endforeach
+  cuda_args = [cuda_includes, '-DGANGLION_CUDA_LIBRARIES="@0@"'.format(cuda_libraries.get(0, ''))]
   # The static runtime looks for a driver only when a GPU is asked for.
   cuda_dep = declare_dependency(
-    compile_args: [cuda_includes, '-DGANGLION_CUDA_LIBRARIES="@0@"'.format(cuda_libraries.get(0, ''))],
     dependencies: [
       cpp.find_library('cudart_static', dirs: cuda_libraries),
       cpp.find_library('rt', required: false),

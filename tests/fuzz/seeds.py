@@ -1,0 +1,24 @@
+"""Writes a small file of each format that the fuzzer starts from, into the given folder."""
+
+import gzip
+import sys
+from pathlib import Path
+
+import numpy as np
+
+folder = Path(sys.argv[1])
+values = np.arange(12).reshape(3, 2, 2)
+np.save(folder / "rows.npy", values.astype("f4"))
+np.save(folder / "columns.npy", np.asfortranarray(values.astype(">i2")))
+np.savez(folder / "stored.npz", x=values)
+np.savez_compressed(folder / "packed.npz", x=values.astype("f2"))
+table = 'Title\nring,a,b,kind\nA1,1.5,"2,000.5",auk\n# note\nA2,-3e2,0,owl\nA3,TRUE,7,auk\n'
+files = {
+    "idx": bytes([0, 0, 8, 2, 0, 0, 0, 3, 0, 0, 0, 4, *range(12)]),
+    "table": table.encode(),
+    "table.gz": gzip.compress(table.encode()),
+    "wide table": "sep=;\r\na;b;kind\r\n1,5;2;auk\r\n3;4,25;owl\r\n".encode("utf-16"),
+    "job": (Path(__file__).parents[1] / "stored/images.toml").read_bytes(),
+}
+for name, content in files.items():
+    (folder / name).write_bytes(content)

@@ -1,0 +1,198 @@
+"""Runs, their files, and the layers and neurons in those."""
+
+import csv
+import os
+import tomllib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import h5py
+import numpy as np
+
+from .digests import Array, is_whole
+
+PathLike = str | os.PathLike[str]
+FORMAT_VERSION = 1
+
+
+class GanglionError(ValueError):
+    """A file, a folder or a model is not what was asked for."""
+
+
+def text_of(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
+
+
+@dataclass(frozen=True)
+class Neuron:
+    inputs: Array
+    """The global indices of what it sees; for a filter, the channels."""
+    weights: Array
+    bias: float
+    owner: int
+
+
+class Layer:
+    """One layer of an open file. `layer["bias"]` is an h5py dataset, and is read when indexed."""
+
+    def __init__(self, file: h5py.File, keys: dict[str, Any]) -> None:
+        self.keys = keys
+        """Its table in the job, with the defaults written out."""
+        self.name: str = keys["name"]
+        self.type: str = keys["type"]
+        self._file = file
+        self._group = file["layers"].get(self.name, {})
+
+    def __contains__(self, tensor: str) -> bool:
+        return tensor in self._group
+
+    def __getitem__(self, tensor: str) -> h5py.Dataset:
+        if tensor not in self:
+            held = ", ".join(self._group) or "nothing"
+            raise GanglionError(
+                f"layer {self.name} of {self._file.filename} has no {tensor}; it has {held}"
+            )
+        return self._group[tensor]
+
+    @property
+    def is_ghost(self) -> bool:
+        return self.keys.get("connectivity") == "ghost"
+
+    @property
+    def weight(self) -> h5py.Dataset:
+        """As it is stored: for a ghost layer, only the windows."""
+        return self["window_weight" if self.is_ghost else "weight"]
+
+    @property
+    def owners(self) -> Array:
+        """Each rank's first neuron or channel, and then their number."""
+        return np.asarray(self._file["run/owners"][self.name])
+
+    @property
+    def bands(self) -> Array | None:
+        """The same for an image's rows, if the layer was split by them."""
+        stored = self._file.get(f"run/bands/{self.name}")
+        return None if stored is None else np.asarray(stored)
+
+    def _window(self, block: int) -> Array:
+        inputs: Array = self["inputs"][block]
+        return np.asarray(inputs[inputs >= 0])
+
+    def neuron(self, index: int) -> Neuron:
+        """Of a dense layer or a convolution in a checkpoint."""
+        if self.type not in ("dense", "conv"):
+            raise GanglionError(f"layer {self.name} is a {self.type}, and has no neurons")
+        if not 0 <= index < len(self.weight):
+            raise GanglionError(f"layer {self.name} has neurons 0 to {len(self.weight) - 1}")
+        weights = self.weight[index]
+        inputs = np.arange(len(weights))
+        if self.is_ghost:
+            inputs = self._window(int(np.searchsorted(self["block_start"], index, "right")) - 1)
+        owner = int(np.searchsorted(self.owners, index, "right")) - 1
+        return Neuron(inputs, weights[: len(inputs)], float(self["bias"][index]), owner)
+
+    def matrix(self) -> Array:
+        """All of the weights. A ghost layer's are spread into a full matrix, among zeros."""
+        if not self.is_ghost:
+            return np.asarray(self.weight)
+        starts = self["block_start"][()]
+        full = np.zeros((len(self.weight), self["inputs"][()].max() + 1), dtype="f4")
+        for block, rows in enumerate(map(slice, starts, starts[1:])):
+            window = self._window(block)
+            full[rows, window] = self.weight[rows, : len(window)]
+        return full
+
+
+class StoredFile:
+    """A checkpoint or a trace. Close it, or use it in a `with`."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path)
+        try:
+            # With no lock, so that a run that is going on is never held up.
+            self.hdf5 = h5py.File(self.path, "r", locking=False)
+        except OSError as error:
+            raise GanglionError(f"{path} cannot be read as HDF5: {error}") from error
+        attributes = dict(self.hdf5.attrs)
+        self.kind = text_of(attributes.get("format", "")).removeprefix("ganglion-")
+        """Either "checkpoint" or "trace"."""
+        if self.kind not in ("checkpoint", "trace"):
+            self.close()
+            raise GanglionError(f"{path} is not a Ganglion checkpoint or trace")
+        if attributes["format_version"] > FORMAT_VERSION:
+            self.close()
+            raise GanglionError(f"{path} has a newer format; update ganglion-tools")
+        self.step = int(attributes["step"])
+
+    def close(self) -> None:
+        self.hdf5.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def job(self) -> dict[str, Any]:
+        return tomllib.loads(text_of(self.hdf5["job"][()]))
+
+    @cached_property
+    def layers(self) -> dict[str, Layer]:
+        return {keys["name"]: Layer(self.hdf5, keys) for keys in self.job["layer"]}
+
+    @property
+    def launch(self) -> dict[str, str]:
+        """The ranks, threads, back end and so on that wrote it."""
+        return {key: text_of(value) for key, value in self.hdf5["run"].attrs.items()}
+
+    def names(self, of: str) -> list[str]:
+        """Of the "columns", "labels" or "classes"; none if the data had no names."""
+        return text_of(self.hdf5["data"].attrs.get(of, "")).split("\n")[:-1]
+
+    def tensors(self) -> dict[str, h5py.Dataset]:
+        paths: list[str] = []
+        self.hdf5.visit(paths.append)
+        items = {f"/{path}": self.hdf5[path] for path in paths}
+        return {path: item for path, item in items.items() if isinstance(item, h5py.Dataset)}
+
+    def damaged(self) -> list[str]:
+        """The tensors that fail their digests. It reads the whole file, a little at a time."""
+        return [path for path, tensor in self.tensors().items() if not is_whole(tensor)]
+
+
+class Run:
+    """A run folder."""
+
+    def __init__(self, folder: PathLike) -> None:
+        self.folder = Path(folder)
+        if not self.steps("checkpoint") and not self.steps("trace"):
+            raise GanglionError(f"{folder} is not a folder with checkpoints or traces")
+
+    def steps(self, kind: str) -> list[int]:
+        """Those that have a "checkpoint", or a "trace"."""
+        numbers = (path.stem.removeprefix(f"{kind}-") for path in self.folder.glob(f"{kind}-*.h5"))
+        return sorted(int(number) for number in numbers if number.isdecimal())
+
+    def _open(self, kind: str, step: int | None) -> StoredFile:
+        steps = self.steps(kind)
+        if not steps or step not in (None, *steps):
+            raise GanglionError(f"{self.folder} has {kind}s of the steps {steps}")
+        return StoredFile(self.folder / f"{kind}-{steps[-1] if step is None else step:08}.h5")
+
+    def checkpoint(self, step: int | None = None) -> StoredFile:
+        """By default the newest."""
+        return self._open("checkpoint", step)
+
+    def trace(self, step: int | None = None) -> StoredFile:
+        return self._open("trace", step)
+
+    def metrics(self) -> dict[str, Array]:
+        """The columns of metrics.csv, with NaN for an empty cell."""
+        with open(self.folder / "metrics.csv") as file:
+            header, *rows = csv.reader(file)
+        whole = [row for row in rows if len(row) == len(header)]  # a live run may be mid-line
+        columns = enumerate(header)
+        return {name: np.array([float(row[i] or "nan") for row in whole]) for i, name in columns}

@@ -1,0 +1,70 @@
+"""What a report says of large tensors, worked out a few MiB at a time."""
+
+from dataclasses import dataclass
+
+import h5py
+import numpy as np
+
+from .digests import Array, pieces
+from .files import StoredFile
+
+
+def thinned(weight: h5py.Dataset, most: int = 256) -> Array:
+    """Evenly spaced rows and columns, of all but the first axis taken as one."""
+    rows = np.unique(np.linspace(0, len(weight) - 1, most).astype(int))
+    step = -(-(weight.size // len(weight)) // most)
+    return np.array([np.ravel(weight[row])[::step] for row in rows])
+
+
+def dead_in_trace(activation: h5py.Dataset) -> Array:
+    """The neurons or channels that are 0 for every sample of the batch."""
+    alive = np.zeros(activation.shape[1], dtype=bool)
+    for _, part in pieces(activation):
+        alive |= (part != 0).reshape(len(part), len(alive), -1).any(axis=(0, 2))
+    return np.flatnonzero(~alive)
+
+
+def dead_neurons(
+    checkpoint: StoredFile, trace: StoredFile | None, name: str
+) -> tuple[Array, str] | None:
+    """With how they are known: from a trace, or else from the optimiser's state."""
+    if trace is not None and "activation" in trace.layers[name]:
+        activation = trace.layers[name]["activation"]
+        return dead_in_trace(
+            activation
+        ), f"0 for all {len(activation)} samples of step {trace.step}"
+    for state in ("mean", "momentum"):
+        if (stored := checkpoint.hdf5.get(f"optimizer/{name}/bias/{state}")) is not None:
+            sizes = np.abs(stored[()]).reshape(len(stored), -1).max(axis=1)
+            # The state is a decaying mean of the gradient.
+            return np.flatnonzero(sizes <= 1e-12 * sizes.max()), "no gradient for a long time"
+    return None
+
+
+@dataclass(frozen=True)
+class Differences:
+    count: int
+    largest: float
+    shares: Array
+    """Of the elements that differ, in each of up to 128 by 128 patches of rows and columns."""
+
+
+def differences(a: h5py.Dataset, b: h5py.Dataset) -> Differences:
+    """Bit for bit, of two tensors with one shape and type."""
+    rows = a.shape[0] if a.ndim else 1
+    width = max(1, a.size // max(rows, 1))
+    edges = np.unique(np.linspace(0, width, 129).astype(int))
+    counts = np.zeros((max(1, min(rows, 128)), len(edges) - 1))
+    heights = np.zeros(len(counts))
+    largest = 0.0
+    for (first, left), (_, right) in zip(pieces(a), pieces(b), strict=True):
+        bits = f"u{left.itemsize}"
+        unequal = (left.view(bits) != right.view(bits)) & ~(np.isnan(left) & np.isnan(right))
+        gaps = np.abs(left[unequal].astype("f8") - right[unequal])
+        largest = float(np.max(gaps, initial=largest))
+        patches = (first + np.arange(len(left))) * len(counts) // rows
+        sums = np.add.reduceat(unequal.reshape(len(left), -1), edges[:-1], axis=1, dtype="i8")
+        np.add.at(counts, patches, sums)
+        np.add.at(heights, patches, 1)
+    areas = np.outer(np.maximum(heights, 1), np.diff(edges))
+    return Differences(int(counts.sum()), largest, counts / areas)
