@@ -17,6 +17,5 @@ dependencies:
   - libhwy
   - libzip
   - nlohmann_json
-  - random123
   - tomlplusplus
   - zlib

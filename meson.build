@@ -32,7 +32,6 @@ endif
 if not cpp.has_header_symbol('H5pubconf.h', 'H5_HAVE_PARALLEL', dependencies: [hdf5, mpi])
   error('Ganglion needs the parallel build of HDF5 (on Debian: libhdf5-openmpi-dev)')
 endif
-cpp.has_header('Random123/philox.h', required: true)
 
 dl = cpp.find_library('dl', required: false)
 fmt = dependency('fmt')

@@ -33,7 +33,7 @@ need_packages() {
 configure() {
     need_packages g++ meson ninja-build pkg-config openmpi-bin libopenmpi-dev libboost-mpi-dev \
         libboost-context-dev libboost-test-dev libhdf5-openmpi-dev libhwy-dev libtomlplusplus-dev nlohmann-json3-dev \
-        libcli11-dev libfmt-dev librandom123-dev libzip-dev zlib1g-dev "$@"
+        libcli11-dev libfmt-dev libzip-dev zlib1g-dev "$@"
     [[ -f build/build.ninja ]] || meson setup build
 }
 

@@ -7,7 +7,6 @@
 #include <numeric>
 #include <vector>
 
-#include <Random123/philox.h>
 #include <ganglion/shape.hpp>
 
 #include "backend/everywhere.hpp"
@@ -26,16 +25,23 @@ enum class Purpose : std::uint8_t {
 };
 
 /// Philox4x32-10, keyed by the seed. The counter holds the purpose, a layer and three indices.
+/// It is written out, so that an account without root need not find the Random123 library.
 class RandomStream {
 public:
     RandomStream(std::uint64_t seed, Purpose purpose, Index layer = 0)
-        : key_{{low(seed), low(seed >> 32U)}},
+        : key_{low(seed), low(seed >> 32U)},
           label_(low(layer) << 8U | static_cast<std::uint32_t>(purpose)) {}
 
     GANGLION_EVERYWHERE std::array<std::uint32_t, 4> block(Index first, Index second,
                                                            Index third = 0) const {
-        const auto bits = r123::Philox4x32()({{low(first), low(second), low(third), label_}}, key_);
-        return {bits[0], bits[1], bits[2], bits[3]};
+        std::array bits{low(first), low(second), low(third), label_};
+        for (std::uint32_t round = 0; round < 10; ++round) {
+            const std::uint64_t a = std::uint64_t{0xD2511F53} * bits[0];
+            const std::uint64_t b = std::uint64_t{0xCD9E8D57} * bits[2];
+            bits = {low(b >> 32U) ^ bits[1] ^ (key_[0] + round * 0x9E3779B9U), low(b),
+                    low(a >> 32U) ^ bits[3] ^ (key_[1] + round * 0xBB67AE85U), low(a)};
+        }
+        return bits;
     }
 
     /// In [0, bound), with a bias below 2^-33 for a bound that fits 31 bits.
@@ -70,7 +76,7 @@ private:
         return static_cast<std::uint32_t>(value);
     }
 
-    r123::Philox4x32::key_type key_;
+    std::array<std::uint32_t, 2> key_;
     std::uint32_t label_;
 };
 

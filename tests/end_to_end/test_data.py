@@ -1,4 +1,4 @@
-"""Data as people have it. An ordinary file gives the clean file's bits; a doubtful one, a message."""
+"""Data as people have it: an ordinary file gives the clean bits, and a doubtful one a message."""
 
 import csv
 import gzip

@@ -79,10 +79,8 @@ def test_the_ranks_of_a_node_map_one_copy():
     when_training(process)
     tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
     ranks = [child for task in tasks for child in task.read_text().split()]
-    files = [
-        {line.split()[4] for line in Path(f"/proc/{pid}/maps").open() if "memfd:ganglion" in line}
-        for pid in ranks
-    ]
+    maps = [Path(f"/proc/{pid}/maps").read_text().splitlines() for pid in ranks]
+    files = [{line.split()[4] for line in lines if "memfd:ganglion" in line} for lines in maps]
     Path("run/STOP").touch()
     finish(process, status=75)
     assert len(files) == 3 and len(files[0]) == 2 and files[0] == files[1] == files[2]

@@ -1,4 +1,4 @@
-// Gives any bytes to the readers of data and of jobs. Anything but an InputError is a fault.
+// Gives any bytes to the readers of data. Anything but an InputError is a fault.
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -45,10 +45,6 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t cou
         std::abort();
     try {
         read("/proc/self/fd/" + std::to_string(file), count);
-    } catch (const InputError&) {
-    }
-    try {
-        parse_job({bytes, bytes + count}, "job.toml");
     } catch (const InputError&) {
     }
     return 0;

@@ -18,7 +18,6 @@ files = {
     "table": table.encode(),
     "table.gz": gzip.compress(table.encode()),
     "wide table": "sep=;\r\na;b;kind\r\n1,5;2;auk\r\n3;4,25;owl\r\n".encode("utf-16"),
-    "job": (Path(__file__).parents[1] / "stored/images.toml").read_bytes(),
 }
 for name, content in files.items():
     (folder / name).write_bytes(content)

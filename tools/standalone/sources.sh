@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034
 # Ganglion's own training step on one rank, with no MPI, HDF5 or Boost. A program adds back ends and
-# make_backend, and needs the headers of fmt, toml++ and Random123.
+# make_backend, and needs the headers of fmt and toml++.
 
 standalone_flags=(-Iinclude -I. -Isrc -Itools/standalone/include -DFMT_HEADER_ONLY)
 standalone_sources=(

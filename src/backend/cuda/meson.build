@@ -26,10 +26,6 @@ if nvcc.found()
   foreach folder : ['', 'include', 'src']
     nvcc_args += '-I' + meson.project_source_root() / folder
   endforeach
-  # Random123 may lie under a prefix that only the C++ compiler was told of.
-  foreach argument : get_option('cpp_args')
-    nvcc_args += argument.startswith('-I') ? argument : []
-  endforeach
   architectures = get_option('gpu_architectures')
   foreach number : architectures
     nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number)

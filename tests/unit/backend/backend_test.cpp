@@ -65,6 +65,11 @@ BOOST_AUTO_TEST_CASE(dropout_keeps_the_mean) {
     BOOST_CHECK(79500 < kept && kept < 80500);
 }
 
+BOOST_AUTO_TEST_CASE(the_generator_gives_what_random123_does) {
+    const std::array expected{0xA195B45FU, 0x78D8BCEDU, 0xC50FB7D8U, 0xCEA8DF78U};
+    BOOST_CHECK(RandomStream(0x0123456789ABCDEF, Purpose::test_rows, 5).block(1, 2, 3) == expected);
+}
+
 BOOST_AUTO_TEST_CASE(a_random_row_does_not_depend_on_where_it_is_cut) {
     const RandomStream stream(7, Purpose::weight, 1);
     std::vector<float> all(1001);

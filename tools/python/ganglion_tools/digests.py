@@ -1,13 +1,13 @@
 """The digest that every stored tensor carries."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[Any]
+Array: TypeAlias = NDArray[Any]
 
 
 def digest(values: Array, first: int = 0) -> int:
