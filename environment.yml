@@ -15,6 +15,7 @@ dependencies:
   - cli11
   - fmt
   - libhwy
+  - libiconv
   - libzip
   - nlohmann_json
   - tomlplusplus

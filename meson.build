@@ -40,6 +40,7 @@ libraries = [
   hdf5.as_system(),
   fmt,
   dependency('boost', modules: ['mpi', 'serialization']),
+  dependency('iconv'),
   dependency('libhwy'),
   dependency('libzip'),
   dependency('openmp'),

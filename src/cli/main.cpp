@@ -1,7 +1,7 @@
 #include <csignal>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "cli/commands.hpp"

@@ -1,6 +1,6 @@
 #include <boost/core/demangle.hpp>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/calls.hpp>
 #include <ganglion/error.hpp>
 #include <ganglion/reduction_tree.hpp>

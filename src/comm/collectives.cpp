@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/collectives.hpp>
 #include <ganglion/error.hpp>
 

@@ -1,7 +1,7 @@
 #include <boost/mpi/communicator.hpp>
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/communicator.hpp>
 #include <ganglion/error.hpp>
 

@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/context.hpp>
 
 namespace ganglion {

@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "backend/gpu.hpp"

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <optional>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "model/text.hpp"

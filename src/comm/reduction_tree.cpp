@@ -1,7 +1,7 @@
 #include <bit>
 #include <cstring>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 #include <ganglion/reduction_tree.hpp>
 

@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 
 #include "comm/stall_limit.hpp"

@@ -2,7 +2,7 @@
 
 #include "data/files.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "data/file_array.hpp"

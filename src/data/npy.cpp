@@ -7,7 +7,7 @@
 #include <charconv>
 #include <memory>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "data/binary.hpp"

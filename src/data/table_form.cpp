@@ -1,6 +1,6 @@
 #include "data/table_form.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "data/cells.hpp"

@@ -7,7 +7,7 @@
 #include <charconv>
 #include <fstream>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "model/text.hpp"

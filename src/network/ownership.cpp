@@ -1,6 +1,6 @@
 #include "network/ownership.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "comm/gpus.hpp"
 #include "model/names.hpp"

@@ -3,7 +3,7 @@
 #include <bit>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 
 #include "model/text.hpp"

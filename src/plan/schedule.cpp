@@ -1,7 +1,7 @@
 #include <fstream>
 #include <utility>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 #include <ganglion/error.hpp>
 

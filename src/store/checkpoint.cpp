@@ -1,6 +1,6 @@
 #include "store/checkpoint.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "model/text.hpp"
 #include "store/weights.hpp"

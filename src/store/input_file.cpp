@@ -4,7 +4,7 @@
 
 #include <climits>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "model/text.hpp"

@@ -3,7 +3,7 @@
 
 #include "store/output_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "comm/activity.hpp"
 #include "store/descriptor.hpp"

@@ -1,6 +1,6 @@
 #include "store/stored_file.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/version.hpp>
 
 #include "model/names.hpp"

@@ -1,6 +1,6 @@
 #include "store/weights.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/network.hpp>
 
 #include "model/text.hpp"

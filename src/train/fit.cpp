@@ -1,6 +1,6 @@
 #include "train/fit.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "comm/stall_limit.hpp"
 #include "model/clock.hpp"

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <numeric>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "comm/activity.hpp"

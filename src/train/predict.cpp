@@ -1,4 +1,4 @@
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 
 #include "comm/stall_limit.hpp"

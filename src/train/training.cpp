@@ -1,6 +1,6 @@
 #include "train/training.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "comm/gpus.hpp"
 #include "model/clock.hpp"

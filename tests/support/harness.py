@@ -16,6 +16,7 @@ ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_btl": "self,vader",
     "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_orte_execute_quiet": "1",
     "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_mpi_yield_when_idle": "1",
@@ -30,7 +31,7 @@ def start(*words, ranks=1, fault=None, program="ganglion", environment=None, **o
     if fault:
         command = ["env", f"LD_PRELOAD={BUILD}/tests/libfaults.so", f"FAULT={fault}", *command]
     if ranks > 1:
-        launcher = f"mpirun -q --oversubscribe --bind-to none --timeout {TIMEOUT} -n {ranks}"
+        launcher = f"mpirun --oversubscribe --bind-to none --timeout {TIMEOUT} -n {ranks}"
         command = [*launcher.split(), *command]
     pipe = subprocess.PIPE
     options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, **options}

@@ -1,6 +1,6 @@
 // Trains a job on `reference` and on each SIMD target of this processor, and prints the digests.
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "backend/openmp/kernels.hpp"
 #include "tools/standalone/run.hpp"

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 
 #include <cublas_v2.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 namespace ganglion::gpu {

@@ -1,0 +1,31 @@
+#!/usr/bin/env python3
+"""Measures a rank's peak memory and step on an HDF5 dataset, and on ten times as much."""
+
+import tempfile
+from pathlib import Path
+
+import h5py
+import numpy as np
+from launch import JOBS, ganglion, mebibytes, milliseconds, print_header, print_row
+
+
+def main() -> None:
+    random = np.random.default_rng(0)
+    block = random.normal(size=(2000, 3, 32, 32)).astype("f4")
+    print_header("Data", "Peak memory of a rank", "Step")
+    for samples in (20_000, 200_000):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "data.h5")
+            with h5py.File(path, "w") as file:
+                x = file.create_dataset("x", (samples, *block.shape[1:]), "f4")
+                for first in range(0, samples, len(block)):
+                    x[first : first + len(block)] = block
+                file["y"] = random.integers(10, size=samples)
+            settings = {"data.synthetic": 0, "data.train": str(path), "train.batch": 32}
+            found = ganglion("bench", JOBS / "cnn32.toml", ranks=2, settings=settings)
+            sizes = map(mebibytes, (path.stat().st_size, found["peak_rank_bytes"]))
+            print_row([*sizes, milliseconds(found["step_seconds"])])
+
+
+if __name__ == "__main__":
+    main()
