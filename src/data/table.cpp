@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "comm/machine.hpp"
 #include "data/cells.hpp"
 #include "data/table_form.hpp"
 #include "model/text.hpp"
@@ -175,6 +176,11 @@ Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Ind
     std::string text;
     {
         const Bytes bytes = stream.take(std::numeric_limits<Index>::max());
+        // Decoding holds the text several times over.
+        const auto size = static_cast<double>(bytes.size());
+        if (size > 1e6 && 6 * size > available_memory())
+            stream.refuse(
+                "is too large a table for this node's memory; store it as HDF5, which is streamed");
         text = decode_text({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
     }
     if (text.find_first_not_of(" \t\n") == text.npos) stream.refuse("is empty");

@@ -262,7 +262,7 @@ void TableForm::assign_columns() {
         const bool named = !labels.empty() && (!header_.empty() || is_number(labels[0]));
         for (const std::string& name : named ? labels : std::vector<std::string>())
             targets.push_back(require_column(name, "data.label"));
-        if (!named && !labels.empty() && expected_.is_first && use_ == TableUse::both)
+        if (!named && !labels.empty() && use_ == TableUse::both)
             require_column(labels[0], "data.label");
         const auto count = static_cast<std::ptrdiff_t>(
             std::min(usable.size(), std::max<std::size_t>(labels.size(), 1)));

@@ -234,7 +234,7 @@ def predictions(content, *words, **options):
 def test_predict_matches_columns_by_name_and_gives_class_names(digest):
     Path("test.csv").write_text(table([row[::-1] for row in [HEADER, *ROWS[:2]]], ";"))
     words = sets(data={"standardize": True, "test": "test.csv"})
-    trained = train("model", *given(table()), *words)
+    trained = train("model", *given(table(), label="bird"), *words)
     assert predictions(Path("test.csv").read_text())[0]["loss"] == trained["test_loss"]
     score, expected = predictions(table())
     assert list(expected[0]) == ["id", "class", *(f"p_{name}" for name in CLASSES)]
@@ -246,6 +246,7 @@ def test_predict_matches_columns_by_name_and_gives_class_names(digest):
         assert found == expected and "loss" not in score
     for content, cause in [
         (table([row[1:] for row in [HEADER, *ROWS]]), "no column `span`"),
+        (table(ROWS), "no column `bird`"),
         (with_cell(4, 3, "barn owls"), "line 4, column `bird` has the class `barn owls`"),
     ]:
         Path("new.csv").write_text(content)
