@@ -47,6 +47,7 @@ need_nvidia() {
     /usr/bin/python3 -m pip install --quiet --no-warn-script-location --root-user-action ignore \
         --target "$folder.new" "${@:2}"
     mkdir -p "$folder" && cp -rl "$folder.new"/. "$folder" && rm -r "$folder.new"
+    ln -sfn lib "$folder/nvidia/cu13/lib64"  # where nvcc looks
 }
 
 # Builds the named targets, or all of them.
