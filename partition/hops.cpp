@@ -63,8 +63,8 @@ std::vector<Hop> scatter_hops(Range items, int ranks, int rank) {
 InputRoute route_of(const Layout& reads, const Terms& gradient) {
     if (!suits_butterfly(gradient)) return {{}, reads, gradient};
     InputRoute route{{static_cast<int>(gradient.terms.size()), reads.shape.size()},
-                {reads.shape, reads.order, {}},
-                {}};
+                     {reads.shape, reads.order, {}},
+                     {}};
     for (int rank = 0; rank < reads.ranks(); ++rank)
         route.reads.boxes.push_back(boxes_of(route.butterfly.slice(rank), reads.shape));
     route.gradient = terms_of(route.reads);
