@@ -4,7 +4,7 @@
 
 #include <ganglion/options.hpp>
 
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 #include "partition/layout.hpp"
 #include "partition/transfers.hpp"
 

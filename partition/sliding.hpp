@@ -2,7 +2,7 @@
 
 // Which inputs a sliding window's outputs read, and the reverse.
 
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion {
 

@@ -4,7 +4,7 @@
 
 #include <ganglion/shape.hpp>
 
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion {
 

@@ -6,11 +6,11 @@ unit_sources = files(
   'unit/backend/cuda_test.cpp',
   'unit/data/readers_test.cpp',
   'unit/main.cpp',
-  'unit/model/job_test.cpp',
-  'unit/model/math_test.cpp',
+  'unit/job/job_test.cpp',
+  'unit/backend/math_test.cpp',
   'unit/partition/hops_test.cpp',
   'unit/partition/partition_test.cpp',
-  'unit/store/entry_test.cpp',
+  'unit/hdf5/entry_test.cpp',
   'unit/train/schedule_test.cpp',
 )
 

@@ -6,7 +6,7 @@
 #include <ganglion/error.hpp>
 #include <ganglion/version.hpp>
 
-#include "model/text.hpp"
+#include "base/text.hpp"
 
 namespace ganglion::cli {
 namespace {

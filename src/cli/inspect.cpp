@@ -1,9 +1,9 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "compare/tensors.hpp"
-#include "model/text.hpp"
 #include "partition/windows.hpp"
 #include "store/run_folder.hpp"
 #include "store/stored_file.hpp"

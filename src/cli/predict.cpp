@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "model/text.hpp"
 #include "train/progress.hpp"
 
 namespace ganglion::cli {

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 
+#include "base/digest.hpp"
+#include "base/text.hpp"
 #include "cli/commands.hpp"
-#include "model/digest.hpp"
-#include "model/text.hpp"
 
 namespace ganglion::cli {
 

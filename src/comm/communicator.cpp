@@ -5,9 +5,9 @@
 #include <ganglion/communicator.hpp>
 #include <ganglion/error.hpp>
 
+#include "base/clock.hpp"
+#include "base/digest.hpp"
 #include "comm/sentry.hpp"
-#include "model/clock.hpp"
-#include "model/digest.hpp"
 #include "partition/hops.hpp"
 
 namespace ganglion {

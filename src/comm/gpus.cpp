@@ -10,8 +10,8 @@
 #include <ganglion/error.hpp>
 
 #include "backend/gpu.hpp"
-#include "comm/machine.hpp"
-#include "model/text.hpp"
+#include "base/text.hpp"
+#include "machine/machine.hpp"
 
 namespace ganglion {
 namespace {

@@ -9,9 +9,9 @@
 
 #include <fmt/format.h>
 
+#include "base/clock.hpp"
+#include "base/text.hpp"
 #include "comm/activity.hpp"
-#include "model/clock.hpp"
-#include "model/text.hpp"
 
 // No call here is checked: they run when the launch is already in trouble, and if one fails the
 // watchdog still ends it.

@@ -2,10 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "compare/tensors.hpp"
-#include "model/job_keys.hpp"
-#include "model/text.hpp"
-#include "model/validate.hpp"
+#include "job/job_keys.hpp"
+#include "job/validate.hpp"
 #include "store/run_folder.hpp"
 #include "store/stored_file.hpp"
 

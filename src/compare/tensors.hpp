@@ -2,7 +2,7 @@
 
 #include <ganglion/analysis.hpp>
 
-#include "store/input_file.hpp"
+#include "hdf5/input_file.hpp"
 
 namespace ganglion {
 

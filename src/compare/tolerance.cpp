@@ -4,7 +4,7 @@
 
 #include <fmt/format.h>
 
-#include "store/input_file.hpp"
+#include "hdf5/input_file.hpp"
 
 namespace ganglion {
 namespace {

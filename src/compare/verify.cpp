@@ -6,13 +6,13 @@
 #include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 
+#include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "compare/tolerance.hpp"
-#include "model/names.hpp"
-#include "model/text.hpp"
-#include "network/ownership.hpp"
+#include "hdf5/output_file.hpp"
+#include "job/names.hpp"
 #include "partition/costs.hpp"
-#include "store/output_file.hpp"
+#include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"
 
 namespace ganglion {

@@ -5,9 +5,9 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "comm/machine.hpp"
-#include "model/resolve.hpp"
-#include "model/text.hpp"
+#include "base/text.hpp"
+#include "job/resolve.hpp"
+#include "machine/machine.hpp"
 
 namespace ganglion {
 namespace {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion {
 namespace {

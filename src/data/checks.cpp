@@ -5,8 +5,8 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/text.hpp"
 #include "data/array.hpp"
-#include "model/text.hpp"
 
 namespace ganglion {
 namespace {

@@ -2,9 +2,9 @@
 #include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
 
+#include "base/digest.hpp"
+#include "base/text.hpp"
 #include "data/array.hpp"
-#include "model/digest.hpp"
-#include "model/text.hpp"
 
 namespace ganglion {
 namespace {

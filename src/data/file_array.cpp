@@ -12,8 +12,8 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "model/text.hpp"
-#include "store/input_file.hpp"
+#include "base/text.hpp"
+#include "hdf5/input_file.hpp"
 
 namespace ganglion {
 namespace {

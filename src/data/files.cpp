@@ -5,10 +5,10 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/text.hpp"
 #include "data/file_array.hpp"
 #include "data/table_form.hpp"
-#include "model/text.hpp"
-#include "store/input_file.hpp"
+#include "hdf5/input_file.hpp"
 
 namespace ganglion {
 namespace {

@@ -7,7 +7,7 @@
 #include "data/array.hpp"
 #include "data/checks.hpp"
 #include "data/files.hpp"
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion {
 namespace {

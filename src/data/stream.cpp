@@ -7,9 +7,9 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "comm/machine.hpp"
+#include "base/text.hpp"
 #include "data/array.hpp"
-#include "model/text.hpp"
+#include "machine/machine.hpp"
 
 namespace ganglion {
 

@@ -5,11 +5,11 @@
 
 #include <fmt/format.h>
 
-#include "comm/machine.hpp"
+#include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "data/cells.hpp"
 #include "data/table_form.hpp"
-#include "model/text.hpp"
-#include "model/text_file.hpp"
+#include "machine/machine.hpp"
 
 namespace ganglion {
 namespace {

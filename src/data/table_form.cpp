@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/text.hpp"
 #include "data/cells.hpp"
-#include "model/text.hpp"
 
 namespace ganglion {
 namespace {

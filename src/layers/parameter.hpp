@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/backend.hpp"
-#include "model/digest.hpp"
+#include "base/digest.hpp"
 
 namespace ganglion {
 

@@ -6,7 +6,7 @@
 
 #include <fmt/format.h>
 
-#include "store/descriptor.hpp"
+#include "base/descriptor.hpp"
 
 namespace ganglion {
 namespace {

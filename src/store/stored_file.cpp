@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <ganglion/version.hpp>
 
-#include "model/names.hpp"
-#include "model/text.hpp"
+#include "base/text.hpp"
+#include "job/names.hpp"
 
 namespace ganglion {
 namespace {

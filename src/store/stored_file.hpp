@@ -5,8 +5,8 @@
 #include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
 
-#include "network/engine.hpp"
-#include "store/input_file.hpp"
+#include "hdf5/input_file.hpp"
+#include "runtime/engine.hpp"
 
 namespace ganglion {
 

@@ -3,8 +3,8 @@
 #include <fmt/format.h>
 #include <ganglion/network.hpp>
 
-#include "model/text.hpp"
-#include "model/validate.hpp"
+#include "base/text.hpp"
+#include "job/validate.hpp"
 #include "store/stored_file.hpp"
 
 namespace ganglion {

@@ -2,9 +2,9 @@
 
 // Parameters as files hold them.
 
+#include "hdf5/input_file.hpp"
 #include "layers/parameter.hpp"
 #include "partition/windows.hpp"
-#include "store/input_file.hpp"
 
 namespace ganglion {
 

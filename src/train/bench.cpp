@@ -1,9 +1,9 @@
 #include <ganglion/analysis.hpp>
 
+#include "base/clock.hpp"
 #include "comm/stall_limit.hpp"
-#include "model/clock.hpp"
-#include "network/ownership.hpp"
 #include "partition/costs.hpp"
+#include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"
 #include "train/stopping.hpp"
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "comm/activity.hpp"
-#include "network/engine.hpp"
+#include "runtime/engine.hpp"
 
 namespace ganglion {
 

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
+#include "base/clock.hpp"
+#include "base/text.hpp"
 #include "comm/stall_limit.hpp"
-#include "model/clock.hpp"
-#include "model/text.hpp"
-#include "model/validate.hpp"
-#include "network/ownership.hpp"
+#include "hdf5/output_file.hpp"
+#include "job/validate.hpp"
 #include "partition/costs.hpp"
-#include "store/output_file.hpp"
+#include "runtime/ownership.hpp"
 #include "train/metrics.hpp"
 #include "train/progress.hpp"
 #include "train/stopping.hpp"

@@ -2,8 +2,8 @@
 
 #include "comm/stall_limit.hpp"
 #include "data/files.hpp"
-#include "model/validate.hpp"
-#include "plan/advice.hpp"
+#include "job/validate.hpp"
+#include "runtime/advice.hpp"
 #include "store/run_folder.hpp"
 #include "train/fit.hpp"
 

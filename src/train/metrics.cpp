@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "store/descriptor.hpp"
+#include "base/descriptor.hpp"
 #include "train/optimizer.hpp"
 
 namespace ganglion {

@@ -2,7 +2,7 @@
 
 #include <ganglion/trainer.hpp>
 
-#include "network/engine.hpp"
+#include "runtime/engine.hpp"
 
 namespace ganglion {
 

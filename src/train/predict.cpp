@@ -1,17 +1,17 @@
 #include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "data/cells.hpp"
 #include "data/checks.hpp"
 #include "data/files.hpp"
+#include "hdf5/output_file.hpp"
+#include "job/validate.hpp"
 #include "layers/losses.hpp"
-#include "model/text.hpp"
-#include "model/validate.hpp"
 #include "partition/windows.hpp"
 #include "store/checkpoint.hpp"
-#include "store/descriptor.hpp"
-#include "store/output_file.hpp"
 #include "store/run_folder.hpp"
 #include "train/objective.hpp"
 

@@ -4,8 +4,8 @@
 
 #include <fmt/format.h>
 
-#include "model/clock.hpp"
-#include "model/text.hpp"
+#include "base/clock.hpp"
+#include "base/text.hpp"
 
 namespace ganglion {
 

@@ -5,8 +5,8 @@
 
 #include <ganglion/trainer.hpp>
 
+#include "base/clock.hpp"
 #include "comm/activity.hpp"
-#include "model/clock.hpp"
 
 namespace ganglion {
 namespace {

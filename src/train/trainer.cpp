@@ -1,7 +1,7 @@
 #include <ganglion/trainer.hpp>
 
 #include "data/checks.hpp"
-#include "store/output_file.hpp"
+#include "hdf5/output_file.hpp"
 #include "train/fit.hpp"
 
 namespace ganglion {

@@ -2,11 +2,11 @@
 
 #include <fmt/format.h>
 
+#include "base/clock.hpp"
+#include "base/text.hpp"
 #include "comm/gpus.hpp"
-#include "model/clock.hpp"
-#include "model/job_keys.hpp"
-#include "model/text.hpp"
-#include "model/validate.hpp"
+#include "job/job_keys.hpp"
+#include "job/validate.hpp"
 #include "partition/costs.hpp"
 #include "store/trace.hpp"
 #include "train/optimizer.hpp"

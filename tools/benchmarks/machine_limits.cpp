@@ -7,7 +7,7 @@
 
 #include "backend/host_memory.hpp"
 #include "backend/openmp/kernels.hpp"
-#include "model/clock.hpp"
+#include "base/clock.hpp"
 
 namespace {
 

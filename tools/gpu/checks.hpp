@@ -10,7 +10,7 @@
 #include <ganglion/job.hpp>
 
 #include "backend/backend.hpp"
-#include "model/clock.hpp"
+#include "base/clock.hpp"
 
 namespace ganglion::gpu_check {
 

@@ -6,11 +6,12 @@ standalone_flags=(-Iinclude -I. -Isrc -Itools/standalone/include -DFMT_HEADER_ON
 standalone_sources=(
     partition/*.cpp
     src/backend/{host_memory,tensor}.cpp src/backend/reference/*.cpp
-    src/comm/{array_sums,exchange,gpus,machine,redistribution,reduction_tree}.cpp
+    src/comm/{array_sums,exchange,gpus,redistribution,reduction_tree}.cpp
     src/data/{array,checks,dataset,job_data}.cpp
     src/layers/*.cpp
-    src/model/{job_document,job_reader,resolve,text,text_file,validate}.cpp
-    src/network/engine.cpp
+    src/base/{text,text_file}.cpp src/machine/machine.cpp
+    src/job/{job_document,job_reader,resolve,validate}.cpp
+    src/runtime/engine.cpp
     src/train/{descent,objective,optimizer}.cpp
     tools/standalone/one_rank.cpp
 )

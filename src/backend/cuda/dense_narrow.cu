@@ -4,7 +4,7 @@
 
 #include "backend/cuda/dense.hpp"
 #include "backend/cuda/sinks.cuh"
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion::gpu {
 namespace {

@@ -1,6 +1,6 @@
 #include "backend/cuda/dense.hpp"
 #include "backend/cuda/product.cuh"
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion::gpu {
 namespace {

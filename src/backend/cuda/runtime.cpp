@@ -6,7 +6,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/gpu.hpp"
-#include "model/text.hpp"
+#include "base/text.hpp"
 
 namespace ganglion {
 namespace gpu {

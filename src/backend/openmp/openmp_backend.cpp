@@ -5,7 +5,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/openmp/panels.hpp"
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {

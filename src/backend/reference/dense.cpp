@@ -1,6 +1,6 @@
 #include "backend/activation.hpp"
 #include "backend/reference/reference_backend.hpp"
-#include "model/resolve.hpp"
+#include "job/resolve.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {

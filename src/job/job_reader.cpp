@@ -1,0 +1,280 @@
+#include <cmath>
+#include <sstream>
+
+#include <fmt/format.h>
+#include <ganglion/error.hpp>
+
+#include "base/text.hpp"
+#include "base/text_file.hpp"
+#include "job/job_document.hpp"
+#include "job/job_keys.hpp"
+#include "job/names.hpp"
+#include "job/resolve.hpp"
+#include "job/validate.hpp"
+
+namespace ganglion {
+namespace {
+
+constexpr Index job_file_limit = Index{16} << 20;
+
+/// One value of the job, which converts itself to a field's type or says why it cannot.
+struct Value {
+    const JobDocument& document;
+    const toml::node& node;
+    std::string key;
+
+    [[noreturn]] void expected(std::string_view what) const {
+        std::ostringstream found;
+        if (node.is_table()) {
+            found << "a table";
+        } else {
+            node.visit([&](const auto& value) { found << value; });
+        }
+        throw InputError(
+            fmt::format("{}: {} must be {}, not {}", document.place(node), key, what, found.str()));
+    }
+
+    std::size_t choice(std::span<const std::string_view> choices) const {
+        const auto found = std::find(choices.begin(), choices.end(), node.value_or(std::string()));
+        if (found == choices.end()) {
+            expected("one of " + join(std::vector<std::string>(choices.begin(), choices.end())));
+        }
+        return found - choices.begin();
+    }
+
+    void read(bool& field) const {
+        if (!node.is_boolean()) expected("true or false");
+        field = node.value_or(false);
+    }
+
+    void read(Index& field) const {
+        const double real = node.value_or(0.5);  // 1e6 is a whole number too
+        const bool whole =
+            node.is_floating_point() && real == std::trunc(real) && std::abs(real) < 1e18;
+        if (!node.is_integer() && !whole) expected("a whole number");
+        field = whole ? static_cast<Index>(real) : node.value_or(Index{0});
+    }
+
+    void read(double& field) const {
+        if (!node.is_number()) expected("a number");
+        field =
+            node.is_integer() ? static_cast<double>(node.value_or(Index{0})) : node.value_or(0.0);
+    }
+
+    void read(float& field) const {
+        double wide = 0;
+        read(wide);
+        field = static_cast<float>(wide);
+    }
+
+    void read(std::string& field) const {
+        if (!node.is_string()) expected("a string");
+        field = node.value_or(std::string());
+    }
+
+    void read(Path& field) const {
+        std::string text;
+        read(text);
+        field = document.absolute(node, text);
+    }
+
+    template <class Enum>
+    requires std::is_enum_v<Enum>
+    void read(Enum& field) const { field = static_cast<Enum>(choice(names(field))); }
+
+    template <class Field>
+    void read(std::optional<Field>& field) const {
+        read(field.emplace());
+    }
+
+    /// A single value stands for a list of one.
+    template <class Field>
+    void read(std::vector<Field>& field) const {
+        field.clear();
+        if (!node.is_array()) return read(field.emplace_back());
+        for (const toml::node& item : *node.as_array()) {
+            Value{document, item, key}.read(field.emplace_back());
+        }
+    }
+
+    void read(std::array<double, 2>& field) const {
+        std::vector<double> list;
+        read(list);
+        if (list.size() != 2) expected("two numbers");
+        field = {list[0], list[1]};
+    }
+
+    void read(Shape& field) const {
+        std::vector<Index> list;
+        read(list);
+        if (list.size() != 1 && list.size() != 3) expected("a width or [channels, rows, columns]");
+        field = list.size() == 1 ? Shape(list[0]) : Shape(list[0], list[1], list[2]);
+    }
+
+    void read(Extent& field) const {
+        std::vector<Index> list;
+        read(list);
+        if (list.size() != 1 && list.size() != 2) expected("a number or [rows, columns]");
+        field = {list.front(), list.back()};
+    }
+
+    void read(DataFiles& field) const;
+
+    template <class Field>
+    void read(BlocksKey<Field> blocks) const {
+        if (node.value_or(std::string()) == "ranks") {
+            blocks.field = blocks_from_ranks;
+        } else {
+            if (node.value_or(Index{0}) < 1) expected("a count of at least 1, or \"ranks\"");
+            read(blocks.field);
+        }
+    }
+
+    void read(TimeKey time) const {
+        time.seconds = parse_time(node.value_or(std::string()));
+        if (const auto* clock = node.as_time()) {  // TOML reads a bare 01:30:00 as a time of day
+            time.seconds = 3600.0 * (*clock)->hour + 60.0 * (*clock)->minute + (*clock)->second;
+        }
+        if (!time.seconds) expected(R"(a time with its unit, such as "90s", "55m" or "1:30:00")");
+    }
+
+    void read(Interval& field) const {
+        field = {};
+        if (node.is_number()) return read(field.steps);
+        std::optional<double> seconds;
+        read(TimeKey{seconds});
+        field.seconds = seconds.value_or(0);
+    }
+};
+
+/// Reads the keys that it is shown from one table, and then refuses any others.
+class TableReader {
+public:
+    explicit TableReader(Value table) : table_(std::move(table)) {
+        if (!table_.node.is_table()) table_.expected("a table");
+    }
+
+    std::optional<Value> find(const std::string& key) {
+        known_.push_back(key);
+        const toml::node* node = table_.node.as_table()->get(key);
+        if (node == nullptr) return {};
+        return Value{table_.document, *node, full(key)};
+    }
+
+    Value require(const std::string& key) {
+        if (auto value = find(key)) return *value;
+        throw InputError(
+            fmt::format("{}: {} is missing", table_.document.place(table_.node), full(key)));
+    }
+
+    template <class Field>
+    void operator()(const char* key, Field&& field) {
+        if (const auto value = find(key)) value->read(field);
+    }
+
+    void refuse_unknown() const;
+
+private:
+    std::string full(const std::string& key) const {
+        return table_.key.empty() ? key : table_.key + "." + key;
+    }
+
+    Value table_;
+    std::vector<std::string> known_;
+};
+
+/// The section that has this key, or nothing.
+std::string section_with(std::string_view key) {
+    Job job;
+    for (const char* section : job_sections) {
+        bool found = false;
+        auto visitor = [&](std::string_view each, auto&& /*field*/) { found |= each == key; };
+        visit_keys(visitor, job, section);
+        if (found) return section;
+    }
+    return "";
+}
+
+void TableReader::refuse_unknown() const {
+    for (const auto& [name, node] : *table_.node.as_table()) {
+        const std::string key(name.str());
+        if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
+        const std::string home = section_with(key);
+        throw InputError(fmt::format(
+            "{}: unknown key '{}'; {}", table_.document.place(node), full(key),
+            home.empty() ? fmt::format("the nearest known key is '{}'", nearest(key, known_))
+                         : fmt::format("'{}' belongs in [{}]", key, home)));
+    }
+}
+
+void Value::read(DataFiles& field) const {
+    if (node.is_string()) return read(field.x);
+    if (!node.is_table()) expected("a file, or { x = FILE, y = FILE }");
+    TableReader reader(*this);
+    reader("x", field.x);
+    reader("y", field.y);
+    reader.refuse_unknown();
+    reader.require("x");
+    reader.require("y");
+}
+
+template <std::size_t... Types>
+LayerSpec blank_layer(std::size_t type, std::index_sequence<Types...> /*all*/) {
+    return std::array{LayerSpec(std::in_place_index<Types>)...}[type];
+}
+
+LayerSpec read_layer(const JobDocument& document, const toml::node& node, std::size_t position) {
+    const std::string name = node.at_path("name").value_or(default_layer_name(position));
+    TableReader reader({document, node, "layer." + name});
+    const std::size_t type = reader.require("type").choice(layer_types);
+    LayerSpec spec = blank_layer(type, std::make_index_sequence<layer_types.size()>());
+    visit_keys(reader, spec);
+    reader.refuse_unknown();
+    auto require_sizes = [&](std::string_view key, auto&& /*field*/) {
+        if (key == "size" || key == "filters" || key == "kernel") reader.require(std::string(key));
+    };
+    visit_keys(require_sizes, spec);
+    return spec;
+}
+
+Job read_document(const JobDocument& document) {
+    Job job;
+    TableReader root({document, document.root(), ""});
+    const auto layers = root.find("layer");
+    for (const char* section : job_sections) {
+        if (const auto table = root.find(section)) {
+            TableReader reader(*table);
+            visit_keys(reader, job, section);
+            reader.refuse_unknown();
+        }
+    }
+    root.refuse_unknown();
+    TableReader(root.require("model")).require("input");
+    if (layers) {
+        if (!layers->node.is_array()) layers->expected("a list: write [[layer]] above each one");
+        for (const toml::node& node : *layers->node.as_array()) {
+            job.model.add(read_layer(document, node, job.model.layers.size()));
+        }
+    }
+    return job;
+}
+
+}  // namespace
+
+Job parse_job(const std::string& text, const Path& file,
+              const std::vector<std::string>& overrides) {
+    JobDocument document(text, file, overrides);
+    Job job = read_document(document);
+    try {
+        validate(job);
+    } catch (const SettingError& error) {
+        throw InputError(document.place(error.key) + ": " + error.what());
+    }
+    return job;
+}
+
+Job read_job(const Path& file, const std::vector<std::string>& overrides) {
+    return parse_job(read_small_file(file, job_file_limit), file, overrides);
+}
+
+}  // namespace ganglion

@@ -1,0 +1,157 @@
+#include <map>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "job/job_keys.hpp"
+#include "job/names.hpp"
+#include "job/resolve.hpp"
+
+namespace ganglion {
+namespace {
+
+// Each overload gives a value as TOML, or nothing for a key that is to be left out.
+
+std::string text(const std::string& value) {
+    std::string quoted;
+    for (const char c : value) {
+        const auto code = static_cast<unsigned char>(c);
+        if (c == '"' || c == '\\') quoted += '\\';
+        quoted += code < 0x20 || code == 0x7F ? fmt::format("\\u{:04X}", code) : std::string(1, c);
+    }
+    return value.empty() ? "" : '"' + quoted + '"';
+}
+
+std::string text(const Path& path) { return text(path.string()); }
+
+template <class Number>
+requires std::is_arithmetic_v<Number> std::string text(Number value) {
+    return fmt::format("{}", value);
+}
+
+template <class Enum>
+requires std::is_enum_v<Enum> std::string text(Enum value) {
+    return text(std::string(name_of(value)));
+}
+
+std::string text(Extent extent) { return fmt::format("[{}, {}]", extent.rows, extent.columns); }
+
+template <class Value>
+std::string text(const std::optional<Value>& value) {
+    return value ? text(*value) : "";
+}
+
+template <class Value>
+std::string text(const std::vector<Value>& values) {
+    std::vector<std::string> parts;
+    parts.reserve(values.size());
+    for (const Value& value : values) parts.push_back(text(value));
+    return values.empty() ? "" : "[" + join(parts) + "]";
+}
+
+std::string text(const std::array<double, 2>& pair) { return text(std::vector{pair[0], pair[1]}); }
+
+std::string text(Shape shape) {
+    return shape.image ? text(std::vector{shape.channels, shape.rows, shape.columns})
+                       : text(shape.channels);
+}
+
+std::string text(const DataFiles& files) {
+    if (files.y.empty()) return text(files.x);
+    return fmt::format("{{ x = {}, y = {} }}", text(files.x), text(files.y));
+}
+
+std::string time_text(double seconds) { return fmt::format("\"{}s\"", seconds); }
+std::string text(TimeKey time) { return time.seconds ? time_text(*time.seconds) : ""; }
+
+std::string text(Interval every) {
+    return every.seconds > 0 ? time_text(every.seconds) : text(every.steps);
+}
+
+template <class Field>
+std::string text(BlocksKey<Field> blocks) {
+    return blocks.field == blocks_from_ranks ? "\"ranks\"" : text(blocks.field);
+}
+
+struct Writer {
+    std::vector<Setting> settings;
+    std::string section;
+
+    template <class Field>
+    void operator()(const char* key, const Field& field) {
+        std::string value = text(field);
+        if (!value.empty()) settings.push_back({section, key, std::move(value)});
+    }
+};
+
+std::map<std::string, std::string> result_settings(Job job) {
+    job.init.file = job.init.file.filename();
+    std::vector<std::string> layers;
+    for (const LayerSpec& spec : job.model.layers) {
+        layers.push_back(std::visit([](const auto& layer) { return layer.name; }, spec));
+    }
+    std::map<std::string, std::string> map{{"the list of layers", text(layers)}};
+    for (const Setting& setting : settings_of(job)) {
+        if (setting.section == "run" || setting.section == "output") continue;
+        map[setting.section + "." + setting.key] = setting.value;
+    }
+    for (const char* key :
+         {"train.steps", "train.epochs", "data.train", "data.test", "data.label", "data.id",
+          "data.ignore", "data.delimiter", "data.decimal", "data.header"})
+        map.erase(key);
+    return map;
+}
+
+}  // namespace
+
+std::vector<Setting> settings_of(Job job) {
+    Writer writer;
+    for (const std::string_view section : job_sections) {
+        writer.section = section;
+        visit_keys(writer, job, section);
+        if (section != "model") continue;
+        for (std::size_t position = 0; position < job.model.layers.size(); ++position) {
+            LayerSpec& spec = job.model.layers[position];
+            const std::string name = std::visit([](auto& layer) { return layer.name; }, spec);
+            writer.section = "layer." + (name.empty() ? default_layer_name(position) : name);
+            writer("type", std::string(layer_types[spec.index()]));
+            visit_keys(writer, spec);
+        }
+    }
+    return writer.settings;
+}
+
+std::string to_toml(const Job& job) {
+    std::string toml;
+    std::string section;
+    for (const Setting& setting : settings_of(job)) {
+        if (setting.section != section) {
+            section = setting.section;
+            toml += toml.empty() ? "" : "\n";
+            toml += section.starts_with("layer.") ? "[[layer]]\n" : "[" + section + "]\n";
+        }
+        toml += fmt::format("{} = {}\n", setting.key, setting.value);
+    }
+    return toml;
+}
+
+std::vector<std::string> result_changes(const Job& before, const Job& after) {
+    auto old_values = result_settings(before);
+    auto new_values = result_settings(after);
+    std::set<std::string> keys;
+    for (const auto& entry : old_values) keys.insert(entry.first);
+    for (const auto& entry : new_values) keys.insert(entry.first);
+    const bool same_layers = old_values["the list of layers"] == new_values["the list of layers"];
+    const auto shown = [](const std::string& value) { return value.empty() ? "unset" : value; };
+    std::vector<std::string> changes;
+    for (const std::string& key : keys) {
+        if (old_values[key] == new_values[key] || (!same_layers && key.starts_with("layer.")))
+            continue;
+        changes.push_back(fmt::format("{} changes from {} to {}", key, shown(old_values[key]),
+                                      shown(new_values[key])));
+    }
+    return changes;
+}
+
+}  // namespace ganglion

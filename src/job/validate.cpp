@@ -1,0 +1,165 @@
+#include "job/validate.hpp"
+
+#include <cmath>
+
+#include <fmt/format.h>
+#include <ganglion/error.hpp>
+
+#include "base/text.hpp"
+#include "job/names.hpp"
+#include "job/resolve.hpp"
+
+namespace ganglion {
+namespace {
+
+constexpr Index step_limit = Index{1} << 40;
+
+void check_count(const std::string& key, std::optional<Index> value, Index most = step_limit) {
+    if (value) check_between(key, *value, 1, most);
+}
+
+void check_among(const std::string& key, const std::vector<std::string>& values,
+                 const std::vector<std::string>& known) {
+    for (const std::string& value : values) {
+        if (std::find(known.begin(), known.end(), value) == known.end()) {
+            throw SettingError(key,
+                               fmt::format("names '{}', which is none of {}", value, join(known)));
+        }
+    }
+}
+
+}  // namespace
+
+void check_between(const std::string& key, Index value, Index least, Index most) {
+    if (value < least)
+        throw SettingError(key, fmt::format("must be at least {}, not {}", least, value));
+    if (value > most)
+        throw SettingError(key, fmt::format("must be at most {}, not {}", most, value));
+}
+
+void check_fraction(const std::string& key, double value) {
+    if (!(value >= 0 && value < 1)) {
+        throw SettingError(key, fmt::format("must be at least 0 and below 1, not {:g}", value));
+    }
+}
+
+void check_not_negative(const std::string& key, double value) {
+    if (!(value >= 0 && std::isfinite(value))) {
+        throw SettingError(key, fmt::format("must be finite and at least 0, not {:g}", value));
+    }
+}
+
+void validate(const DataOptions& data) {
+    check_between("data.synthetic", data.synthetic, 0, size_limit);
+    check_fraction("data.test_fraction", data.test_fraction);
+    if (!std::isfinite(data.scale) || data.scale == 0) {
+        throw SettingError("data.scale", "must be finite and not 0");
+    }
+    if (data.delimiter.size() > 1 || data.delimiter.find_first_of("\"\r\n") == 0)
+        throw SettingError("data.delimiter",
+                           R"(must be one ASCII character, such as ";", "\t" or " ")");
+    if (!data.decimal.empty() && data.decimal != "." && data.decimal != ",")
+        throw SettingError("data.decimal", R"(must be "." or ",")");
+    if (data.synthetic > 0 && !data.train.x.empty()) {
+        throw SettingError("data.synthetic", "stands in place of data.train; give only one");
+    }
+    if (data.test_fraction > 0 && !data.test.x.empty()) {
+        throw SettingError("data.test_fraction", "stands in place of data.test; give only one");
+    }
+    if (data.standardize && data.scale != 1) {
+        throw SettingError("data.standardize", "stands in place of data.scale; give only one");
+    }
+}
+
+void validate(const InitOptions& init, const ResolvedModel& model) {
+    check_between("train.seed", init.seed, 0, std::numeric_limits<Index>::max());
+    check_among("train.init_skip", init.skip, model.layer_names());
+}
+
+void validate(const TrainOptions& train) {
+    check_not_negative("train.lr", train.lr);
+    check_not_negative("train.min_lr", train.min_lr);
+    check_not_negative("train.momentum", train.momentum);
+    check_not_negative("train.eps", train.eps);
+    check_not_negative("train.gamma", train.gamma);
+    check_not_negative("train.weight_decay", train.weight_decay.value_or(0));
+    if (!(train.clip_norm.value_or(1) > 0))
+        throw SettingError("train.clip_norm", "must be above 0");
+    for (const double beta : train.betas) check_fraction("train.betas", beta);
+    check_between("train.warmup_steps", train.warmup_steps, 0, step_limit);
+    check_count("train.step_size", train.step_size);
+    check_count("train.schedule_steps", train.schedule_steps);
+    check_count("train.batch", train.batch, size_limit);
+    check_count("train.sample_grain", train.sample_grain, size_limit);
+    if (train.schedule == Schedule::step && !train.step_size) {
+        throw SettingError("train.schedule", "= \"step\" needs train.step_size");
+    }
+}
+
+void validate(const RunOptions& run) {
+    check_between("run.threads", run.threads, 0, 4096);
+    check_among("run.simd", {run.simd}, {"auto", "avx512", "avx2", "neon", "portable"});
+    if (run.math == Math::fast && run.backend != BackendKind::cuda)
+        throw SettingError("run.math", "= \"fast\" needs the CUDA back end");
+    check_count("run.replicas", run.replicas, size_limit);
+    check_not_negative("run.stall_timeout", run.stall_timeout.value_or(0));
+}
+
+int group_size(const RunOptions& run, Index ranks) {
+    validate(run);
+    if (ranks % run.replicas != 0) {
+        throw SettingError("run.replicas",
+                           fmt::format("is {}, which does not divide the launch's {}", run.replicas,
+                                       counted(ranks, "rank")));
+    }
+    return static_cast<int>(ranks / run.replicas);
+}
+
+void validate(const FitOptions& fit, const ResolvedModel& model) {
+    if (fit.epochs && fit.steps) {
+        throw SettingError("train.steps", "stands in place of train.epochs; give only one");
+    }
+    check_between("train.epochs", fit.epochs.value_or(0), 0, size_limit);
+    check_between("train.steps", fit.steps.value_or(0), 0, step_limit);
+    check_not_negative("run.time_limit", fit.time_limit.value_or(0));
+    const OutputOptions& output = fit.output;
+    check_between("output.checkpoint_every", output.checkpoint_every.steps, 0, step_limit);
+    check_not_negative("output.checkpoint_every", output.checkpoint_every.seconds);
+    check_count("output.keep", output.keep);
+    check_between("output.eval_every", output.eval_every.value_or(0), 0, step_limit);
+    for (const Index step : output.trace_steps) check_count("output.trace_steps", step);
+    check_among("output.trace_layers", output.trace_layers, model.layer_names());
+    check_among("output.trace_tensors", output.trace_tensors,
+                {trace_tensor_names.begin(), trace_tensor_names.end()});
+}
+
+void validate(const Job& job) {
+    const ResolvedModel model = resolve(job.model, 1);
+    validate(job.data);
+    validate(job.init, model);
+    validate(job.train);
+    validate(job.run);
+    validate(job.fit, model);
+}
+
+std::vector<std::string> idle_settings(const Job& job) {
+    const TrainOptions& train = job.train;
+    const TrainOptions plain;
+    std::vector<std::string> notes;
+    const auto note = [&](bool idle, std::string_view key, std::string_view needs) {
+        if (idle) notes.push_back(fmt::format("{} has no effect without {}", key, needs));
+    };
+    const bool sgd = train.optimizer == Optimizer::sgd;
+    const bool stepped = train.schedule == Schedule::step;
+    note(!sgd && train.momentum != 0, "train.momentum", "the sgd optimizer");
+    note(sgd && train.betas != plain.betas, "train.betas", "adam or adamw");
+    note(sgd && train.eps != plain.eps, "train.eps", "adam or adamw");
+    note(train.schedule != Schedule::cosine && train.min_lr != 0, "train.min_lr",
+         "the cosine schedule");
+    note(!stepped && train.step_size, "train.step_size", "the step schedule");
+    note(!stepped && train.gamma != plain.gamma, "train.gamma", "the step schedule");
+    note(job.init.file.empty() && !job.init.skip.empty(), "train.init_skip", "train.init");
+    return notes;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,117 @@
+#include "runtime/advice.hpp"
+
+#include <bit>
+#include <numeric>
+
+#include <fmt/format.h>
+#include <ganglion/analysis.hpp>
+
+#include "base/text.hpp"
+#include "job/validate.hpp"
+#include "partition/costs.hpp"
+#include "partition/hops.hpp"
+
+namespace ganglion {
+namespace {
+
+/// As the partitioner does, this counts a share within 4% of the best as the best.
+bool is_near(Index share, Index best) { return 100 * share <= 104 * best; }
+
+Index largest_share(const TrainOptions& train, Index replicas) {
+    return replica_share(train.batch, train.sample_grain, static_cast<int>(replicas), 0).size();
+}
+
+std::optional<std::string> even_setting(const TrainOptions& train, Index replicas) {
+    const Index fair = divide_up(train.batch, replicas);
+    if (train.batch < replicas) return fmt::format("train.batch={}", replicas * train.sample_grain);
+    if (is_near(largest_share(train, replicas), fair)) return {};
+    Index grain = fair;
+    while (grain % 2 == 0 && grain > train.sample_grain) grain /= 2;
+    return fmt::format("train.sample_grain={}", grain);
+}
+
+/// The most ranks that every layer with a twentieth of the work can use.
+Index usable_ranks(const ResolvedModel& model) {
+    const auto work = [](const ResolvedLayer& layer) {
+        return static_cast<double>(weight_count(layer)) *
+               static_cast<double>(layer.output.rows * layer.output.columns);
+    };
+    double total = 0;
+    for (const ResolvedLayer& layer : model.layers) total += work(layer);
+    Index most = size_limit;
+    for (const ResolvedLayer& layer : model.layers) {
+        if (work(layer) < total / 20) continue;
+        most = std::min(most, layer.ghost() ? std::min(layer.output.size(), layer.input.size())
+                                            : std::max(layer.output.channels, layer.output.rows));
+    }
+    return most;
+}
+
+/// The fewest replicas, dividing every count, that leave a replica no more ranks than it can use.
+Index needed_replicas(const ResolvedModel& model, const std::vector<Index>& counts, Index given) {
+    const Index most = *std::max_element(counts.begin(), counts.end());
+    const Index common = std::reduce(counts.begin(), counts.end(), most, std::gcd<Index, Index>);
+    for (Index replicas = given; replicas <= common; ++replicas) {
+        if (common % replicas == 0 && is_near(most / replicas, usable_ranks(model)))
+            return replicas;
+    }
+    return given;
+}
+
+std::optional<std::string> layer_setting(const ResolvedLayer& layer,
+                                         const std::vector<Index>& groups) {
+    const Index size = layer.output.channels;
+    const Index most = *std::max_element(groups.begin(), groups.end());
+    if (layer.ghost()) {
+        const Index blocks = std::min({most, size, layer.input.size()});
+        if (is_near(blocks, layer.blocks)) return {};
+        // A count just over a power of two gains nothing from one more block.
+        const auto round = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(blocks)));
+        return fmt::format("layer.{}.blocks={}", layer.name,
+                           divide_up(size, round) <= divide_up(size, blocks) ? round : blocks);
+    }
+    const bool by_filters = layer.is<Conv>() && layer.output.rows < std::min(most, size);
+    if (!layer.is<Dense>() && !layer.is<LayerNorm>() && !by_filters) return {};
+    Index grain = layer.grain;
+    for (const Index ranks : groups) {
+        while (!is_near(std::min(size, divide_up(divide_up(size, grain), ranks) * grain),
+                        divide_up(size, ranks)))
+            grain = static_cast<Index>(std::bit_floor(static_cast<std::uint64_t>(grain - 1)));
+    }
+    if (grain == layer.grain) return {};
+    return fmt::format("layer.{}.grain={}", layer.name, grain);
+}
+
+}  // namespace
+
+std::optional<std::string> uneven_replicas(const TrainOptions& train, Index replicas) {
+    const auto setting = even_setting(train, replicas);
+    if (!setting) return {};
+    return fmt::format(
+        "of a batch of {}, the first of {} replicas takes {}, since each takes a power of two of "
+        "leaves of {}; --set {} would even them out (it changes the bits)",
+        train.batch, replicas, largest_share(train, replicas),
+        counted(train.sample_grain, "sample"), *setting);
+}
+
+std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts) {
+    std::vector<std::string> settings;
+    if (rank_counts.empty()) return settings;
+    for (const Index ranks : rank_counts) {
+        check_between("--ranks", ranks, 1, size_limit);
+        group_size(job.run, ranks);
+    }
+    const ResolvedModel model = resolve(
+        job.model, static_cast<int>(*std::max_element(rank_counts.begin(), rank_counts.end())));
+    const Index replicas = needed_replicas(model, rank_counts, job.run.replicas);
+    if (replicas != job.run.replicas) settings.push_back(fmt::format("run.replicas={}", replicas));
+    if (const auto setting = even_setting(job.train, replicas)) settings.push_back(*setting);
+    std::vector<Index> groups = rank_counts;
+    for (Index& ranks : groups) ranks /= replicas;
+    for (const ResolvedLayer& layer : model.layers) {
+        if (const auto setting = layer_setting(layer, groups)) settings.push_back(*setting);
+    }
+    return settings;
+}
+
+}  // namespace ganglion

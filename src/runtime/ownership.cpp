@@ -1,0 +1,136 @@
+#include "runtime/ownership.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "comm/gpus.hpp"
+#include "job/names.hpp"
+#include "partition/costs.hpp"
+
+namespace ganglion {
+namespace {
+
+std::string owners_text(const Split& owners) {
+    std::vector<std::string> parts;
+    for (int rank = 0; rank < owners.ranks(); ++rank) {
+        const Range own = owners.of(rank);
+        if (!own.empty()) parts.push_back(fmt::format("{}: {}-{}", rank, own.begin, own.end - 1));
+    }
+    if (parts.size() > 4) {
+        parts.erase(parts.begin() + 3, parts.end() - 1);
+        parts[2] = "...";
+    }
+    return join(parts, "  ");
+}
+
+std::string layer_table(const Engine& engine) {
+    std::vector<std::vector<std::string>> rows{
+        {"layer", "type", "output", "weights", "ranks", "rank: neurons"}};
+    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
+        const ResolvedLayer& layer = engine.model.layers[position];
+        const LayerPlacement& placed = engine.placement.layers[position];
+        const Split& owners = placed.banded() ? placed.bands : placed.owners;
+        const std::string unit = placed.banded()      ? "rows  "
+                                 : layer.output.image ? "channels  "
+                                                      : "";
+        const std::string type =
+            layer.ghost()
+                ? fmt::format("ghost, {}, halo {}", counted(layer.blocks, "block"), layer.halo)
+                : std::string(layer.type());
+        rows.push_back({layer.name, type, format_shape(layer.output),
+                        format_count(weight_count(layer)), std::to_string(owners.busy_ranks()),
+                        unit + owners_text(owners)});
+    }
+    return format_table(rows);
+}
+
+void say_sparsity(const Engine& engine) {
+    Index real = 0;
+    Index full = 0;
+    for (const ResolvedLayer& layer : engine.model.layers) {
+        real += weight_count(layer);
+        full += layer.ghost() ? layer.input.size() * layer.output.size() : weight_count(layer);
+    }
+    if (real == full) return;
+    engine.context.say(
+        fmt::format("This ghost network is a different, sparser model than the broadcast one: it "
+                    "has {} weights in place of {} ({:.1f}%).",
+                    format_count(real), format_count(full),
+                    100.0 * static_cast<double>(real) / static_cast<double>(full)));
+}
+
+void warn_of_idle_ranks(const Engine& engine, const ResolvedLayer& layer,
+                        const LayerPlacement& placed) {
+    const Split& owners = placed.banded() ? placed.bands : placed.owners;
+    const int ranks = owners.ranks();
+    const int idle = ranks - owners.busy_ranks();
+    if (idle == 0 || !(layer.is<Dense>() || layer.is<Conv>())) return;
+    const Index size = owners.total();
+    std::string advice = "an aligned cut sends less, and the busiest rank has at most 4% more work";
+    if (layer.is<Conv>() && size < ranks) {
+        advice = fmt::format("it has only {}", counted(size, placed.banded() ? "row" : "filter"));
+        if (std::max(layer.output.rows, layer.output.channels) >= ranks)
+            advice +=
+                fmt::format("; see --set run.conv_split={}", placed.banded() ? "filters" : "rows");
+    } else if (size < ranks) {
+        advice = fmt::format("it has only {}", counted(size, "neuron"));
+        if (!layer.ghost() && layer.grain > 1)
+            advice += fmt::format("; --set layer.{}.grain=1 would use {} ranks", layer.name, size);
+    } else if (layer.ghost()) {
+        advice = fmt::format(
+            "ranks own whole blocks; --set layer.{}.blocks={} would use them all (it changes the "
+            "model)",
+            layer.name, ranks);
+    } else if (!placed.banded() && divide_up(size, layer.grain) < ranks) {
+        advice = fmt::format(
+            "ranks own whole leaves of {} neurons; --set layer.{}.grain={} would use them (it "
+            "changes the bits)",
+            layer.grain, layer.name, grain_for_ranks(size, ranks));
+    }
+    engine.context.say(fmt::format("warning: layer {} leaves {} of {} ranks idle: {}", layer.name,
+                                   idle, ranks, advice));
+}
+
+void warn_of_binding(const Engine& engine) {
+    const CoreShare& cores = engine.cores;
+    const int each = cores.offered / cores.node_ranks;
+    if (engine.run.backend != BackendKind::openmp) return;
+    if (cores.in_use < cores.offered && each > cores.bound) {
+        engine.context.say(
+            fmt::format("warning: mpirun bound this node's ranks to {} of its {} cores; use mpirun "
+                        "--map-by slot:PE={} or --bind-to none",
+                        cores.in_use, cores.offered, each));
+    } else if (engine.run.threads > cores.bound) {
+        engine.context.say(fmt::format(
+            "warning: {} threads share {}; use --threads {}, or give each rank more cores",
+            engine.run.threads, counted(cores.bound, "core"), cores.bound));
+    }
+}
+
+}  // namespace
+
+void say_ownership(const Engine& engine) {
+    const Index most = engine.ranks.max(engine.run.threads);
+    const Index fewest = -engine.ranks.max(-engine.run.threads);
+    engine.context.say(
+        fmt::format("{} x {}{}, {} back end ({})", counted(engine.ranks.size(), "rank"),
+                    fewest < most ? fmt::format("{} to ", fewest) : "", counted(most, "thread"),
+                    name_of(engine.run.backend), engine.backend->target()));
+    if (engine.replicas.size() > 1) {
+        engine.context.say(
+            fmt::format("{} replicas, each of {} placed like the first:", engine.replicas.size(),
+                        counted(engine.group.size(), "rank")));
+    }
+    if (engine.run.backend == BackendKind::cuda) {
+        for (const std::string& line : describe_gpus(engine.ranks)) engine.context.say(line);
+    }
+    engine.context.say(layer_table(engine));
+    say_sparsity(engine);
+    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
+        warn_of_idle_ranks(engine, engine.model.layers[position],
+                           engine.placement.layers[position]);
+    }
+    warn_of_binding(engine);
+}
+
+}  // namespace ganglion
