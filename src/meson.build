@@ -1,104 +1,16 @@
-subdir('backend/cuda')
-
-library_sources = files(
-  'backend/backend.cpp',
-  'backend/host_memory.cpp',
-  'backend/openmp/conv.cpp',
-  'backend/openmp/conv_weights.cpp',
-  'backend/openmp/dense_backward.cpp',
-  'backend/openmp/dense_forward.cpp',
-  'backend/openmp/kernels.cpp',
-  'backend/openmp/openmp_backend.cpp',
-  'backend/openmp/pool_and_norm.cpp',
-  'backend/openmp/strided.cpp',
-  'backend/reference/dense.cpp',
-  'backend/reference/elementwise.cpp',
-  'backend/reference/formulas.cpp',
-  'backend/reference/images.cpp',
-  'backend/tensor.cpp',
-  'base/text.cpp',
-  'base/text_file.cpp',
-  'base/version.cpp',
-  'collectives/calls.cpp',
-  'collectives/collectives.cpp',
-  'comm/array_sums.cpp',
-  'comm/communicator.cpp',
-  'comm/context.cpp',
-  'comm/exchange.cpp',
-  'comm/gpus.cpp',
-  'comm/redistribution.cpp',
-  'comm/reduction_tree.cpp',
-  'comm/sentry.cpp',
-  'compare/diff.cpp',
-  'compare/tensors.cpp',
-  'compare/tolerance.cpp',
-  'compare/verify.cpp',
-  'data/array.cpp',
-  'data/binary.cpp',
-  'data/cells.cpp',
-  'data/checks.cpp',
-  'data/dataset.cpp',
-  'data/file_array.cpp',
-  'data/files.cpp',
-  'data/idx.cpp',
-  'data/job_data.cpp',
-  'data/npy.cpp',
-  'data/records.cpp',
-  'data/stream.cpp',
-  'data/table.cpp',
-  'data/table_form.cpp',
-  'hdf5/entry.cpp',
-  'hdf5/hdf5.cpp',
-  'hdf5/input_file.cpp',
-  'hdf5/output_file.cpp',
-  'job/job_document.cpp',
-  'job/job_reader.cpp',
-  'job/job_writer.cpp',
-  'job/resolve.cpp',
-  'job/validate.cpp',
-  'layers/batch_norm.cpp',
-  'layers/conv.cpp',
-  'layers/dense.cpp',
-  'layers/dropout.cpp',
-  'layers/layer_norm.cpp',
-  'layers/losses.cpp',
-  'layers/parameter.cpp',
-  'layers/pool.cpp',
-  'machine/machine.cpp',
-  'runtime/advice.cpp',
-  'runtime/engine.cpp',
-  'runtime/network.cpp',
-  'runtime/ownership.cpp',
-  'runtime/plan.cpp',
-  'runtime/schedule.cpp',
-  'runtime/step.cpp',
-  'store/checkpoint.cpp',
-  'store/run_folder.cpp',
-  'store/stored_file.cpp',
-  'store/trace.cpp',
-  'store/weights.cpp',
-  'train/bench.cpp',
-  'train/descent.cpp',
-  'train/fit.cpp',
-  'train/job_setup.cpp',
-  'train/metrics.cpp',
-  'train/objective.cpp',
-  'train/optimizer.cpp',
-  'train/predict.cpp',
-  'train/progress.cpp',
-  'train/stopping.cpp',
-  'train/trainer.cpp',
-  'train/training.cpp',
-)
-
-program_sources = files(
-  'cli/arguments.cpp',
-  'cli/bench.cpp',
-  'cli/diff.cpp',
-  'cli/inspect.cpp',
-  'cli/main.cpp',
-  'cli/plan.cpp',
-  'cli/predict.cpp',
-  'cli/train.cpp',
-  'cli/verify.cpp',
-)
+# Each folder lists its own sources.
+library_sources = []
+subdir('backend')
+subdir('base')
+subdir('cli')
+subdir('collectives')
+subdir('comm')
+subdir('compare')
+subdir('data')
+subdir('hdf5')
+subdir('job')
+subdir('layers')
+subdir('machine')
+subdir('runtime')
+subdir('store')
+subdir('train')

@@ -1,18 +1,5 @@
 subdir('support/emulator')
-
-unit_sources = files(
-  'fuzz/readers.cpp',
-  'unit/backend/backend_test.cpp',
-  'unit/backend/cuda_test.cpp',
-  'unit/data/readers_test.cpp',
-  'unit/main.cpp',
-  'unit/job/job_test.cpp',
-  'unit/backend/math_test.cpp',
-  'unit/partition/hops_test.cpp',
-  'unit/partition/partition_test.cpp',
-  'unit/hdf5/entry_test.cpp',
-  'unit/train/schedule_test.cpp',
-)
+subdir('unit')
 
 distributed_sources = files(
   'distributed/api_test.cpp',

@@ -1,0 +1,5 @@
+library_sources += files(
+  'text.cpp',
+  'text_file.cpp',
+  'version.cpp',
+)

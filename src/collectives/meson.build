@@ -1,0 +1,4 @@
+library_sources += files(
+  'calls.cpp',
+  'collectives.cpp',
+)

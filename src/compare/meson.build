@@ -1,0 +1,6 @@
+library_sources += files(
+  'diff.cpp',
+  'tensors.cpp',
+  'tolerance.cpp',
+  'verify.cpp',
+)

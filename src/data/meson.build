@@ -1,0 +1,16 @@
+library_sources += files(
+  'array.cpp',
+  'binary.cpp',
+  'cells.cpp',
+  'checks.cpp',
+  'dataset.cpp',
+  'file_array.cpp',
+  'files.cpp',
+  'idx.cpp',
+  'job_data.cpp',
+  'npy.cpp',
+  'records.cpp',
+  'stream.cpp',
+  'table.cpp',
+  'table_form.cpp',
+)

@@ -1,0 +1,9 @@
+library_sources += files(
+  'advice.cpp',
+  'engine.cpp',
+  'network.cpp',
+  'ownership.cpp',
+  'plan.cpp',
+  'schedule.cpp',
+  'step.cpp',
+)

@@ -1,0 +1,7 @@
+library_sources += files(
+  'checkpoint.cpp',
+  'run_folder.cpp',
+  'stored_file.cpp',
+  'trace.cpp',
+  'weights.cpp',
+)

@@ -1,0 +1,5 @@
+unit_sources += files(
+  'backend_test.cpp',
+  'cuda_test.cpp',
+  'math_test.cpp',
+)

@@ -1,0 +1,4 @@
+unit_sources += files(
+  'hops_test.cpp',
+  'partition_test.cpp',
+)

@@ -1,0 +1,3 @@
+unit_sources += files(
+  'schedule_test.cpp',
+)
