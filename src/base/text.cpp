@@ -1,6 +1,8 @@
 #include "base/text.hpp"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <cmath>
 #include <numeric>
@@ -14,18 +16,68 @@
 namespace ganglion {
 namespace {
 
+/// The number of letters to insert, delete, replace or swap with a neighbour to turn `a` into `b`.
 std::size_t edit_distance(std::string_view a, std::string_view b) {
     std::vector<std::size_t> row(b.size() + 1);
     std::iota(row.begin(), row.end(), 0);
-    for (const char letter : a) {
-        std::size_t diagonal = row[0]++;
+    std::vector<std::size_t> above = row;
+    std::vector<std::size_t> two_above = row;
+    for (std::size_t i = 1; i <= a.size(); ++i) {
+        two_above.swap(above);
+        above.swap(row);
+        row[0] = i;
         for (std::size_t j = 1; j <= b.size(); ++j) {
-            const std::size_t replaced = diagonal + (letter == b[j - 1] ? 0 : 1);
-            diagonal = row[j];
-            row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+            const std::size_t replaced = above[j - 1] + (a[i - 1] == b[j - 1] ? 0 : 1);
+            row[j] = std::min({replaced, above[j] + 1, row[j - 1] + 1});
+            if (i > 1 && j > 1 && a[i - 1] == b[j - 2] && a[i - 2] == b[j - 1])
+                row[j] = std::min(row[j], two_above[j - 2] + 1);
         }
     }
     return row.back();
+}
+
+/// In lower case, and cut to a length that bounds the cost of edit_distance.
+std::string folded(std::string_view word) {
+    std::string letters(word.substr(0, 100));
+    for (char& letter : letters) {
+        if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+    }
+    return letters;
+}
+
+/// Whether `brief` is the initials of `full`, as "lr" is of "learning_rate", or starts one of its
+/// words, as "batch" does in "batch_size".
+bool abbreviates(const std::string& brief, const std::string& full) {
+    std::string initials;
+    for (std::size_t i = 0; i < full.size(); ++i) {
+        if (i > 0 && full[i - 1] != '_') continue;
+        if (brief.size() >= 3 && full.compare(i, brief.size(), brief) == 0) return true;
+        initials += full[i];
+    }
+    return brief.size() >= 2 && brief == initials;
+}
+
+struct Match {
+    std::string candidate;
+    bool near = false;
+};
+
+Match best_match(std::string_view word, std::span<const std::string> candidates) {
+    const std::string given = folded(word);
+    Match best;
+    std::pair least_cost{true, std::string::npos};
+    for (const std::string& candidate : candidates) {
+        const std::string known = folded(candidate);
+        const std::size_t edits = edit_distance(given, known);
+        const bool abbreviated = abbreviates(known, given) || abbreviates(given, known);
+        const bool near = abbreviated || 3 * edits <= std::max(given.size(), known.size());
+        // An abbreviation counts as two and a half edits.
+        const std::pair cost{!near, abbreviated ? std::min<std::size_t>(2 * edits, 5) : 2 * edits};
+        if (cost >= least_cost) continue;
+        least_cost = cost;
+        best = {candidate, near};
+    }
+    return best;
 }
 
 }  // namespace
@@ -106,19 +158,47 @@ std::vector<std::string> lines_of(const std::string& text) {
 }
 
 std::string nearest(std::string_view word, std::span<const std::string> candidates) {
-    // "learning_rate" is many edits from "lr", and "batch_size" from "batch".
-    std::string initials;
-    for (std::size_t i = 0; i < word.size(); ++i) {
-        if (i == 0 || word[i - 1] == '_') initials += word[i];
+    return best_match(word, candidates).candidate;
+}
+
+std::optional<std::string> near_match(std::string_view word,
+                                      std::span<const std::string> candidates) {
+    const Match best = best_match(word, candidates);
+    return best.near ? std::optional(best.candidate) : std::nullopt;
+}
+
+std::size_t utf8_length(std::string_view text) {
+    if (text.empty()) return 0;
+    const auto first = static_cast<unsigned char>(text[0]);
+    const std::size_t length = std::countl_one(first);
+    if (length == 0) return 1;
+    if (length == 1 || length > std::min<std::size_t>(text.size(), 4)) return 0;
+    unsigned code = first & (0x7FU >> length);
+    for (const unsigned char byte : text.substr(1, length - 1)) {
+        if (std::countl_one(byte) != 1) return 0;
+        code = code << 6U | (byte & 0x3FU);
     }
-    const auto cost = [&](const std::string& candidate) {
-        const std::size_t edits = 2 * edit_distance(word, candidate);
-        const bool abbreviates = candidate == initials || word.find(candidate) != word.npos;
-        return abbreviates ? std::min<std::size_t>(edits, 5) : edits;
-    };
-    const auto best = std::min_element(candidates.begin(), candidates.end(),
-                                       [&](auto& a, auto& b) { return cost(a) < cost(b); });
-    return best == candidates.end() ? "" : *best;
+    constexpr std::array least_code{0x80U, 0x800U, 0x10000U};
+    const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
+    return code >= least_code[length - 2] && code <= 0x10FFFF && !surrogate ? length : 0;
+}
+
+std::string printable(std::string_view text) {
+    std::string safe;
+    while (!text.empty()) {
+        const std::size_t length = utf8_length(text);
+        const std::string_view letter = text.substr(0, std::max<std::size_t>(length, 1));
+        // The second range holds DEL and the C1 controls, which some terminals obey too.
+        const bool control =
+            (letter < " " && letter != "\n") || (letter >= "\x7F" && letter <= "\xC2\x9F");
+        if (length == 0 || control) {
+            for (const unsigned char byte : letter) safe += fmt::format("\\x{:02X}", byte);
+        } else {
+            safe += letter;
+        }
+        text.remove_prefix(letter.size());
+    }
+    return safe;
 }
 
 std::string format_table(const std::vector<std::vector<std::string>>& rows) {

@@ -1,7 +1,8 @@
 #pragma once
 
-// Small pieces of the messages that people read.
+// Formatting for the messages that people read.
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -18,25 +19,39 @@ std::string format_shape(Shape shape);                        ///< 784, 1x28x28
 std::string format_list(std::span<const Index> values);       ///< [3, 4]
 std::string counted(Index count, std::string_view singular);  ///< 1 rank, 2 ranks
 
-/// rank 3; ranks 0, 4-7. They are in order, and a long list is cut short.
+/// "rank 3" or "ranks 0, 4-7". The ranks must be sorted. A long list is cut short.
 std::string format_ranks(std::span<const int> ranks);
 
 std::string join(std::span<const std::string> parts, std::string_view separator = ", ");
 
-/// The same, with only the ends of a long list.
+/// Joins the parts with commas, and leaves out the middle of a long list.
 std::string abridged(std::span<const std::string> parts);
 
-/// Each followed by a newline, and the reverse.
+/// Joins the lines, with a newline after each.
 std::string as_lines(std::span<const std::string> lines);
+
+/// Splits a text at its newlines.
 std::vector<std::string> lines_of(const std::string& text);
 
-/// The candidate with the fewest edits from `word`.
+/// The candidate with the fewest edits from `word`, however many they are.
 std::string nearest(std::string_view word, std::span<const std::string> candidates);
 
-/// Aligned columns, one line a row, with no newline at the end.
+/// The candidate that `word` probably misspells or abbreviates, if there is one.
+std::optional<std::string> near_match(std::string_view word,
+                                      std::span<const std::string> candidates);
+
+/// The length in bytes of the UTF-8 character that starts `text`, or 0 if no valid one does.
+std::size_t utf8_length(std::string_view text);
+
+/// Makes text safe for a terminal. Each byte of a control character other than a newline, and each
+/// byte that is not valid UTF-8, is written as an escape such as \x1B. A second call changes
+/// nothing.
+std::string printable(std::string_view text);
+
+/// Aligns the cells in columns, one line for each row, with no newline at the end.
 std::string format_table(const std::vector<std::vector<std::string>>& rows);
 
-/// What errno says now.
+/// The message for the current value of errno.
 std::string system_error_text();
 
 }  // namespace ganglion

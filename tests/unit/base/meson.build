@@ -1,2 +1,3 @@
 unit_sources += files(
+  'text_test.cpp',
 )
