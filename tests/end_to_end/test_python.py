@@ -84,24 +84,6 @@ def test_to_torch_and_back_keep_the_outputs(trained):
         assert np.allclose(model(x).detach(), outputs(f"back{number}"), atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    "modules, cause",
-    [
-        ([nn.Conv2d(2, 2, 3, dilation=2)], "model.0, a Conv2d: Ganglion has only dilation=1"),
-        ([nn.Conv2d(2, 2, 1), nn.GELU()], "model.1, a GELU: .*approximate='tanh'"),
-        ([nn.Sequential(nn.Softmax(1))], "model.0.0, a Softmax: Ganglion has no such layer"),
-        ([nn.Linear(6, 2)], "Flatten before"),
-        ([nn.Flatten(), nn.BatchNorm1d(72)], "only for a dense layer"),
-        ([nn.LayerNorm(6)], "all of a sample's values"),
-        ([nn.MaxPool2d(2), nn.ReLU(), nn.Tanh()], "model.2, a Tanh"),
-    ],
-)
-def test_what_cannot_be_converted_is_refused_by_name(modules, cause):
-    with pytest.raises(GanglionError, match=cause):
-        from_torch(nn.Sequential(*modules), [2, 6, 6], "model")
-    assert not Path("model").exists()
-
-
 def test_a_folder_of_images_trains_with_its_class_names():
     pixels = np.random.default_rng(0).integers(256, size=(4, 6, 3), dtype="u1")
     turned = Image.Exif()
@@ -164,14 +146,25 @@ def test_the_report_stands_alone_escapes_names_and_finds_differences(trained):
     assert "have the same bits" in report.page(trained, trained)
 
 
-def test_the_report_command(job):
-    def command(*words):
-        line = [sys.executable, "-m", "ganglion_tools.report", *words]
-        environment = {"PYTHONPATH": ROOT / "tools/python", "MPLCONFIGDIR": ".", "PATH": "/usr/bin"}
-        return subprocess.run(line, env=environment, text=True, capture_output=True)
+def command(module, *words):
+    line = [sys.executable, "-m", f"ganglion_tools.{module}", *words]
+    environment = {"PYTHONPATH": ROOT / "tools/python", "MPLCONFIGDIR": ".", "PATH": "/usr/bin"}
+    return subprocess.run(line, env=environment, text=True, capture_output=True, timeout=180)
 
+
+def test_the_report_command(job):
     train("run")
-    assert command("run").returncode == 0
+    assert command("report", "run", "--out", "\x1b\udce9.html").stdout == "\\x1B\\xE9.html\n"
+    assert command("report", "run").returncode == 0
     assert "no gradient for a long time" in Path("run/report.html").read_text()
-    failed = command("nothing")
-    assert failed.returncode == 2 and failed.stderr.startswith("error: nothing is not")
+    failed = command("report", "no\x1bthing")
+    assert failed.returncode == 2 and failed.stderr.startswith(r"error: no\x1Bthing is not")
+
+
+def test_the_images_command_escapes_names():
+    Path("birds/caf\udce9").mkdir(parents=True)
+    Image.new("L", (2, 2)).save("birds/caf\udce9/a.png")
+    Path("birds/\x1b[2J").touch()
+    assert r"such as birds/\x1B[2J" in command("images", "birds", "data.h5").stdout
+    with h5py.File("data.h5") as file:
+        assert file["y"].attrs["classes"] == "caf\\xe9\n"

@@ -11,7 +11,8 @@ Array: TypeAlias = NDArray[Any]
 
 
 def digest(values: Array, first: int = 0) -> int:
-    """Of a tensor's elements from the flat index `first` on. Parts add up, modulo 2**64."""
+    """The digest of consecutive elements that start at the flat index `first`. A tensor's digest
+    is the sum of its parts' digests, modulo 2**64."""
     flat = values.astype(values.dtype.newbyteorder("=")).ravel()
     if flat.dtype.kind == "f":
         flat[np.isnan(flat)] = np.nan

@@ -1,7 +1,6 @@
 """Turns a folder of PNG or JPEG images, with a subfolder for each class, into an HDF5 dataset."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import h5py
@@ -9,12 +8,13 @@ import numpy as np
 
 from .digests import Array
 from .files import GanglionError, PathLike
+from .terminal import fail, printable
 
 SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def read_image(path: Path, size: tuple[int, int] | None, gray: bool) -> Array:
-    """As [channels, rows, columns] of bytes, upright, and on white where it is transparent."""
+    """Reads bytes of [channels, rows, columns], turned upright, with transparent parts white."""
     from PIL import Image, ImageOps
 
     try:
@@ -33,7 +33,7 @@ def read_image(path: Path, size: tuple[int, int] | None, gray: bool) -> Array:
 
 
 def list_images(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
-    """Each class's images, all in sorted order; and the other files, but for hidden ones."""
+    """Each class's images in sorted order, and the files that are neither images nor hidden."""
     classes: dict[str, list[Path]] = {}
     others = []
     for entry in sorted(folder.iterdir()):
@@ -50,11 +50,17 @@ def list_images(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
     return classes, others
 
 
+def class_name(folder_name: str) -> str:
+    """A subfolder's name as one line of valid UTF-8."""
+    line = " ".join(folder_name.splitlines())
+    return line.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
 def convert(
     folder: PathLike, out: PathLike, size: tuple[int, int] | None = None, gray: bool = False
 ) -> str:
-    """Writes `x`, `y` and the files' names, and says what it did. With `size`, which is rows and
-    columns, each image is scaled and cropped about its middle; without, all must be one size."""
+    """Writes `x`, `y` and the files' names, and returns a summary. With `size`, which is rows and
+    columns, each image is scaled and cropped about its centre. Otherwise all must be one size."""
     if Path(out).exists():
         raise GanglionError(f"{out} exists already")
     classes, others = list_images(Path(folder))
@@ -71,7 +77,7 @@ def convert(
                     raise GanglionError(f"{sizes}; give a size")
                 x[number] = image
             file["y"] = np.repeat(np.arange(len(classes)), [len(each) for each in classes.values()])
-            file["y"].attrs["classes"] = "".join(" ".join(n.splitlines()) + "\n" for n in classes)
+            file["y"].attrs["classes"] = "".join(class_name(each) + "\n" for each in classes)
             file["files"] = [bytes(path.relative_to(folder)) for path in paths]
         partial.rename(out)
     finally:
@@ -90,11 +96,10 @@ def main() -> None:
     if options.size and min(options.size) < 1:
         parser.error("--size must be at least 1 by 1")
     try:
-        print(convert(options.folder, options.out, options.size, options.gray))
+        print(printable(convert(options.folder, options.out, options.size, options.gray)))
     except (GanglionError, OSError, ImportError) as error:
         advice = "; pip install Pillow" if isinstance(error, ImportError) else ""
-        print(f"error: {error}{advice}", file=sys.stderr)
-        sys.exit(2)
+        fail(f"{error}{advice}")
 
 
 if __name__ == "__main__":

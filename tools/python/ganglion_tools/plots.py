@@ -37,7 +37,7 @@ def learning_curves(runs: dict[str, dict[str, Array]]) -> bytes:
 
 
 def filter_sheet(weight: h5py.Dataset) -> Array:
-    """The first 64 filters: in colour if they have three channels, or else their first."""
+    """The first 64 filters: in colour if they have three channels, or else the first channel."""
     filters = weight[:64, : 3 if weight.shape[1] == 3 else 1].transpose(0, 2, 3, 1)
     filters = 0.5 + 0.5 * np.nan_to_num(filters / (np.abs(filters).max() or 1))
     across = min(16, len(filters))

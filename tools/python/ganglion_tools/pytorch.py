@@ -1,8 +1,9 @@
-"""To and from torch.nn.Sequential."""
+"""Converts checkpoints to torch.nn.Sequential models, and such models to jobs."""
 
 import copy
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import torch
 from torch import nn
 
 from .files import GanglionError, Layer, PathLike, StoredFile
+from .pytorch_checks import check_untied, plain_class
 
 ACTIVATIONS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {
     "relu": (nn.ReLU, {}),
@@ -22,8 +24,8 @@ ACTIVATIONS: dict[str, tuple[type[nn.Module], dict[str, Any]]] = {
 }
 WINDOW = {"kernel": "kernel_size", "stride": "stride", "padding": "padding"}
 NORM = {"eps": "eps", "momentum": "momentum"}
-# For each module: its layer's type, the layer's keys by their names in PyTorch, and the settings
-# that Ganglion has only one value of.
+# For each module class: the type of Ganglion's layer, a map from that layer's keys to the module's
+# attributes, and the attributes of which Ganglion supports only one value.
 MODULES: dict[type[nn.Module], tuple[str, dict[str, str], dict[str, Any]]] = {
     nn.Linear: ("dense", {"size": "out_features"}, {}),
     nn.Conv2d: (
@@ -31,7 +33,11 @@ MODULES: dict[type[nn.Module], tuple[str, dict[str, str], dict[str, Any]]] = {
         {"filters": "out_channels", **WINDOW},
         {"dilation": 1, "groups": 1, "padding_mode": "zeros"},
     ),
-    nn.MaxPool2d: ("max_pool", WINDOW, {"dilation": 1, "ceil_mode": False}),
+    nn.MaxPool2d: (
+        "max_pool",
+        WINDOW,
+        {"dilation": 1, "ceil_mode": False, "return_indices": False},
+    ),
     nn.AvgPool2d: (
         "avg_pool",
         WINDOW,
@@ -42,11 +48,13 @@ MODULES: dict[type[nn.Module], tuple[str, dict[str, str], dict[str, Any]]] = {
     nn.BatchNorm2d: ("batch_norm", NORM, {"track_running_stats": True}),
     nn.LayerNorm: ("layer_norm", {"eps": "eps"}, {}),
 }
+ACTIVATION_NAMES = {kind: name for name, (kind, _) in ACTIVATIONS.items()}
+KNOWN = {*MODULES, *ACTIVATION_NAMES, nn.Sequential, nn.Flatten, nn.Identity}
 TENSORS = ("weight", "bias", "running_mean", "running_var")
 
 
 class InputScaling(nn.Module):  # type: ignore[misc]
-    """What `data.scale` or `data.standardize` did to the inputs."""
+    """Scales the inputs as `data.scale` or `data.standardize` did in training."""
 
     def __init__(self, file: StoredFile, axes: int) -> None:
         super().__init__()
@@ -73,8 +81,9 @@ def module_of(layer: Layer, shape: Sequence[int]) -> nn.Module:
 
 
 def to_torch(checkpoint: StoredFile, scaling: bool = True) -> nn.Sequential:
-    """In evaluation mode. With `scaling` it takes the data as it was in its files, as `predict`
-    does. A ghost layer becomes a Linear with zeros, which training would not keep."""
+    """Returns the model in evaluation mode. With `scaling` it scales its inputs first, as `predict`
+    does. A ghost layer becomes a Linear with zeros outside the windows; training would change
+    those zeros."""
     x = torch.zeros(1, *np.atleast_1d(checkpoint.job["model"]["input"]), dtype=torch.float32)
     modules = []
 
@@ -97,27 +106,46 @@ def to_torch(checkpoint: StoredFile, scaling: bool = True) -> nn.Sequential:
     return nn.Sequential(*modules).eval()
 
 
-def leaves(model: nn.Module, name: str) -> Iterator[tuple[str, nn.Module]]:
-    if type(model) is not nn.Sequential:
-        yield name, model
+@contextmanager
+def errors_named(name: str, module: nn.Module) -> Iterator[None]:
+    """Puts the module's name and class in front of any error about it."""
+    try:
+        yield
+    except (RuntimeError, ValueError) as error:
+        raise GanglionError(f"{name}, a {type(module).__name__}: {error}") from error
+
+
+def leaves(model: nn.Module, name: str) -> Iterator[tuple[str, nn.Module, type[nn.Module]]]:
+    """The modules inside nested Sequentials in order, each with its name and its plain class."""
+    with errors_named(name, model):
+        if isinstance(model, InputScaling):
+            raise GanglionError("scaling belongs in [data]; call to_torch with scaling=False")
+        plain = plain_class(model, KNOWN)
+    if plain is not nn.Sequential:
+        yield name, model, plain
         return
     # named_children would give a module that is used twice only once.
     for own, child in model._modules.items():
         yield from leaves(child, f"{name}.{own}")
 
 
+def setting(module: nn.Module, key: str) -> Any:
+    """A module's attribute, with NumPy's numbers and arrays turned into Python's."""
+    return np.asarray(getattr(module, key)).tolist()
+
+
 def require(module: nn.Module, settings: dict[str, Any]) -> None:
     for key, value in settings.items():
-        if getattr(module, key) not in (value, (value, value)):
+        if setting(module, key) not in (value, [value], [value, value]):
             raise GanglionError(f"Ganglion has only {key}={value!r}")
 
 
-def layer_of(module: nn.Module, shape: Sequence[int], flattened: bool) -> dict[str, Any]:
-    if type(module) not in MODULES:
-        raise GanglionError("Ganglion has no such layer")
-    kind, names, fixed = MODULES[type(module)]
+def layer_of(
+    module: nn.Module, plain: type[nn.Module], shape: Sequence[int], flattened: bool
+) -> dict[str, Any]:
+    kind, names, fixed = MODULES[plain]
     require(module, fixed)
-    keys = {ours: getattr(module, theirs) for ours, theirs in names.items()}
+    keys = {ours: setting(module, theirs) for ours, theirs in names.items()}
     if kind == "dense" and len(shape) > 1:
         raise GanglionError("its input is an image; put a Flatten before it")
     if flattened and kind not in ("dense", "dropout"):
@@ -134,7 +162,7 @@ def layer_of(module: nn.Module, shape: Sequence[int], flattened: bool) -> dict[s
 
 
 def tensors_of(module: nn.Module, kind: str, shape: Sequence[int]) -> dict[str, Any]:
-    """A module with no bias, or no weight, gets one that changes nothing."""
+    """The tensors to store. A missing bias becomes zeros, and a missing weight becomes ones."""
     if kind not in ("dense", "conv", "batch_norm", "layer_norm"):
         return {}
     each = shape if kind == "layer_norm" else shape[0]
@@ -143,33 +171,42 @@ def tensors_of(module: nn.Module, kind: str, shape: Sequence[int]) -> dict[str, 
     return {"weight": np.ones(each, "f4"), "bias": np.zeros(each, "f4"), **stored}
 
 
-def from_torch(model: nn.Sequential, input_shape: int | Sequence[int], folder: PathLike) -> Path:
-    """Writes job.toml, and the weights.h5 that it starts from. Returns the job, which still needs
-    its [data]. What Ganglion cannot do is refused by name, and then nothing is written."""
-    sizes = [int(size) for size in np.atleast_1d(input_shape)]
+def convert(model: nn.Module, sizes: list[int]) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """The job's layers, and their tensors by path. A sample of zeros tracks the shapes."""
     x = torch.zeros(1, *sizes, dtype=torch.float32)
     layers: list[dict[str, Any]] = []
     tensors: dict[str, Any] = {}
     flattened = False
-    activations = {kind: (name, keys) for name, (kind, keys) in ACTIVATIONS.items()}
-    for name, module in leaves(model, "model"):
-        try:
-            if type(module) is nn.Flatten:
+    modules = list(leaves(model, "model"))
+    for name, module, plain in modules:
+        with errors_named(name, module), torch.no_grad():
+            if plain is nn.Flatten:
                 require(module, {"start_dim": 1, "end_dim": -1})
                 flattened, x = flattened or x.dim() > 2, module(x)
-            elif type(module) in activations:
-                require(module, activations[type(module)][1])
+            elif plain in ACTIVATION_NAMES:
+                require(module, ACTIVATIONS[ACTIVATION_NAMES[plain]][1])
                 if not layers or "activation" in layers[-1]:
                     raise GanglionError("an activation must follow a layer that has none")
-                layers[-1]["activation"] = activations[type(module)][0]
-            elif type(module) is not nn.Identity:
-                layers.append(layer_of(module, x.shape[1:], flattened))
+                layers[-1]["activation"] = ACTIVATION_NAMES[plain]
+            elif plain is not nn.Identity:
+                layers.append(layer_of(module, plain, x.shape[1:], flattened))
                 flattened = flattened and layers[-1]["type"] != "dense"
                 x = copy.deepcopy(module).cpu().float().eval()(x)
                 for tensor, values in tensors_of(module, layers[-1]["type"], x.shape[1:]).items():
                     tensors[f"layers/layer{len(layers)}/{tensor}"] = values
-        except (GanglionError, RuntimeError, ValueError) as error:
-            raise GanglionError(f"{name}, a {type(module).__name__}: {error}") from error
+    check_untied((name, module) for name, module, _ in modules)
+    if not layers:
+        raise GanglionError("the model has no layers")
+    return layers, tensors
+
+
+def from_torch(model: nn.Sequential, input_shape: int | Sequence[int], folder: PathLike) -> Path:
+    """Writes job.toml, and the weights.h5 that it starts from. Returns the path of the job, which
+    still needs its [data]. What Ganglion cannot do is refused by name, and nothing is written."""
+    sizes = [int(size) for size in np.atleast_1d(input_shape)]
+    if len(sizes) not in (1, 3):
+        raise GanglionError(f"input_shape is a width or [channels, rows, columns], not {sizes}")
+    layers, tensors = convert(model, sizes)
 
     Path(folder).mkdir(parents=True, exist_ok=True)
     job = Path(folder) / "job.toml"

@@ -4,7 +4,6 @@ import argparse
 import base64
 import contextlib
 import html
-import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,6 +12,7 @@ import numpy as np
 from . import plots
 from .files import GanglionError, Layer, Run, StoredFile
 from .summaries import dead_neurons, differences
+from .terminal import fail, printable
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em;
@@ -32,7 +32,7 @@ class Markup(str):
 
 def tag(name: str, *content: object, **attributes: object) -> Markup:
     keys = "".join(f' {k.rstrip("_")}="{html.escape(str(v))}"' for k, v in attributes.items())
-    parts = (each if isinstance(each, Markup) else html.escape(str(each)) for each in content)
+    parts = (each if isinstance(each, Markup) else html.escape(printable(each)) for each in content)
     return Markup(f"<{name}{keys}>" + ("" if name == "img" else f"{''.join(parts)}</{name}>\n"))
 
 
@@ -78,7 +78,7 @@ def ownership(layer: Layer) -> list[object]:
     return [layer.name, kind, f"{starts[-1]:,} {unit}", busy, tag("div", *spans, class_="owners")]
 
 
-def death_toll(checkpoint: StoredFile, trace: StoredFile | None) -> Iterator[list[object]]:
+def dead_neuron_rows(checkpoint: StoredFile, trace: StoredFile | None) -> Iterator[list[object]]:
     for name, layer in checkpoint.layers.items():
         if layer.keys["activation"] != "relu":
             continue
@@ -134,7 +134,7 @@ def sections(
     yield picture(curves, "the loss and the accuracy at each step")
     yield tag("h2", "Who owns what")
     yield table(["Layer", "Type", "Split", "Busy ranks", "Ranks"], map(ownership, layers))
-    if dead := list(death_toll(files[0], trace)):
+    if dead := list(dead_neuron_rows(files[0], trace)):
         yield tag("h2", "Dead neurons")
         yield table(["Layer", "Dead", "Meaning", "Which"], dead)
     yield tag("h2", "Weights and filters")
@@ -147,7 +147,7 @@ def sections(
 
 
 def page(run: Run, other: Run | None = None) -> str:
-    """All but the comparison is about the first run's newest checkpoint and trace."""
+    """The HTML for a run's newest checkpoint and trace, and for its differences from `other`."""
     runs = [run] if other is None else [run, other]
     with contextlib.ExitStack() as stack:
         files = [stack.enter_context(each.checkpoint()) for each in runs]
@@ -171,9 +171,8 @@ def main() -> None:
         text = page(Run(options.run), Run(options.other) if options.other else None)
         out.write_text(text, encoding="utf-8", errors="replace")
     except (GanglionError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    print(out)
+        fail(error)
+    print(printable(out))
 
 
 if __name__ == "__main__":

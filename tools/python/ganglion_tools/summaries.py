@@ -1,4 +1,4 @@
-"""What a report says of large tensors, worked out a few MiB at a time."""
+"""Statistics of large tensors for a report, computed a few MiB at a time."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from .files import StoredFile
 
 
 def thinned(weight: h5py.Dataset, most: int = 256) -> Array:
-    """Evenly spaced rows and columns, of all but the first axis taken as one."""
+    """A sample of evenly spaced rows and columns. The axes after the first are flattened."""
     rows = np.unique(np.linspace(0, len(weight) - 1, most).astype(int))
     step = -(-(weight.size // len(weight)) // most)
     return np.array([np.ravel(weight[row])[::step] for row in rows])
@@ -27,7 +27,7 @@ def dead_in_trace(activation: h5py.Dataset) -> Array:
 def dead_neurons(
     checkpoint: StoredFile, trace: StoredFile | None, name: str
 ) -> tuple[Array, str] | None:
-    """With how they are known: from a trace, or else from the optimiser's state."""
+    """A layer's dead neurons and the evidence, from a trace or else from the optimiser's state."""
     if trace is not None and "activation" in trace.layers[name]:
         activation = trace.layers[name]["activation"]
         return dead_in_trace(
@@ -46,11 +46,11 @@ class Differences:
     count: int
     largest: float
     shares: Array
-    """Of the elements that differ, in each of up to 128 by 128 patches of rows and columns."""
+    """The fraction of elements that differ in each patch of a grid of up to 128 by 128."""
 
 
 def differences(a: h5py.Dataset, b: h5py.Dataset) -> Differences:
-    """Bit for bit, of two tensors with one shape and type."""
+    """Compares two tensors of the same shape and type, bit for bit."""
     rows = a.shape[0] if a.ndim else 1
     width = max(1, a.size // max(rows, 1))
     edges = np.unique(np.linspace(0, width, 129).astype(int))
