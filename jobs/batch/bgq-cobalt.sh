@@ -8,7 +8,7 @@
 set -euo pipefail
 
 # The node's kernel shares out the cores among its ranks. A core has 4 hardware threads. The mapping
-# keeps neighbouring ranks, which trade the most, on one node.
+# keeps neighbouring ranks, which exchange the most data, on one node.
 runjob --block "$COBALT_PARTNAME" --ranks-per-node 16 --np $((16 * COBALT_JOBSIZE)) --mapping ABCDET \
     --envs OMP_NUM_THREADS=4 : \
     "${GANGLION:-build/ganglion}" train "$1" --out "$2" --resume --set run.time_limit=55m "${@:3}"

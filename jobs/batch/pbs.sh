@@ -12,9 +12,13 @@
 set -euo pipefail
 cd "$PBS_O_WORKDIR"
 
-# PBS sets OMP_NUM_THREADS from ompthreads. It gives no warning of the limit, so the run keeps its own,
-# a little shorter. Exit status 75 means that the same command resumes.
+# PBS sets OMP_NUM_THREADS from ompthreads, and names a node in PBS_NODEFILE once for each of its ranks.
 export OMP_PLACES=cores OMP_PROC_BIND=close
-mpirun -n "$(wc -l <"$PBS_NODEFILE")" --map-by "slot:PE=$OMP_NUM_THREADS" --bind-to core \
+ranks=$(wc -l <"$PBS_NODEFILE")
+each_node=$((ranks / $(sort -u "$PBS_NODEFILE" | wc -l)))
+
+# PBS gives no warning of its time limit, so the run saves and exits 75 a little before it. Submit the
+# same command again to resume.
+mpirun -n "$ranks" --map-by "ppr:$each_node:node:PE=$OMP_NUM_THREADS" --bind-to core \
     -x OMP_NUM_THREADS -x OMP_PLACES -x OMP_PROC_BIND \
     "${GANGLION:-build/ganglion}" train "$JOB" --out "$RUN" --resume --set run.time_limit=57m

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Trains for longer than the time limit: before each one it saves and requeues itself. The result has
-# the bits of an unbroken run. To end the chain, use scancel.
+# Trains for longer than the time limit: shortly before the limit, the job saves and requeues itself.
+# The result has the same bits as an unbroken run. To end the chain, use scancel.
 #
 #   sbatch jobs/batch/slurm-chain.sh JOB RUN_FOLDER [options of train]
 #
