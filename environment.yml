@@ -14,6 +14,7 @@ dependencies:
   - libboost-mpi
   - cli11
   - fmt
+  - libhwloc
   - libhwy
   - libiconv
   - libzip

@@ -10,31 +10,21 @@ project(
 cpp = meson.get_compiler('cpp')
 fs = import('fs')
 
+subdir('dependencies')
+
 # Every fused multiply-add is written out, so the compiler must add none. Programs that use the
 # public headers need this too.
 exact_args = ['-ffp-contract=off']
 # The next two change no value; they let loops with selects and square roots vectorise.
 add_project_arguments(
-  exact_args, '-fno-trapping-math', '-fno-math-errno', '-DOMPI_SKIP_MPICXX',
+  exact_args, '-fno-trapping-math', '-fno-math-errno', mpi_args,
   language: 'cpp',
 )
 # GCC 12 reports an impossible overlap inside std::string's operator+ (its bug 105651).
 add_project_arguments(cpp.get_supported_arguments('-Wno-restrict'), language: 'cpp')
 
-mpi = dependency('ompi-c', required: false)
-if not mpi.found()
-  mpi = dependency('mpi', language: 'cpp')
-endif
-hdf5 = dependency('hdf5-openmpi', required: false)
-if not hdf5.found()
-  hdf5 = dependency('hdf5', method: 'pkg-config')
-endif
-if not cpp.has_header_symbol('H5pubconf.h', 'H5_HAVE_PARALLEL', dependencies: [hdf5, mpi])
-  error('Ganglion needs the parallel build of HDF5 (on Debian: libhdf5-openmpi-dev)')
-endif
-
 dl = cpp.find_library('dl', required: false)
-fmt = dependency('fmt')
+fmt = dependency('fmt', include_type: 'system')
 libraries = [
   mpi.as_system(),
   hdf5.as_system(),
@@ -54,7 +44,7 @@ private_includes = include_directories('.', 'src')
 subdir('partition')
 subdir('src')
 
-# All but the CUDA back end, which the tests replace with its emulation.
+# Everything except the CUDA back end, which the tests replace with an emulated one.
 core = static_library(
   'ganglion_core',
   partition_sources + library_sources,
@@ -82,7 +72,7 @@ ganglion_library = library(
 ganglion_dep = declare_dependency(
   link_with: ganglion_library,
   include_directories: public_includes,
-  compile_args: exact_args + ['-DOMPI_SKIP_MPICXX'],
+  compile_args: exact_args + mpi_args,
   dependencies: mpi.as_system(),
 )
 internal_dep = declare_dependency(dependencies: [ganglion_dep, own_headers])
@@ -102,7 +92,7 @@ import('pkgconfig').generate(
   ganglion_library,
   description: 'Neural networks across MPI ranks, with the same bits on any number of them',
   libraries: mpi,
-  extra_cflags: exact_args + ['-DOMPI_SKIP_MPICXX'],
+  extra_cflags: exact_args + mpi_args,
 )
 
 if get_option('tests') and not meson.is_subproject()
