@@ -1,10 +1,13 @@
 #include "job/job_document.hpp"
 
+#include <algorithm>
+#include <charconv>
 #include <cstdlib>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "job/resolve.hpp"
 
@@ -23,10 +26,55 @@ std::vector<std::string> split_key(std::string_view key) {
     return parts;
 }
 
+/// The position of the last character of the TOML string that opens at `start`.
+std::size_t end_of_string(std::string_view text, std::size_t start) {
+    const char quote = text[start];
+    const std::string triple(3, quote);
+    const bool multiline = text.substr(start, 3) == triple;
+    for (std::size_t i = start + (multiline ? 3 : 1); i < text.size(); ++i) {
+        if (quote == '"' && text[i] == '\\') {
+            ++i;
+        } else if (!multiline && (text[i] == quote || text[i] == '\n')) {
+            return i;
+        } else if (multiline && text.substr(i, 3) == triple) {
+            return std::min(text.find_first_not_of(quote, i), text.size()) - 1;
+        }
+    }
+    return text.size();
+}
+
+/// The first line that passes nesting_limit, if any does. This must be known before parsing, since
+/// toml++ sets no limit on the parts of a key, and overflows the stack on a very long one.
+std::optional<Index> line_nested_too_deeply(std::string_view text) {
+    int dots = 0;
+    int brackets = 0;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        const char c = text[i];
+        if (c == '"' || c == '\'') i = end_of_string(text, i);
+        if (c == '#') i = std::min(text.find('\n', i), text.size()) - 1;
+        if (c == '[' || c == '{') ++brackets;
+        if (c == ']' || c == '}') --brackets;
+        if (c == '.') ++dots;
+        if (c == '\n' || c == '=' || c == ',' || c == '/') dots = 0;
+        if (dots >= nesting_limit || brackets > nesting_limit)
+            return 1 + std::count(text.begin(), text.begin() + i, '\n');
+    }
+    return {};
+}
+
+[[noreturn]] void refuse_nesting(std::string_view place) {
+    throw InputError(fmt::format(
+        "{}: nested past the limit of {} levels of keys or brackets; no setting needs more than 3",
+        place, nesting_limit));
+}
+
 /// A table whose one key is "value". Text that is not a TOML value is taken as a string.
 toml::table parse_value(const std::string& text, std::string_view source) {
+    const bool too_deep = line_nested_too_deeply(text).has_value();
+    if (too_deep && text.find_first_of("[{") != text.npos) refuse_nesting(source);
     try {
-        toml::table table = toml::parse("value = " + text, source);
+        toml::table table =
+            too_deep ? toml::table() : toml::parse("value = " + escape_raw_bytes(text), source);
         if (table.size() == 1) return table;
     } catch (const toml::parse_error&) {
         // A bare word: handled below.
@@ -51,11 +99,43 @@ std::string_view rival_of(std::string_view key) {
 
 }  // namespace
 
+std::string escape_raw_bytes(std::string_view text) {
+    std::string escaped;
+    while (!text.empty()) {
+        const std::size_t length = utf8_length(text);
+        if (length == 0) escaped += fmt::format("\\u0000{:02X}", std::uint8_t(text[0]));
+        escaped += text.substr(0, length);
+        text.remove_prefix(std::max<std::size_t>(length, 1));
+    }
+    return escaped;
+}
+
+std::string restore_raw_bytes(std::string text) {
+    std::size_t kept = 0;
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        std::uint8_t byte = 0;
+        if (text[i] == '\0' && i + 2 < text.size())
+            std::from_chars(&text[i + 1], &text[i + 3], byte, 16);
+        text[kept++] = byte >= 0x80 ? static_cast<char>(byte) : text[i];
+        if (byte >= 0x80) i += 2;
+    }
+    text.resize(kept);
+    return text;
+}
+
+std::string shortened(const std::string& text) {
+    constexpr std::size_t longest = 300;
+    return printable(text.size() <= longest ? text : text.substr(0, longest) + "...");
+}
+
 JobDocument::JobDocument(const std::string& text, Path file,
                          const std::vector<std::string>& overrides)
     : file_(std::move(file)) {
+    const std::string decoded = decode_text(text);
+    if (const auto line = line_nested_too_deeply(decoded))
+        refuse_nesting(fmt::format("{}:{}", file_.string(), *line));
     try {
-        root_ = toml::parse(decode_text(text), file_.string());
+        root_ = toml::parse(decoded, file_.string());
     } catch (const toml::parse_error& error) {
         const auto [line, column] = error.source().begin;
         throw InputError(fmt::format("{}:{}:{}: not valid TOML: {}", file_.string(), line, column,
@@ -77,16 +157,17 @@ toml::table* JobDocument::find_layer(std::string_view name) {
 }
 
 void JobDocument::apply(const std::string& assignment) {
-    const std::string source = "--set " + assignment;
+    const std::string source = "--set " + shortened(assignment);
     const std::size_t equals = assignment.find('=');
     const auto parts = split_key(std::string_view(assignment).substr(0, equals));
     const bool in_layer = parts[0] == "layer";
     if (equals == assignment.npos || parts.size() < (in_layer ? 3 : 2)) {
         throw InputError(source + ": expected SECTION.KEY=VALUE or layer.NAME.KEY=VALUE");
     }
+    if (std::ssize(parts) > nesting_limit) refuse_nesting(source);
     toml::table* table = in_layer ? find_layer(parts[1]) : &root_;
     if (table == nullptr)
-        throw InputError(fmt::format("{}: there is no layer '{}'", source, parts[1]));
+        throw InputError(fmt::format("{}: there is no layer '{}'", source, shortened(parts[1])));
     for (std::size_t i = in_layer ? 2 : 0; i + 1 < parts.size(); ++i) {
         if (!(*table)[parts[i]].is_table()) {
             table->insert_or_assign(parts[i],

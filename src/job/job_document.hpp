@@ -8,6 +8,19 @@
 
 namespace ganglion {
 
+/// The most parts that a dotted key may have, and the most brackets that may be open at once.
+constexpr int nesting_limit = 16;
+
+/// TOML must be UTF-8, but a path may hold any bytes. This writes each byte that is not valid UTF-8
+/// as \u0000 and two hexadecimal digits. No real path holds that character.
+std::string escape_raw_bytes(std::string_view text);
+
+/// Restores those bytes in a string that TOML has parsed.
+std::string restore_raw_bytes(std::string text);
+
+/// The start of a text that is too long to quote in a message, or all of a short one.
+std::string shortened(const std::string& text);
+
 /// A job file's TOML with the overrides applied. It knows where each value came from.
 class JobDocument {
 public:
@@ -15,10 +28,10 @@ public:
 
     const toml::table& root() const { return root_; }
 
-    /// "job.toml:12", or "--set train.lr=x".
+    /// Where a value was given, such as "job.toml:12" or "--set train.lr=x".
     std::string place(const toml::node& node) const;
 
-    /// The place of a key such as "layer.fc1.size", or of the nearest table round it.
+    /// The place of a key such as "layer.fc1.size", or of its table if the key is absent.
     std::string place(const std::string& key);
 
     /// A path in the file is relative to the file, and one in an override to the current folder.

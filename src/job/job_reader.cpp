@@ -30,8 +30,8 @@ struct Value {
         } else {
             node.visit([&](const auto& value) { found << value; });
         }
-        throw InputError(
-            fmt::format("{}: {} must be {}, not {}", document.place(node), key, what, found.str()));
+        throw InputError(fmt::format("{}: {} must be {}, not {}", document.place(node), key, what,
+                                     shortened(found.str())));
     }
 
     std::size_t choice(std::span<const std::string_view> choices) const {
@@ -69,12 +69,13 @@ struct Value {
 
     void read(std::string& field) const {
         if (!node.is_string()) expected("a string");
-        field = node.value_or(std::string());
+        field = restore_raw_bytes(node.value_or(std::string()));
     }
 
     void read(Path& field) const {
         std::string text;
         read(text);
+        if (text.find('\0') != text.npos) expected("a path with no NUL character");
         field = document.absolute(node, text);
     }
 
@@ -147,7 +148,7 @@ struct Value {
     }
 };
 
-/// Reads the keys that it is shown from one table, and then refuses any others.
+/// Reads one table. It remembers the keys that were asked for, so that it can refuse all others.
 class TableReader {
 public:
     explicit TableReader(Value table) : table_(std::move(table)) {
@@ -183,7 +184,7 @@ private:
     std::vector<std::string> known_;
 };
 
-/// The section that has this key, or nothing.
+/// The name of the section that has this key, or an empty string.
 std::string section_with(std::string_view key) {
     Job job;
     for (const char* section : job_sections) {
@@ -199,11 +200,14 @@ void TableReader::refuse_unknown() const {
     for (const auto& [name, node] : *table_.node.as_table()) {
         const std::string key(name.str());
         if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
-        const std::string home = section_with(key);
-        throw InputError(fmt::format(
-            "{}: unknown key '{}'; {}", table_.document.place(node), full(key),
-            home.empty() ? fmt::format("the nearest known key is '{}'", nearest(key, known_))
-                         : fmt::format("'{}' belongs in [{}]", key, home)));
+        std::string advice = "the known keys are " + join(known_);
+        if (const std::string home = section_with(key); !home.empty()) {
+            advice = fmt::format("'{}' belongs in [{}]", key, home);
+        } else if (const auto match = near_match(key, known_)) {
+            advice = fmt::format("the nearest known key is '{}'", *match);
+        }
+        throw InputError(fmt::format("{}: unknown key '{}'; {}", table_.document.place(node),
+                                     shortened(full(key)), advice));
     }
 }
 

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "job/job_document.hpp"
 #include "job/job_keys.hpp"
 #include "job/names.hpp"
 #include "job/resolve.hpp"
@@ -20,7 +21,7 @@ std::string text(const std::string& value) {
         if (c == '"' || c == '\\') quoted += '\\';
         quoted += code < 0x20 || code == 0x7F ? fmt::format("\\u{:04X}", code) : std::string(1, c);
     }
-    return value.empty() ? "" : '"' + quoted + '"';
+    return value.empty() ? "" : '"' + escape_raw_bytes(quoted) + '"';
 }
 
 std::string text(const Path& path) { return text(path.string()); }
@@ -85,6 +86,7 @@ struct Writer {
     }
 };
 
+/// The settings that can change a run's results, by their full keys.
 std::map<std::string, std::string> result_settings(Job job) {
     job.init.file = job.init.file.filename();
     std::vector<std::string> layers;

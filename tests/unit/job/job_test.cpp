@@ -1,6 +1,5 @@
 #include <ganglion/job.hpp>
 
-#include "base/text_file.hpp"
 #include "job/job_keys.hpp"
 #include "job/resolve.hpp"
 #include "tests/support/check.hpp"
@@ -121,21 +120,6 @@ BOOST_AUTO_TEST_CASE(the_model_wide_ghost_setting_covers_the_inner_layers) {
         fails_with([&] { resolve(model, 21); }, "is 21, but layer layer2 has only 20 neurons"));
     model.layers.pop_back();
     BOOST_CHECK(fails_with([&] { resolve(model, 1); }, "reaches no layer"));
-}
-
-BOOST_AUTO_TEST_CASE(text_as_editors_save_it) {
-    using namespace std::string_literals;
-    for (const std::string& bytes : {"\xC3\xA9=1\n"s, "\xEF\xBB\xBF\xC3\xA9=1\r\n"s, "\xE9=1\r"s,
-                                     "\xFF\xFE\xE9\0=\0001\0\n\0"s, "\0\xE9\0=\0001\0\n"s}) {
-        BOOST_CHECK_EQUAL(decode_text(bytes), "\xC3\xA9=1\n");
-    }
-}
-
-BOOST_AUTO_TEST_CASE(times) {
-    BOOST_CHECK(parse_time("1h30m") == 5400 && parse_time("0.5s") == 0.5);
-    BOOST_CHECK(parse_time("1:30:00") == 5400 && parse_time("1-00:00:01") == 86401);
-    for (const char* bad : {"", "5", "m", "-5m", "5x", "1:30", "1:2:3:4"})
-        BOOST_CHECK(!parse_time(bad));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

@@ -1,0 +1,44 @@
+"""Control characters and bytes that are not UTF-8, in names and paths, through every command."""
+
+import json
+import re
+import shutil
+import tomllib
+from pathlib import Path
+
+import h5py
+import pytest
+from harness import assert_same_bits, finish, start, train
+
+ODD = "caf\udce9\x1b[2J"  # Python writes \udce9 in a path as the single byte E9
+
+
+def printed(*words, status=0):
+    """Runs a command for text and for JSON. The harness fails on output that is not UTF-8."""
+    text = "".join(finish(start(*words), status))
+    out, log = finish(start(*words, "--json"), status)
+    assert json.loads(out)
+    assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]", text + out + log), words
+    return text
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_run_under_an_odd_path_stores_a_valid_job_and_resumes(job, ranks):
+    train("first")
+    Path(ODD).mkdir()
+    for name in (job, "data.h5", "test.h5"):
+        shutil.copy(name, ODD)
+    words = ["-q", "--set", f"train.init={shutil.copy('first/latest.h5', ODD + '.h5')}"]
+    train(f"{ODD}/run", *words, "--stop-at", 3, job=f"{ODD}/{job}", status=75, ranks=ranks)
+    with h5py.File(f"{ODD}/run/latest.h5") as file:
+        assert "caf" in tomllib.loads(file["job"][()].decode())["data"]["train"]
+    train(f"{ODD}/run", *words, "--resume", job=f"{ODD}/{job}", ranks=ranks)
+    train("unbroken", "--set", "train.init=first/latest.h5")
+    assert_same_bits("unbroken/latest.h5", f"{ODD}/run/latest.h5")
+
+
+def test_a_key_of_very_many_parts_is_refused(job):
+    key = "a." * 60_000 + "a"
+    assert len(printed("train", job, "--set", f"{key}=1", status=2)) < 500
+    Path(job).write_text(f"{key} = 1")
+    assert "job.toml:1: nested past the limit" in printed("train", job, status=2)
