@@ -10,7 +10,7 @@ inline double now() {
         .count();
 }
 
-/// Adds its lifetime to a total.
+/// Adds the seconds between its construction and its destruction to `total`.
 class Stopwatch {
 public:
     explicit Stopwatch(double& total) : total_(total) {}

@@ -33,7 +33,7 @@ constexpr std::uint64_t bits_of(Index value) { return static_cast<std::uint64_t>
 constexpr std::uint64_t bits_of(char value) { return static_cast<unsigned char>(value); }
 constexpr std::uint64_t bits_of(Digest value) { return value; }
 
-/// Of consecutive elements, of which the first has the global index `first`.
+/// The digest of consecutive elements, of which the first has the global index `first`.
 template <class Value>
 Digest digest_of(std::span<const Value> values, Index first = 0) {
     Digest sum = 0;
@@ -41,7 +41,7 @@ Digest digest_of(std::span<const Value> values, Index first = 0) {
     return sum;
 }
 
-/// Sixteen hexadecimal digits.
+/// Writes a digest as sixteen hexadecimal digits.
 std::string format_digest(Digest digest);
 
 }  // namespace ganglion

@@ -17,30 +17,33 @@ namespace {
 
 using namespace std::string_view_literals;
 
-std::optional<std::string> convert(std::string_view bytes, const char* encoding) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if (reinterpret_cast<std::intptr_t>(converter) == -1) return {};
-    std::string input(bytes);
-    std::string output(3 * input.size(), '\0');
-    char* from = input.data();
-    char* to = output.data();
-    std::size_t unread = input.size();
-    std::size_t room = output.size();
-    iconv(converter, &from, &unread, &to, &room);
-    iconv_close(converter);
-    if (unread > 0) return {};
-    output.resize(output.size() - room);
-    return output;
+/// The encoding of the bytes, or null if they are UTF-8. The rule is exact on purpose: a
+/// statistical detector takes short Western files for other alphabets, which would rename a run's
+/// columns and classes.
+const char* foreign_encoding(std::string_view bytes) {
+    // The first character is a byte-order mark, or has zero bytes in UTF-16 and UTF-32.
+    if (bytes.size() >= 4) {
+        if (bytes.substr(2, 2) == "\0\0"sv) return "UTF-32LE";
+        if (bytes.starts_with("\0\0"sv)) return "UTF-32BE";
+        if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return "UTF-16LE";
+        if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return "UTF-16BE";
+    }
+    while (const std::size_t length = utf8_length(bytes)) bytes.remove_prefix(length);
+    return bytes.empty() ? nullptr : "CP1252";
 }
 
-/// From a byte-order mark, or from the zero bytes of a first character that is ASCII.
-const char* guess_encoding(std::string_view bytes) {
-    if (bytes.size() < 4) return "UTF-8";
-    if (bytes.substr(2, 2) == "\0\0"sv) return "UTF-32LE";
-    if (bytes.starts_with("\0\0"sv)) return "UTF-32BE";
-    if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return "UTF-16LE";
-    if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return "UTF-16BE";
-    return "UTF-8";
+/// Bytes that are not valid in the encoding are all returned as they are.
+std::string to_utf8(std::string_view bytes, const char* encoding) {
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::string(bytes);
+    std::string text(3 * bytes.size(), '\0');
+    char* from = const_cast<char*>(bytes.data());  // iconv only reads it
+    char* to = text.data();
+    std::size_t unread = bytes.size();
+    std::size_t room = text.size();
+    iconv(converter, &from, &unread, &to, &room);
+    iconv_close(converter);
+    return unread > 0 ? std::string(bytes) : std::string(text.data(), to);
 }
 
 /// Takes a number without a sign off the front of `text`.
@@ -53,6 +56,7 @@ std::optional<double> take_number(std::string_view& text) {
     return value;
 }
 
+/// Seconds in Slurm's HOURS:MINUTES:SECONDS or DAYS-HOURS:MINUTES:SECONDS.
 std::optional<double> parse_clock(std::string_view text) {
     double seconds = 0;
     const bool has_days = text.find('-') != text.npos;
@@ -91,15 +95,15 @@ std::string read_small_file(const Path& file, Index limit) {
 }
 
 std::string decode_text(std::string_view bytes) {
-    auto converted = convert(bytes, guess_encoding(bytes));
-    if (!converted) converted = convert(bytes, "CP1252");
-    std::string_view text = converted ? *converted : bytes;
+    const char* encoding = foreign_encoding(bytes);
+    const std::string converted = encoding == nullptr ? "" : to_utf8(bytes, encoding);
+    std::string_view text = encoding == nullptr ? bytes : converted;
     while (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
     if (text.ends_with('\x1A')) text.remove_suffix(1);  // the end-of-file mark of DOS
     std::string plain;
+    plain.reserve(text.size());
     for (std::size_t i = 0; i < text.size(); ++i) {
-        if (text.substr(i, 2) == "\r\n") continue;
-        plain += text[i] == '\r' ? '\n' : text[i];
+        if (text.substr(i, 2) != "\r\n") plain += text[i] == '\r' ? '\n' : text[i];
     }
     return plain;
 }
