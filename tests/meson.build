@@ -25,6 +25,7 @@ kernel_trials = static_library(
 unit_tests = executable(
   'unit_tests',
   unit_sources,
+  objects: ganglion_program.extract_objects(argument_sources),
   link_with: kernel_trials,
   dependencies: [emulated_dep, boost_test],
   override_options: quick_build,

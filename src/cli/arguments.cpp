@@ -62,14 +62,14 @@ void add_predict(CLI::App& app, Arguments& arguments) {
     command.add_option("--out", arguments.out, "An HDF5 file, or a .csv")->required();
     command.add_option("--targets", arguments.targets, "Targets to score against");
     command.add_option("--delimiter", arguments.table.delimiter,
-                       "Of a table, where it is in doubt");
-    command.add_option("--decimal", arguments.table.decimal, "Its decimal mark");
+                       "The character between a table's columns");
+    command.add_option("--decimal", arguments.table.decimal, "A table's decimal mark");
     command.add_option("--header", arguments.table.header,
-                       "Whether it has a header: true or false");
+                       "Whether a table has a header: true or false");
     command.add_option("--layer", options.layer, "The layer to write (default: the last)");
     command.add_option_function<std::string>(
         "--neurons", [&options](const std::string& list) { options.neurons = parse_neurons(list); },
-        "Only these, such as 17,40:50 (50 is left out)");
+        "Write only these neurons, such as 17,40:50 (50 is left out)");
     command.add_option("--threads", options.run.threads, "Threads for each rank");
     command.add_option("--backend", options.run.backend, "reference, openmp or cuda")
         ->transform(CLI::CheckedTransformer(
@@ -92,7 +92,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
         .add_option("--steps", arguments.steps, "How many steps to compare")
         ->capture_default_str();
     add_job_command(app, arguments, "bench", "Time a job's training steps")
-        .add_option("--seconds", arguments.seconds, "For how long")
+        .add_option("--seconds", arguments.seconds, "How long to measure")
         ->capture_default_str()
         ->check(CLI::Range(0.0, 1e6).description(""));
 
@@ -109,10 +109,10 @@ void add_commands(CLI::App& app, Arguments& arguments) {
 
     CLI::App& diff =
         add_command(app, arguments, "diff", "Compare checkpoints, traces or run folders");
-    diff.add_option("A", arguments.file)->required();
-    diff.add_option("B", arguments.other)->required();
+    diff.add_option("A", arguments.file, "A checkpoint, a trace or a run folder")->required();
+    diff.add_option("B", arguments.other, "The one to compare it with")->required();
     diff.add_option("--atol", arguments.diff.atol, "Allow |a - b| <= atol + rtol |b|");
-    diff.add_option("--rtol", arguments.diff.rtol);
+    diff.add_option("--rtol", arguments.diff.rtol, "The relative part of that tolerance");
     diff.add_flag("--all", arguments.diff.all, "Show a table of every tensor");
     diff.add_option("--only", arguments.diff.only, "A tensor, a layer or LAYER/TENSOR; repeatable")
         ->allow_extra_args(false);

@@ -7,12 +7,12 @@ namespace ganglion::cli {
 /// The command line. Each command reads the fields that it has options for.
 struct Arguments {
     std::string command;
-    std::string help;  ///< if not empty, it is all that was asked for
+    std::string help;  ///< the text for --help or --version; if set, no command runs
     bool json = false;
     bool quiet = false;
 
     std::string file;   ///< the first operand
-    std::string other;  ///< the second
+    std::string other;  ///< the second operand
     std::vector<std::string> overrides;
     std::string out;
 
@@ -33,7 +33,7 @@ struct Arguments {
 /// Throws an InputError for bad usage.
 Arguments parse_arguments(int argc, const char* const* argv);
 
-/// A whole number of 0 or more.
+/// Parses a whole number of 0 or more. Any other text gives no value.
 std::optional<Index> parse_index(std::string_view text);
 
 }  // namespace ganglion::cli

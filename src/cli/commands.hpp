@@ -10,7 +10,7 @@ using Json = nlohmann::ordered_json;
 
 enum Status { done = 0, different = 1, bad_input = 2, failed = 3, resume_me = 75 };
 
-/// What a command has to show. Only rank 0's is used.
+/// A command's result, as text and as JSON. Only rank 0's is printed.
 struct Outcome {
     std::string text{};
     Json json = Json::object();
@@ -25,13 +25,14 @@ Outcome run_diff(const Context& context, const Arguments& arguments);
 Outcome run_predict(const Context& context, const Arguments& arguments);
 Outcome run_inspect(const Context& context, const Arguments& arguments);
 
-/// Collective. The job file with the overrides applied.
+/// Collective. Reads the job file and applies the overrides.
 inline Job job_of(const Context& context, const Arguments& arguments) {
     Job job;
     context.communicator().agree([&] { job = read_job(arguments.file, arguments.overrides); });
     return job;
 }
 
+/// Reports a comparison as `diff` does. `with_table` adds a row for every tensor.
 Outcome describe(const Comparison& comparison, bool with_table);
 
 template <class Value>

@@ -6,7 +6,7 @@
 namespace ganglion::cli {
 namespace {
 
-/// JSON has no NaN and no infinity, so those are words.
+/// JSON has no NaN and no infinity, so those are written as strings.
 Json number(double value) {
     return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value));
 }

@@ -1,3 +1,5 @@
+#include <set>
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -32,9 +34,10 @@ void add_header(const StoredFile& file, Outcome& outcome) {
 void add_tensors(const StoredFile& file, const std::vector<std::string>& paths,
                  const std::vector<std::string>& damaged, Outcome& outcome) {
     std::vector<std::vector<std::string>> rows{{"tensor", "shape", "digest", ""}};
+    const std::set<std::string> failing(damaged.begin(), damaged.end());
     for (const std::string& path : paths) {
         const StoredTensor tensor = file.tensor(path);
-        const bool whole = std::find(damaged.begin(), damaged.end(), path) == damaged.end();
+        const bool whole = !failing.contains(path);
         const std::string digest =
             tensor.digest() ? format_digest(tensor.digest().value_or(0)) : "none";
         outcome.json["tensors"].push_back(
@@ -136,7 +139,8 @@ Outcome run_inspect(const Context& context, const Arguments& arguments) {
     ranks.on_first_rank([&] {
         outcome = inspect(path, damaged, arguments.neuron);
         if (!damaged.empty())
-            fmt::print(stderr, "error: {}:{} fails its digest\n", path.string(), join(damaged));
+            fmt::print(stderr, "error: {} fails its digest\n",
+                       printable(path.string() + ":" + abridged(damaged)));
     });
     return outcome;
 }

@@ -1,5 +1,6 @@
-program_sources = files(
-  'arguments.cpp',
+# The unit tests link this one too.
+argument_sources = files('arguments.cpp')
+program_sources = argument_sources + files(
   'bench.cpp',
   'diff.cpp',
   'inspect.cpp',

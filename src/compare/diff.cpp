@@ -18,7 +18,7 @@ void add_once(std::vector<std::string>& list, const std::string& text) {
     if (std::find(list.begin(), list.end(), text) == list.end()) list.push_back(text);
 }
 
-/// Two checkpoints or two traces.
+/// Compares two checkpoints or two traces, and adds what it finds to a Comparison.
 class FilePair {
 public:
     FilePair(const Pair& paths, const DiffOptions& options, Comparison& result)
@@ -42,6 +42,7 @@ public:
     }
 
 private:
+    /// Notes the differences in job, data or arithmetic that would explain different tensors.
     void note_causes() {
         const auto& [a, b] = files_;
         const auto note = [&](bool differs, const std::string& text) {
@@ -75,13 +76,14 @@ private:
                std::any_of(options_.only.begin(), options_.only.end(), matches);
     }
 
-    /// Also checks the digests of what is never compared.
+    /// The tensors to compare, in order of computation. /job and /run are never compared, so their
+    /// digests are checked here.
     std::vector<std::string> chosen_paths() {
         std::set<std::string> all;
         for (const StoredFile& file : files_) {
             for (const std::string& path : file.tensors()) {
                 if (path == "/job" || path.starts_with("/run/")) {
-                    if (!file.is_whole(path)) add_once(result_.damaged, file.tensor(path).name());
+                    if (!file.is_whole(path)) result_.damaged.push_back(file.tensor(path).name());
                 } else if (wanted(path)) {
                     all.insert(path);
                 }
@@ -112,7 +114,7 @@ private:
     TensorResult compare_values(Difference& found) {
         const std::array tensors{files_[0].tensor(found.path), files_[1].tensor(found.path)};
         const auto& [a, b] = tensors;
-        // Runs of different lengths may still have parted within the steps that they share.
+        // Runs of different lengths may still differ within the steps that they share.
         const bool history =
             found.path == "/history/loss" && a.shape().size() == 1 && b.shape().size() == 1;
         if (a.shape() != b.shape()) {
@@ -124,7 +126,7 @@ private:
         for (std::size_t side = 0; side < 2 && found.problem.empty(); ++side) {
             if (tensors[side].digest() != compared.digests[side] &&
                 !files_[side].is_whole(found.path))
-                add_once(result_.damaged, tensors[side].name());
+                result_.damaged.push_back(tensors[side].name());
         }
         if (!compared.first) return compared;
         found.problem.clear();
@@ -133,6 +135,7 @@ private:
         return compared;
     }
 
+    /// Fills in the index, sample, neuron and owning rank of an unequal element.
     void locate(Difference& found, const Unequal& where, const std::vector<Index>& shape) const {
         found.a = where.a;
         found.b = where.b;
@@ -168,7 +171,8 @@ private:
     std::vector<std::string> layers_;
 };
 
-/// The files of equal steps, traces first, and the two newest checkpoints.
+/// Pairs the files that have the same step in both folders, traces first. The last pair is the
+/// newest checkpoint of each folder.
 std::vector<Pair> folder_pairs(const Pair& folders, Comparison& result) {
     std::vector<Pair> pairs;
     for (const std::string kind : {"trace", "checkpoint"}) {
@@ -189,7 +193,7 @@ std::vector<Pair> folder_pairs(const Pair& folders, Comparison& result) {
     return pairs;
 }
 
-/// A folder's counterpart of a file.
+/// The file in `folder` to compare with `file`: that of the same step, or the newest checkpoint.
 Path match_in(const Path& folder, const Path& file) {
     const StoredFile stored(file);
     const auto files = numbered_files(folder, stored.is_checkpoint() ? "checkpoint" : "trace");
@@ -213,10 +217,13 @@ Comparison diff(const Path& a, const Path& b, const DiffOptions& options) {
     check_not_negative("--rtol", options.rtol.value_or(0));
     Comparison result;
     for (const Pair& pair : pairs_of(a, b, result)) {
-        // A later checkpoint's history may reach further back than an earlier file.
+        // A later checkpoint's loss history may show a difference before that of an earlier file.
         const std::optional<Difference> found = FilePair(pair, options, result).compare();
         if (found && (!result.first || found->step < result.first->step)) result.first = found;
     }
+    // One file may have been read for several pairs.
+    std::set<std::string> seen;
+    std::erase_if(result.damaged, [&](const auto& name) { return !seen.insert(name).second; });
     if (result.tensors.empty()) {
         throw InputError(
             fmt::format("{} and {} have nothing to compare{}", a.string(), b.string(),

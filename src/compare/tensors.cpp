@@ -3,12 +3,13 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <map>
 #include <tuple>
 
 namespace ganglion {
 namespace {
 
-/// Neighbouring floats have neighbouring numbers, and both zeros have 0.
+/// Numbers the floats in order, so that a difference counts ULPs. Both zeros get 0.
 Index ordinal(float value) {
     const Index magnitude = std::bit_cast<std::uint32_t>(std::abs(value));
     return std::signbit(value) ? -magnitude : magnitude;
@@ -83,9 +84,12 @@ TensorName::TensorName(const std::string& path) : tensor(path.substr(1)) {
 
 void sort_by_computation(std::vector<std::string>& paths, const std::vector<std::string>& layers) {
     enum Phase { samples, forward, loss, backward, parameters, state, unknown };
+    std::map<std::string_view, Index> positions;
+    for (const std::string& layer : layers) positions.emplace(layer, std::ssize(positions));
     const auto key = [&](const std::string& path) {
         const TensorName name(path);
-        const Index position = std::find(layers.begin(), layers.end(), name.layer) - layers.begin();
+        const auto found = positions.find(name.layer);
+        const Index position = found == positions.end() ? std::ssize(layers) : found->second;
         Phase phase = name.group == "layers" ? parameters : unknown;
         if (name.group == "optimizer") phase = state;
         if (name.tensor == "samples" || name.group == "data") phase = samples;
@@ -96,8 +100,10 @@ void sort_by_computation(std::vector<std::string>& paths, const std::vector<std:
                           name.tensor != "activation_grad",
                           name.tensor.find("weight") == std::string::npos, path);
     };
-    std::sort(paths.begin(), paths.end(),
-              [&](const auto& a, const auto& b) { return key(a) < key(b); });
+    std::vector<decltype(key(""))> keys(paths.size());
+    std::transform(paths.begin(), paths.end(), keys.begin(), key);
+    std::sort(keys.begin(), keys.end());
+    for (std::size_t i = 0; i < paths.size(); ++i) paths[i] = std::get<std::string>(keys[i]);
 }
 
 }  // namespace ganglion

@@ -6,6 +6,7 @@
 
 namespace ganglion {
 
+/// One element that differs between two tensors.
 struct Unequal {
     Index position;  ///< in row-major order
     double a;
@@ -16,14 +17,15 @@ struct Unequal {
 struct TensorResult {
     TensorDifferences summary;
     std::optional<Unequal> first{};
-    std::array<Digest, 2> digests{};  ///< of what was read
+    std::array<Digest, 2> digests{};  ///< the digest of the rows that were read from each tensor
 };
 
 /// Compares the first `rows` rows of two tensors of numbers, a few MiB at a time.
 TensorResult compare_tensors(const StoredTensor& a, const StoredTensor& b, Index rows,
                              const DiffOptions& options);
 
-/// What a tensor's path says: "/optimizer/fc1/bias/mean" is "bias/mean" of "fc1".
+/// The parts of a tensor's path. "/optimizer/fc1/bias/mean" has the group "optimizer", the layer
+/// "fc1" and the tensor "bias/mean". Parts that a path lacks are empty.
 struct TensorName {
     explicit TensorName(const std::string& path);
 

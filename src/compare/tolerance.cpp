@@ -9,11 +9,12 @@
 namespace ganglion {
 namespace {
 
-// TF32 costs a product about 0.05%. That is enough to switch the odd ReLU or maximum, each of which
-// changes a whole term of a gradient; so whole tensors are judged, and gradients more loosely.
+// TF32 changes a product by about 0.05%. That can flip a ReLU or change which element a max pool
+// takes, which changes a whole term of a gradient. So the tolerance applies to the RMS of a whole
+// tensor, and is looser for gradients.
 constexpr double forward_share = 0.01;
 constexpr double gradient_share = 0.25;
-// Some gradients are zero but for rounding, such as that of a bias before a batch norm.
+// Some gradients are zero apart from rounding, such as that of a bias before a batch norm.
 constexpr double least_allowance = 1e-6;
 
 double rms_of(const StoredTensor& tensor) {

@@ -4,10 +4,11 @@
 
 namespace ganglion {
 
-/// The rule of compare_fast, in words.
+/// A sentence that states the tolerance of compare_fast.
 std::string fast_tolerance();
 
-/// Compares an exact trace with one of the same step, from the same weights, under `math = "fast"`.
+/// Compares two traces of one step from the same weights: an exact one, and one that was computed
+/// with `math = "fast"`.
 Comparison compare_fast(const Path& exact, const Path& fast);
 
 }  // namespace ganglion

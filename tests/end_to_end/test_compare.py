@@ -67,28 +67,6 @@ def test_one_flipped_bit_is_located_in_any_tensor(job, name):
             assert first["rank"] == np.searchsorted(owners[first["layer"]], neuron, "right") - 1
 
 
-def test_the_first_difference_is_the_first_computed(job):
-    train("run", *TRACED)
-    order = [
-        "fc1/activation",
-        "out/activation",
-        "out/activation_grad",
-        "out/weight_grad",
-        "fc1/weight_grad",
-    ]
-    shutil.copy(f"run/{TRACE}", "edited.h5")
-    for name in reversed(order):
-        edited(shutil.copy("edited.h5", "before.h5"), f"layers/{name}", flip((0, 0)))
-        assert (
-            run("diff", f"run/{TRACE}", "edited.h5", status=1)["first"]["path"] == f"/layers/{name}"
-        )
-    table = run("diff", f"run/{TRACE}", "edited.h5", "--all", status=1)["tensors"]
-    assert [row["path"] for row in table if row["different"]] == [
-        f"/layers/{name}" for name in order
-    ]
-    assert run("diff", f"run/{TRACE}", "edited.h5", "--only", "bias_grad")["compared"] == 3
-
-
 def test_history_finds_the_step_and_the_job_is_named_as_the_cause(job):
     train("a", *sets(train={"schedule": "constant"}))
     train("b", *sets(train={"schedule": "step", "step_size": 7}))
@@ -97,28 +75,21 @@ def test_history_finds_the_step_and_the_job_is_named_as_the_cause(job):
     assert finish(start("diff", "a", "b"), 1)[0].startswith("note: the jobs differ")
 
 
-def test_tolerances_nan_shapes_and_missing_tensors(job):
+def test_json_has_the_table_nan_and_missing_tensors(job):
     train("run")
     good, name = "run/latest.h5", "layers/fc1/bias"
     edited(good, name, lambda values: values.__iadd__(0.001))
     assert run("diff", good, "edited.h5", "--atol", 0.0011)["identical"]
-    row = next(
-        row
-        for row in run("diff", good, "edited.h5", "--atol", 0.0009, "--all", status=1)["tensors"]
-        if row["different"]
-    )
-    assert row["different"] == 37 and [row["maximum"], row["rms"]] == pytest.approx(
-        [0.001] * 2, rel=1e-3
-    )
+    table = run("diff", good, "edited.h5", "--all", status=1)["tensors"]
+    (row,) = (row for row in table if row["different"])
+    assert row["different"] == 37
+    assert [row["maximum"], row["rms"]] == pytest.approx([0.001] * 2, rel=1e-3)
     edited(good, name, lambda values: values.put(5, np.nan))
-    first = run("diff", good, "edited.h5", "--atol", 1e9, "--rtol", 1e9, status=1)["first"]
+    first = run("diff", good, "edited.h5", status=1)["first"]
     assert first["index"] == [5] and first["b"] == "nan"
     with h5py.File("edited.h5", "r+") as file:
         del file[name]
     assert "missing from edited.h5" in run("diff", good, "edited.h5", status=1)["first"]["problem"]
-    with h5py.File("edited.h5", "r+") as file:
-        file[name] = np.zeros(3, "f4")
-    assert "[37] and [3]" in run("diff", good, "edited.h5", status=1)["first"]["problem"]
 
 
 def test_nothing_to_compare_is_an_error(job):
@@ -126,7 +97,6 @@ def test_nothing_to_compare_is_an_error(job):
     Path("empty").mkdir()
     assert "nothing to compare" in refused("diff", "empty", "empty")
     assert "no checkpoint" in refused("diff", "run", "empty")
-    assert "nothing to compare" in refused("diff", "run", "run", "--only", "nonesuch")
     assert "nothing to compare" in refused("diff", "run/latest.h5", f"run/{TRACE}")
     assert "not a Ganglion" in refused("diff", "run", write_arrays("other.h5", a=[1]))
 

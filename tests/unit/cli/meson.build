@@ -1,2 +1,3 @@
 unit_sources += files(
+  'arguments_test.cpp',
 )

@@ -1,2 +1,3 @@
 unit_sources += files(
+  'diff_test.cpp',
 )
