@@ -1,7 +1,8 @@
 #pragma once
 
-// What can be done with a reduce operator on one rank: applying it, deriving its adjoint, and
-// checking a hand-written adjoint against that. docs/collectives.md says what an operator is.
+/// \file
+/// Derives the gradient of a reduce operator, and checks a hand-written one against it. Both run on
+/// one rank, with no communication. docs/collectives.md explains how to write an operator.
 
 #include <algorithm>
 #include <bit>
@@ -15,6 +16,7 @@
 
 namespace ganglion {
 
+/// True for an operator that derives from Needs, and so has a hand-written adjoint.
 template <class Operator>
 concept HasAdjoint = requires {
     Operator::needs_inputs;
@@ -69,14 +71,17 @@ auto fold(const Operator& op, Range elements, Index grain, const Term& term)
 
 }  // namespace detail
 
-/// What an operator combines, and what it gives, for elements of the type Input.
+/// The type that an operator combines: the result of its `lift`, or Input if it has no `lift`.
 template <class Input, class Operator>
 using StateOf = decltype(detail::lift(std::declval<Operator>(), std::declval<Input>(), 0));
+/// The type of a reduction's result: that of the operator's `finish`, or StateOf if it has none.
 template <class Input, class Operator>
 using ResultOf =
     decltype(detail::finish(std::declval<Operator>(), std::declval<StateOf<Input, Operator>>()));
 
-/// The gradient for each of `x`, derived from the operator's own arithmetic.
+/// Returns the gradient with respect to each element of `x`, given the gradient of their reduction.
+/// It runs the operator on math::Tracked numbers. `grain` is the number of elements in each leaf of
+/// the tree, as in ReductionTree.
 template <class Input, class Operator>
 std::vector<Input> derive_gradient(const Operator& op, const std::vector<Input>& x,
                                    const ResultOf<Input, Operator>& y_gradient, Index grain = 1) {
@@ -109,9 +114,9 @@ std::vector<Input> derive_gradient(const Operator& op, const std::vector<Input>&
     return gradient;
 }
 
-/// Holds an operator's `pre` and `post` against the derived adjoint, giving `post` only what the
-/// operator says it needs. Throws an InputError that names the first scalar to be off by more than
-/// `tolerance` times (1 + its size).
+/// Tests an operator's hand-written `pre` and `post` against derive_gradient(). `post` gets only
+/// the arguments that the operator's Needs declares, and zeros for the others. Throws an InputError
+/// that names the first scalar whose error exceeds `tolerance` times (1 + its magnitude).
 template <class Input, HasAdjoint Operator>
 void check_adjoint(const Operator& op, const std::vector<Input>& x,
                    const ResultOf<Input, Operator>& y_gradient, double tolerance = 1e-5) {

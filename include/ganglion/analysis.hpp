@@ -1,6 +1,8 @@
 #pragma once
 
-// What the commands other than `train` do. docs/commands.md describes them.
+/// \file
+/// The functions behind the commands `diff`, `verify`, `predict`, `bench` and `plan`, which
+/// docs/commands.md describes.
 
 #include <array>
 #include <optional>
@@ -11,43 +13,49 @@
 
 namespace ganglion {
 
+/// How diff() compares.
 struct DiffOptions {
-    /// With either set, values are the same when |a - b| <= atol + rtol |b|; else bit for bit.
+    /// If `atol` or `rtol` is set, two values count as equal when |a - b| <= atol + rtol |b|.
+    /// Otherwise they must have the same bits.
     std::optional<double> atol{};
     std::optional<double> rtol{};
-    bool all = false;                 ///< go on after the first difference
-    std::vector<std::string> only{};  ///< "activation", "fc1", "fc1/activation" or a whole path
+    bool all = false;  ///< go on after the first difference
+    /// If not empty, compares only these: `activation`, `fc1`, `fc1/activation` or a whole path.
+    std::vector<std::string> only{};
 };
 
-/// Where two runs part.
+/// The first element at which two runs differ.
 struct Difference {
     Index step = 0;
-    std::string layer{};  ///< empty for a tensor of no layer
+    std::string layer{};  ///< empty if the tensor belongs to no layer
     std::string tensor{};
-    std::string path{};
-    std::string problem{};  ///< a missing tensor, or another shape; then the rest is empty
+    std::string path{};  ///< the tensor's path in the file
+    /// Says so if the tensor is missing or has another shape. The fields below are then unset.
+    std::string problem{};
     std::vector<Index> index{};
-    std::optional<Index> sample{};  ///< its place in the batch
+    std::optional<Index> sample{};  ///< the sample's position in the batch
     std::optional<Index> neuron{};
-    std::optional<Index> rank{};  ///< the owner, in the run with more ranks
-    double a = 0;
-    double b = 0;
-    std::optional<Index> ulps{};
+    std::optional<Index> rank{};  ///< the rank that owned the element, in the run with more ranks
+    double a = 0;                 ///< the value in the first run
+    double b = 0;                 ///< the value in the second run
+    std::optional<Index> ulps{};  ///< their distance in units in the last place, for floats
 };
 
+/// How much one tensor differs between two runs.
 struct TensorDifferences {
     Index step = 0;
     std::string path{};
     std::string problem{};
-    Index size = 0;
-    Index different = 0;
-    double maximum = 0;
-    double rms = 0;
+    Index size = 0;       ///< the number of elements compared
+    Index different = 0;  ///< how many of them differ
+    double maximum = 0;   ///< the largest absolute difference
+    double rms = 0;       ///< the root mean square of the differences
 };
 
+/// The result of diff().
 struct Comparison {
     std::optional<Difference> first{};
-    std::vector<TensorDifferences> tensors{};  ///< those compared, in order of computation
+    std::vector<TensorDifferences> tensors{};  ///< the tensors compared, in order of computation
     std::vector<std::string> notes{};          ///< likely causes, and what was left out
     std::vector<std::string> damaged{};        ///< tensors that fail their digests
 
@@ -57,37 +65,40 @@ struct Comparison {
 /// Compares two checkpoints, traces or run folders. It needs no Context and little memory.
 Comparison diff(const Path& a, const Path& b, const DiffOptions& options = {});
 
+/// The result of verify().
 struct Verification {
-    Comparison comparison{};  ///< on rank 0; empty when all is the same
+    Comparison comparison{};  ///< filled on rank 0 only, and only if the runs differ
     bool identical = true;
     Index steps = 0;
-    Index tensors = 0;
-    std::uint64_t digest = 0;
-    std::string tolerance{};  ///< under `math = "fast"`: what counted as the same
+    Index tensors = 0;         ///< the number of tensors compared
+    std::uint64_t digest = 0;  ///< the digest of the parameters after the last step
+    std::string tolerance{};   ///< the tolerance in words, if the job has `math = "fast"`
 };
 
-/// Collective. Runs a job's first steps on one rank and on all, and compares every tensor.
+/// Collective. Runs a job's first steps on one rank and on all ranks, and compares every tensor.
 Verification verify(const Context& context, const Job& job, Index steps = 10);
 
+/// What predict() writes, and where.
 struct PredictOptions {
-    Path out{};  ///< HDF5, or text if it ends in .csv
-    std::string layer{};
-    std::vector<Range> neurons{};
+    Path out{};                    ///< HDF5, or text if it ends in .csv
+    std::string layer{};           ///< the layer whose outputs are written; by default the last
+    std::vector<Range> neurons{};  ///< the neurons to write; by default all
     RunOptions run{};
 };
 
-/// Collective. Reads data as a checkpoint's training data was read: a table's columns are matched
-/// by name, its targets may be missing, and images are turned. `table` may give a delimiter, a
-/// decimal mark and whether there is a header.
+/// Collective. Reads data in the way that a checkpoint's training data was read. A table's columns
+/// are matched by name, its targets may be missing, and images with their channels last are
+/// transposed. `table` may give a delimiter, a decimal mark and whether there is a header.
 Dataset load_for_prediction(const Context& context, const Path& checkpoint, const DataFiles& files,
                             const DataOptions& table = {});
 
-/// Collective. Writes a layer's outputs for data that has not been scaled: the checkpoint's
-/// scaling is applied. Returns a score if the data has targets.
+/// Collective. Writes a layer's outputs for the data. Pass the data unscaled, since the
+/// checkpoint's scaling is applied here. Returns a score if the data has targets.
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options);
 
-/// Seconds are a step's mean on the slowest rank. Bytes are summed over the ranks.
+/// One layer's share of a step. Times are means over the steps, on the slowest rank. Bytes are
+/// summed over the ranks.
 struct LayerTimes {
     std::string name{};
     std::string type{};
@@ -97,17 +108,19 @@ struct LayerTimes {
     Index bytes_sent = 0;
 };
 
+/// The result of bench().
 struct Benchmark {
     Index steps = 0;
     Index batch = 0;
     Index threads = 0;
-    std::string target{};
-    double step_seconds = 0;  ///< the median
+    std::string target{};     ///< the instruction set or the GPU that the kernels ran on
+    double step_seconds = 0;  ///< the median time of a step
     double mean_step_seconds = 0;
-    double comm_fraction = 0;  ///< the mean over the ranks, waiting included
+    double comm_fraction = 0;  ///< the ranks' mean share of time in messages and waiting
     Index bytes_sent_per_step = 0;
     Index peak_rank_bytes = 0;
-    Index activation_bytes = 0;  ///< with their gradients and ghosts, on the rank that has most
+    /// The most memory that any rank holds in activations, their gradients and their ghost copies.
+    Index activation_bytes = 0;
     Index weights = 0;
     std::vector<LayerTimes> layers{};
 };
@@ -117,39 +130,42 @@ Benchmark bench(const Context& context, const Job& job, double seconds = 3);
 
 /// What one rank holds, and what it does in a step.
 struct RankPlan {
-    std::vector<Range> neurons{};  ///< of each layer; or channels, or rows, as its `unit` says
-    Index bytes = 0;               ///< an estimate of its peak memory
+    /// The neurons that it owns in each layer, or the channels or rows, as LayerPlan::unit says.
+    std::vector<Range> neurons{};
+    Index bytes = 0;  ///< an estimate of its peak memory
     double multiply_adds = 0;
-    /// The values that it fetches, and the sums that it sends. Over all ranks, that is every
-    /// message.
+    /// The bytes of the values that it fetches and of the sums that it sends. The total over all
+    /// ranks counts every message once.
     Index traffic_bytes = 0;
 };
 
+/// How one layer is split among the ranks.
 struct LayerPlan {
     std::string name{};
     std::string unit{};    ///< "neurons", "channels" or "rows"
-    Index busy_ranks = 0;  ///< in one replica
+    Index busy_ranks = 0;  ///< how many ranks of a replica own a part of it
 };
 
+/// The result of plan_launch().
 struct LaunchPlan {
     Index ranks = 0;
     Index replicas = 1;
     Index batch = 0;
     Index bytes_sent_per_step = 0;
     Index peak_rank_bytes = 0;
-    double balance = 0;  ///< the mean of the ranks' multiply-adds, over the most
+    double balance = 0;  ///< the mean of the ranks' multiply-adds, divided by the largest
     std::vector<LayerPlan> layers{};
     std::vector<RankPlan> each_rank{};
 };
 
-/// What a job would need on some ranks. It needs no Context, allocates no weights and reads no
-/// data.
+/// Works out what a job would need on `ranks` ranks. It needs no Context, allocates no weights and
+/// reads no data.
 LaunchPlan plan_launch(const Job& job, Index ranks);
 
 /// Settings, as `--set` takes them, that would keep each of these rank counts busy.
 std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts);
 
-/// Writes every rank's messages and work in one step, in order.
+/// Writes a text file that lists each rank's messages and work in one step, in order.
 void write_schedule(const Job& job, Index ranks, const Path& file);
 
 }  // namespace ganglion

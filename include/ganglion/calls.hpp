@@ -1,5 +1,8 @@
 #pragma once
 
+/// \file
+/// Internal: the checks that Collective and Reduction make on their callers.
+
 #include <initializer_list>
 #include <string>
 #include <typeinfo>
@@ -11,17 +14,18 @@ namespace ganglion::detail {
 /// Checks the calls on one differentiable operation. Every failure is an InputError.
 class Calls {
 public:
+    /// A buffer's name, its size, and the size that it should have.
     struct Size {
         const char* name;
         std::size_t given;
         Index expected;
     };
 
-    /// If `collective`, so is this, and the ranks must agree on the description and the root.
+    /// If `collective` is true, every rank must call this, with the same description and root.
     Calls(Communicator ranks, std::string description, int root, bool collective = true);
 
-    /// `undoable` is how many forward calls there are for a backward call to undo; -1 for a
-    /// forward call.
+    /// Checks one call. For a backward call, `undoable` is the number of forward calls that have
+    /// had no backward call yet. For a forward call it is -1.
     void check(const char* call, Index width, Index undoable,
                std::initializer_list<Size> sizes) const;
     [[noreturn]] void refuse(const std::string& cause) const;
@@ -29,7 +33,7 @@ public:
 private:
     Communicator ranks_;
     std::string description_;
-    Index serial_ = 0;  ///< 0 unless collective
+    Index serial_ = 0;  ///< numbers a collective operation; 0 for any other
 };
 
 std::string describe_reduction(const std::type_info& op, const std::type_info& input, bool derived);

@@ -1,6 +1,7 @@
 #pragma once
 
-// Communication as linear maps, each with its adjoint. docs/collectives.md is the manual.
+/// \file
+/// MPI operations that can be differentiated. docs/collectives.md is the manual.
 
 #include <memory>
 #include <span>
@@ -14,57 +15,75 @@ template <class Real>
 class LinearMap;
 struct Route;
 
-/// y = F x, where x and y are spread over ranks. Real is float or double. Making one, and every
-/// call on it, is collective, except for send() and receive().
+/// A communication pattern as a linear map y = F x, where x and y are spread over the ranks.
+///
+/// Make one with a static function, and then call forward() and backward() as often as needed. Real
+/// is float or double. Every rank must take part in making it and in each call, except with send()
+/// and receive(). Sums over the ranks are taken in a fixed order.
 template <class Real>
 class Collective {
 public:
-    /// Only these two ranks take part. Tags, of 0 or more, tell apart messages between them.
+    /// Sends `count` values to the rank `to`, which must make the matching receive(). No other rank
+    /// takes part. A tag of 0 or more tells apart several messages between the same two ranks.
     static Collective send(const Communicator& ranks, Index count, int to, int tag = 0);
+    /// Receives the `count` values that the rank `from` sends with the same tag.
     static Collective receive(const Communicator& ranks, Index count, int from, int tag = 0);
 
-    // `count` is the same on every rank. Sums are over the ranks, in a fixed order.
+    /// Copies the root's `count` values to every rank. `count` is the same on all ranks.
     static Collective broadcast(const Communicator& ranks, Index count, int root);
+    /// Sums the ranks' values onto the root. `count` is the same on all ranks.
     static Collective reduce(const Communicator& ranks, Index count, int root);
+    /// Sums the ranks' values onto every rank. `count` is the same on all ranks.
     static Collective all_reduce(const Communicator& ranks, Index count);
-    /// The sum over this rank and those below it.
+    /// Gives each rank the sum over itself and all lower ranks. `count` is the same on all ranks.
     static Collective scan(const Communicator& ranks, Index count);
 
-    // `count` is this rank's part of a sequence that runs through the ranks in order.
+    /// Joins the ranks' parts, in rank order, on the root. `count` is the size of this rank's part.
     static Collective gather(const Communicator& ranks, Index count, int root);
+    /// Splits the root's values among the ranks. `count` is the size of this rank's part.
     static Collective scatter(const Communicator& ranks, Index count, int root);
+    /// Joins the ranks' parts on every rank. `count` is the size of this rank's part.
     static Collective all_gather(const Communicator& ranks, Index count);
+    /// Sums the ranks' whole sequences, and splits the sum. `count` is the size of this rank's
+    /// part.
     static Collective reduce_scatter(const Communicator& ranks, Index count);
-    /// y is the `halo` values before this rank's part, the part, and the `halo` after it, whichever
-    /// ranks hold them. Beyond the ends they are zeros, unless the sequence is periodic.
+    /// Extends this rank's `count` values of a sequence by the `halo` values on each side,
+    /// whichever ranks hold them. Past the ends of the sequence they are zeros, unless it is
+    /// periodic.
     static Collective halo_exchange(const Communicator& ranks, Index count, Index halo,
                                     bool periodic = false);
 
-    /// x is counts[r] values for each rank r in turn; y is what came from each rank in turn.
+    /// Sends `counts[r]` values to each rank r. Both x and y are in the order of the ranks.
     static Collective all_to_all(const Communicator& ranks, const std::vector<Index>& counts);
 
     Collective(Collective&&) noexcept;
     Collective& operator=(Collective&&) noexcept;
     ~Collective();
 
-    /// On this rank; 0 where it has no part in that side.
+    /// The size of x on this rank, which is 0 if it gives no input.
     Index input_size() const;
+    /// The size of y on this rank, which is 0 if it gets no output.
     Index output_size() const;
 
+    /// Computes y = F x.
     void forward(std::span<const Real> x, std::span<Real> y) {
         start_forward(x, y);
         wait();
     }
-    /// x_gradient += F' y_gradient. It undoes one forward call.
+    /// Adds the transpose of F times `y_gradient` to `x_gradient`. Each call needs an earlier
+    /// forward() call of its own.
     void backward(std::span<const Real> y_gradient, std::span<Real> x_gradient) {
         start_backward(y_gradient, x_gradient);
         wait();
     }
 
-    /// The same without blocking. Neither buffer may be touched until wait() returns. Broadcast,
-    /// reduce, all-reduce and scan take several rounds, and do most of them before they return.
+    /// Starts forward() without blocking. Neither buffer may be touched until wait() returns.
+    /// Broadcast, reduce, all-reduce and scan take several rounds, and do most of them before they
+    /// return.
     void start_forward(std::span<const Real> x, std::span<Real> y);
+    /// Starts backward() without blocking, under the same rules as start_forward().
     void start_backward(std::span<const Real> y_gradient, std::span<Real> x_gradient);
+    /// Waits for the call that was started to finish.
     void wait();
 
 private:

@@ -1,11 +1,15 @@
 #pragma once
 
+/// \file
+/// The exceptions that Ganglion throws.
+
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 namespace ganglion {
 
+/// The base of all of Ganglion's exceptions.
 class Error : public std::runtime_error {
 public:
     using std::runtime_error::runtime_error;
@@ -27,16 +31,16 @@ public:
     using Error::Error;
 };
 
-/// An InputError about one setting, under its job-file key: "train.lr", "layer.fc1.size".
+/// An InputError about one setting.
 class SettingError : public InputError {
 public:
     SettingError(std::string setting, const std::string& cause)
         : InputError(setting + " " + cause), key(std::move(setting)) {}
 
-    std::string key;
+    std::string key;  ///< the setting's key in a job file, such as `train.lr` or `layer.fc1.size`
 };
 
-/// Marks an error that every rank is about to throw.
+/// Sets Error::on_all_ranks on an error that every rank is about to throw, and returns it.
 template <class Failure>
 Failure on_all_ranks(Failure failure) {
     failure.on_all_ranks = true;

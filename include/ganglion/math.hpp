@@ -1,8 +1,10 @@
 #pragma once
 
-// Elementary functions made of IEEE double operations alone. A C library's versions differ in the
-// last bit between machines; these do not, provided the compiler fuses nothing
-// (-ffp-contract=off). The float versions have no branches, so that loops over them vectorise.
+/// \file
+/// Elementary functions that give the same bits on every machine. A C library's versions differ in
+/// the last bit between machines. These use only basic IEEE double operations, so they do not, as
+/// long as the compiler fuses none of them (`-ffp-contract=off`). The float versions of exp,
+/// sigmoid and tanh have no branches, so that loops over them vectorise.
 
 #include <bit>
 #include <cstdint>
@@ -21,7 +23,7 @@ constexpr double inverse_factorial(int n) {
     return 1 / factorial;
 }
 
-/// 1/First! + r/(First + 1)! + ... up to 1/Last!.
+/// The series 1/First! + r/(First + 1)! + ..., as far as the term with Last!.
 template <int First, int Last>
 constexpr double exp_series(double r) {
     constexpr double coefficient = inverse_factorial(First);
@@ -32,13 +34,13 @@ constexpr double exp_series(double r) {
     }
 }
 
-/// e^x = power * (1 + excess).
+/// e^x as power * (1 + excess), where `power` is a power of two.
 struct Exponential {
     double power;
     double excess;
 };
 
-/// For |x| <= 708, or NaN.
+/// Computes e^x with a Taylor series of the given degree. x must be NaN or within 708 of 0.
 template <int Degree>
 constexpr Exponential exponential(double x) {
     constexpr double rounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
@@ -49,7 +51,7 @@ constexpr Exponential exponential(double x) {
     return {power, r + r * r * exp_series<2, Degree>(r)};
 }
 
-/// With about 32 good bits, which is enough for a result that is then rounded to float.
+/// e^x to about 32 bits, which is enough for a result that is then rounded to float.
 constexpr Exponential rough_exponential(double x) {
     x = x < -700 ? -700 : x;
     x = x > 700 ? 700 : x;
@@ -65,8 +67,10 @@ constexpr double rough_sigmoid(double x) { return 1 / (1 + rough_exp(-x)); }
 
 }  // namespace detail
 
+/// e to the power x.
 constexpr float exp(float x) { return static_cast<float>(detail::rough_exp(x)); }
 
+/// e to the power x.
 constexpr double exp(double x) {
     if (x > 709.8) return std::numeric_limits<double>::infinity();
     if (x < -746) return 0;
@@ -78,6 +82,7 @@ constexpr double exp(double x) {
     return e.power * (1 + excess) * scale;
 }
 
+/// The natural logarithm. It is minus infinity at 0, and NaN below 0.
 constexpr double log(double x) {
     using Limits = std::numeric_limits<double>;
     if (x == 0) return -Limits::infinity();
@@ -99,10 +104,13 @@ constexpr double log(double x) {
     return k * detail::ln2_high + (f - (s * (f - tail) - k * detail::ln2_low));
 }
 
+/// The natural logarithm, computed in double precision and then rounded.
 constexpr float log(float x) { return static_cast<float>(log(static_cast<double>(x))); }
 
+/// The logistic function, 1 / (1 + exp(-x)).
 constexpr float sigmoid(float x) { return static_cast<float>(detail::rough_sigmoid(x)); }
 
+/// The hyperbolic tangent.
 constexpr float tanh(float x) {
     const auto e = detail::rough_exponential(2 * static_cast<double>(x));
     const double minus_one = e.power * e.excess + (e.power - 1);
@@ -118,7 +126,7 @@ constexpr double sin_half_pi(double x) {
     return angle * series;
 }
 
-/// By repeated squaring, for an exponent of 0 or more.
+/// Raises `base` to a whole exponent of 0 or more, by repeated squaring.
 constexpr double power(double base, std::int64_t exponent) {
     double result = 1;
     for (; exponent > 0; exponent /= 2) {

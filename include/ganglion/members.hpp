@@ -1,6 +1,8 @@
 #pragma once
 
-// Finds the scalars in a user's struct, which is a template over their type.
+/// \file
+/// Internal: finds the floating-point members of a user's struct, so that each can get a gradient.
+/// The struct must be a template over their type.
 
 #include <array>
 #include <concepts>
@@ -11,7 +13,8 @@
 
 namespace ganglion::detail {
 
-/// Scalar is the type that a Value is made of, and With<Other> is the same made of Other.
+/// `Scalar` is the floating-point type in a Value. `With<Other>` is the Value with that type
+/// replaced by Other.
 template <class Value>
 struct Members;
 
@@ -36,7 +39,7 @@ struct Members<std::array<Real, Size>> {
     using With = std::array<Other, Size>;
 };
 
-/// Stands in for a scalar, and notes where it is made.
+/// Takes the place of a scalar in a struct, and records its own address when it is constructed.
 template <class Real>
 struct Probe {
     static inline thread_local std::vector<const void*> places;
@@ -81,7 +84,7 @@ void set_member(Value& value, std::size_t offset, Scalar scalar) {
     std::memcpy(reinterpret_cast<std::byte*>(&value) + offset, &scalar, sizeof(Scalar));
 }
 
-/// sums[i] += term(i), scalar by scalar.
+/// Adds term(i) to sums[i] for each i below `count`. A struct is added member by member.
 template <class Value, class Term>
 void add_each(Value* sums, std::ptrdiff_t count, Term term) {
     using Real = typename Members<Value>::Scalar;

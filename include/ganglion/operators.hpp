@@ -1,19 +1,31 @@
 #pragma once
 
-// The built-in reduce operators. Their elements are floats or doubles.
+/// \file
+/// The built-in operators for Reduction. Their elements are floats or doubles.
+///
+/// | Member | What it does |
+/// |---|---|
+/// | `lift(x, index)` | turns an element into a state |
+/// | `operator()(a, b)` | combines two neighbouring states |
+/// | `finish(y)` | turns the last state into the result |
+/// | `pre(y, gradient)` | starts the backward pass on the root, by making a seed to broadcast |
+/// | `post(x, y, seed)` | computes one element's gradient from the seed |
 
 #include <ganglion/shape.hpp>
 #include <ganglion/tracked.hpp>
 
 namespace ganglion {
 
-/// Derive from this to say what an operator's `post` reads.
+/// The base of an operator that has a hand-written adjoint. `Inputs` says whether its `post` reads
+/// the element `x`, and `Result` whether it reads the last state `y`. What it does not read is
+/// neither stored nor sent.
 template <bool Inputs, bool Result>
 struct Needs {
     static constexpr bool needs_inputs = Inputs;
     static constexpr bool needs_result = Result;
 };
 
+/// The sum of the elements.
 struct Sum : Needs<false, false> {
     template <class Real>
     constexpr Real operator()(Real a, Real b) const {
@@ -24,12 +36,13 @@ struct Sum : Needs<false, false> {
     constexpr auto post(auto /*x*/, auto /*y*/, auto seed) const { return seed; }
 };
 
-/// Zeros are counted apart, so that the adjoint never divides by one.
+/// The product of the elements. Zeros are counted separately, so that the gradient is exact and
+/// never divides by zero.
 struct Product : Needs<true, false> {
     template <class Real>
     struct State {
         Real nonzero;  ///< the product of the elements that are not 0
-        Real zero;     ///< the product of those that are
+        Real zero;     ///< the product of the elements that are 0, which keeps their sign
         Index zeros;
     };
     template <class Real>
@@ -58,13 +71,15 @@ struct Product : Needs<true, false> {
     }
 };
 
+/// A value and the global index of the element that it came from.
 template <class Real>
 struct Located {
     Real value;
     Index index;
 };
 
-/// A tie goes to the lowest index alone, and a NaN beats every number.
+/// Finds the largest or the smallest element and its index. In a tie, the lowest index wins and
+/// gets the whole gradient. A NaN wins over every number.
 template <bool Largest>
 struct ArgExtreme : Needs<false, false> {
     template <class Real>
@@ -87,6 +102,7 @@ struct ArgExtreme : Needs<false, false> {
     }
 };
 
+/// Finds the largest or the smallest element as ArgExtreme does, and gives only its value.
 template <bool Largest>
 struct Extreme : ArgExtreme<Largest> {
     constexpr auto finish(const auto& y) const { return y.value; }
@@ -96,13 +112,14 @@ struct Extreme : ArgExtreme<Largest> {
     }
 };
 
-using ArgMax = ArgExtreme<true>;
-using ArgMin = ArgExtreme<false>;
-using Max = Extreme<true>;
-using Min = Extreme<false>;
+using ArgMax = ArgExtreme<true>;   ///< The largest element and its index.
+using ArgMin = ArgExtreme<false>;  ///< The smallest element and its index.
+using Max = Extreme<true>;         ///< The largest element.
+using Min = Extreme<false>;        ///< The smallest element.
 
+/// The logarithm of the sum of the elements' exponentials, computed without overflow.
 struct LogSumExp : Needs<true, false> {
-    /// scale * e^shift, which cannot overflow.
+    /// Stands for the sum scale * e^shift, where `shift` is the largest element so far.
     template <class Real>
     struct State {
         Real shift;
@@ -115,7 +132,7 @@ struct LogSumExp : Needs<true, false> {
     }
     template <class Real>
     constexpr State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
-        // Selects, and no branches, so that loops over it vectorise.
+        // This uses selects in place of branches, so that loops over it vectorise.
         const bool rises = b.shift > a.shift;
         const Real high = rises ? b.shift : a.shift;
         const Real low = rises ? a.shift : b.shift;
@@ -135,6 +152,7 @@ struct LogSumExp : Needs<true, false> {
     }
 };
 
+/// The square root of the sum of the elements' squares. Its gradient at 0 is taken as 0.
 struct L2Norm : Needs<true, false> {
     constexpr auto lift(auto x, Index /*index*/) const { return x * x; }
     template <class Real>
@@ -149,14 +167,15 @@ struct L2Norm : Needs<true, false> {
     constexpr auto post(auto x, auto /*y*/, auto seed) const { return x * seed; }
 };
 
-/// The variance is the mean square about the mean: its divisor is n.
+/// The result of MeanVariance. The variance divides by n, not by n - 1.
 template <class Real>
 struct Moments {
     Real mean;
     Real variance;
 };
 
-/// Joins means and squares about them (Chan, Golub and LeVeque), so that nothing large cancels.
+/// The mean and the variance of the elements. It uses the pairwise update of Chan, Golub and
+/// LeVeque, which stays accurate when the mean is large.
 struct MeanVariance : Needs<true, false> {
     template <class Real>
     struct State {
@@ -196,6 +215,7 @@ struct MeanVariance : Needs<true, false> {
     }
 };
 
+/// The result of L1Max.
 template <class Real>
 struct Residual {
     Real l1;

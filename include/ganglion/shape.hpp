@@ -1,13 +1,17 @@
 #pragma once
 
+/// \file
+/// Indices, ranges and shapes.
+
 #include <algorithm>
 #include <cstdint>
 
 namespace ganglion {
 
+/// The type of all sizes and indices. It is signed.
 using Index = std::int64_t;
 
-/// The indices from `begin` up to, and without, `end`.
+/// The indices from `begin` to `end - 1`.
 struct Range {
     Index begin = 0;
     Index end = 0;
@@ -20,22 +24,25 @@ struct Range {
     bool operator==(const Range&) const = default;
 };
 
+/// The indices that are in both ranges.
 constexpr Range intersect(Range a, Range b) {
     const Range both{std::max(a.begin, b.begin), std::min(a.end, b.end)};
     return both.empty() ? Range{} : both;
 }
 
+/// The quotient, rounded up.
 constexpr Index divide_up(Index count, Index by) { return (count + by - 1) / by; }
+/// The least multiple of `to` that is at least `count`.
 constexpr Index round_up(Index count, Index to) { return divide_up(count, to) * to; }
 
-/// Part `part` of `count` items cut into `parts` nearly equal parts.
+/// Cuts `count` items into `parts` nearly equal ranges, and returns the one numbered `part`.
 constexpr Range even_part(Index count, Index parts, Index part) {
     return {part * count / parts, (part + 1) * count / parts};
 }
 
 /// The shape of one sample's values: a vector, or an image of channels, rows and columns.
 struct Shape {
-    Index channels = 0;
+    Index channels = 0;  ///< for a vector, its width
     Index rows = 1;
     Index columns = 1;
     bool image = false;
@@ -49,7 +56,7 @@ struct Shape {
     bool operator==(const Shape&) const = default;
 };
 
-/// Rows and columns; one number stands for both.
+/// The rows and columns of a kernel, a stride or a padding. A single number sets both.
 struct Extent {
     Index rows = 0;
     Index columns = 0;

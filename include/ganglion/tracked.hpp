@@ -1,6 +1,7 @@
 #pragma once
 
-// A scalar that records what is computed with it, for differentiation in reverse.
+/// \file
+/// A scalar type for reverse-mode automatic differentiation.
 
 #include <array>
 #include <cmath>
@@ -14,8 +15,13 @@
 
 namespace ganglion::math {
 
-/// Only a position on this thread's tape, and so as large as a Real. A struct has the same layout
-/// with either.
+/// A number that records every operation on it, so that gradients can be computed afterwards.
+///
+/// The operations go on a tape, of which each thread has one for each type Real. To differentiate,
+/// compute a result, set its gradient() to 1, call sweep(), and read the gradient() of each input.
+///
+/// A Tracked holds only its position on the tape, and has the size of a Real. So a struct template
+/// has the same layout whether it is made of Real or of Tracked.
 template <std::floating_point Real>
 class Tracked {
 public:
@@ -24,7 +30,8 @@ public:
     requires std::is_arithmetic_v<Number> Tracked(Number constant)
         : Tracked(record(static_cast<Real>(constant), {}, 0)) {}
 
-    /// A new result with its partial derivatives. Functions of your own can be built on this.
+    /// Records a result that was computed from `a` and `b`. `by_a` and `by_b` are its partial
+    /// derivatives with respect to them. Use this to write differentiable functions of your own.
     static Tracked record(Real value, Tracked a, Real by_a, Tracked b = {}, Real by_b = 0) {
         Tracked result;
         result.position_ = static_cast<Position>(tape().size());
@@ -32,18 +39,20 @@ public:
         return result;
     }
 
+    /// The number itself.
     Real value() const { return tape()[position_].value; }
+    /// The gradient with respect to this number. Set it on a result, or read it after sweep().
     Real& gradient() const { return tape()[position_].gradient; }
 
-    /// Ends the life of every Tracked on this thread.
+    /// Clears this thread's tape. Every Tracked that was recorded on it becomes invalid.
     static void restart() { tape().resize(1); }
 
-    /// Passes each result's gradient on to what it was computed from.
+    /// Runs the backward pass: adds each result's gradient to those of its operands, latest first.
     static void sweep() {
         std::vector<Step>& steps = tape();
         for (std::size_t position = steps.size(); position-- > 1;) {
             const Step& step = steps[position];
-            // An unused result passes nothing on, not even 0 times infinity.
+            // Skip unused results, whose 0 times an infinite derivative would give NaN.
             if (step.gradient == 0) continue;
             for (const std::size_t i : {0, 1})
                 steps[step.operands[i]].gradient += step.gradient * step.partials[i];
@@ -92,42 +101,48 @@ private:
     Position position_ = 0;
 };
 
-// With exp and log from math.hpp, these take a float, a double or a Tracked.
+// sqrt, abs, exp and log each take a float, a double or a Tracked, so one template serves all.
 
+/// The square root.
 template <std::floating_point Real>
 Real sqrt(Real x) {
     return std::sqrt(x);
 }
 
+/// The absolute value.
 template <std::floating_point Real>
 constexpr Real abs(Real x) {
     return std::abs(x);
 }
 
-/// -1, 0 or 1: the derivative of abs.
+/// The sign of x as -1, 0 or 1. It is the derivative of abs.
 template <std::floating_point Real>
 constexpr Real sign(Real x) {
     return static_cast<Real>(int{x > 0} - int{x < 0});
 }
 
+/// e to the power x, recorded on the tape.
 template <class Real>
 Tracked<Real> exp(Tracked<Real> x) {
     const Real value = exp(x.value());
     return Tracked<Real>::record(value, x, value);
 }
 
+/// The natural logarithm, recorded on the tape.
 template <class Real>
 Tracked<Real> log(Tracked<Real> x) {
     return Tracked<Real>::record(log(x.value()), x, 1 / x.value());
 }
 
-/// At 0 its derivative counts as 0, which gives a norm its usual subgradient.
+/// The square root, recorded on the tape. Its derivative at 0 is taken as 0, which gives a norm its
+/// usual subgradient.
 template <class Real>
 Tracked<Real> sqrt(Tracked<Real> x) {
     const Real root = sqrt(x.value());
     return Tracked<Real>::record(root, x, root == 0 ? 0 : 1 / (2 * root));
 }
 
+/// The absolute value, recorded on the tape. Its derivative at 0 is taken as 0.
 template <class Real>
 Tracked<Real> abs(Tracked<Real> x) {
     return Tracked<Real>::record(abs(x.value()), x, sign(x.value()));
