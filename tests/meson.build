@@ -40,6 +40,12 @@ executable(
   override_options: quick_build,
 )
 executable(
+  'released_api',
+  'stored/released_api.cpp',
+  dependencies: ganglion_dep,
+  override_options: ['optimization=0'],
+)
+executable(
   'ganglion_emulated',
   objects: ganglion_program.extract_all_objects(recursive: false),
   dependencies: emulated_dep,
