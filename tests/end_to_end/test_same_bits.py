@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -6,13 +7,20 @@ from harness import (
     assert_same_runs,
     dense,
     read,
-    run,
+    refused,
     sets,
     train,
     write_arrays,
     write_data,
     write_job,
 )
+
+NEEDED_FLAGS = {
+    "avx512": {"avx512f", "avx512vl", "avx512dq", "avx512bw"},
+    "avx2": {"avx2", "fma"},
+    "neon": {"asimd", "aes"},
+    "portable": set(),
+}
 
 
 def test_ranks_and_threads_change_no_bit(job):
@@ -33,13 +41,13 @@ def test_layers_wide_enough_for_threads_and_for_many_leaves(batch):
     assert_same_runs([(1, "--threads", 3), (3, "--threads", 2), (5,)])
 
 
-@pytest.mark.parametrize("target", ["avx512", "avx2", "neon", "portable"])
-def test_every_simd_target(job, target):
+@pytest.mark.parametrize("target", NEEDED_FLAGS)
+def test_each_simd_target_gives_the_bits_or_is_refused_on_a_cpu_that_lacks_it(job, target):
     words = sets(run={"simd": target})
-    if "error" in run("bench", job, "--seconds", 0, *words, status=None):
-        assert target != "portable"
-        pytest.skip(f"this machine has no {target}")
-    assert_same_runs([(2, *words)])
+    if NEEDED_FLAGS[target] <= set(Path("/proc/cpuinfo").read_text().split()):
+        assert_same_runs([(2, *words)])
+    else:
+        assert target in refused("train", job, "--out", "run", *words)
 
 
 def test_more_ranks_than_neurons_and_fewer_samples_than_a_batch():
