@@ -93,7 +93,7 @@ std::vector<Input> derive_gradient(const Operator& op, const std::vector<Input>&
     if (x.empty() || grain < 1)
         throw InputError("a reduction needs an element, and a grain of 1 or more");
 
-    Tracked::restart();
+    const typename Tracked::SeparateTape separate;  // the caller may be recording too
     std::vector<TrackedInput> tracked;
     for (const Input& element : x) {
         tracked.push_back(std::bit_cast<TrackedInput>(element));

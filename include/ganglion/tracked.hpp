@@ -24,6 +24,8 @@ namespace ganglion::math {
 /// has the same layout whether it is made of Real or of Tracked.
 template <std::floating_point Real>
 class Tracked {
+    struct Step;
+
 public:
     Tracked() = default;
     template <class Number>
@@ -46,6 +48,18 @@ public:
 
     /// Clears this thread's tape. Every Tracked that was recorded on it becomes invalid.
     static void restart() { tape().resize(1); }
+
+    /// While this lives, the thread records on a fresh tape. Its earlier tape is then put back.
+    class SeparateTape {
+    public:
+        SeparateTape() { std::swap(tape(), outer_); }
+        SeparateTape(const SeparateTape&) = delete;
+        SeparateTape& operator=(const SeparateTape&) = delete;
+        ~SeparateTape() { std::swap(tape(), outer_); }
+
+    private:
+        std::vector<Step> outer_ = std::vector<Step>(1);
+    };
 
     /// Runs the backward pass: adds each result's gradient to those of its operands, latest first.
     static void sweep() {
