@@ -29,7 +29,7 @@ libraries = [
   mpi.as_system(),
   hdf5.as_system(),
   fmt,
-  dependency('boost', modules: ['mpi', 'serialization']),
+  dependency('threads'),
   dependency('iconv'),
   dependency('libhwy'),
   dependency('libzip'),

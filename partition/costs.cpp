@@ -1,25 +1,25 @@
 #include "partition/costs.hpp"
 
-#include "partition/windows.hpp"
+#include "partition/ghost_windows.hpp"
 
 namespace ganglion {
 
-Index weight_count(const ResolvedLayer& layer) {
-    if (layer.is<Dense>()) return Windows::of(layer).weight_count();
+Index weight_count(const GraphNode& layer) {
+    if (layer.is<Dense>()) return GhostWindows::of(layer).weight_count();
     if (layer.is<Conv>())
         return layer.output.channels * layer.input.channels * layer.window.kernel.size();
     if (layer.is<LayerNorm>()) return layer.output.size();
     return layer.is<BatchNorm>() ? layer.output.channels : 0;
 }
 
-Index stored_parameters(const ResolvedLayer& layer, const LayerPlacement& placed, int rank) {
+Index stored_parameters(const GraphNode& layer, const LayerPlacement& placed, int rank) {
     const Index rows = placed.banded() ? placed.owners.total() : placed.owners.of(rank).size();
-    if (layer.is<Dense>()) return rows * (Windows::of(layer).widest() + 1);
+    if (layer.is<Dense>()) return rows * (GhostWindows::of(layer).widest() + 1);
     const Index width = weight_count(layer) / layer.output.channels;
     return rows * (layer.is<Conv>() ? width + 1 : 2 * width);
 }
 
-double rank_bytes(const ResolvedModel& model, const Placement& placement, int rank, Index batch,
+double rank_bytes(const Graph& model, const Placement& placement, int rank, Index batch,
                   Index copies) {
     double parameters = 0;
     double features = 0;

@@ -28,13 +28,13 @@ Layout mapped(const Layout& from, Shape shape, Change change) {
 }
 
 /// The bands in which a layer leaves its input gradient: those of the layer before, if it has any.
-Split input_bands(const ResolvedLayer& layer, const LayerPlacement* before, int ranks) {
+Split input_bands(const GraphNode& layer, const LayerPlacement* before, int ranks) {
     return before != nullptr && before->banded() ? before->bands
                                                  : split_leaves(layer.input.rows, 1, ranks);
 }
 
 /// An estimate of the busiest rank's time for a step of a few samples, in multiply-adds.
-bool rows_are_cheaper(const ResolvedLayer& layer, int ranks) {
+bool rows_are_cheaper(const GraphNode& layer, int ranks) {
     constexpr double samples = 8;
     constexpr double float_sent = 100;
     constexpr Index lanes = 16;  // fewer filters than this take as long
@@ -58,7 +58,7 @@ bool rows_are_cheaper(const ResolvedLayer& layer, int ranks) {
 
 }  // namespace
 
-LayerPlacement place_conv(const ResolvedLayer& layer, const LayerPlacement* before, int ranks,
+LayerPlacement place_conv(const GraphNode& layer, const LayerPlacement* before, int ranks,
                           ConvSplit split) {
     const Sliding down = Sliding::down(layer.window);
     const Sliding across = Sliding::across(layer.window);
@@ -90,7 +90,7 @@ LayerPlacement place_conv(const ResolvedLayer& layer, const LayerPlacement* befo
     return placed;
 }
 
-LayerPlacement place_by_channel(const ResolvedLayer& layer, const LayerPlacement* before, int ranks,
+LayerPlacement place_by_channel(const GraphNode& layer, const LayerPlacement* before, int ranks,
                                 ConvSplit split) {
     const Sliding down = Sliding::down(layer.window);
     LayerPlacement placed;

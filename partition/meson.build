@@ -7,5 +7,5 @@ partition_sources = files(
   'split.cpp',
   'transfers.cpp',
   'tree.cpp',
-  'windows.cpp',
+  'ghost_windows.cpp',
 )

@@ -1,12 +1,12 @@
 #include "partition/placement.hpp"
 
+#include "partition/ghost_windows.hpp"
 #include "partition/image_placement.hpp"
-#include "partition/windows.hpp"
 
 namespace ganglion {
 namespace {
 
-LayerPlacement place_broadcast(const ResolvedLayer& layer, int ranks) {
+LayerPlacement place_broadcast(const GraphNode& layer, int ranks) {
     LayerPlacement placed;
     placed.owners = split_leaves(layer.output.size(), layer.grain, ranks);
     placed.writes = split_layout(layer.output, placed.owners);
@@ -17,8 +17,8 @@ LayerPlacement place_broadcast(const ResolvedLayer& layer, int ranks) {
     return placed;
 }
 
-LayerPlacement place_ghost(const ResolvedLayer& layer, int ranks) {
-    const Windows windows = Windows::of(layer);
+LayerPlacement place_ghost(const GraphNode& layer, int ranks) {
+    const GhostWindows windows = GhostWindows::of(layer);
     LayerPlacement placed;
     placed.blocks = split_evenly(layer.blocks, ranks);
     for (const Index block : placed.blocks.starts) {
@@ -50,7 +50,7 @@ LayerPlacement place_in_place(const LayerPlacement& before) {
 }
 
 /// Ranks own whole leaves of neurons, or whole channels of an image.
-LayerPlacement place_layer_norm(const ResolvedLayer& layer, int ranks) {
+LayerPlacement place_layer_norm(const GraphNode& layer, int ranks) {
     LayerPlacement placed;
     placed.owners = split_leaves(layer.output.channels, layer.grain, ranks);
     placed.reads = placed.writes = channel_layout(layer.output, Order::samples_last, placed.owners);
@@ -58,7 +58,7 @@ LayerPlacement place_layer_norm(const ResolvedLayer& layer, int ranks) {
     return placed;
 }
 
-LayerPlacement place_layer(const ResolvedLayer& layer, const LayerPlacement* before, int ranks,
+LayerPlacement place_layer(const GraphNode& layer, const LayerPlacement* before, int ranks,
                            ConvSplit split) {
     if (layer.is<Dense>())
         return layer.ghost() ? place_ghost(layer, ranks) : place_broadcast(layer, ranks);
@@ -70,9 +70,9 @@ LayerPlacement place_layer(const ResolvedLayer& layer, const LayerPlacement* bef
 
 }  // namespace
 
-Placement place(const ResolvedModel& model, int ranks, ConvSplit split) {
+Placement place(const Graph& model, int ranks, ConvSplit split) {
     Placement placement;
-    for (const ResolvedLayer& layer : model.layers) {
+    for (const GraphNode& layer : model.layers) {
         const LayerPlacement* before =
             placement.layers.empty() ? nullptr : &placement.layers.back();
         placement.layers.push_back(place_layer(layer, before, ranks, split));

@@ -28,6 +28,6 @@ struct Placement {
     Split loss;  ///< the last layer's outputs, in whole leaves
 };
 
-Placement place(const ResolvedModel& model, int ranks, ConvSplit split = ConvSplit::automatic);
+Placement place(const Graph& model, int ranks, ConvSplit split = ConvSplit::automatic);
 
 }  // namespace ganglion

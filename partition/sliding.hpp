@@ -2,20 +2,33 @@
 
 // Which inputs a sliding window's outputs read, and the reverse.
 
-#include "job/resolve.hpp"
+#include <ganglion/shape.hpp>
 
 namespace ganglion {
 
-/// One direction of a Window. Ranges may reach past the edges of the image.
+/// How a convolution or a pooling slides over its input.
+struct SlidingWindow {
+    Extent kernel = 1;
+    Extent stride = 1;
+    Extent padding = 0;
+
+    /// For an input that has room for one window.
+    Shape output_of(Shape input) const {
+        return {input.channels, (input.rows + 2 * padding.rows - kernel.rows) / stride.rows + 1,
+                (input.columns + 2 * padding.columns - kernel.columns) / stride.columns + 1};
+    }
+};
+
+/// One direction of a SlidingWindow. Ranges may reach past the edges of the image.
 struct Sliding {
     Index kernel;
     Index stride;
     Index padding;
 
-    static constexpr Sliding down(const Window& window) {
+    static constexpr Sliding down(const SlidingWindow& window) {
         return {window.kernel.rows, window.stride.rows, window.padding.rows};
     }
-    static constexpr Sliding across(const Window& window) {
+    static constexpr Sliding across(const SlidingWindow& window) {
         return {window.kernel.columns, window.stride.columns, window.padding.columns};
     }
 

@@ -12,6 +12,9 @@
 
 namespace ganglion {
 
+/// The leaf length of a sum over a neuron's inputs.
+constexpr Index input_leaf = 256;
+
 /// The fewest complete subtrees that cover `leaves`, in a tree of `total` leaves, in order.
 std::vector<Range> subtrees(Range leaves, Index total);
 

@@ -13,10 +13,9 @@ executable(
   'gpu/main.cpp',
   'gpu/products.cpp',
   'gpu/steps.cpp',
-  'standalone/one_rank.cpp',
   link_with: kernel_trials,
   dependencies: emulated_dep,
   override_options: quick_build,
 )
 # And tools/cross-check this one, for other processors.
-executable('digests', 'standalone/digests.cpp', 'standalone/one_rank.cpp', dependencies: internal_dep)
+executable('digests', 'standalone/digests.cpp', dependencies: internal_dep)

@@ -1,6 +1,9 @@
 #pragma once
 
+// A program that is built without MPI defines GANGLION_NO_MPI, and runs on one rank.
+#ifndef GANGLION_NO_MPI
 #include <mpi.h>
+#endif
 
 #include <cstddef>
 #include <cstdint>
@@ -20,53 +23,63 @@ struct Traffic {
     double seconds = 0;
 };
 
-/// A group of ranks. Copies share one MPI communicator. The calls below the accessors are
-/// collective; they carry control data, and none of them adds floating-point numbers.
+/// A group of ranks. Copies of a Communicator are the same group.
+///
+/// The calls from split() on are collective: every rank of the group must make them, in the same
+/// order. They carry control data, and none of them adds floating-point numbers.
 class Communicator {
 public:
+    /// What carries the messages: MPI, or memory that threads share. For the library's own use.
+    class Transport;
+
+#ifndef GANGLION_NO_MPI
     /// Makes a private communicator of the same ranks, so that no message meets the caller's.
     explicit Communicator(MPI_Comm ranks);
+    MPI_Comm native() const;
+#endif
+    explicit Communicator(std::unique_ptr<Transport> transport);
 
     int rank() const { return rank_; }
     int size() const { return size_; }
-    MPI_Comm native() const;
     Traffic traffic() const;
 
-    /// Longer messages go in pieces, since MPI counts in `int`. Every rank must set the same.
+    /// Longer messages go in pieces, since MPI counts in `int`. Every rank must set the same limit.
     void set_message_limit(Index bytes) const;
     Index message_limit() const;
 
     /// A wait of more seconds than this ends the launch, with a message that names the ranks that
-    /// were missing. It holds for the groups that are split from this one too. 0, the default, is
-    /// never.
+    /// were missing. It also holds for the groups that are split from this one. The default, 0,
+    /// waits for ever.
     void set_stall_timeout(double seconds) const;
     double stall_timeout() const;
 
     /// Whether each call on a Collective or a Reduction first checks that all ranks are making the
-    /// same one. It starts on in a debug build, or with GANGLION_CHECK=1 in the environment.
+    /// same call. It is on in a debug build, or with GANGLION_CHECK=1 in the environment.
     bool checking() const;
     void set_checking(bool on) const;
-    /// Numbers the operations that are made on this group.
+    /// Returns 1, 2, 3 and so on, to number the operations that are made on this group.
     Index next_serial() const;
 
+    /// The ranks that pass the same colour, in the order that they have here.
     Communicator split(int colour) const;
-    /// A split that shares this group's traffic and its message limit.
+    /// A split that shares this group's count of traffic and its message limit.
     Communicator subgroup(int colour) const;
     /// The ranks that share memory with this one.
     Communicator node() const;
 
     void barrier() const;
     Index max(Index value) const;
-    /// Wraps round at 2^64.
+    /// Replaces each value by its sum over the ranks, modulo 2^64.
     void sum(std::span<std::uint64_t> values) const;
     Index sum(Index value) const;
     void broadcast(std::string& text, int root) const;
 
-    /// values[r] goes to rank r.
+    /// Sends values[r] to rank r, and returns the value that each rank sent to this one.
     std::vector<Index> all_to_all(const std::vector<Index>& values) const;
-    /// Throws on every rank, naming two that differ, unless all give the same words.
+    /// Throws on every rank, naming two that differ, unless all ranks pass the same text.
     void require_same(const std::string& activity) const;
 
+    /// Returns each rank's value, in rank order.
     template <class Value>
     std::vector<Value> all_gather(const Value& value) const {
         static_assert(std::is_trivially_copyable_v<Value>);
@@ -79,22 +92,37 @@ public:
     /// of the lowest such rank, so that none is left waiting.
     void agree(const std::function<void()>& work) const;
 
-    /// The same for work that only rank 0 does.
+    /// Like agree(), but only rank 0 runs the work.
     void on_first_rank(const std::function<void()>& work) const;
 
 private:
+    friend class Context;
     friend class Messages;
     struct State;
 
-    explicit Communicator(std::shared_ptr<State> state);
+    Transport& transport() const;
     void all_gather_bytes(const void* value, int bytes, void* all) const;
 
-    std::shared_ptr<State> state_;
     int rank_;
     int size_;
+    std::shared_ptr<State> state_;
 };
 
-/// Non-blocking messages that are waited for together. Between two ranks, those with one tag
+namespace detail {
+
+/// One message that has been started and not yet waited for.
+struct Request {
+    bool is_send;
+    int peer;
+    int tag;
+    std::span<std::byte> bytes;
+    std::uint64_t handle = 0;  ///< set and read by the transport
+    Index arrived = 0;         ///< after the wait, the bytes received; -1 if there were too many
+};
+
+}  // namespace detail
+
+/// Non-blocking messages that are waited for together. Between two ranks, messages with one tag
 /// arrive in order. An empty message is not sent. Buffers must live until wait() returns.
 class Messages {
 public:
@@ -107,15 +135,10 @@ public:
     void wait();
 
 private:
-    struct Expected {
-        int peer;
-        int bytes;  ///< -1 for a send
-    };
+    void start(const detail::Request& whole);
 
     Communicator ranks_;
-    std::vector<MPI_Request> requests_;
-    std::vector<MPI_Status> statuses_;
-    std::vector<Expected> expected_;
+    std::vector<detail::Request> requests_;
 };
 
 }  // namespace ganglion

@@ -10,19 +10,23 @@ namespace ganglion {
 /// The ranks that work together. It must outlive everything that is made from it.
 class Context {
 public:
+#ifndef GANGLION_NO_MPI
     /// All ranks of the launch. Starts MPI, and later ends it, unless the caller has started it.
     Context(int& argc, char**& argv);
     /// The ranks of the caller's own communicator.
     explicit Context(MPI_Comm ranks);
+#endif
+    /// For the library's own use.
+    explicit Context(std::unique_ptr<Communicator::Transport> transport);
     Context(const Context&) = delete;
     Context& operator=(const Context&) = delete;
-    ~Context();
+    ~Context() = default;
 
     int rank() const { return communicator_.rank(); }
     int ranks() const { return communicator_.size(); }
     const Communicator& communicator() const { return communicator_; }
 
-    /// One line on stderr, from rank 0 alone.
+    /// Prints one line on stderr, from rank 0 alone.
     void say(std::string_view line) const;
 
     /// Ends every rank of the launch at once.
@@ -32,9 +36,7 @@ public:
     bool quiet = false;
 
 private:
-    struct Environment;
-
-    std::unique_ptr<Environment> environment_;
+    std::shared_ptr<void> session_;  ///< ends MPI when it is destroyed, if this Context started it
     Communicator communicator_;
 };
 

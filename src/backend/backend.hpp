@@ -8,7 +8,7 @@
 #include <ganglion/model.hpp>
 #include <ganglion/options.hpp>
 
-#include "backend/courier.hpp"
+#include "backend/device_staging.hpp"
 #include "backend/image_tasks.hpp"
 #include "backend/update.hpp"
 
@@ -66,8 +66,9 @@ struct DenseBackward {
     float* input_gradient;     ///< [columns][samples], from the weights as they were; may be null
     const Update* update;      ///< applied in passing; if null, weights.gradient is stored
     bool with_weights = true;  ///< otherwise it gives the input gradient alone
-    Activation undo = Activation::identity;  ///< of the layer before, applied to the input gradient
-    const float* saved = nullptr;            ///< what that derivative needs
+    Activation fused_derivative =
+        Activation::identity;      ///< of the layer before, applied to the input gradient
+    const float* saved = nullptr;  ///< what that derivative needs
 };
 
 /// The gradient of a parameter with one value for each row, such as a bias: the sum of
@@ -110,7 +111,7 @@ public:
     virtual void wait() {}
     /// Whether work runs behind the caller. Messages then go through a courier.
     virtual bool asynchronous() const { return false; }
-    virtual std::unique_ptr<Courier> make_courier() { return nullptr; }
+    virtual std::unique_ptr<DeviceStaging> make_staging() { return nullptr; }
 
     /// Filled with zeros.
     virtual Buffer allocate(Index count) = 0;

@@ -8,6 +8,7 @@
 
 #include "partition/layout.hpp"
 #include "partition/sliding.hpp"
+#include "partition/tree.hpp"
 
 namespace ganglion {
 
@@ -31,7 +32,7 @@ struct Image {
 };
 
 struct ConvForward {
-    Window window;
+    SlidingWindow window;
     Image input;
     Image output;
     const float* weights;  ///< [the output's channels][the input's][kernel row][kernel column]
@@ -40,7 +41,7 @@ struct ConvForward {
 };
 
 struct ConvInputGradient {
-    Window window;
+    SlidingWindow window;
     Image delta;  ///< every output whose window meets the input's box, zeros past the edge included
     Image input_gradient;
     const float* weights;
@@ -62,14 +63,14 @@ struct RowSums {
 
 /// Sums [kernel row][kernel column][channel][filter], and then the bias's [filter].
 struct ConvWeightGradient {
-    Window window;
+    SlidingWindow window;
     Image input;
     Image delta;
     RowSums out;
 };
 
 struct PoolForward {
-    Window window;
+    SlidingWindow window;
     Shape input_shape;  ///< windows are cut off at its edges
     Image input;
     Image output;
@@ -77,12 +78,12 @@ struct PoolForward {
 };
 
 struct PoolBackward {
-    Window window;
+    SlidingWindow window;
     Image delta;  ///< every output whose window meets the input's box
     const float* winners;
     Image input_gradient;
-    Activation undo;     ///< of the layer before, whose derivative is applied in passing
-    const float* saved;  ///< that layer's output, laid out as the input gradient
+    Activation fused_derivative;  ///< of the layer before, whose derivative is applied in passing
+    const float* saved;           ///< that layer's output, laid out as the input gradient
 };
 
 /// With d = x - centre and a = factors or else d, sums a [channel] and then a * d [channel].

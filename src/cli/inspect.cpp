@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "compare/tensors.hpp"
-#include "partition/windows.hpp"
+#include "partition/ghost_windows.hpp"
 #include "store/run_folder.hpp"
 #include "store/stored_file.hpp"
 
@@ -48,9 +48,9 @@ void add_tensors(const StoredFile& file, const std::vector<std::string>& paths,
     outcome.text += format_table(rows) + "\n";
 }
 
-void add_run_digest(const StoredFile& file, const ResolvedModel& model, Outcome& outcome) {
+void add_run_digest(const StoredFile& file, const Graph& model, Outcome& outcome) {
     std::vector<Digest> digests;
-    for (const ResolvedLayer& layer : model.layers) {
+    for (const GraphNode& layer : model.layers) {
         for (const char* name :
              {"weight", "window_weight", "bias", "running_mean", "running_var"}) {
             if (const auto digest = file.digest_attribute(layer_path(layer, name), "digest"))
@@ -72,14 +72,13 @@ void add_values(const std::string& name, const std::vector<Value>& values, Outco
                     values.size() > shown ? fmt::format(" ... ({} in all)", values.size()) : "");
 }
 
-void add_neuron(const StoredFile& file, const ResolvedModel& model,
-                const std::vector<std::string>& paths, const std::string& wanted,
-                Outcome& outcome) {
+void add_neuron(const StoredFile& file, const Graph& model, const std::vector<std::string>& paths,
+                const std::string& wanted, Outcome& outcome) {
     const std::size_t colon = wanted.rfind(':');
     const Index index =
         colon == wanted.npos ? -1 : parse_index(wanted.substr(colon + 1)).value_or(-1);
     if (index < 0) throw InputError("--neuron takes LAYER:INDEX, not " + wanted);
-    const ResolvedLayer& layer = model.layers[model.find(wanted.substr(0, colon))];
+    const GraphNode& layer = model.layers[model.find(wanted.substr(0, colon))];
     if (index >= layer.output.channels) {
         throw InputError(fmt::format("layer {} has neurons 0 to {}, and no neuron {}", layer.name,
                                      layer.output.channels - 1, index));
@@ -88,7 +87,7 @@ void add_neuron(const StoredFile& file, const ResolvedModel& model,
         Split{file.tensor("/run/owners/" + layer.name).read_all<Index>()}.owner(index);
     outcome.json["neuron"] = {{"layer", layer.name}, {"index", index}, {"owner", owner}};
     outcome.text += fmt::format("neuron {}, owned by rank {}\n", wanted, owner);
-    const Windows windows = Windows::of(layer);
+    const GhostWindows windows = GhostWindows::of(layer);
     const std::vector<Index> inputs = indices_of(windows.window(windows.block_of(index)));
     if (layer.is<Dense>()) add_values("inputs", inputs, outcome);
     for (const std::string& path : paths) {
@@ -112,7 +111,7 @@ Outcome inspect(const Path& path, const std::vector<std::string>& damaged,
     Outcome outcome;
     add_header(file, outcome);
     std::vector<std::string> paths = file.tensors();
-    std::optional<ResolvedModel> model;
+    std::optional<Graph> model;
     if (std::find(damaged.begin(), damaged.end(), "/job") == damaged.end()) {
         model = resolve(file.job().model, 1);
         sort_by_computation(paths, model->layer_names());

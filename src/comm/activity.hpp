@@ -1,7 +1,5 @@
 #pragma once
 
-// What this process is doing, for the message that a stall gives. Another thread may read it.
-
 #include <atomic>
 #include <string>
 
@@ -9,35 +7,44 @@
 
 namespace ganglion {
 
+/// Names what this rank is doing while the object lives, for the message that reports a stall.
 class Activity {
 public:
-    /// Both texts must outlive it.
-    explicit Activity(const char* what, const char* subject = "")
-        : outer_what_(current_what.exchange(what, relaxed)),
-          outer_subject_(current_subject.exchange(subject, relaxed)) {}
+    /// A rank's current activity. The stall detector's thread reads it too.
+    struct Record {
+        std::atomic<const char*> what = "a collective call";
+        std::atomic<const char*> subject = "";
+        std::atomic<Index> step = 0;
+
+        std::string text() const {
+            const Index number = step;
+            return std::string(what) + subject.load() +
+                   (number > 0 ? " (step " + std::to_string(number) + ")" : "");
+        }
+    };
+
+    /// Both texts must outlive the object.
+    explicit Activity(const char* what, const char* subject = "") { set(what, subject); }
     Activity(const Activity&) = delete;
     Activity& operator=(const Activity&) = delete;
-    ~Activity() {
-        current_what.store(outer_what_, relaxed);
-        current_subject.store(outer_subject_, relaxed);
-    }
+    ~Activity() { set(outer_what_, outer_subject_); }
 
-    static void set_step(Index step) { current_step.store(step, relaxed); }
+    static void set_step(Index step) { record().step.store(step, std::memory_order_relaxed); }
+    static std::string text() { return record().text(); }
 
-    static std::string text() {
-        const Index step = current_step;
-        return std::string(current_what) + current_subject.load() +
-               (step > 0 ? " (step " + std::to_string(step) + ")" : "");
+    static Record& record() {
+        thread_local Record of_this_thread;
+        return of_this_thread;
     }
 
 private:
-    static constexpr std::memory_order relaxed = std::memory_order_relaxed;
-    static inline std::atomic<const char*> current_what = "a collective call";
-    static inline std::atomic<const char*> current_subject = "";
-    static inline std::atomic<Index> current_step = 0;
+    static void set(const char* what, const char* subject) {
+        record().what.store(what, std::memory_order_relaxed);
+        record().subject.store(subject, std::memory_order_relaxed);
+    }
 
-    const char* outer_what_;
-    const char* outer_subject_;
+    const char* outer_what_ = record().what;
+    const char* outer_subject_ = record().subject;
 };
 
 }  // namespace ganglion

@@ -9,15 +9,15 @@ namespace ganglion {
 Halving::Halving(const Communicator& ranks, Backend& backend)
     : ranks_(ranks),
       backend_(backend),
-      posts_{Post(ranks, backend), Post(ranks, backend)},
+      messages_{MessageBatch(ranks, backend), MessageBatch(ranks, backend)},
       arrivals_{Workspace(backend), Workspace(backend)} {}
 
 void Halving::start_hop(std::size_t number) {
     const Hop& hop = hops_[number];
-    Post& post = posts_[number % 2];
-    post.receive(hop.peer, arrivals_[number % 2].floats(hop.receive.size()), hop.receive.size());
-    post.send(hop.peer, values_ + hop.send.begin, hop.send.size());
-    post.start();
+    MessageBatch& batch = messages_[number % 2];
+    batch.receive(hop.peer, arrivals_[number % 2].floats(hop.receive.size()), hop.receive.size());
+    batch.send(hop.peer, values_ + hop.send.begin, hop.send.size());
+    batch.start();
 }
 
 void Halving::start_sum(Butterfly butterfly, float* values, Index width) {
@@ -31,7 +31,7 @@ void Halving::finish_sum() {
         const Hop& hop = hops_[number];
         const bool last = number + 1 == hops_.size();
         const bool overlaps = !last && hops_[number + 1].round == hop.round;
-        posts_[number % 2].finish();
+        messages_[number % 2].finish();
         if (overlaps) start_hop(number + 1);
         const View own = run_view(values_ + hop.receive.begin, hop.receive.size());
         if (own.count() > 0)
@@ -45,10 +45,10 @@ void Halving::spread(Butterfly butterfly, float* values, Index width) {
     const std::vector<Hop> hops =
         butterfly.hops(ranks_.rank(), width, std::max<Index>(butterfly.items * width, 1));
     for (auto hop = hops.rbegin(); hop != hops.rend(); ++hop) {
-        posts_[0].receive(hop->peer, values + hop->send.begin, hop->send.size());
-        posts_[0].send(hop->peer, values + hop->receive.begin, hop->receive.size());
-        posts_[0].start();
-        posts_[0].finish();
+        messages_[0].receive(hop->peer, values + hop->send.begin, hop->send.size());
+        messages_[0].send(hop->peer, values + hop->receive.begin, hop->receive.size());
+        messages_[0].start();
+        messages_[0].finish();
     }
 }
 
@@ -56,7 +56,7 @@ ArraySum::ArraySum(const Communicator& ranks, Backend& backend)
     : ranks_(ranks),
       backend_(backend),
       halving_(ranks, backend),
-      post_(ranks, backend),
+      messages_(ranks, backend),
       arrivals_(backend) {}
 
 void ArraySum::run(float* values, Index count, bool idle) {
@@ -78,20 +78,20 @@ void ArraySum::run_directly(float* values, Range chunk) {
     const Index width = own.count();
     float* const terms = arrivals_.floats(ranks() * width);  // [rank][this rank's share]
     for (const Hop& hop : hops) {
-        post_.receive(hop.peer, terms + hop.peer * width, width);
-        post_.send(hop.peer, values + hop.send.begin, hop.send.size());
+        messages_.receive(hop.peer, terms + hop.peer * width, width);
+        messages_.send(hop.peer, values + hop.send.begin, hop.send.size());
     }
-    post_.start();
+    messages_.start();
     if (width > 0) backend_.copy(own, run_view(terms + ranks_.rank() * width, width));
-    post_.finish();
+    messages_.finish();
     add_rows(backend_, terms, ranks(), width);
     if (width > 0) backend_.copy(run_view(terms, width), own);
     for (const Hop& hop : hops) {
-        post_.receive(hop.peer, values + hop.send.begin, hop.send.size());
-        post_.send(hop.peer, own.data, width);
+        messages_.receive(hop.peer, values + hop.send.begin, hop.send.size());
+        messages_.send(hop.peer, own.data, width);
     }
-    post_.start();
-    post_.finish();
+    messages_.start();
+    messages_.finish();
 }
 
 }  // namespace ganglion

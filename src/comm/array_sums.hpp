@@ -3,7 +3,7 @@
 // Sums of one array from each rank, in place and in the order of the tree over the ranks.
 
 #include "backend/workspace.hpp"
-#include "comm/post.hpp"
+#include "comm/message_batch.hpp"
 
 namespace ganglion {
 
@@ -25,7 +25,7 @@ private:
     Communicator ranks_;
     Backend& backend_;
     /// One chunk travels while the one before it is added.
-    std::array<Post, 2> posts_;
+    std::array<MessageBatch, 2> messages_;
     std::array<Workspace, 2> arrivals_;
     std::vector<Hop> hops_;
     float* values_ = nullptr;
@@ -47,7 +47,7 @@ private:
     Communicator ranks_;
     Backend& backend_;
     Halving halving_;
-    Post post_;
+    MessageBatch messages_;
     Workspace arrivals_;
 };
 

@@ -9,7 +9,7 @@ Exchange::Exchange(const Communicator& ranks, Backend& backend, const Terms& fro
       order_(from.order),
       plan_(plan_transfers(from, to, ranks.rank())),
       waves_(from, to),
-      post_(ranks, backend),
+      messages_(ranks, backend),
       staging_(backend) {
     const std::span<const Term> own = from.of(ranks.rank());
     first_own_term_ = own.data() - from.terms.data();
@@ -54,7 +54,7 @@ void Exchange::start_wave(const Tensor& to) {
             continue;
         }
         arrived_.push_back(is_staged(receive, to) ? staged(receive) : to.view(in_wave(receive)));
-        post_.receive(receive.peer, arrived_.back().data, arrived_.back().count());
+        messages_.receive(receive.peer, arrived_.back().data, arrived_.back().count());
     }
     for (const Transfer& send : plan_.sends) {
         View part = own_part(send);
@@ -63,9 +63,9 @@ void Exchange::start_wave(const Tensor& to) {
             if (packed.count() > 0) backend_.copy(part, packed);
             part = packed;
         }
-        post_.send(send.peer, part.data, part.count());
+        messages_.send(send.peer, part.data, part.count());
     }
-    post_.start();
+    messages_.start();
 }
 
 void Exchange::join_tree(const Tensor& to) {
@@ -92,12 +92,12 @@ void Exchange::start(std::span<const Tensor* const> terms, Tensor& to) {
 }
 
 void Exchange::finish(Tensor& to) {
-    post_.finish();
+    messages_.finish();
     if (join_ == Terms::Join::tree) {
         join_tree(to);
         while (++wave_ < wave_count_) {
             start_wave(to);
-            post_.finish();
+            messages_.finish();
             join_tree(to);
         }
         return;

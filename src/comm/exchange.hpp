@@ -7,7 +7,7 @@
 
 #include "backend/tensor.hpp"
 #include "backend/workspace.hpp"
-#include "comm/post.hpp"
+#include "comm/message_batch.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -47,7 +47,7 @@ private:
     std::size_t first_own_term_ = 0;
     std::vector<Merge> merges_;
     bool vanishes_ = false;
-    Post post_;
+    MessageBatch messages_;
     Workspace staging_;  ///< for messages that cannot go straight from or into a tensor
     std::vector<const Tensor*> terms_;
     Index wave_count_ = 1;

@@ -1,9 +1,5 @@
 #include "comm/gpus.hpp"
 
-#if __has_include(<mpi-ext.h>) && defined(OPEN_MPI)
-#include <mpi-ext.h>
-#endif
-
 #include <cstdlib>
 
 #include <fmt/format.h>
@@ -16,13 +12,11 @@
 namespace ganglion {
 namespace {
 
+/// Only the user can say so. Open MPI's own query tells how it was built, and not whether the
+/// transport that a launch uses takes device memory.
 bool mpi_is_cuda_aware() {
-    if (const char* said = std::getenv("GANGLION_CUDA_AWARE")) return std::string_view(said) != "0";
-#if defined(MPIX_CUDA_AWARE_SUPPORT) && MPIX_CUDA_AWARE_SUPPORT
-    return MPIX_Query_cuda_support() != 0;
-#else
-    return false;
-#endif
+    const char* said = std::getenv("GANGLION_CUDA_AWARE");
+    return said != nullptr && std::string_view(said) != "0";
 }
 
 /// What one rank of a node asks of its GPU.

@@ -4,7 +4,9 @@ library_sources += files(
   'context.cpp',
   'exchange.cpp',
   'gpus.cpp',
+  'mpi_transport.cpp',
   'redistribution.cpp',
   'reduction_tree.cpp',
-  'sentry.cpp',
+  'stall_detector.cpp',
+  'thread_transport.cpp',
 )

@@ -7,8 +7,7 @@
 
 namespace ganglion {
 
-/// Applies `run.stall_timeout` while it lives. A program's own waits, outside it, are its own
-/// affair.
+/// Applies `run.stall_timeout` while it lives, and then restores the program's own setting.
 class StallLimit {
 public:
     StallLimit(const Communicator& ranks, const RunOptions& run)

@@ -8,6 +8,7 @@
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
+#include "comm/transport.hpp"
 #include "compare/tolerance.hpp"
 #include "hdf5/output_file.hpp"
 #include "job/names.hpp"
@@ -19,9 +20,9 @@ namespace ganglion {
 namespace {
 
 /// The reference back end is the better judge, where its plain loops take only seconds.
-BackendKind serial_backend(const ResolvedModel& model, Index samples) {
+BackendKind serial_backend(const Graph& model, Index samples) {
     double products = 0;
-    for (const ResolvedLayer& layer : model.layers)
+    for (const GraphNode& layer : model.layers)
         products +=
             static_cast<double>(weight_count(layer) * layer.output.rows * layer.output.columns);
     return products * static_cast<double>(samples) < 4e8 ? BackendKind::reference
@@ -33,7 +34,7 @@ public:
     Verifier(const Context& context, const Job& job, Index steps)
         : context_(context),
           ranks_(context.communicator()),
-          alone_(MPI_COMM_SELF),
+          alone_(one_rank_transport()),
           job_(job),
           data_(prepare_job(context, job)) {
         job_.fit.output = {.trace_steps = {1}};

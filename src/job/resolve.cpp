@@ -21,7 +21,7 @@ struct Surroundings {
     bool inner_dense;  ///< neither the first nor the last dense layer
 };
 
-std::string key(const ResolvedLayer& layer, std::string_view setting) {
+std::string key(const GraphNode& layer, std::string_view setting) {
     return fmt::format("layer.{}.{}", layer.name, setting);
 }
 
@@ -35,13 +35,13 @@ void check_size(const std::string& setting, Shape shape) {
     }
 }
 
-void resolve_grain(std::optional<Index>& grain, Index size, ResolvedLayer& layer) {
+void resolve_grain(std::optional<Index>& grain, Index size, GraphNode& layer) {
     layer.grain = grain.value_or(default_grain(size));
     check_between(key(layer, "grain"), layer.grain, 1, size_limit);
     grain = layer.grain;
 }
 
-void resolve_ghost(Dense& dense, ResolvedLayer& layer, const Surroundings& around) {
+void resolve_ghost(Dense& dense, GraphNode& layer, const Surroundings& around) {
     const std::string blocks_key = dense.blocks ? key(layer, "blocks") : "model.blocks";
     layer.blocks = dense.blocks.value_or(around.model.blocks);
     if (layer.blocks == blocks_from_ranks) layer.blocks = around.ranks;
@@ -58,7 +58,7 @@ void resolve_ghost(Dense& dense, ResolvedLayer& layer, const Surroundings& aroun
     dense.halo = layer.halo;
 }
 
-void resolve_layer(Dense& dense, ResolvedLayer& layer, const Surroundings& around) {
+void resolve_layer(Dense& dense, GraphNode& layer, const Surroundings& around) {
     layer.output = dense.size;
     check_size(key(layer, "size"), layer.output);
     resolve_grain(dense.grain, dense.size, layer);
@@ -72,16 +72,16 @@ void resolve_layer(Dense& dense, ResolvedLayer& layer, const Surroundings& aroun
     }
 }
 
-void resolve_layer(Dropout& dropout, ResolvedLayer& layer, const Surroundings& /*around*/) {
+void resolve_layer(Dropout& dropout, GraphNode& layer, const Surroundings& /*around*/) {
     check_fraction(key(layer, "rate"), dropout.rate);
 }
 
-void resolve_layer(LayerNorm& norm, ResolvedLayer& layer, const Surroundings& /*around*/) {
+void resolve_layer(LayerNorm& norm, GraphNode& layer, const Surroundings& /*around*/) {
     check_not_negative(key(layer, "eps"), norm.eps);
     resolve_grain(norm.grain, layer.output.channels, layer);
 }
 
-void resolve_window(const Window& window, ResolvedLayer& layer) {
+void resolve_window(const SlidingWindow& window, GraphNode& layer) {
     const Shape input = layer.input;
     if (!input.image) {
         throw SettingError(
@@ -112,7 +112,7 @@ void resolve_window(const Window& window, ResolvedLayer& layer) {
     layer.output = window.output_of(input);
 }
 
-void resolve_layer(Conv& conv, ResolvedLayer& layer, const Surroundings& /*around*/) {
+void resolve_layer(Conv& conv, GraphNode& layer, const Surroundings& /*around*/) {
     resolve_window({conv.kernel, conv.stride, conv.padding}, layer);
     layer.output.channels = conv.filters;
     check_size(key(layer, "filters"), layer.output);
@@ -120,14 +120,14 @@ void resolve_layer(Conv& conv, ResolvedLayer& layer, const Surroundings& /*aroun
 }
 
 template <bool Largest>
-void resolve_layer(Pool<Largest>& pool, ResolvedLayer& layer, const Surroundings& /*around*/) {
+void resolve_layer(Pool<Largest>& pool, GraphNode& layer, const Surroundings& /*around*/) {
     resolve_window({pool.kernel, pool.stride.value_or(pool.kernel), pool.padding}, layer);
     pool.stride = layer.window.stride;
     if (2 * pool.padding.rows > pool.kernel.rows || 2 * pool.padding.columns > pool.kernel.columns)
         throw SettingError(key(layer, "padding"), "must be at most half of the kernel");
 }
 
-void resolve_layer(BatchNorm& norm, ResolvedLayer& layer, const Surroundings& /*around*/) {
+void resolve_layer(BatchNorm& norm, GraphNode& layer, const Surroundings& /*around*/) {
     check_not_negative(key(layer, "eps"), norm.eps);
     if (norm.momentum != 1) check_fraction(key(layer, "momentum"), norm.momentum);
 }
@@ -143,15 +143,15 @@ void check_name(const std::string& name, std::set<std::string>& taken) {
 
 }  // namespace
 
-std::string_view ResolvedLayer::type() const { return layer_types[spec.index()]; }
+std::string_view GraphNode::type() const { return layer_types[spec.index()]; }
 
-std::vector<std::string> ResolvedModel::layer_names() const {
+std::vector<std::string> Graph::layer_names() const {
     std::vector<std::string> list;
-    for (const ResolvedLayer& layer : layers) list.push_back(layer.name);
+    for (const GraphNode& layer : layers) list.push_back(layer.name);
     return list;
 }
 
-std::size_t ResolvedModel::find(std::string_view name) const {
+std::size_t Graph::find(std::string_view name) const {
     for (std::size_t position = 0; position < layers.size(); ++position) {
         if (layers[position].name == name) return position;
     }
@@ -167,18 +167,18 @@ std::string default_layer_name(std::size_t position) {
     return fmt::format("layer{}", position + 1);
 }
 
-ResolvedModel resolve(const Model& model, int ranks) {
+Graph resolve(const Model& model, int ranks) {
     check_size("model.input", model.input);
     if (model.layers.empty()) throw SettingError("layer", "is missing: add a [[layer]]");
     const auto is_dense = [](const LayerSpec& spec) { return std::holds_alternative<Dense>(spec); };
     const Index dense_count = std::count_if(model.layers.begin(), model.layers.end(), is_dense);
 
-    ResolvedModel resolved{model, {}};
+    Graph resolved{model, {}};
     std::set<std::string> taken;
     Index dense_seen = 0;
     for (LayerSpec& spec : resolved.model.layers) {
         // A layer keeps the shape and the grain of its input unless it sets its own.
-        ResolvedLayer layer;
+        GraphNode layer;
         const bool first = resolved.layers.empty();
         layer.input = layer.output = first ? model.input : resolved.output();
         layer.grain = first ? default_grain(model.input.size()) : resolved.layers.back().grain;
@@ -197,7 +197,7 @@ ResolvedModel resolve(const Model& model, int ranks) {
         resolved.layers.push_back(layer);
     }
 
-    const auto ghost = [](const ResolvedLayer& layer) { return layer.ghost(); };
+    const auto ghost = [](const GraphNode& layer) { return layer.ghost(); };
     if (model.connectivity == Connectivity::ghost &&
         std::none_of(resolved.layers.begin(), resolved.layers.end(), ghost)) {
         throw SettingError("model.connectivity",

@@ -8,13 +8,12 @@
 
 #include <ganglion/model.hpp>
 
+#include "partition/sliding.hpp"
+
 namespace ganglion {
 
 /// Raised whenever the order of a sum, a random stream or an elementary function changes.
 constexpr Index arithmetic_version = 1;
-
-/// The leaf length of a sum over a neuron's inputs.
-constexpr Index input_leaf = 256;
 
 /// The most neurons in a layer, samples in a batch, and so on. Products of two fit an Index.
 constexpr Index size_limit = (Index{1} << 31) - 1;
@@ -23,21 +22,8 @@ inline Index product(std::span<const Index> extents) {
     return std::accumulate(extents.begin(), extents.end(), Index{1}, std::multiplies<>());
 }
 
-/// How a convolution or a pooling slides over its input.
-struct Window {
-    Extent kernel = 1;
-    Extent stride = 1;
-    Extent padding = 0;
-
-    /// For an input that has room for one window.
-    Shape output_of(Shape input) const {
-        return {input.channels, (input.rows + 2 * padding.rows - kernel.rows) / stride.rows + 1,
-                (input.columns + 2 * padding.columns - kernel.columns) / stride.columns + 1};
-    }
-};
-
 /// A layer with every default filled in and its shapes known.
-struct ResolvedLayer {
+struct GraphNode {
     LayerSpec spec;
     std::string name;
     Activation activation = Activation::identity;
@@ -46,7 +32,7 @@ struct ResolvedLayer {
     Index grain = 1;   ///< the leaf length of a sum over this layer's outputs
     Index blocks = 0;  ///< 0 unless it is a ghost layer
     Index halo = 0;
-    Window window{};
+    SlidingWindow window{};
 
     bool ghost() const { return blocks > 0; }
     std::string_view type() const;
@@ -57,9 +43,9 @@ struct ResolvedLayer {
     }
 };
 
-struct ResolvedModel {
+struct Graph {
     Model model;  ///< with names, grains and blocks written out; it resolves to itself
-    std::vector<ResolvedLayer> layers;
+    std::vector<GraphNode> layers;
 
     Shape output() const { return layers.back().output; }
     std::vector<std::string> layer_names() const;
@@ -69,7 +55,7 @@ struct ResolvedModel {
 };
 
 /// Checks a model and fills in its defaults. `ranks` matters only to `blocks_from_ranks`.
-ResolvedModel resolve(const Model& model, int ranks);
+Graph resolve(const Model& model, int ranks);
 
 Index default_grain(Index size);
 std::string default_layer_name(std::size_t position);

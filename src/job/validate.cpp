@@ -71,7 +71,7 @@ void validate(const DataOptions& data) {
     }
 }
 
-void validate(const InitOptions& init, const ResolvedModel& model) {
+void validate(const InitOptions& init, const Graph& model) {
     check_between("train.seed", init.seed, 0, std::numeric_limits<Index>::max());
     check_among("train.init_skip", init.skip, model.layer_names());
 }
@@ -115,7 +115,7 @@ int group_size(const RunOptions& run, Index ranks) {
     return static_cast<int>(ranks / run.replicas);
 }
 
-void validate(const FitOptions& fit, const ResolvedModel& model) {
+void validate(const FitOptions& fit, const Graph& model) {
     if (fit.epochs && fit.steps) {
         throw SettingError("train.steps", "stands in place of train.epochs; give only one");
     }
@@ -134,7 +134,7 @@ void validate(const FitOptions& fit, const ResolvedModel& model) {
 }
 
 void validate(const Job& job) {
-    const ResolvedModel model = resolve(job.model, 1);
+    const Graph model = resolve(job.model, 1);
     validate(job.data);
     validate(job.init, model);
     validate(job.train);

@@ -9,19 +9,19 @@
 
 namespace ganglion {
 
-struct ResolvedModel;
+struct Graph;
 
 void check_between(const std::string& key, Index value, Index least, Index most);
 void check_fraction(const std::string& key, double value);  ///< from 0 up to, and without, 1
 void check_not_negative(const std::string& key, double value);
 
 void validate(const DataOptions& data);
-void validate(const InitOptions& init, const ResolvedModel& model);
+void validate(const InitOptions& init, const Graph& model);
 void validate(const TrainOptions& train);
 void validate(const RunOptions& run);
 /// The ranks of one replica. It validates `run` too.
 int group_size(const RunOptions& run, Index ranks);
-void validate(const FitOptions& fit, const ResolvedModel& model);
+void validate(const FitOptions& fit, const Graph& model);
 void validate(const Job& job);
 
 /// A sentence for each setting that is not at its default and yet has no effect.

@@ -89,7 +89,7 @@ private:
         });
     }
 
-    Window window_;
+    SlidingWindow window_;
     Range filters_;
     Index taps_;
     Fetch ghost_delta_;

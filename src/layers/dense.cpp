@@ -4,8 +4,8 @@
 #include "backend/random.hpp"
 #include "layers/stage.hpp"
 #include "partition/costs.hpp"
+#include "partition/ghost_windows.hpp"
 #include "partition/tree.hpp"
-#include "partition/windows.hpp"
 
 namespace ganglion {
 namespace {
@@ -15,7 +15,7 @@ class DenseStage final : public Stage {
 public:
     explicit DenseStage(const StageSetting& setting)
         : Stage(setting),
-          windows_(Windows::of(setting.layer)),
+          windows_(GhostWindows::of(setting.layer)),
           neurons_(setting.placed.owners.of(setting.ranks.rank())),
           gathered_(setting.backend, {{{0, windows_.widest()}}}, Order::samples_last) {
         applies_activation = !needs_input(setting.layer.activation);
@@ -156,7 +156,7 @@ private:
         }
     }
 
-    Windows windows_;
+    GhostWindows windows_;
     Range neurons_;
     bool sends_first_ = setting_.ranks.size() > 1 && (setting_.backend.asynchronous() ||
                                                       sends_first(setting_.layer, neurons_.size()));

@@ -39,7 +39,7 @@ struct StageSetting {
     const Communicator& ranks;  ///< of this replica
     ArraySum& over_replicas;
     Backend& backend;
-    const ResolvedLayer& layer;
+    const GraphNode& layer;
     const LayerPlacement& placed;
     Index position;
     std::uint64_t seed;

@@ -31,15 +31,15 @@ std::optional<std::string> even_setting(const TrainOptions& train, Index replica
 }
 
 /// The most ranks that every layer with a twentieth of the work can use.
-Index usable_ranks(const ResolvedModel& model) {
-    const auto work = [](const ResolvedLayer& layer) {
+Index usable_ranks(const Graph& model) {
+    const auto work = [](const GraphNode& layer) {
         return static_cast<double>(weight_count(layer)) *
                static_cast<double>(layer.output.rows * layer.output.columns);
     };
     double total = 0;
-    for (const ResolvedLayer& layer : model.layers) total += work(layer);
+    for (const GraphNode& layer : model.layers) total += work(layer);
     Index most = size_limit;
-    for (const ResolvedLayer& layer : model.layers) {
+    for (const GraphNode& layer : model.layers) {
         if (work(layer) < total / 20) continue;
         most = std::min(most, layer.ghost() ? std::min(layer.output.size(), layer.input.size())
                                             : std::max(layer.output.channels, layer.output.rows));
@@ -48,7 +48,7 @@ Index usable_ranks(const ResolvedModel& model) {
 }
 
 /// The fewest replicas, dividing every count, that leave a replica no more ranks than it can use.
-Index needed_replicas(const ResolvedModel& model, const std::vector<Index>& counts, Index given) {
+Index needed_replicas(const Graph& model, const std::vector<Index>& counts, Index given) {
     const Index most = *std::max_element(counts.begin(), counts.end());
     const Index common = std::reduce(counts.begin(), counts.end(), most, std::gcd<Index, Index>);
     for (Index replicas = given; replicas <= common; ++replicas) {
@@ -58,8 +58,7 @@ Index needed_replicas(const ResolvedModel& model, const std::vector<Index>& coun
     return given;
 }
 
-std::optional<std::string> layer_setting(const ResolvedLayer& layer,
-                                         const std::vector<Index>& groups) {
+std::optional<std::string> layer_setting(const GraphNode& layer, const std::vector<Index>& groups) {
     const Index size = layer.output.channels;
     const Index most = *std::max_element(groups.begin(), groups.end());
     if (layer.ghost()) {
@@ -101,14 +100,14 @@ std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>&
         check_between("--ranks", ranks, 1, size_limit);
         group_size(job.run, ranks);
     }
-    const ResolvedModel model = resolve(
+    const Graph model = resolve(
         job.model, static_cast<int>(*std::max_element(rank_counts.begin(), rank_counts.end())));
     const Index replicas = needed_replicas(model, rank_counts, job.run.replicas);
     if (replicas != job.run.replicas) settings.push_back(fmt::format("run.replicas={}", replicas));
     if (const auto setting = even_setting(job.train, replicas)) settings.push_back(*setting);
     std::vector<Index> groups = rank_counts;
     for (Index& ranks : groups) ranks /= replicas;
-    for (const ResolvedLayer& layer : model.layers) {
+    for (const GraphNode& layer : model.layers) {
         if (const auto setting = layer_setting(layer, groups)) settings.push_back(*setting);
     }
     return settings;

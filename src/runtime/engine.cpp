@@ -16,8 +16,8 @@
 namespace ganglion {
 namespace {
 
-ResolvedModel checked(const Communicator& ranks, const Model& model, const RunOptions& run) {
-    ResolvedModel resolved;
+Graph checked(const Communicator& ranks, const Model& model, const RunOptions& run) {
+    Graph resolved;
     ranks.agree([&] {
         group_size(run, ranks.size());
         resolved = resolve(model, ranks.size());
@@ -72,7 +72,7 @@ Engine::Engine(const Context& owner, const Model& description, const RunOptions&
         ranks.require_same(fmt::format("the {} back end", name_of(run.backend)));
     over_replicas = std::make_unique<ArraySum>(replicas, *backend);
     build();
-    for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+    for_each_parameter([&](const GraphNode&, Parameter& parameter) {
         parameter.saved = even_part(parameter.owned.size(), replicas.size(), replicas.rank())
                               .shifted(parameter.owned.begin);
     });
@@ -262,7 +262,7 @@ std::vector<float> Engine::collect(std::size_t position, Range features, bool ev
 
 Digest Engine::digest() const {
     std::vector<Digest> digests;
-    for_each_parameter([&](const ResolvedLayer&, const Parameter& parameter) {
+    for_each_parameter([&](const GraphNode&, const Parameter& parameter) {
         digests.push_back(parameter.digest());
     });
     ranks.sum(digests);

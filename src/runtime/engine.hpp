@@ -75,7 +75,7 @@ public:
     /// Calls body(parameter) for those that have gradients.
     template <class Body>
     void for_each_trained(Body body) const {
-        for_each_parameter([&](const ResolvedLayer&, Parameter& parameter) {
+        for_each_parameter([&](const GraphNode&, Parameter& parameter) {
             if (parameter.trained) body(parameter);
         });
     }
@@ -84,7 +84,7 @@ public:
 
     const Context& context;
     const Communicator ranks;
-    const ResolvedModel model;
+    const Graph model;
     const Communicator group;     ///< the ranks of this replica, among which the model is placed
     const Communicator replicas;  ///< the ranks that have this one's place in each group
     const Placement placement;

@@ -5,7 +5,7 @@
 #include <ganglion/network.hpp>
 
 #include "partition/costs.hpp"
-#include "partition/windows.hpp"
+#include "partition/ghost_windows.hpp"
 #include "runtime/engine.hpp"
 
 namespace ganglion {
@@ -46,10 +46,10 @@ void Neuron::require_local(std::string_view what) const {
 }
 
 std::vector<Index> Neuron::inputs() const {
-    const ResolvedLayer& layer = engine_->model.layers[layer_];
+    const GraphNode& layer = engine_->model.layers[layer_];
     if (layer.is<Conv>() || layer.is<LayerNorm>()) return indices_of({{0, layer.input.channels}});
     if (!layer.is<Dense>()) return {index_};
-    const Windows windows = Windows::of(layer);
+    const GhostWindows windows = GhostWindows::of(layer);
     return indices_of(windows.window(windows.block_of(index_)));
 }
 
@@ -107,12 +107,12 @@ Neuron Layer::neuron(Index index) const {
 }
 
 std::vector<Index> Layer::ghost_top() const {
-    return Windows::of(engine_->model.layers[position_])
+    return GhostWindows::of(engine_->model.layers[position_])
         .top_ghosts(ghost_blocks(*engine_, position_));
 }
 
 std::vector<Index> Layer::ghost_bottom() const {
-    return Windows::of(engine_->model.layers[position_])
+    return GhostWindows::of(engine_->model.layers[position_])
         .bottom_ghosts(ghost_blocks(*engine_, position_));
 }
 

@@ -27,7 +27,7 @@ std::string layer_table(const Engine& engine) {
     std::vector<std::vector<std::string>> rows{
         {"layer", "type", "output", "weights", "ranks", "rank: neurons"}};
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        const ResolvedLayer& layer = engine.model.layers[position];
+        const GraphNode& layer = engine.model.layers[position];
         const LayerPlacement& placed = engine.placement.layers[position];
         const Split& owners = placed.banded() ? placed.bands : placed.owners;
         const std::string unit = placed.banded()      ? "rows  "
@@ -47,7 +47,7 @@ std::string layer_table(const Engine& engine) {
 void say_sparsity(const Engine& engine) {
     Index real = 0;
     Index full = 0;
-    for (const ResolvedLayer& layer : engine.model.layers) {
+    for (const GraphNode& layer : engine.model.layers) {
         real += weight_count(layer);
         full += layer.ghost() ? layer.input.size() * layer.output.size() : weight_count(layer);
     }
@@ -59,7 +59,7 @@ void say_sparsity(const Engine& engine) {
                     100.0 * static_cast<double>(real) / static_cast<double>(full)));
 }
 
-void warn_of_idle_ranks(const Engine& engine, const ResolvedLayer& layer,
+void warn_of_idle_ranks(const Engine& engine, const GraphNode& layer,
                         const LayerPlacement& placed) {
     const Split& owners = placed.banded() ? placed.bands : placed.owners;
     const int ranks = owners.ranks();

@@ -77,7 +77,7 @@ LaunchPlan plan_launch(const Job& job, Index ranks) {
     const StepPlan step(job, ranks);
     LaunchPlan plan{ranks, step.replicas, step.batch};
     for (std::size_t position = 0; position < step.model.layers.size(); ++position) {
-        const ResolvedLayer& layer = step.model.layers[position];
+        const GraphNode& layer = step.model.layers[position];
         const LayerPlacement& placed = step.placement.layers[position];
         plan.layers.push_back({layer.name,
                                placed.banded()      ? "rows"

@@ -7,8 +7,8 @@
 #include "job/validate.hpp"
 #include "layers/parameter.hpp"
 #include "partition/costs.hpp"
+#include "partition/ghost_windows.hpp"
 #include "partition/tree.hpp"
-#include "partition/windows.hpp"
 
 namespace ganglion {
 namespace {
@@ -31,15 +31,13 @@ Index loss_state_bytes(LossKind kind) {
     return kind == LossKind::l1_lmax ? sizeof(MeanPlusMax::State) : sizeof(CrossEntropy::State);
 }
 
-Index fan_in(const ResolvedLayer& layer) {
-    return layer.is<Dense>() ? Windows::of(layer).widest()
+Index fan_in(const GraphNode& layer) {
+    return layer.is<Dense>() ? GhostWindows::of(layer).widest()
                              : layer.input.channels * layer.window.kernel.size();
 }
 
 /// Without counting a ghost layer's, which takes a time for each block.
-bool has_parameters(const ResolvedLayer& layer) {
-    return layer.is<Dense>() || weight_count(layer) > 0;
-}
+bool has_parameters(const GraphNode& layer) { return layer.is<Dense>() || weight_count(layer) > 0; }
 
 int checked_group(const Job& job, Index ranks) {
     check_between("--ranks", ranks, 1, Index{1} << 22);
@@ -150,8 +148,7 @@ private:
         visitor_.wait();
     }
 
-    void reduce_features(const ResolvedLayer& layer, const LayerPlacement& placed,
-                         Index state_bytes) {
+    void reduce_features(const GraphNode& layer, const LayerPlacement& placed, Index state_bytes) {
         const Shape shape = layer.output;
         reduce(in_group_, placed.owners, shape.rows * shape.columns,
                shape.image ? shape.columns : layer.grain, samples_ * state_bytes);
@@ -188,7 +185,7 @@ private:
     }
 
     /// One of a layer's three products, which reads the weights `passes` times.
-    Work product(const ResolvedLayer& layer, const LayerPlacement& placed, Index leaf,
+    Work product(const GraphNode& layer, const LayerPlacement& placed, Index leaf,
                  Index passes) const {
         const Index outputs = size_of(placed.writes.boxes[rank_]);
         const Index inputs = size_of(placed.reads.boxes[rank_]);
@@ -198,14 +195,14 @@ private:
                passes_over(stored_parameters(layer, placed, rank_), passes);
     }
 
-    void forward(const ResolvedLayer& layer, const LayerPlacement& placed) {
+    void forward(const GraphNode& layer, const LayerPlacement& placed) {
         if (layer.is<LayerNorm>()) reduce_features(layer, placed, sizeof(SampleMoments::State));
         for (int pass = 0; pass < 2 && layer.is<BatchNorm>(); ++pass) sum_channels(placed);
         visitor_.work(product(layer, placed, input_leaf, 1));
     }
 
     /// In the back end's layout.
-    Index weight_floats(const ResolvedLayer& layer, const LayerPlacement& placed) const {
+    Index weight_floats(const GraphNode& layer, const LayerPlacement& placed) const {
         if (!layer.is<Dense>())
             return held_rows(placed) * (weight_count(layer) / layer.output.channels);
         const BackendKind kind = plan_.job.run.backend;
@@ -213,7 +210,7 @@ private:
             return held_rows(placed) > 0
                        ? matrix_floats(kind, {held_rows(placed), layer.input.size()})
                        : 0;
-        const Windows windows = Windows::of(layer);
+        const GhostWindows windows = GhostWindows::of(layer);
         Index floats = 0;
         for (Index block = placed.blocks.of(rank_).begin; block < placed.blocks.of(rank_).end;
              ++block)
@@ -223,7 +220,7 @@ private:
     }
 
     void backward(std::size_t position) {
-        const ResolvedLayer& layer = plan_.model.layers[position];
+        const GraphNode& layer = plan_.model.layers[position];
         const LayerPlacement& placed = plan_.placement.layers[position];
         const TrainOptions& train = plan_.job.train;
         const int fetches = layer.is<MaxPool>()                       ? 2

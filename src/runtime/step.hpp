@@ -46,7 +46,7 @@ public:
     const int group;
     const int replicas;
     const Index batch;
-    const ResolvedModel model;
+    const Graph model;
     const Placement placement;
 
 private:

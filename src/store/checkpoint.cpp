@@ -8,7 +8,7 @@
 namespace ganglion {
 namespace {
 
-std::string slot_path(const ResolvedLayer& layer, const Parameter& parameter, Slot slot,
+std::string slot_path(const GraphNode& layer, const Parameter& parameter, Slot slot,
                       std::size_t slots) {
     if (slot == Slot::value) return layer_path(layer, parameter.name());
     const char* adam_name = slot == Slot::first ? "mean" : "mean_square";
@@ -19,7 +19,7 @@ std::string slot_path(const ResolvedLayer& layer, const Parameter& parameter, Sl
 /// Calls body(path, parameter, slot) for the values and for the optimiser's state.
 template <class Body>
 void for_each_array(const Engine& engine, const std::vector<Slot>& state, Body body) {
-    engine.for_each_parameter([&](const ResolvedLayer& layer, Parameter& parameter) {
+    engine.for_each_parameter([&](const GraphNode& layer, Parameter& parameter) {
         body(layer_path(layer, parameter.name()), parameter, Slot::value);
         if (!parameter.trained) return;
         for (const Slot slot : state)
@@ -67,9 +67,9 @@ Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
         contents.add(ranks, "/data/mean", scaling.mean);
         contents.add(ranks, "/data/deviation", scaling.deviation);
     }
-    for (const ResolvedLayer& layer : engine.model.layers) {
+    for (const GraphNode& layer : engine.model.layers) {
         if (!layer.ghost()) continue;
-        const Windows windows = Windows::of(layer);
+        const GhostWindows windows = GhostWindows::of(layer);
         contents.add(ranks, layer_path(layer, "inputs"), {windows.blocks, windows.widest()},
                      window_table(windows));
         contents.add(ranks, layer_path(layer, "block_start"), block_starts(windows));

@@ -66,7 +66,7 @@ Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot) {
             }};
 }
 
-std::string layer_path(const ResolvedLayer& layer, std::string_view tensor) {
+std::string layer_path(const GraphNode& layer, std::string_view tensor) {
     return fmt::format("/layers/{}/{}", layer.name, tensor);
 }
 

@@ -31,7 +31,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
 Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot);
 
 /// "/layers/NAME/TENSOR"
-std::string layer_path(const ResolvedLayer& layer, std::string_view tensor);
+std::string layer_path(const GraphNode& layer, std::string_view tensor);
 
 /// A sound file that is not for this release to read.
 class ForeignFile : public InputError {

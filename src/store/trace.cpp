@@ -38,7 +38,7 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
     contents.add(engine.ranks, "/samples", samples);
     contents.add(engine.ranks, "/loss", {}, std::vector{record.history.loss.back()});
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        const ResolvedLayer& layer = engine.model.layers[position];
+        const GraphNode& layer = engine.model.layers[position];
         const Node& node = engine.nodes[position];
         if (!chosen(output.trace_layers, layer.name)) continue;
         for (const auto& [name, tensor] : {std::pair{"activation", &node.output},

@@ -10,7 +10,7 @@
 namespace ganglion {
 namespace {
 
-void crop_rows(const StoredTensor& full, const Windows& windows, Parameter& parameter) {
+void crop_rows(const StoredTensor& full, const GhostWindows& windows, Parameter& parameter) {
     std::vector<float> row(windows.inputs);
     parameter.write(Slot::value, [&](Range rows, std::span<float> values) {
         for (Index neuron = rows.begin; neuron < rows.end; ++neuron) {
@@ -23,11 +23,11 @@ void crop_rows(const StoredTensor& full, const Windows& windows, Parameter& para
 }
 
 /// Checks what the file has for a parameter, and returns the work of reading it.
-std::function<void()> find_source(const InputFile& file, const ResolvedLayer& layer,
+std::function<void()> find_source(const InputFile& file, const GraphNode& layer,
                                   Parameter& parameter) {
     const std::string path = layer_path(layer, parameter.name());
     if (parameter.name() == "window_weight") {
-        const Windows windows = Windows::of(layer);
+        const GhostWindows windows = GhostWindows::of(layer);
         const std::string inputs = layer_path(layer, "inputs");
         if (!file.has(path)) {
             return [&parameter, windows,
@@ -46,7 +46,7 @@ std::function<void()> find_source(const InputFile& file, const ResolvedLayer& la
 
 }  // namespace
 
-std::vector<Index> window_table(const Windows& windows) {
+std::vector<Index> window_table(const GhostWindows& windows) {
     std::vector<Index> table;
     for (Index block = 0; block < windows.blocks; ++block) {
         for (const Index input : indices_of(windows.window(block))) table.push_back(input);
@@ -55,7 +55,7 @@ std::vector<Index> window_table(const Windows& windows) {
     return table;
 }
 
-std::vector<Index> block_starts(const Windows& windows) {
+std::vector<Index> block_starts(const GhostWindows& windows) {
     std::vector<Index> starts;
     for (Index block = 0; block <= windows.blocks; ++block)
         starts.push_back(windows.neurons_of(block).begin);
@@ -88,7 +88,7 @@ void load_weights(Network& network, const Path& file, const std::vector<std::str
     engine.ranks.agree([&] {
         validate(init, engine.model);
         const InputFile input(file);
-        engine.for_each_parameter([&](const ResolvedLayer& layer, Parameter& parameter) {
+        engine.for_each_parameter([&](const GraphNode& layer, Parameter& parameter) {
             if (std::find(skip.begin(), skip.end(), layer.name) != skip.end()) return;
             try {
                 readers.push_back(find_source(input, layer, parameter));

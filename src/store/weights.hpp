@@ -4,13 +4,13 @@
 
 #include "hdf5/input_file.hpp"
 #include "layers/parameter.hpp"
-#include "partition/windows.hpp"
+#include "partition/ghost_windows.hpp"
 
 namespace ganglion {
 
 /// [blocks][widest window]: the global index of each input, padded with -1.
-std::vector<Index> window_table(const Windows& windows);
-std::vector<Index> block_starts(const Windows& windows);
+std::vector<Index> window_table(const GhostWindows& windows);
+std::vector<Index> block_starts(const GhostWindows& windows);
 
 /// Throws unless the file has such a tensor of numbers.
 StoredTensor shaped_tensor(const InputFile& file, const std::string& path,

@@ -25,7 +25,7 @@ std::vector<double> time_steps(Training& training, const Dataset& data, double s
 }
 
 LayerTimes layer_times(const Engine& engine, std::size_t position, Index steps) {
-    const ResolvedLayer& layer = engine.model.layers[position];
+    const GraphNode& layer = engine.model.layers[position];
     LayerTimes times{layer.name, std::string(layer.type())};
     const auto each = static_cast<double>(steps);
     for (const LayerCost& cost : engine.ranks.all_gather(engine.nodes[position].cost)) {

@@ -143,7 +143,7 @@ private:
 
     double checkpoint_bytes() const {
         Index weights = 0;
-        for (const ResolvedLayer& layer : engine_.model.layers) weights += weight_count(layer);
+        for (const GraphNode& layer : engine_.model.layers) weights += weight_count(layer);
         return static_cast<double>(weights) *
                static_cast<double>(sizeof(float) * (1 + state_slots(training_.options()).size()));
     }

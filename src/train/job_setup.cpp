@@ -11,7 +11,7 @@ namespace ganglion {
 namespace {
 
 Network make_network(const Context& context, const Job& job, Index samples) {
-    ResolvedModel model;
+    Graph model;
     context.communicator().agree([&] {
         group_size(job.run, context.ranks());
         model = resolve(job.model, context.ranks());

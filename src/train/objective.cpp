@@ -105,7 +105,7 @@ bool Objective::for_each_batch(const Dataset& data, Index least_batch,
     // No result depends on the batch size here, so it is what fills the kernels without taking
     // more than a few tens of MiB.
     Index features = engine_.model.model.input.size();
-    for (const ResolvedLayer& layer : engine_.model.layers) features += layer.output.size();
+    for (const GraphNode& layer : engine_.model.layers) features += layer.output.size();
     const Index batch = std::max(
         least_batch, std::clamp<Index>((1 << 21) / features, 1, 256) * engine_.replicas.size());
     std::vector<Index> samples;

@@ -10,7 +10,7 @@
 #include "hdf5/output_file.hpp"
 #include "job/validate.hpp"
 #include "layers/losses.hpp"
-#include "partition/windows.hpp"
+#include "partition/ghost_windows.hpp"
 #include "store/checkpoint.hpp"
 #include "store/run_folder.hpp"
 #include "train/objective.hpp"
@@ -96,7 +96,7 @@ public:
     }
 
 private:
-    const ResolvedLayer& layer() const { return engine_.model.layers[position_]; }
+    const GraphNode& layer() const { return engine_.model.layers[position_]; }
 
     std::string class_name(Index number) const {
         return number < std::ssize(class_names_) ? class_names_[number] : std::to_string(number);

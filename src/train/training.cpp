@@ -42,8 +42,8 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
 
 }  // namespace
 
-void require_room(const Communicator& ranks, const ResolvedModel& model, const RunOptions& run,
-                  Index batch, Index copies) {
+void require_room(const Communicator& ranks, const Graph& model, const RunOptions& run, Index batch,
+                  Index copies) {
     const int group = group_size(run, ranks.size());
     require_memory(
         ranks, run.backend,

@@ -43,7 +43,7 @@ private:
 };
 
 /// Collective. Throws unless the nodes have room for `copies` of the parameters and for a batch.
-void require_room(const Communicator& ranks, const ResolvedModel& model, const RunOptions& run,
-                  Index batch, Index copies);
+void require_room(const Communicator& ranks, const Graph& model, const RunOptions& run, Index batch,
+                  Index copies);
 
 }  // namespace ganglion

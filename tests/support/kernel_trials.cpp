@@ -125,7 +125,7 @@ private:
     std::vector<std::pair<Buffer, Index>> held_;
 };
 
-Window random_window(Draws& draws) {
+SlidingWindow random_window(Draws& draws) {
     const Extent kernel(draws.between(1, 5), draws.between(1, 5));
     return {kernel,
             {draws.between(1, 3), draws.between(1, 3)},
@@ -176,7 +176,7 @@ std::vector<float> strided(Backend& backend, Draws draws) {
 
 std::vector<float> convolution(Backend& backend, Draws draws) {
     Images images(backend, draws);
-    const Window window = random_window(draws);
+    const SlidingWindow window = random_window(draws);
     const Sliding down = Sliding::down(window);
     const Sliding across = Sliding::across(window);
     const auto count = [&](Index most) {
@@ -207,7 +207,7 @@ std::vector<float> convolution(Backend& backend, Draws draws) {
 std::vector<float> pooling(Backend& backend, Draws draws) {
     Images images(backend, draws);
     const bool usual = draws.between(0, 2) == 0;  // it has loops of its own
-    const Window window = usual ? Window{2, 2, 0} : random_window(draws);
+    const SlidingWindow window = usual ? SlidingWindow{2, 2, 0} : random_window(draws);
     const Shape shape(usual ? 16 * draws.between(1, 2) : draws.between(1, 40), draws.between(5, 30),
                       draws.between(5, 30));
     const Shape pooled = window.output_of(shape);

@@ -7,7 +7,7 @@
 namespace ganglion::gpu_check {
 
 void compare_steps(const Job& job, Index steps) {
-    const Context context(MPI_COMM_SELF);
+    const Context context(one_rank_transport());
     standalone::Run reference(context, job, {.backend = BackendKind::reference});
     standalone::Run gpu(context, job, {.backend = BackendKind::cuda});
     for (Index step = 1; step <= steps; ++step) {
@@ -17,11 +17,11 @@ void compare_steps(const Job& job, Index steps) {
                 fmt::format("step {}: the loss is {}, and should be {}", step, found, expected));
     }
     std::vector<Digest> expected;
-    reference.engine.for_each_parameter([&](const ResolvedLayer&, const Parameter& parameter) {
+    reference.engine.for_each_parameter([&](const GraphNode&, const Parameter& parameter) {
         expected.push_back(parameter.digest());
     });
     auto next = expected.begin();
-    gpu.engine.for_each_parameter([&](const ResolvedLayer& layer, const Parameter& parameter) {
+    gpu.engine.for_each_parameter([&](const GraphNode& layer, const Parameter& parameter) {
         if (parameter.digest() != *next++)
             throw RunError(fmt::format("the {} of layer {} differs", parameter.name(), layer.name));
     });
@@ -29,7 +29,7 @@ void compare_steps(const Job& job, Index steps) {
 }
 
 void time_steps(const Job& job, double seconds) {
-    const Context context(MPI_COMM_SELF);
+    const Context context(one_rank_transport());
     standalone::Run gpu(context, job, {.backend = BackendKind::cuda, .math = job.run.math});
     fmt::print("{}\n", median_seconds(seconds, [&] { gpu.step(); }));
 }

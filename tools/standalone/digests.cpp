@@ -8,7 +8,7 @@
 int main(int argc, char** argv) {
     using namespace ganglion;
     try {
-        const Context context(MPI_COMM_SELF);
+        const Context context(one_rank_transport());
         const Job job = read_job(argc == 2 ? argv[1] : "");
         std::vector<RunOptions> ways{{.backend = BackendKind::reference}};
         for (const Kernels& kernels : available_kernels())

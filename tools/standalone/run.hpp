@@ -1,5 +1,6 @@
 #pragma once
 
+#include "comm/transport.hpp"
 #include "train/descent.hpp"
 #include "train/optimizer.hpp"
 

@@ -3,6 +3,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/cuda/product.cuh"
+#include "job/resolve.hpp"
 
 namespace ganglion::gpu {
 namespace {
@@ -73,7 +74,7 @@ struct Phase {
 void input_gradient_phase(Device& device, const ConvInputGradient& task, Phase down, Phase across) {
     const Image& delta = task.delta;
     const Image& out = task.input_gradient;
-    const Window& window = task.window;
+    const SlidingWindow& window = task.window;
     const Index area = window.kernel.size();
     const Index count = down.inputs * out.samples * across.inputs;
     const Index taps = down.taps * across.taps;

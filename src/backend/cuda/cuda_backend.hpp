@@ -16,7 +16,7 @@ public:
     std::string target() const override { return name_; }
     void wait() override { device_.stream.wait(); }
     bool asynchronous() const override { return true; }
-    std::unique_ptr<Courier> make_courier() override;
+    std::unique_ptr<DeviceStaging> make_staging() override;
 
     Buffer allocate(Index count) override;
     void upload(std::span<const float> from, float* to) override;

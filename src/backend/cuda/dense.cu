@@ -73,8 +73,8 @@ void CudaBackend::dense_backward(const DenseBackward& task) {
         if (task.input_gradient != nullptr) wide_input_gradient(device_, task);
         if (task.with_weights) wide_weight_gradient(device_, task);
     }
-    if (task.input_gradient != nullptr && !is_fused(task.undo))
-        activate_backward(task.undo, task.saved, task.input_gradient,
+    if (task.input_gradient != nullptr && !is_fused(task.fused_derivative))
+        activate_backward(task.fused_derivative, task.saved, task.input_gradient,
                           task.shape.columns * task.samples);
 }
 

@@ -4,7 +4,7 @@
 
 #include "backend/cuda/dense.hpp"
 #include "backend/cuda/sinks.cuh"
-#include "job/resolve.hpp"
+#include "partition/tree.hpp"
 
 namespace ganglion::gpu {
 namespace {

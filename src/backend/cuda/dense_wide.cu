@@ -1,6 +1,6 @@
 #include "backend/cuda/dense.hpp"
 #include "backend/cuda/product.cuh"
-#include "job/resolve.hpp"
+#include "partition/tree.hpp"
 
 namespace ganglion::gpu {
 namespace {

@@ -192,9 +192,9 @@ void CudaBackend::pool_backward(const PoolBackward& task) {
                  const float sum = unpool_one(task, in, intersect(rows, task.delta.box.rows),
                                               intersect(columns, task.delta.box.columns));
                  task.input_gradient.data[i] =
-                     task.undo == Activation::identity
+                     task.fused_derivative == Activation::identity
                          ? sum
-                         : activated_gradient(task.undo, task.saved[i], sum);
+                         : activated_gradient(task.fused_derivative, task.saved[i], sum);
              });
 }
 

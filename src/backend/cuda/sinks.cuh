@@ -60,19 +60,19 @@ struct InputGradientSink {
     float* gradient;
     Index samples;
     const float* saved;
-    Activation undo;
+    Activation fused_derivative;
 
     __device__ Held fetch(Place place) const {
-        if (undo == Activation::identity) return {};
+        if (fused_derivative == Activation::identity) return {};
         return Quad::load(saved + place.row * samples + place.column, place.count);
     }
     __device__ void put(Place place, Quad sums, const Held& outputs) const {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
             float& sum = sums.at[i];
-            if (undo == Activation::relu)
+            if (fused_derivative == Activation::relu)
                 sum = activated_gradient<Activation::relu>(outputs.at[i], sum);
-            if (undo == Activation::leaky_relu)
+            if (fused_derivative == Activation::leaky_relu)
                 sum = activated_gradient<Activation::leaky_relu>(outputs.at[i], sum);
         }
         sums.store(gradient + place.row * samples + place.column, place.count);
@@ -127,7 +127,7 @@ inline OutputSink output_sink(const DenseForward& task) {
 }
 
 inline InputGradientSink input_gradient_sink(const DenseBackward& task) {
-    return {task.input_gradient, task.samples, task.saved, fused_part(task.undo)};
+    return {task.input_gradient, task.samples, task.saved, fused_part(task.fused_derivative)};
 }
 
 /// Its row 0 is `first_row`.

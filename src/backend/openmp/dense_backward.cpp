@@ -150,8 +150,8 @@ void OpenmpBackend::dense_backward(const DenseBackward& task) {
     team_.run(Panels(task.shape).count, work, [&](Index panel, Scratch& scratch) {
         PanelBackward(task, kernels_, panel, scratch).run();
     });
-    if (task.input_gradient != nullptr && task.undo != Activation::identity)
-        activate_backward(task.undo, task.saved, task.input_gradient,
+    if (task.input_gradient != nullptr && task.fused_derivative != Activation::identity)
+        activate_backward(task.fused_derivative, task.saved, task.input_gradient,
                           task.shape.columns * task.samples);
 }
 

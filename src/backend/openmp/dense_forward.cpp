@@ -1,7 +1,7 @@
 #include "backend/openmp/blocking.hpp"
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/openmp/panels.hpp"
-#include "job/resolve.hpp"
+#include "partition/tree.hpp"
 
 namespace ganglion {
 namespace {

@@ -5,7 +5,6 @@
 #include <ganglion/error.hpp>
 
 #include "backend/openmp/panels.hpp"
-#include "job/resolve.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {

@@ -90,7 +90,7 @@ void unpool_channels(const PoolBackward& task, Index row, Index y, Index sample,
 }
 
 /// Whether it is the usual case, which has loops of its own: maxima of 2 x 2 with stride 2.
-inline bool is_halving(const Window& window, const float* winners, Index channels) {
+inline bool is_halving(const SlidingWindow& window, const float* winners, Index channels) {
     return winners != nullptr && channels % lanes == 0 && window.kernel == 2 &&
            window.stride == 2 && window.padding == 0;
 }
@@ -155,20 +155,22 @@ inline void pool_line(const PoolForward& task, Index row, Index sample) {
 HWY_FLATTEN inline void unpool_line(const PoolBackward& task, Index y, Index sample) {
     const Image& gradient = task.input_gradient;
     float* line = gradient.at(y, sample, 0);
-    const float* saved =
-        task.undo == Activation::identity ? nullptr : task.saved + (line - gradient.data);
+    const float* saved = task.fused_derivative == Activation::identity
+                             ? nullptr
+                             : task.saved + (line - gradient.data);
     const Range rows =
         intersect(Sliding::down(task.window).outputs({y, y + 1}), task.delta.box.rows);
     if (!rows.empty() && is_halving(task.window, task.winners, gradient.channels())) {
-        unhalve(task, y, sample, task.undo == Activation::relu ? saved : nullptr);
-        if (task.undo == Activation::relu) return;
+        unhalve(task, y, sample, task.fused_derivative == Activation::relu ? saved : nullptr);
+        if (task.fused_derivative == Activation::relu) return;
     } else {
         std::fill_n(line, gradient.sample_stride(), 0.0F);
         const auto add =
             task.winners != nullptr ? unpool_channels<lanes, true> : unpool_channels<lanes, false>;
         for (Index row = rows.begin; row < rows.end; ++row) add(task, row, y, sample, 0);
     }
-    if (saved != nullptr) activate_all_backward(task.undo, saved, line, gradient.sample_stride());
+    if (saved != nullptr)
+        activate_all_backward(task.fused_derivative, saved, line, gradient.sample_stride());
 }
 
 }  // namespace ganglion::HWY_NAMESPACE

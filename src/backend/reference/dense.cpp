@@ -1,6 +1,5 @@
 #include "backend/activation.hpp"
 #include "backend/reference/reference_backend.hpp"
-#include "job/resolve.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -53,8 +52,9 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
                     first_delta + sample, samples);
         }
     }
-    if (task.input_gradient != nullptr && task.undo != Activation::identity)
-        activate_all_backward(task.undo, task.saved, task.input_gradient, inputs * samples);
+    if (task.input_gradient != nullptr && task.fused_derivative != Activation::identity)
+        activate_all_backward(task.fused_derivative, task.saved, task.input_gradient,
+                              inputs * samples);
     for (Index neuron = task.rows.begin; task.with_weights && neuron < task.rows.end; ++neuron) {
         for (Index input = 0; input < inputs; ++input) {
             float gradient = dot(samples, task.sample_grain, task.delta + neuron * samples, 1,

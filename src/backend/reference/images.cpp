@@ -144,8 +144,8 @@ void ReferenceBackend::pool_backward(const PoolBackward& task) {
                     }
                 });
         });
-    if (task.undo != Activation::identity)
-        activate_all_backward(task.undo, task.saved, task.input_gradient.data,
+    if (task.fused_derivative != Activation::identity)
+        activate_all_backward(task.fused_derivative, task.saved, task.input_gradient.data,
                               task.input_gradient.size());
 }
 

@@ -1,2 +1,1 @@
-unit_sources += files(
-)
+unit_sources += files('communicator_test.cpp')

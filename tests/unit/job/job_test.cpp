@@ -39,7 +39,7 @@ BOOST_AUTO_TEST_SUITE(job_file)
 
 BOOST_AUTO_TEST_CASE(defaults_and_paths) {
     const Job job = job_with("");
-    const ResolvedModel model = resolve(job.model, 1);
+    const Graph model = resolve(job.model, 1);
     BOOST_CHECK(model.layer_names() == (std::vector<std::string>{"fc1", "layer2", "layer3"}));
     BOOST_CHECK(model.layers[0].grain == 32 && model.layers[1].grain == 2 &&
                 model.layers[2].grain == 1);
@@ -112,7 +112,7 @@ BOOST_AUTO_TEST_CASE(only_some_changes_alter_a_result) {
 
 BOOST_AUTO_TEST_CASE(the_model_wide_ghost_setting_covers_the_inner_layers) {
     Model model = job_with("").model.ghost(blocks_from_ranks, 2);
-    const ResolvedModel resolved = resolve(model, 5);
+    const Graph resolved = resolve(model, 5);
     BOOST_CHECK(!resolved.layers[0].ghost() && resolved.layers[1].blocks == 5 &&
                 !resolved.layers[2].ghost());
     BOOST_CHECK_EQUAL(resolve(resolved.model, 2).layers[1].blocks, 5);

@@ -1,9 +1,9 @@
 #include <bit>
 #include <set>
 
+#include "partition/ghost_windows.hpp"
 #include "partition/placement.hpp"
 #include "partition/tree.hpp"
-#include "partition/windows.hpp"
 #include "tests/support/check.hpp"
 
 using namespace ganglion;
@@ -109,7 +109,7 @@ BOOST_AUTO_TEST_CASE(boxes_hold_a_run_of_features_in_order) {
 BOOST_AUTO_TEST_CASE(a_window_is_a_block_and_its_halos_each_input_once) {
     Draws draws(4);
     for (int trial = 0; trial < 300; ++trial) {
-        Windows windows{draws.between(1, 30), draws.between(1, 30), 1, draws.between(0, 12)};
+        GhostWindows windows{draws.between(1, 30), draws.between(1, 30), 1, draws.between(0, 12)};
         windows.blocks = draws.between(1, std::min(windows.neurons, windows.inputs));
         Index widest = 0;
         for (Index block = 0; block < windows.blocks; ++block) {

@@ -6,14 +6,14 @@ namespace ganglion {
 
 /// Takes messages to and from a back end whose work runs behind the caller's. Its three calls come
 /// in this order, and the work that is given to the back end between them overlaps with theirs.
-class Courier {
+class DeviceStaging {
 public:
     using Parcels = std::span<std::span<float>>;
 
-    Courier() = default;
-    Courier(const Courier&) = delete;
-    Courier& operator=(const Courier&) = delete;
-    virtual ~Courier() = default;
+    DeviceStaging() = default;
+    DeviceStaging(const DeviceStaging&) = delete;
+    DeviceStaging& operator=(const DeviceStaging&) = delete;
+    virtual ~DeviceStaging() = default;
 
     /// Where MPI cannot reach the back end's memory, each parcel is replaced by one that it can.
     virtual void collect(Parcels outgoing, Parcels incoming) = 0;

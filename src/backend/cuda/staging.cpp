@@ -6,9 +6,9 @@ namespace ganglion::gpu {
 namespace {
 
 /// For an MPI that reaches into the GPU's memory, but knows nothing of streams.
-class DirectCourier final : public Courier {
+class NoStaging final : public DeviceStaging {
 public:
-    explicit DirectCourier(const Stream& work) : work_(work) {}
+    explicit NoStaging(const Stream& work) : work_(work) {}
 
     void collect(Parcels /*outgoing*/, Parcels /*incoming*/) override { packed_.record(work_); }
     void wait() override { packed_.wait(); }
@@ -20,9 +20,9 @@ private:
 };
 
 /// Copies parcels through pinned memory, in a stream of its own beside the kernels'.
-class StagingCourier final : public Courier {
+class HostStaging final : public DeviceStaging {
 public:
-    StagingCourier(const Stream& work, const Stream& copies) : work_(work), copies_(copies) {}
+    HostStaging(const Stream& work, const Stream& copies) : work_(work), copies_(copies) {}
 
     void collect(Parcels outgoing, Parcels incoming) override {
         floats_ = 0;
@@ -92,9 +92,9 @@ private:
 
 }  // namespace
 
-std::unique_ptr<Courier> CudaBackend::make_courier() {
-    if (cuda_aware_) return std::make_unique<DirectCourier>(device_.stream);
-    return std::make_unique<StagingCourier>(device_.stream, messages_);
+std::unique_ptr<DeviceStaging> CudaBackend::make_staging() {
+    if (cuda_aware_) return std::make_unique<NoStaging>(device_.stream);
+    return std::make_unique<HostStaging>(device_.stream, messages_);
 }
 
 }  // namespace ganglion::gpu

@@ -15,13 +15,13 @@ Index size_of(const Runs& runs);
 std::vector<Index> indices_of(const Runs& runs);
 
 /// Which inputs the neurons of a dense layer see. A broadcast layer is one block.
-struct Windows {
+struct GhostWindows {
     Index neurons = 0;
     Index inputs = 0;
     Index blocks = 1;
     Index halo = 0;
 
-    static Windows of(const ResolvedLayer& layer) {
+    static GhostWindows of(const GraphNode& layer) {
         return {layer.output.size(), layer.input.size(), std::max<Index>(layer.blocks, 1),
                 layer.halo};
     }

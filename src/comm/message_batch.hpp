@@ -10,29 +10,29 @@
 namespace ganglion {
 
 /// Messages to and from a back end's memory: list them, start(), do other work, finish().
-class Post {
+class MessageBatch {
 public:
-    Post(const Communicator& ranks, Backend& backend)
-        : messages_(ranks), courier_(ranks.size() > 1 ? backend.make_courier() : nullptr) {}
+    MessageBatch(const Communicator& ranks, Backend& backend)
+        : messages_(ranks), staging_(ranks.size() > 1 ? backend.make_staging() : nullptr) {}
 
     void send(int peer, float* values, Index count) { outgoing_.add(peer, values, count); }
     void receive(int peer, float* values, Index count) { incoming_.add(peer, values, count); }
 
     void start() {
         if (empty()) return;
-        if (courier_) return courier_->collect(outgoing_.parcels, incoming_.parcels);
+        if (staging_) return staging_->collect(outgoing_.parcels, incoming_.parcels);
         hand_over();
     }
 
     void finish() {
         if (empty()) return;
-        if (courier_) {
+        if (staging_) {
             // The back end has been given its next work by now, and does that while this one waits.
-            courier_->wait();
+            staging_->wait();
             hand_over();
         }
         messages_.wait();
-        if (courier_) courier_->deliver();
+        if (staging_) staging_->deliver();
         outgoing_.clear();
         incoming_.clear();
     }
@@ -67,7 +67,7 @@ private:
     }
 
     Messages messages_;
-    std::unique_ptr<Courier> courier_;
+    std::unique_ptr<DeviceStaging> staging_;
     List outgoing_;
     List incoming_;
 };

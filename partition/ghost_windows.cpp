@@ -1,4 +1,4 @@
-#include "partition/windows.hpp"
+#include "partition/ghost_windows.hpp"
 
 namespace ganglion {
 namespace {
@@ -25,7 +25,7 @@ std::vector<Index> indices_of(const Runs& runs) {
     return indices;
 }
 
-Runs Windows::window(Range block_range) const {
+Runs GhostWindows::window(Range block_range) const {
     if (block_range.empty()) return {};
     const Range middle = core(block_range);
     const Range wide{middle.begin - halo, middle.end + halo};
@@ -35,20 +35,20 @@ Runs Windows::window(Range block_range) const {
     return {wide};
 }
 
-std::vector<Index> Windows::top_ghosts(Range block_range) const {
+std::vector<Index> GhostWindows::top_ghosts(Range block_range) const {
     if (block_range.empty()) return {};
     const Range middle = core(block_range);
     const Index count = std::min(halo, inputs - middle.size());
     return ring(middle.begin - count, count, inputs);
 }
 
-std::vector<Index> Windows::bottom_ghosts(Range block_range) const {
+std::vector<Index> GhostWindows::bottom_ghosts(Range block_range) const {
     if (block_range.empty()) return {};
     const Range middle = core(block_range);
     return ring(middle.end, std::min(halo, inputs - middle.size() - halo), inputs);
 }
 
-Index Windows::weight_count() const {
+Index GhostWindows::weight_count() const {
     Index count = 0;
     for (Index block = 0; block < blocks; ++block) {
         count += neurons_of(block).size() * size_of(window(block));

@@ -1,0 +1,189 @@
+#include "comm/stall_detector.hpp"
+
+#include <cmath>
+#include <condition_variable>
+#include <cstdio>
+#include <mutex>
+#include <set>
+#include <utility>
+
+#include <fmt/format.h>
+
+#include "base/clock.hpp"
+#include "base/text.hpp"
+
+// No call here is checked: they run when the launch is already in trouble, and if one fails the
+// watchdog still ends it.
+
+namespace ganglion {
+namespace {
+
+enum Tag { ping, answer };
+
+constexpr int failed_status = 3;
+
+double ping_seconds(int ranks) { return 1.5 + ranks * 1e-3; }
+
+/// Seconds in which this process was running. A batch system may suspend every rank for hours, so
+/// a gap between two readings counts for no more than `longest_gap`.
+class RunningClock {
+public:
+    explicit RunningClock(double longest_gap) : longest_gap_(longest_gap) {}
+
+    double read() {
+        const double before = std::exchange(last_, now());
+        return elapsed_ += std::min(last_ - before, longest_gap_);
+    }
+
+private:
+    double longest_gap_;
+    double last_ = now();
+    double elapsed_ = 0;
+};
+
+/// A rank that is polling reads the clock many times in this long, unless it is not running.
+constexpr double polling_gap = 0.25;
+
+bool is_done(MPI_Request request) {
+    int done = 0;
+    return MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
+}
+
+void notify(MPI_Comm pings, int peer, Tag tag) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (MPI_Isend(nullptr, 0, MPI_BYTE, peer, tag, pings, &request) == MPI_SUCCESS)
+        MPI_Request_free(&request);
+}
+
+/// Receives a message of this kind if one has arrived, and returns its sender, or else -1.
+int take_message(MPI_Comm pings, Tag tag) {
+    int found = 0;
+    MPI_Status status;
+    MPI_Iprobe(MPI_ANY_SOURCE, tag, pings, &found, &status);
+    if (found == 0) return -1;
+    MPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, tag, pings, MPI_STATUS_IGNORE);
+    return status.MPI_SOURCE;
+}
+
+}  // namespace
+
+StallDetector::StallDetector(MPI_Comm everyone) {
+    MPI_Comm_rank(everyone, &rank_);
+    MPI_Comm_size(everyone, &size_);
+    if (size_ > 1) MPI_Comm_dup(everyone, &pings_);
+}
+
+StallDetector::~StallDetector() {
+    int finalized = 0;
+    MPI_Finalized(&finalized);
+    if (pings_ != MPI_COMM_NULL && finalized == 0) MPI_Comm_free(&pings_);
+}
+
+void StallDetector::set_limit(double seconds) {
+    watchdog_ = {};
+    limit_ = seconds;
+    if (limit_ <= 0 || size_ == 1) return;
+    watchdog_ = std::jthread([this, &activity = Activity::record()](const std::stop_token& stop) {
+        watch(stop, activity);
+    });
+}
+
+void StallDetector::await(std::span<MPI_Request> requests, MPI_Comm group,
+                          const std::function<int(std::size_t)>& peer_of) {
+    if (limit_ <= 0 || size_ == 1) return;
+    RunningClock clock(polling_gap);
+    // Higher ranks hold back a little, so that they do not all ping.
+    double deadline = limit_ + 0.2 * std::log2(rank_ + 1.0);
+    for (MPI_Request request : requests) {
+        for (unsigned polls = 1; !is_done(request); ++polls) {
+            if (polls % 16 != 0 || clock.read() < 0.05) continue;
+            if (answer_pings() < size_)
+                deadline = std::max(deadline, clock.read() + 3 * ping_seconds(size_));
+            if (clock.read() < deadline) continue;
+            std::vector<int> silent;
+            if (ping_all(silent) && !is_done(request))
+                give_up(awaited_ranks(requests, group, peer_of), silent);
+            deadline = clock.read() + 3 * ping_seconds(size_);
+        }
+    }
+    waits_.fetch_add(1, std::memory_order_relaxed);
+}
+
+int StallDetector::answer_pings() const {
+    int lowest = size_;
+    for (int caller = 0; (caller = take_message(pings_, ping)) >= 0;) {
+        notify(pings_, caller, answer);
+        lowest = std::min(lowest, caller);
+    }
+    return lowest;
+}
+
+bool StallDetector::ping_all(std::vector<int>& silent_ranks) const {
+    std::set<int> silent;
+    while (take_message(pings_, answer) >= 0) continue;  // late answers to an earlier ping
+    for (int peer = 0; peer < size_; ++peer) {
+        if (peer == rank_) continue;
+        silent.insert(peer);
+        notify(pings_, peer, ping);
+    }
+    for (RunningClock clock(polling_gap); clock.read() < ping_seconds(size_);) {
+        if (answer_pings() < rank_) return false;
+        silent.erase(take_message(pings_, answer));
+    }
+    silent_ranks.assign(silent.begin(), silent.end());
+    return true;
+}
+
+std::string StallDetector::awaited_ranks(std::span<MPI_Request> requests, MPI_Comm group,
+                                         const std::function<int(std::size_t)>& peer_of) const {
+    if (!peer_of) return "all ranks to join it";
+    std::array<MPI_Group, 2> groups{};
+    MPI_Comm_group(group, groups.data());
+    MPI_Comm_group(pings_, &groups[1]);
+    std::set<int> peers;
+    for (std::size_t i = 0; i < requests.size(); ++i) {
+        const int within = peer_of(i);
+        int overall = 0;
+        MPI_Group_translate_ranks(groups[0], 1, &within, groups[1], &overall);
+        if (!is_done(requests[i])) peers.insert(overall);
+    }
+    return format_ranks(std::vector(peers.begin(), peers.end()));
+}
+
+void StallDetector::give_up(const std::string& awaited, const std::vector<int>& silent) {
+    reported_ = true;
+    fmt::print(stderr,
+               "error on rank {}: stalled in {}, waiting for {} past run.stall_timeout ({}). {}\n",
+               rank_, Activity::text(), awaited, format_seconds(limit_),
+               silent.empty() ? "Every rank is waiting, so they have made different calls"
+                              : "There is no answer from " + format_ranks(silent) +
+                                    ": stuck, dead, cut off, or just that slow");
+    std::fflush(nullptr);
+    MPI_Abort(MPI_COMM_WORLD, failed_status);
+    std::_Exit(failed_status);
+}
+
+void StallDetector::watch(const std::stop_token& stop, const Activity::Record& activity) const {
+    // It acts later than await() would, because the message of await() says more.
+    const double patience = 1.25 * limit_ + 6 * ping_seconds(size_);
+    std::mutex mutex;
+    std::condition_variable_any never;
+    std::unique_lock lock(mutex);
+    std::uint64_t seen = waits_;
+    RunningClock clock(2);
+    for (double since = 0; clock.read() < since + patience;) {
+        never.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+        if (stop.stop_requested()) return;
+        if (const std::uint64_t waits = waits_; std::exchange(seen, waits) != waits)
+            since = clock.read();
+    }
+    if (!reported_) {
+        fmt::print(stderr,
+                   "error on rank {}: stalled in {}: it has not heard from any rank within "
+                   "run.stall_timeout ({}), and is itself held up outside its messages\n",
+                   rank_, activity.text(), format_seconds(limit_));
+    }
+    std::_Exit(failed_status);
+}
+
+}  // namespace ganglion
