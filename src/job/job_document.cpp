@@ -196,11 +196,15 @@ std::string JobDocument::place(const toml::node& node) const {
 }
 
 std::string JobDocument::place(const std::string& key) {
-    const auto parts = split_key(key);
-    const bool in_layer = parts[0] == "layer" && parts.size() > 2;
-    const toml::table* table = in_layer ? find_layer(parts[1]) : root_[parts[0]].as_table();
+    // An invalid layer name may itself hold dots or spaces, so the key is cut only at its ends.
+    const std::size_t first_dot = key.find('.');
+    const std::size_t last_dot = key.rfind('.');
+    const bool in_layer = key.starts_with("layer.") && first_dot < last_dot;
+    const toml::table* table = in_layer
+                                   ? find_layer(key.substr(first_dot + 1, last_dot - first_dot - 1))
+                                   : root_[key.substr(0, first_dot)].as_table();
     if (table == nullptr) return file_.string();
-    const toml::node* node = table->get(parts.back());
+    const toml::node* node = table->get(key.substr(last_dot + 1));
     return place(node != nullptr ? *node : *table);
 }
 

@@ -81,4 +81,9 @@ BOOST_AUTO_TEST_CASE(a_key_that_is_near_none_gets_the_list) {
     BOOST_CHECK(fails_with([&] { one_layer_job(R"("\u001B[2J" = 1)"); }, R"('data.\x1B[2J')"));
 }
 
+BOOST_AUTO_TEST_CASE(a_layer_name_with_dots_or_spaces_is_refused_at_its_line) {
+    BOOST_CHECK(fails_with([&] { one_layer_job("[[layer]]\ntype = 'dropout'\nname = 'a.b c'"); },
+                           "/a.toml:9: layer.a.b c.name may hold only"));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
