@@ -11,7 +11,6 @@ dependencies:
   - openmpi
   - hdf5=*=mpi_openmpi*
   - libboost-devel
-  - libboost-mpi
   - cli11
   - fmt
   - libhwloc

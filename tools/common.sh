@@ -31,7 +31,7 @@ need_packages() {
 
 # Installs what the build needs, and any packages named, and sets up build/.
 configure() {
-    need_packages g++ meson ninja-build pkg-config openmpi-bin libopenmpi-dev libboost-mpi-dev \
+    need_packages g++ meson ninja-build pkg-config openmpi-bin libopenmpi-dev libboost-dev \
         libboost-context-dev libboost-test-dev libhdf5-openmpi-dev libhwloc-dev libhwy-dev \
         libtomlplusplus-dev nlohmann-json3-dev libcli11-dev libfmt-dev libzip-dev zlib1g-dev "$@"
     [[ -f build/build.ninja ]] || meson setup build
