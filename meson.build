@@ -25,12 +25,17 @@ add_project_arguments(cpp.get_supported_arguments('-Wno-restrict'), language: 'c
 
 dl = cpp.find_library('dl', required: false)
 fmt = dependency('fmt', include_type: 'system')
+# A folder that holds MPI may also hold GNU libiconv, whose header then hides the C library's.
+iconv = dependency('iconv')
+if cpp.get_define('_LIBICONV_VERSION', prefix: '#include <iconv.h>', dependencies: [mpi, hdf5]) != ''
+  iconv = declare_dependency(link_args: '-liconv', dependencies: iconv)
+endif
 libraries = [
   mpi.as_system(),
   hdf5.as_system(),
   fmt,
   dependency('threads'),
-  dependency('iconv'),
+  iconv,
   dependency('libhwy'),
   dependency('libzip'),
   dependency('openmp'),
