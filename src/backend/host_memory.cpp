@@ -1,6 +1,7 @@
 #include "backend/host_memory.hpp"
 
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -13,7 +14,7 @@ namespace {
 constexpr std::size_t cache_line = 64;
 constexpr std::size_t huge_page = std::size_t{2} << 20U;
 
-/// Stands in the cache line before a mapped buffer.
+/// What munmap needs. It is stored in the cache line before a mapped buffer.
 struct Mapping {
     void* start;
     std::size_t bytes;
@@ -38,7 +39,11 @@ Buffer map(std::size_t bytes) {
     std::size_t room = total;
     std::align(huge_page, bytes + lead, aligned, room);
     float* values = static_cast<float*>(aligned) + lead / sizeof(float);
-    mapping_of(values) = {start, total};
+    // The spare room that the alignment needed would count against `ulimit -v`.
+    const auto used = static_cast<std::size_t>(round_up(bytes + lead, sysconf(_SC_PAGESIZE)));
+    if (room < total) munmap(start, total - room);
+    if (used < room) munmap(static_cast<char*>(aligned) + used, room - used);
+    mapping_of(values) = {aligned, used};
     return {values,
             [](float* mapped) { munmap(mapping_of(mapped).start, mapping_of(mapped).bytes); }};
 }

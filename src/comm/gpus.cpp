@@ -7,7 +7,7 @@
 
 #include "backend/gpu.hpp"
 #include "base/text.hpp"
-#include "machine/machine.hpp"
+#include "comm/node.hpp"
 
 namespace ganglion {
 namespace {

@@ -5,6 +5,7 @@ library_sources += files(
   'exchange.cpp',
   'gpus.cpp',
   'mpi_transport.cpp',
+  'node.cpp',
   'redistribution.cpp',
   'reduction_tree.cpp',
   'stall_detector.cpp',

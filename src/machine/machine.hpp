@@ -1,29 +1,30 @@
 #pragma once
 
-// What the node gives to the ranks on it: cores and memory.
+// The limits that the operating system sets on this process. A limit that is not set is infinite.
+// `root` is the folder that holds proc/ and sys/; only tests give another.
 
-#include <ganglion/communicator.hpp>
+#include <ganglion/options.hpp>
 
 namespace ganglion {
 
-struct CoreShare {
-    int threads = 1;     ///< this rank's fair share
-    int bound = 1;       ///< the cores that this rank may run on
-    int node_ranks = 1;  ///< the ranks on this node
-    int in_use = 1;      ///< the cores that any of them may run on
-    int offered = 1;     ///< the cores that the launcher had
-};
+/// How many cores' worth of time the control groups allow. A container may show every core of its
+/// host and yet have the time of only a few.
+double core_quota(const Path& root = "/");
 
-/// Collective. Unbound ranks each see every core, and so must share them.
-CoreShare share_cores(const Communicator& ranks);
+/// The bytes that the processes of this job may still take between them, given the node's free
+/// memory and the control groups.
+double free_node_memory(const Path& root = "/");
 
-/// What a process may still take, given the machine and its control groups.
+/// The bytes that this process may still map under `ulimit -v` and `ulimit -d`.
+double free_address_space();
+
+/// The bytes that this process may still take: the smaller of the two above.
 double available_memory();
 
-/// Collective. Throws an InputError unless every node has room for its ranks' `bytes`.
-void require_memory(const Communicator& ranks, double bytes, const std::string& purpose);
+/// The address space that each further OpenMP thread takes for its stack.
+double thread_stack_bytes();
 
-/// The most memory that this process has held.
+/// The most memory that this process has held, in bytes.
 Index peak_memory();
 
 }  // namespace ganglion

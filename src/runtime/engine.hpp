@@ -7,10 +7,10 @@
 #include <ganglion/context.hpp>
 #include <ganglion/reduction_tree.hpp>
 
+#include "comm/node.hpp"
 #include "comm/redistribution.hpp"
 #include "layers/losses.hpp"
 #include "layers/stage.hpp"
-#include "machine/machine.hpp"
 
 namespace ganglion {
 

@@ -2,6 +2,7 @@
 
 #include "base/clock.hpp"
 #include "comm/stall_limit.hpp"
+#include "machine/machine.hpp"
 #include "partition/costs.hpp"
 #include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"

@@ -3,6 +3,7 @@ library_sources += files(
   'descent.cpp',
   'fit.cpp',
   'job_setup.cpp',
+  'memory.cpp',
   'metrics.cpp',
   'objective.cpp',
   'optimizer.cpp',

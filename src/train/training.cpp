@@ -4,11 +4,11 @@
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
-#include "comm/gpus.hpp"
 #include "job/job_keys.hpp"
 #include "job/validate.hpp"
 #include "partition/costs.hpp"
 #include "store/trace.hpp"
+#include "train/memory.hpp"
 #include "train/optimizer.hpp"
 
 namespace ganglion {
@@ -45,10 +45,9 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
 void require_room(const Communicator& ranks, const Graph& model, const RunOptions& run, Index batch,
                   Index copies) {
     const int group = group_size(run, ranks.size());
-    require_memory(
-        ranks, run.backend,
-        rank_bytes(model, place(model, group, run.conv_split), ranks.rank() % group, batch, copies),
-        "training this model");
+    require_training_memory(ranks, model, run,
+                            rank_bytes(model, place(model, group, run.conv_split),
+                                       ranks.rank() % group, batch, copies));
 }
 
 Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss)

@@ -6,14 +6,14 @@ standalone_flags=(-Iinclude -I. -Isrc -DGANGLION_NO_MPI -DGANGLION_DEBUG=0 -DFMT
 standalone_sources=(
     partition/*.cpp
     src/backend/{host_memory,tensor}.cpp src/backend/reference/*.cpp
-    src/comm/{array_sums,communicator,context,thread_transport,exchange,gpus,redistribution,reduction_tree}.cpp
+    src/comm/{array_sums,communicator,context,thread_transport,exchange,gpus,node,redistribution,reduction_tree}.cpp
     src/data/{array,checks,dataset,job_data}.cpp
     src/layers/*.cpp
     src/base/{text,text_file}.cpp src/machine/machine.cpp
     src/job/{job_document,job_reader,resolve,validate}.cpp
     src/runtime/engine.cpp
     src/train/{descent,objective,optimizer}.cpp
-    tools/standalone/no_data_files.cpp
+    tools/standalone/{cores,no_data_files}.cpp
 )
 
 # Reads one compiler command a line, and runs them side by side.

@@ -3,6 +3,7 @@
 #include <omp.h>
 
 #include <atomic>
+#include <exception>
 #include <vector>
 
 #include "backend/host_memory.hpp"
@@ -12,7 +13,7 @@ namespace ganglion {
 /// Working memory that only grows, so that a step allocates nothing after the first.
 class Scratch {
 public:
-    /// Starts on a cache line. What it holds is left over from earlier work.
+    /// The array is aligned to a cache line. It is not cleared between uses.
     float* floats(Index count) {
         if (count > capacity_) {
             floats_ = allocate_host(count);
@@ -32,17 +33,19 @@ private:
     std::vector<Index> offsets_;
 };
 
-/// A rank's threads. Tasks write different outputs, so who runs which changes no result.
+/// A rank's threads. Tasks write different outputs, so no result depends on which thread runs
+/// which task.
 class Team {
 public:
     explicit Team(int threads) : scratch_(threads) {}
 
-    /// How many threads some work deserves. It is counted in multiply-adds at full speed.
+    /// How many threads to use for `work`, which is counted in multiply-adds at full speed.
     Index threads_for(Index work) const {
         return std::clamp<Index>(work / least_work, 1, std::ssize(scratch_));
     }
 
-    /// Calls body(task, scratch) for each task.
+    /// Calls body(task, scratch) for each task. If tasks throw, one of their exceptions is thrown
+    /// again here, after all threads have finished.
     template <class Body>
     void run(Index tasks, Index work, Body body) {
         const int threads = static_cast<int>(std::min(threads_for(work), tasks));
@@ -50,19 +53,26 @@ public:
             for (Index task = 0; task < tasks; ++task) body(task, scratch_[0]);
             return;
         }
-        // A thread takes its own run of tasks, whose data its cache may hold from the last step,
-        // and then helps with the others' runs.
+        // A thread first takes its own range of tasks, whose data may still be in its cache from
+        // the last step, and then helps with the other threads' ranges.
         for (int owner = 0; owner < threads; ++owner)
             next_[owner].task = even_part(tasks, threads, owner).begin;
+        std::exception_ptr failure;
 #pragma omp parallel num_threads(threads)
-        for (int turn = 0; turn < threads; ++turn) {
+        try {
             const int self = omp_get_thread_num();
-            const int owner = (self + turn) % threads;
-            const Index end = even_part(tasks, threads, owner).end;
-            for (Index task = next_[owner].task++; task < end; task = next_[owner].task++) {
-                body(task, scratch_[self]);
+            for (int turn = 0; turn < threads; ++turn) {
+                const int owner = (self + turn) % threads;
+                const Index end = even_part(tasks, threads, owner).end;
+                for (Index task = next_[owner].task++; task < end; task = next_[owner].task++)
+                    body(task, scratch_[self]);
             }
+        } catch (...) {
+            // An exception that left the parallel region would abort the program.
+#pragma omp critical
+            failure = std::current_exception();
         }
+        if (failure) std::rethrow_exception(failure);
     }
 
     /// Calls body(range) on pieces of `count` elements that each cost `cost`.
@@ -74,7 +84,7 @@ public:
     }
 
 private:
-    /// About 10 us. Below it, waking a thread and moving data to its cache costs what it saves.
+    /// About 10 us. For less work, waking a thread and filling its cache costs more than it saves.
     static constexpr Index least_work = 1000000;
 
     struct alignas(64) Cursor {
@@ -85,7 +95,7 @@ private:
     std::vector<Cursor> next_ = std::vector<Cursor>(scratch_.size());
 };
 
-/// What moving one float through the caches costs, in the same unit.
+/// The cost of moving one float through the caches, in multiply-adds.
 constexpr Index stream_cost = 12;
 
 }  // namespace ganglion

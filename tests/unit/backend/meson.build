@@ -2,4 +2,5 @@ unit_sources += files(
   'backend_test.cpp',
   'cuda_test.cpp',
   'math_test.cpp',
+  'team_test.cpp',
 )

@@ -1,2 +1,3 @@
 unit_sources += files(
+  'machine_test.cpp',
 )

@@ -1,0 +1,36 @@
+#pragma once
+
+// The memory that training needs besides the model's tensors: threads' stacks, and the buffers of
+// a save.
+
+#include <ganglion/communicator.hpp>
+#include <ganglion/options.hpp>
+
+#include "job/resolve.hpp"
+
+namespace ganglion {
+
+/// Collective. Throws an InputError unless each rank has room for its `tensor_bytes`, on the host
+/// or on its GPU, and for its threads and a save.
+void require_training_memory(const Communicator& ranks, const Graph& model,
+                             const RunOptions& run, double tensor_bytes);
+
+/// Holds the address space that a save needs while the steps run, and uses no memory for it. The
+/// check above only estimates the kernels' working memory. With this reserve, a job that is too
+/// large for `ulimit -v` fails in its first step, and not in its first save.
+class SaveReserve {
+public:
+    explicit SaveReserve(const Graph& model);
+    SaveReserve(const SaveReserve&) = delete;
+    SaveReserve& operator=(const SaveReserve&) = delete;
+    ~SaveReserve() { release(); }
+
+    void hold();
+    void release();
+
+private:
+    std::size_t bytes_;
+    void* start_ = nullptr;
+};
+
+}  // namespace ganglion
