@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "train/progress.hpp"

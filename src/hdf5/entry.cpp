@@ -8,7 +8,8 @@ namespace {
 template <class Value>
 Digest typed_digest(const std::vector<Index>& shape, const Slab& slab, const void* values) {
     if (slab.size() == 0) return 0;
-    // Trailing indices that the slab covers whole make one run with the index before them.
+    // The slab is a number of runs of consecutive elements. A run spans the last axes that the slab
+    // covers whole, and the axis before them.
     std::size_t outer = shape.size();
     Index run = 1;
     for (bool whole = true; whole && outer > 0; whole = slab.count[outer] == shape[outer])

@@ -35,23 +35,24 @@ struct Slab {
     Index size() const { return product(count); }
 };
 
-/// Some of the first index, and all of the others.
+/// The slab that has these values of the first index, and all values of the others.
 Slab rows_of(const std::vector<Index>& shape, Range rows);
 
-/// Cuts some rows into consecutive slabs of a few MiB at most.
+/// Cuts the given rows of a tensor into consecutive slabs of a few MiB at most.
 std::vector<Slab> pieces_of(const std::vector<Index>& shape, Range rows);
 
-/// A slab's part of its tensor's digest.
+/// The digests of a tensor's slabs add up to the digest of the tensor.
 Digest slab_digest(Element element, const std::vector<Index>& shape, const Slab& slab,
                    const void* values);
 
-/// One tensor. Between them, the ranks produce each of its elements once.
+/// One tensor of a file. `produce` passes this rank's slabs to a sink, and each element comes from
+/// exactly one rank.
 struct Entry {
     using Sink = std::function<void(const Slab& slab, const void* values)>;
 
     std::string path;
     Element element;
-    std::vector<Index> shape;  ///< of text: its length
+    std::vector<Index> shape;  ///< for text, its length in bytes
     std::function<void(const Sink&)> produce;
 };
 
@@ -61,13 +62,15 @@ struct Attribute {
     std::variant<Index, Digest, std::string> value;
 };
 
-/// The same on every rank, except for what the entries produce.
+/// All that a file holds. It must be the same on every rank, except for what the entries produce.
 struct Contents {
     std::vector<std::string> groups{};  ///< those with attributes, and those that may be empty
     std::vector<Attribute> attributes{};
     std::vector<Entry> entries{};
+    /// If set, this group gets an attribute with the bytes a second at which the file was written.
+    std::string save_rate_group{};
 
-    /// A small tensor that rank 0 has whole.
+    /// Adds a small tensor, all of which rank 0 writes.
     template <class Values>
     void add(const Communicator& ranks, std::string path, std::vector<Index> shape, Values values) {
         const Slab all{std::vector<Index>(shape.size()), shape};
@@ -84,7 +87,7 @@ struct Contents {
     }
 };
 
-/// Collective. The digest of each entry, straight from memory.
+/// Collective. Computes the digest of each entry without writing a file.
 std::vector<Digest> digests_of(const Communicator& ranks, const std::vector<Entry>& entries);
 
 }  // namespace ganglion

@@ -1,10 +1,12 @@
-// Parallel HDF5 can report success on a full disk and leave zeros. So: reserve the space, write
-// under another name, agree on every status, sync, read back against the digests, and rename.
+// On a full disk, parallel HDF5 can report success and leave zeros. So the space is reserved first,
+// the file is written under another name, and the ranks agree on every status. The file is then
+// synced and read back against its digests, and only after that is it renamed.
 
 #include "hdf5/output_file.hpp"
 
 #include <fmt/format.h>
 
+#include "base/clock.hpp"
 #include "base/descriptor.hpp"
 #include "comm/activity.hpp"
 #include "hdf5/hdf5.hpp"
@@ -15,21 +17,40 @@ namespace {
 
 using hdf5::Handle;
 
+/// A path to a file in a form that MPI-IO can take. ROMIO reads the text before a colon as the type
+/// of the file system, and OMPIO overflows a buffer of 256 bytes when it adds a suffix to a long
+/// path. In those cases the folder is named by a descriptor, which stays open with this object.
+class MpiPath {
+public:
+    explicit MpiPath(const Path& file) : text_(file) {
+        const Path whole = std::filesystem::absolute(file);
+        if (whole.native().size() <= 200 && whole.native().find(':') == std::string::npos) return;
+        folder_.emplace(whole.parent_path(), O_PATH);
+        text_ = fmt::format("/proc/self/fd/{}/{}", folder_->number(), file.filename().string());
+    }
+
+    const char* c_str() const { return text_.c_str(); }
+
+private:
+    std::optional<Descriptor> folder_;
+    std::string text_;
+};
+
 class Writer {
 public:
     Writer(const Communicator& ranks, Path file, const Contents& contents)
         : ranks_(ranks),
           file_(std::move(file)),
-          partial_(partial_name(file_)),
           contents_(contents),
           slabs_(contents.entries.size()),
           own_digests_(contents.entries.size()) {}
 
-    void run() {
-        // The first reservation keeps HDF5 from meeting a full disk; creating the file undoes it.
-        reserve(O_CREAT | O_TRUNC);
+    void run(const std::function<void()>& last_check) {
+        open_partial();
+        // The first reservation keeps HDF5 from meeting a full disk. Creating the file undoes it.
+        reserve();
         create();
-        reserve(0);
+        reserve();
         ranks_.agree([&] { descriptor_ = std::make_unique<Descriptor>(partial_, O_WRONLY); });
         for (std::size_t i = 0; i < datasets_.size(); ++i) fill(i);
         agree_on_failure();
@@ -38,16 +59,20 @@ public:
         for (std::size_t i = 0; i < datasets_.size(); ++i)
             attach(datasets_[i], "digest", digests_[i]);
         datasets_.clear();
+        if (!contents_.save_rate_group.empty()) attach_save_rate();
         note(H5Fclose(handle_.release()));
         agree_on_failure();
         check([&] {
-            // What was reserved and not needed.
+            // This frees the space that was reserved and not needed.
             if (ranks_.rank() == 0)
                 std::filesystem::resize_file(partial_, InputFile(partial_).bytes());
             descriptor_->sync();
         });
         check([&] { read_back(); });
-        ranks_.on_first_rank([&] { publish(file_); });
+        ranks_.on_first_rank([&] {
+            if (last_check) last_check();
+            owner_->publish();
+        });
     }
 
 private:
@@ -65,24 +90,40 @@ private:
         });
     }
 
-    void reserve(int flags) const {
-        constexpr Index metadata = 4096;  // more than one entry's headers take
-        Index bytes = 4 * metadata;
-        for (const Attribute& attribute : contents_.attributes) {
-            if (const auto* text = std::get_if<std::string>(&attribute.value))
-                bytes += 2 * std::ssize(*text);
-        }
-        for (const Entry& entry : contents_.entries)
-            bytes += product(entry.shape) * element_bytes(entry.element) + metadata;
-        ranks_.on_first_rank([&] { Descriptor(partial_, O_WRONLY | flags).reserve(bytes); });
+    void open_partial() {
+        std::string name;
+        ranks_.on_first_rank([&] {
+            owner_ = std::make_unique<PartialFile>(file_);
+            name = owner_->path().filename();
+        });
+        ranks_.broadcast(name, 0);
+        partial_ = file_.parent_path() / name;
+        ranks_.agree([&] {
+            if (ranks_.size() > 1) mpi_path_ = std::make_unique<MpiPath>(partial_);
+        });
+    }
+
+    void reserve() const {
+        ranks_.on_first_rank([&] { owner_->reserve(file_bytes(contents_)); });
+    }
+
+    /// The time is the slowest rank's, up to the moment when the values are on the disk.
+    void attach_save_rate() {
+        check([&] { descriptor_->sync(); });
+        const Index microseconds = ranks_.max(std::llround(1e6 * (now() - began_)) + 1);
+        const double rate =
+            1e6 * static_cast<double>(file_bytes(contents_)) / static_cast<double>(microseconds);
+        const Handle group(note(H5Oopen(handle_, contents_.save_rate_group.c_str(), H5P_DEFAULT)));
+        attach(group, save_rate_name, static_cast<Index>(rate) + 1);
     }
 
     void create() {
         const Handle access = hdf5::file_access();
         // The 1.8 format has a checksum on every piece of metadata.
         H5Pset_libver_bounds(access, H5F_LIBVER_V18, H5F_LIBVER_V18);
-        if (ranks_.size() > 1) H5Pset_fapl_mpio(access, ranks_.native(), MPI_INFO_NULL);
-        handle_ = Handle(note(H5Fcreate(partial_.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access)));
+        if (mpi_path_) H5Pset_fapl_mpio(access, ranks_.native(), MPI_INFO_NULL);
+        const char* name = mpi_path_ ? mpi_path_->c_str() : partial_.c_str();
+        handle_ = Handle(note(H5Fcreate(name, H5F_ACC_TRUNC, H5P_DEFAULT, access)));
         agree_on_failure();
 
         const Handle links(H5Pcreate(H5P_LINK_CREATE));
@@ -124,7 +165,7 @@ private:
         }
     }
 
-    /// Each rank writes on its own, so one with nothing to write has no call to skip.
+    /// The writes are independent, not collective, so a rank with no slabs makes no call.
     void fill(std::size_t i) {
         const Entry& entry = contents_.entries[i];
         const hid_t dataset = datasets_[i];
@@ -169,8 +210,11 @@ private:
 
     const Communicator& ranks_;
     Path file_;
-    Path partial_;
     const Contents& contents_;
+    double began_ = now();
+    Path partial_;
+    std::unique_ptr<PartialFile> owner_;  ///< on rank 0
+    std::unique_ptr<MpiPath> mpi_path_;   ///< if there are several ranks
     std::unique_ptr<Descriptor> descriptor_;
     Handle handle_;
     std::vector<Handle> datasets_;
@@ -182,14 +226,22 @@ private:
 
 }  // namespace
 
-void write_file(const Communicator& ranks, const Path& file, const Contents& contents) {
-    const Activity activity("saving ", file.c_str());
-    try {
-        Writer(ranks, file, contents).run();
-    } catch (const Error&) {
-        if (ranks.rank() == 0) unlink(partial_name(file).c_str());
-        throw;
+Index file_bytes(const Contents& contents) {
+    constexpr Index metadata = 4096;  // more than one entry's headers take
+    Index bytes = 4 * metadata;
+    for (const Attribute& attribute : contents.attributes) {
+        if (const auto* text = std::get_if<std::string>(&attribute.value))
+            bytes += 2 * std::ssize(*text);
     }
+    for (const Entry& entry : contents.entries)
+        bytes += product(entry.shape) * element_bytes(entry.element) + metadata;
+    return bytes;
+}
+
+void write_file(const Communicator& ranks, const Path& file, const Contents& contents,
+                const std::function<void()>& last_check) {
+    const Activity activity("saving ", file.c_str());
+    Writer(ranks, file, contents).run(last_check);
 }
 
 }  // namespace ganglion

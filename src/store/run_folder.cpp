@@ -1,137 +1,235 @@
 #include "store/run_folder.hpp"
 
-#include <sys/file.h>
-
 #include <charconv>
+#include <fstream>
 
 #include <fmt/format.h>
 
 #include "base/descriptor.hpp"
+#include "hdf5/input_file.hpp"
 
 namespace ganglion {
 namespace {
 
 namespace fs = std::filesystem;
 
-bool holds_run(const Path& folder) {
-    return !numbered_files(folder, "checkpoint").empty() ||
-           !numbered_files(folder, "trace").empty() || fs::exists(folder / "metrics.csv");
+constexpr const char* lock_name = ".lock";
+constexpr const char* list_name = ".ganglion-files";
+/// The list and the link latest.h5 are made under this name, and then renamed.
+constexpr const char* draft_name = ".ganglion-draft";
+
+void warn_of_folder(const std::string& text) {
+    std::fputs(printable("warning: " + text + "\n").c_str(), stderr);
+}
+
+/// The STEP of a name of the form KIND-STEP.h5, or -1.
+Index step_in(const std::string& name, const std::string& kind) {
+    if (!name.starts_with(kind + "-")) return -1;
+    Index step = -1;
+    const char* rest =
+        std::from_chars(name.data() + kind.size() + 1, name.data() + name.size(), step).ptr;
+    return std::string_view(rest) == ".h5" ? step : -1;
+}
+
+/// True if latest.h5 exists, and is not a run's link to a checkpoint beside it.
+bool has_foreign_latest(const Path& folder) {
+    const Path latest = folder / RunFolder::latest_name;
+    std::error_code not_a_link;
+    return name_is_taken(latest) && step_in(fs::read_symlink(latest, not_a_link), "checkpoint") < 0;
+}
+
+void refuse_existing_run(const Path& folder) {
+    if (checkpoints_in(folder).empty() && numbered_files(folder, "trace").empty() &&
+        !name_is_taken(folder / "metrics.csv"))
+        return;
+    throw InputError(folder.string() +
+                     " already holds a run; continue it with --resume, or choose another folder "
+                     "with --out");
+}
+
+void make_run_folder(const Path& folder) {
+    std::error_code error;
+    fs::create_directories(folder, error);
+    if (!error && access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+    if (!error) return;
+    const std::string message =
+        fmt::format("{} cannot be the run folder: {}", folder.string(), error.message());
+    if (error == std::errc::no_space_on_device) throw RunError(message);
+    throw InputError(message);
+}
+
+/// Version 0.1.0 kept no list of its files, so they are recognised by their names.
+std::set<std::string> unlisted_run_files(const Path& folder) {
+    std::string header;
+    std::ifstream(folder / "metrics.csv") >> header;
+    if (!header.starts_with("step,epoch,loss,lr,")) return {};
+    std::set<std::string> names{"metrics.csv"};
+    for (const auto& item : fs::directory_iterator(folder)) {
+        const Path file = item.path().filename();
+        const std::string name = file.extension() == ".partial" ? file.stem() : file;
+        for (const char* kind : {"checkpoint", "trace"}) {
+            if (name == numbered_name(kind, step_in(name, kind))) names.insert(file);
+        }
+    }
+    return names;
 }
 
 }  // namespace
+
+std::string numbered_name(const std::string& kind, Index step) {
+    return fmt::format("{}-{:08}.h5", kind, step);
+}
 
 std::map<Index, Path> numbered_files(const Path& folder, const std::string& kind) {
     std::map<Index, Path> files;
     std::error_code unreadable;
     for (const auto& item : fs::directory_iterator(folder, unreadable)) {
-        const std::string name = item.path().filename().string();
-        if (!name.starts_with(kind + "-")) continue;
-        Index step = -1;
-        const char* rest =
-            std::from_chars(name.data() + kind.size() + 1, name.data() + name.size(), step).ptr;
-        if (step >= 0 && std::string_view(rest) == ".h5") files[step] = item.path();
+        const std::string name = item.path().filename();
+        const Index step = step_in(name, kind);
+        // The run's own checkpoint-00000005.h5 comes before a user's checkpoint-5.h5.
+        if (step >= 0 && (!files.contains(step) || name == numbered_name(kind, step)))
+            files[step] = item.path();
     }
+    return files;
+}
+
+std::vector<Path> checkpoints_in(const Path& folder) {
+    std::multimap<Index, Path, std::greater<>> by_step;
+    by_step.merge(numbered_files(folder, "checkpoint"));
+    if (has_foreign_latest(folder)) {
+        const Path latest = folder / RunFolder::latest_name;
+        try {
+            by_step.emplace(InputFile(latest).integer_attribute("/", "step").value_or(-1), latest);
+        } catch (const InputError&) {
+            by_step.emplace(-1, latest);  // whoever tries to use it reports the cause
+        }
+    }
+    std::vector<Path> files;
+    files.reserve(by_step.size());
+    for (const auto& [step, file] : by_step) files.push_back(file);
     return files;
 }
 
 Path checkpoint_in(const Path& place) {
     std::error_code ignored;
     if (!fs::is_directory(place, ignored)) return place;
-    const auto files = numbered_files(place, "checkpoint");
+    const std::vector<Path> files = checkpoints_in(place);
     if (files.empty()) throw InputError(place.string() + " holds no checkpoint");
-    return files.rbegin()->second;
+    return files.front();
 }
 
-RunFolder::RunFolder(Communicator ranks, Path folder, bool resume)
-    : ranks_(std::move(ranks)), folder_(std::move(folder)) {
-    ranks_.on_first_rank([&] {
-        lock();
-        if (!resume && holds_run(folder_)) {
-            throw InputError(folder_.string() +
-                             " already holds a run; continue it with --resume, or choose another "
-                             "folder with --out");
-        }
-        for (const auto& item : fs::directory_iterator(folder_)) {
-            const std::string name = item.path().filename().string();
-            if (name.ends_with(".h5.partial") &&
-                (name.starts_with("checkpoint-") || name.starts_with("trace-")))
-                fs::remove(item.path());
-        }
-    });
-    ranks_.agree([&] {
-        if (!fs::is_directory(folder_))
-            throw InputError(folder_.string() + " is not on a file system that every node shares");
-    });
+RunFolder::RunFolder(Path folder, bool resume) : folder_(std::move(folder)) {
+    make_run_folder(folder_);
+    opened_ = std::make_unique<Descriptor>(folder_, O_RDONLY);
+    const bool was_locked_before = name_is_taken(folder_ / lock_name);
+    // The first check leaves a user's folder without a lock file. The second cannot race a job.
+    if (!resume && !was_locked_before) refuse_existing_run(folder_);
+    lock();
+    if (!resume) refuse_existing_run(folder_);
+    read_list(was_locked_before);
+    for (const std::string& name : own_names_) {
+        if (name.ends_with(".partial")) opened_->remove_file(name);
+    }
+    opened_->remove_file(trial_name);
+    opened_->remove_file(partial_name(trial_name));
+    write_list();
 }
 
 RunFolder::~RunFolder() = default;
 
-/// The system drops the lock when its holder dies, so none is ever stale.
+/// The system drops the lock when its holder dies, so it is never stale. It is an fcntl lock,
+/// because on GPFS flock only keeps out the processes of the same node. Being of the "OFD" kind, it
+/// also keeps out a second run in this process, and survives the closing of other descriptors.
 void RunFolder::lock() {
-    std::error_code error;
-    fs::create_directories(folder_, error);
-    if (!error && access(folder_.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
-    if (error) {
-        const std::string message =
-            fmt::format("{} cannot be the run folder: {}", folder_.string(), error.message());
-        if (error == std::errc::no_space_on_device) throw RunError(message);
-        throw InputError(message);
-    }
-    lock_ = std::make_unique<Descriptor>(folder_ / ".lock", O_RDWR | O_CREAT);
-    if (flock(lock_->number(), LOCK_EX | LOCK_NB) == 0) return;
-    if (errno == EWOULDBLOCK)
+    lock_ = std::make_unique<Descriptor>(*opened_, lock_name, O_RDWR | O_CREAT);
+    struct flock whole_file {};
+    whole_file.l_type = F_WRLCK;
+    if (fcntl(lock_->number(), F_OFD_SETLK, &whole_file) == 0) return;
+    if (errno == EAGAIN || errno == EACCES)
         throw InputError(fmt::format("another job is writing to {}", folder_.string()));
-    fmt::print(stderr, "warning: {} cannot be locked ({}), so start only one job on it\n",
-               folder_.string(), system_error_text());
+    warn_of_folder(fmt::format("{} cannot be locked ({}), so start only one job on it",
+                               folder_.string(), system_error_text()));
 }
 
-Path RunFolder::file(const std::string& kind, Index step) const {
-    return folder_ / fmt::format("{}-{:08}.h5", kind, step);
+void RunFolder::require_lock() const {
+    if (lock_->is_still_there()) return;
+    throw RunError(fmt::format(
+        "this job no longer holds the lock on {}: the folder or its {} was removed or replaced "
+        "while the job ran. Another job may be using the folder, so nothing more was saved there",
+        folder_.string(), lock_name));
 }
 
-std::vector<Path> RunFolder::checkpoints() {
-    std::string names;
-    if (ranks_.rank() == 0) {
-        for (const auto& [step, path] : numbered_files(folder_, "checkpoint"))
-            names.insert(0, path.filename().string() + "/");
+void RunFolder::read_list(bool was_locked_before) {
+    std::ifstream list(folder_ / list_name);
+    if (!list && was_locked_before) own_names_ = unlisted_run_files(folder_);
+    for (std::string name; list >> name;) own_names_.insert(Path(name).filename());
+}
+
+/// It is not synced: if it is lost, the run only keeps more files than it needs.
+void RunFolder::write_list(const std::vector<std::string>& planned) {
+    std::erase_if(own_names_, [&](const auto& name) { return !name_is_taken(folder_ / name); });
+    own_names_.insert(planned.begin(), planned.end());
+    opened_->remove_file(draft_name);
+    Descriptor(*opened_, draft_name, O_WRONLY | O_CREAT | O_EXCL)
+        .append(as_lines(std::vector(own_names_.begin(), own_names_.end())));
+    opened_->rename_file(draft_name, list_name);
+}
+
+void RunFolder::keep_foreign(const Path& file) const {
+    if (!name_is_taken(file)) return;
+    const Path kept = free_name(file, ".kept");
+    opened_->rename_file(file.filename(), kept.filename());
+    warn_of_folder(fmt::format("{} was not made by this run, which needs its name; it is now {}",
+                               file.string(), kept.string()));
+}
+
+Path RunFolder::claim(const std::string& name) {
+    require_lock();
+    const std::vector<std::string> names{name, partial_name(name)};
+    for (const std::string& each : names) {
+        if (!own_names_.contains(each)) keep_foreign(folder_ / each);
     }
-    ranks_.broadcast(names, 0);
-    std::vector<Path> files;
-    for (const Path& name : Path(names)) {
-        if (!name.empty()) files.push_back(folder_ / name);
+    write_list(names);
+    return folder_ / name;
+}
+
+void RunFolder::set_aside(const Path& damaged) {
+    require_lock();
+    opened_->rename_file(damaged.filename(), free_name(damaged, ".damaged").filename());
+}
+
+void RunFolder::make_latest(Path checkpoint, Index step, Index keep) {
+    require_lock();
+    const Path latest = folder_ / latest_name;
+    if (checkpoint == latest) {
+        checkpoint = folder_ / numbered_name("checkpoint", step);
+        keep_foreign(checkpoint);
+        write_list();  // so that the user's file is not taken for an earlier one of that name
+        opened_->rename_file(latest_name, checkpoint.filename());
     }
-    return files;
+    if (has_foreign_latest(folder_)) keep_foreign(latest);
+    if (symlinkat(checkpoint.filename().c_str(), opened_->number(), draft_name) == 0) {
+        opened_->rename_file(draft_name, latest_name);
+        opened_->sync();
+    } else {
+        warn_of_folder(fmt::format("{} cannot be made: {}", latest.string(), system_error_text()));
+    }
+    auto own = numbered_files(folder_, "checkpoint");
+    std::erase_if(own,
+                  [&](const auto& item) { return !own_names_.contains(item.second.filename()); });
+    for (; std::ssize(own) > keep; own.erase(own.begin()))
+        opened_->remove_file(own.begin()->second.filename());
+    write_list();
 }
 
-void RunFolder::set_aside(const std::vector<Path>& damaged) {
-    ranks_.on_first_rank([&] {
-        for (const Path& path : damaged) fs::rename(path, path.string() + ".damaged");
-    });
+bool RunFolder::asks_to_stop() const {
+    return name_is_taken(folder_ / "STOP") || !lock_->is_still_there();
 }
 
-void RunFolder::tidy(Index keep) {
-    ranks_.on_first_rank([&] {
-        auto files = numbered_files(folder_, "checkpoint");
-        if (files.empty()) return;
-        const Path latest = folder_ / "latest.h5";
-        fs::remove(partial_name(latest));
-        std::error_code no_links;
-        fs::create_symlink(files.rbegin()->second.filename(), partial_name(latest), no_links);
-        if (no_links) {
-            fmt::print(stderr, "warning: {} cannot be made: {}\n", latest.string(),
-                       no_links.message());
-        } else {
-            publish(latest);
-        }
-        for (; std::ssize(files) > keep; files.erase(files.begin()))
-            fs::remove(files.begin()->second);
-    });
-}
-
-bool RunFolder::asks_to_stop() const { return access((folder_ / "STOP").c_str(), F_OK) == 0; }
-
-void RunFolder::stopped() {
-    ranks_.on_first_rank([&] { unlink((folder_ / "STOP").c_str()); });
+void RunFolder::finish() {
+    require_lock();
+    unlinkat(opened_->number(), "STOP", 0);
+    write_list();
 }
 
 }  // namespace ganglion

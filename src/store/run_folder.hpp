@@ -1,9 +1,11 @@
 #pragma once
 
+// A run folder on disk. Nothing here communicates; train/run_output.hpp has the collective part.
+
 #include <map>
 #include <memory>
+#include <set>
 
-#include <ganglion/communicator.hpp>
 #include <ganglion/options.hpp>
 
 namespace ganglion {
@@ -13,42 +15,63 @@ class Descriptor;
 /// The files of a folder that are called KIND-STEP.h5, by step.
 std::map<Index, Path> numbered_files(const Path& folder, const std::string& kind);
 
-/// A file as it is, or a run folder's newest checkpoint.
+/// The name that a run gives to such a file: "checkpoint-00001000.h5".
+std::string numbered_name(const std::string& kind, Index step);
+
+/// A folder's checkpoints, newest first. latest.h5 is one of them, unless it is a link to another.
+std::vector<Path> checkpoints_in(const Path& folder);
+
+/// The newest checkpoint in `place` if that is a folder, and otherwise `place` itself.
 Path checkpoint_in(const Path& place);
 
-/// The one job that may write a run folder. Rank 0 holds the lock and does the housekeeping.
-/// Every call that is not const is collective.
+/// The right to write a run folder, which one job holds at a time.
+///
+/// The folder keeps a list of the files that its run has made, and only those are ever replaced or
+/// removed. Any other file whose name is needed is renamed to NAME.kept.
 class RunFolder {
 public:
-    /// Refuses a folder that another job is writing, or that holds a run unless `resume` is set.
-    RunFolder(Communicator ranks, Path folder, bool resume);
+    /// Makes the folder and locks it. Refuses one that another job is writing, or that holds a
+    /// run's files unless `resume` is set.
+    RunFolder(Path folder, bool resume);
     RunFolder(const RunFolder&) = delete;
     RunFolder& operator=(const RunFolder&) = delete;
     ~RunFolder();
 
-    Path file(const std::string& kind, Index step) const;
-    Path metrics() const { return folder_ / "metrics.csv"; }
+    /// Call this before writing a file. It frees the name and lists the file as the run's own.
+    Path claim(const std::string& name);
 
-    /// Newest first.
-    std::vector<Path> checkpoints();
+    /// Renames a checkpoint to NAME.damaged, so that it is neither resumed nor counted.
+    void set_aside(const Path& damaged);
 
-    /// Renames checkpoints, so that they are neither resumed nor counted among those to keep.
-    void set_aside(const std::vector<Path>& damaged);
+    /// Points latest.h5 at `checkpoint`, and removes all but the `keep` newest checkpoints that the
+    /// run has made. If `checkpoint` is latest.h5 itself, it first gets the name of its `step`.
+    void make_latest(Path checkpoint, Index step, Index keep);
 
-    /// Points latest.h5 at the newest checkpoint, and removes all but `keep` of them.
-    void tidy(Index keep);
+    /// Throws a RunError if the folder was removed or replaced, so that it may be another job's.
+    void require_lock() const;
 
-    /// On rank 0.
+    /// True if there is a STOP file, or if this job has lost the folder.
     bool asks_to_stop() const;
-    /// Removes the request, so that the run can be resumed.
-    void stopped();
+
+    /// Removes any STOP file, so that the run can be resumed.
+    void finish();
+
+    /// A name for a file that is removed at once, or else by the next launch.
+    static constexpr const char* trial_name = ".ganglion-trial-save.h5";
+    static constexpr const char* latest_name = "latest.h5";
 
 private:
     void lock();
+    void read_list(bool was_locked_before);
+    /// Drops the names of files that are gone, and adds `planned`.
+    void write_list(const std::vector<std::string>& planned = {});
+    void keep_foreign(const Path& file) const;
 
-    Communicator ranks_;
     Path folder_;
+    /// Every change goes through this, so none can reach a new folder that has the same path.
+    std::unique_ptr<Descriptor> opened_;
     std::unique_ptr<Descriptor> lock_;
+    std::set<std::string> own_names_;
 };
 
 }  // namespace ganglion

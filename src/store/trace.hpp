@@ -4,9 +4,9 @@
 
 namespace ganglion {
 
-/// Collective. The last step of `record`, from an engine that has kept that step's gradients and
-/// not yet applied them. `samples` are the batch's rows in the data. The job's `trace_layers` and
-/// `trace_tensors` narrow it.
+/// Collective. The contents of a trace of the last step in `record`. The engine must have kept that
+/// step's gradients and not yet applied them. `samples` are the batch's rows in the data. The job's
+/// `trace_layers` and `trace_tensors` choose the tensors.
 Contents trace_contents(const Engine& engine, const RunRecord& record,
                         const std::vector<Index>& samples);
 

@@ -2,15 +2,13 @@
 
 #include <fmt/format.h>
 
-#include "base/clock.hpp"
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
-#include "hdf5/output_file.hpp"
 #include "job/validate.hpp"
-#include "partition/costs.hpp"
 #include "runtime/ownership.hpp"
-#include "train/metrics.hpp"
+#include "train/optimizer.hpp"
 #include "train/progress.hpp"
+#include "train/run_output.hpp"
 #include "train/stopping.hpp"
 
 namespace ganglion {
@@ -18,9 +16,9 @@ namespace {
 
 bool due(Index step, Index every) { return every > 0 && step > 0 && step % every == 0; }
 
-class Launch {
+class TrainingLoop {
 public:
-    Launch(Training& training, const Data& data, const FitOptions& options)
+    TrainingLoop(Training& training, const Data& data, const FitOptions& options)
         : training_(training),
           engine_(training.engine),
           history_(training.record.history),
@@ -39,9 +37,8 @@ public:
         });
         training_.attach(data_);
         training_.record.job.fit = options_;
-        if (!options_.output.dir.empty())
-            folder_.emplace(engine_.ranks, options_.output.dir, options_.resume);
-        const bool resumed = options_.resume && folder_ && resume(*folder_);
+        if (!options_.output.dir.empty()) output_.emplace(engine_.ranks, options_, engine_.model);
+        const bool resumed = options_.resume && output_ && resume(*output_);
         if (!resumed && !options_.from.empty()) {
             continue_from(options_.from);
         } else if (!resumed && begin) {
@@ -53,57 +50,52 @@ public:
     }
 
     FitResult run() {
-        Watch watch(engine_.ranks, folder_ ? &*folder_ : nullptr, options_, checkpoint_bytes());
-        Progress progress(engine_.context, history_, total_, training_.options().batch,
-                          data_.train.size());
-        engine_.ranks.on_first_rank([&] {
-            if (folder_) metrics_.emplace(folder_->metrics(), training_.record, per_epoch_);
-        });
-        Verdict verdict = between_steps(watch, progress);
-        while (!stops(verdict) && history_.steps() < total_) {
+        const double save_seconds =
+            output_ && history_.steps() < total_ ? output_->trial_save(training_.checkpoint()) : 0;
+        if (output_) output_->start_metrics(training_.record, per_epoch_);
+        StopMonitor monitor(
+            options_, [&] { return output_ && output_->asks_to_stop(); }, seconds_since_launch(),
+            save_seconds);
+        Progress progress({total_, training_.options().batch, data_.train.size()}, history_.steps(),
+                          seconds_since_launch());
+        Decision decision = between_steps(monitor, progress);
+        while (!stops(decision) && history_.steps() < total_) {
             step();
-            verdict = between_steps(watch, progress);
+            decision = between_steps(monitor, progress);
         }
-        progress.report();
-        save(watch);
-        const bool finished = history_.steps() >= total_ && !needs_test();
-        if (folder_) folder_->stopped();
-        if (!finished) {
-            engine_.context.say(fmt::format("Stopped after step {} of {} by {}{}", history_.steps(),
-                                            total_, cause_of(verdict),
-                                            folder_ ? "; continue with --resume" : ""));
+        say_progress(progress);
+        save(monitor);
+        if (output_) output_->finish();
+        if (!is_finished()) {
+            say(fmt::format("Stopped after step {} of {} by {}{}", history_.steps(), total_,
+                            cause_of(decision), output_ ? "; continue with --resume" : ""));
         }
-        return {finished,
+        return {is_finished(),
                 history_.steps(),
                 history_.loss.empty() ? std::nullopt : std::optional(history_.loss.back()),
                 latest_test(),
                 engine_.digest(),
-                checkpoint_};
+                output_ ? output_->newest_checkpoint() : Path()};
     }
 
 private:
-    /// From the newest sound checkpoint in the folder, if it has any at all.
-    bool resume(RunFolder& folder) {
+    void say(const std::string& line) const { engine_.context.say(printable(line)); }
+
+    /// Restores the newest sound checkpoint in the run folder. False if it has no checkpoint.
+    bool resume(RunOutput& output) {
         std::vector<Path> damaged;
         std::vector<std::string> causes;
-        for (const Path& file : folder.checkpoints()) {
+        for (const Path& file : list_checkpoints(engine_.ranks, options_.output.dir)) {
             if (const auto damage = find_damage(engine_.ranks, file)) {
                 damaged.push_back(file);
                 causes.push_back(*damage);
                 continue;
             }
             training_.restore(file);
-            for (const std::string& cause : causes) {
-                engine_.context.say(
-                    "warning: falling back from a damaged checkpoint, kept as "
-                    "*.damaged: " +
-                    cause);
-            }
-            engine_.context.say(
-                fmt::format("Resuming from {} at step {}", file.string(), history_.steps()));
-            folder.set_aside(damaged);
-            folder.tidy(options_.output.keep);
-            checkpoint_ = file;
+            for (const std::string& cause : causes)
+                say("warning: falling back from a damaged checkpoint, kept as *.damaged: " + cause);
+            say(fmt::format("Resuming from {} at step {}", file.string(), history_.steps()));
+            output.resumed_from(file, history_.steps(), damaged);
             unsaved_ = false;
             return true;
         }
@@ -118,49 +110,45 @@ private:
         engine_.ranks.agree([&] { file = checkpoint_in(place); });
         require_sound(engine_.ranks, file);
         training_.restore(file);
-        engine_.context.say(
-            fmt::format("Continuing {} from step {}", file.string(), history_.steps()));
+        say(fmt::format("Continuing {} from step {}", file.string(), history_.steps()));
     }
 
     void say_plan() const {
         const TrainOptions& train = training_.options();
-        const Context& context = engine_.context;
-        context.say(fmt::format("{}{}; {} of batch {}",
-                                counted(data_.train.size(), "training sample"),
-                                data_.test ? ", " + counted(data_.test->size(), "test sample") : "",
-                                counted(total_, "step"), train.batch));
-        if (train.schedule != Schedule::constant &&
-            total_ > train.schedule_steps.value_or(total_)) {
-            context.say(
-                fmt::format("warning: the schedule ends at step {}, and past it the rate stays put",
-                            train.schedule_steps.value_or(0)));
-        }
+        say(fmt::format("{}{}; {} of batch {}", counted(data_.train.size(), "training sample"),
+                        data_.test ? ", " + counted(data_.test->size(), "test sample") : "",
+                        counted(total_, "step"), train.batch));
+        if (const auto warning = schedule_warning(train, total_)) say("warning: " + *warning);
         for (const Index step : options_.output.trace_steps) {
             if (step > total_)
-                context.say(fmt::format("warning: step {} is never reached, so not traced", step));
+                say(fmt::format("warning: step {} is never reached, so it is not traced", step));
         }
     }
 
-    double checkpoint_bytes() const {
-        Index weights = 0;
-        for (const GraphNode& layer : engine_.model.layers) weights += weight_count(layer);
-        return static_cast<double>(weights) *
-               static_cast<double>(sizeof(float) * (1 + state_slots(training_.options()).size()));
+    static std::optional<std::string> schedule_warning(const TrainOptions& train, Index total) {
+        const Index end = train.schedule_steps.value_or(total);
+        if (train.schedule == Schedule::constant || total <= end) return {};
+        const float rate = learning_rate(train, total);
+        return fmt::format(
+            "the schedule ends at step {}, so steps {} to {} have a learning rate of {}{}. To "
+            "train on with a new schedule, start a run in another folder, with train.init set to "
+            "this run's checkpoint",
+            end, end + 1, total, rate, rate == 0 ? " and learn nothing" : "");
+    }
+
+    void say_progress(Progress& progress, const std::optional<Score>& test = {}) const {
+        if (const auto line = progress.next_line(history_.loss, seconds_since_launch(), test))
+            say(*line);
     }
 
     void step() {
         const std::vector<Index>& traced = options_.output.trace_steps;
         const Index number = history_.steps() + 1;
-        unsaved_ = true;
-        try {
-            if (!folder_ || std::find(traced.begin(), traced.end(), number) == traced.end())
-                return training_.step(data_.train);
-            training_.find_gradients(data_.train);
-        } catch (const RunError&) {
-            if (metrics_) metrics_->catch_up();  // the way to the failure is worth seeing
-            throw;
-        }
-        write_file(engine_.ranks, folder_->file("trace", number), training_.trace());
+        unsaved_ = has_advanced_ = true;
+        if (!output_ || std::find(traced.begin(), traced.end(), number) == traced.end())
+            return training_.step(data_.train);
+        training_.find_gradients(data_.train);
+        output_->save_trace(training_.trace(), number);
         training_.apply_gradients();
     }
 
@@ -170,6 +158,8 @@ private:
                 due(history_.steps(), options_.output.eval_every.value_or(per_epoch_)));
     }
 
+    bool is_finished() const { return history_.steps() >= total_ && !needs_test(); }
+
     std::optional<Score> latest_test() const {
         if (history_.test_step.empty()) return {};
         const double accuracy = history_.test_accuracy.back();
@@ -177,57 +167,75 @@ private:
                      std::isnan(accuracy) ? std::nullopt : std::optional(accuracy)};
     }
 
+    /// Collective, and the same on every rank. The time limit stops no launch before it has done a
+    /// step or an evaluation, since a job that requeues itself would then never end.
+    Decision decide(StopMonitor& monitor) {
+        const Activity activity("the agreement between two steps");
+        const auto decision = static_cast<Decision>(
+            engine_.ranks.max(static_cast<Index>(monitor.decide(seconds_since_launch()))));
+        if (decision != Decision::time_limit || has_advanced_ || is_finished()) return decision;
+        if (!std::exchange(warned_of_limit_, true)) {
+            say(
+                fmt::format("warning: run.time_limit leaves too little time for one {} and a save, "
+                            "so this launch may overrun it; raise the limit",
+                            needs_test() ? "evaluation" : "step"));
+        }
+        return Decision::go_on;
+    }
+
     /// An evaluation that is interrupted is done again by the launch that resumes.
-    Verdict test(Watch& watch, const Dataset& data) {
-        Verdict verdict = Verdict::go_on;
+    Decision test(StopMonitor& monitor, const Dataset& data) {
+        Decision decision = Decision::go_on;
         const auto score = training_.descent.objective.score(data, training_.options().batch, [&] {
-            verdict = watch.poll();
-            return stops(verdict);
+            decision = decide(monitor);
+            return stops(decision);
         });
-        if (!score) return verdict;
+        if (!score) return decision;
         history_.test_step.push_back(history_.steps());
         history_.test_loss.push_back(score->loss);
         history_.test_accuracy.push_back(score->accuracy.value_or(std::nan("")));
-        unsaved_ = true;
-        return verdict;
+        unsaved_ = has_advanced_ = true;
+        return decide(monitor);
     }
 
-    Verdict between_steps(Watch& watch, Progress& progress) {
+    Decision between_steps(StopMonitor& monitor, Progress& progress) {
         const Index step = history_.steps();
-        Verdict verdict = watch.poll();
-        if (!stops(verdict) && data_.test && needs_test()) {
-            verdict = test(watch, *data_.test);
+        Decision decision = decide(monitor);
+        if (!stops(decision) && data_.test && needs_test()) {
+            decision = test(monitor, *data_.test);
             // An epoch may be a few steps long, and a line for each would flood the log.
-            if (history_.tested() && (step >= total_ || now() >= next_test_line_)) {
-                progress.report(latest_test());
-                next_test_line_ = now() + 0.25;
+            if (history_.tested() &&
+                (step >= total_ || seconds_since_launch() >= next_test_line_)) {
+                say_progress(progress, latest_test());
+                next_test_line_ = seconds_since_launch() + 0.25;
             }
         }
-        progress.tick();
-        if (metrics_ && now() >= next_flush_) {
-            metrics_->catch_up();
-            next_flush_ = now() + 1;
+        const double time = seconds_since_launch();
+        if (progress.is_due(time)) say_progress(progress);
+        if (output_ && time >= next_flush_) {
+            output_->flush_metrics();
+            next_flush_ = time + 1;
         }
         if (options_.stop_at && step >= *options_.stop_at)
-            verdict = std::max(verdict, Verdict::stop_at);
-        if (verdict == Verdict::save || due(step, options_.output.checkpoint_every.steps))
-            save(watch);
-        return verdict;
+            decision = std::max(decision, Decision::stop_at);
+        if (decision == Decision::save || due(step, options_.output.checkpoint_every.steps))
+            save(monitor);
+        return decision;
     }
 
-    void save(Watch& watch) {
-        const double began = now();
-        if (!folder_) return;
-        if (unsaved_) {
-            checkpoint_ = folder_->file("checkpoint", history_.steps());
-            write_file(engine_.ranks, checkpoint_, training_.checkpoint());
-            folder_->tidy(options_.output.keep);
-            watch.saved(began);
-            unsaved_ = false;
+    /// The loss shows an overflow only in the next step, so the weights are checked here, even in a
+    /// run that has no folder.
+    void save(StopMonitor& monitor) {
+        const double began = seconds_since_launch();
+        const Index step = history_.steps();
+        if (std::exchange(checked_step_, step) != step)
+            require_finite_state(engine_.ranks, training_.checkpoint(), step);
+        if (!std::exchange(unsaved_, false)) return;
+        if (output_) {
+            output_->save_checkpoint(training_.checkpoint(), step);
+            engine_.ranks.agree([&] { output_->flush_metrics(); });
         }
-        engine_.ranks.on_first_rank([&] {
-            if (metrics_) metrics_->catch_up();
-        });
+        monitor.note_save(began, seconds_since_launch());
     }
 
     Training& training_;
@@ -237,10 +245,11 @@ private:
     const FitOptions& options_;
     Index per_epoch_;
     Index total_ = 0;
-    std::optional<RunFolder> folder_;
-    std::optional<Metrics> metrics_;
-    Path checkpoint_;
+    std::optional<RunOutput> output_;
     bool unsaved_ = true;
+    bool has_advanced_ = false;  ///< this launch has done a step or a whole evaluation
+    bool warned_of_limit_ = false;
+    Index checked_step_ = -1;  ///< the last step whose weights were found to be finite
     double next_flush_ = 0;
     double next_test_line_ = 0;
 };
@@ -250,9 +259,9 @@ private:
 FitResult fit(Training& training, const Data& data, const FitOptions& options,
               const std::function<void()>& begin) {
     const StallLimit limit(training.engine.ranks, training.engine.run);
-    Launch launch(training, data, options);
-    launch.prepare(begin);
-    return launch.run();
+    TrainingLoop loop(training, data, options);
+    loop.prepare(begin);
+    return loop.run();
 }
 
 }  // namespace ganglion

@@ -4,8 +4,9 @@
 
 namespace ganglion {
 
-/// Collective. One launch of a run: it resumes, trains, evaluates, saves and stops. `begin` is
-/// called if there is no checkpoint to start from, before anything is written.
+/// Collective. Runs the training loop until the run is finished or must stop, with its evaluations
+/// and saves. It starts from a checkpoint if the options name one. Otherwise it first calls
+/// `begin`, which may load the first weights.
 FitResult fit(Training& training, const Data& data, const FitOptions& options,
               const std::function<void()>& begin = {});
 

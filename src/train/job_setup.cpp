@@ -4,8 +4,8 @@
 #include "data/files.hpp"
 #include "job/validate.hpp"
 #include "runtime/advice.hpp"
-#include "store/run_folder.hpp"
 #include "train/fit.hpp"
+#include "train/run_output.hpp"
 
 namespace ganglion {
 namespace {
@@ -26,11 +26,10 @@ Network make_network(const Context& context, const Job& job, Index samples) {
 }
 
 /// The model of the run that a job continues, as far as it can be read. Damage is found later.
-std::optional<Model> earlier_model(const FitOptions& fit) {
-    std::vector<Path> places{fit.from};
-    for (const auto& [step, file] : numbered_files(fit.output.dir, "checkpoint")) {
-        if (fit.resume) places.insert(places.begin(), file);
-    }
+std::optional<Model> earlier_model(const Communicator& ranks, const FitOptions& fit) {
+    std::vector<Path> places;
+    if (fit.resume) places = list_checkpoints(ranks, fit.output.dir);
+    places.push_back(fit.from);
     for (const Path& place : places) {
         try {
             return StoredFile(checkpoint_in(place)).job().model;
@@ -42,8 +41,8 @@ std::optional<Model> earlier_model(const FitOptions& fit) {
 }
 
 /// `blocks = "ranks"` means the ranks of a run's first launch.
-Job with_first_blocks(Job job) {
-    const std::optional<Model> earlier = earlier_model(job.fit);
+Job with_first_blocks(const Communicator& ranks, Job job) {
+    const std::optional<Model> earlier = earlier_model(ranks, job.fit);
     if (!earlier) return job;
     Model& model = job.model;
     if (model.blocks == blocks_from_ranks) model.blocks = earlier->blocks;
@@ -85,7 +84,7 @@ void JobSetup::load_first_weights() {
 FitResult run_job(const Context& context, const Job& job) {
     const StallLimit limit(context.communicator(), job.run);
     const Data data = prepare_job(context, job);
-    JobSetup setup(context, with_first_blocks(job), data.train.size());
+    JobSetup setup(context, with_first_blocks(context.communicator(), job), data.train.size());
     return fit(setup.training, data, job.fit, [&] { setup.load_first_weights(); });
 }
 

@@ -21,8 +21,8 @@ double save_bytes(const Graph& model) {
 
 }  // namespace
 
-void require_training_memory(const Communicator& ranks, const Graph& model,
-                             const RunOptions& run, double tensor_bytes) {
+void require_training_memory(const Communicator& ranks, const Graph& model, const RunOptions& run,
+                             double tensor_bytes) {
     const std::string purpose = "training this model";
     const bool on_gpu = run.backend == BackendKind::cuda;
     if (on_gpu) require_memory(ranks, run.backend, tensor_bytes, purpose);

@@ -12,8 +12,8 @@ namespace ganglion {
 
 /// Collective. Throws an InputError unless each rank has room for its `tensor_bytes`, on the host
 /// or on its GPU, and for its threads and a save.
-void require_training_memory(const Communicator& ranks, const Graph& model,
-                             const RunOptions& run, double tensor_bytes);
+void require_training_memory(const Communicator& ranks, const Graph& model, const RunOptions& run,
+                             double tensor_bytes);
 
 /// Holds the address space that a save needs while the steps run, and uses no memory for it. The
 /// check above only estimates the kernels' working memory. With this reserve, a job that is too

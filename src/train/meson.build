@@ -9,6 +9,7 @@ library_sources += files(
   'optimizer.cpp',
   'predict.cpp',
   'progress.cpp',
+  'run_output.cpp',
   'stopping.cpp',
   'trainer.cpp',
   'training.cpp',

@@ -10,14 +10,20 @@ namespace ganglion {
 Metrics::Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch)
     : record_(record),
       steps_per_epoch_(steps_per_epoch),
-      file_(std::make_unique<Descriptor>(partial_name(file), O_WRONLY | O_CREAT | O_TRUNC)) {
+      file_(std::make_unique<PartialFile>(file)) {
     file_->append("step,epoch,loss,lr,test_loss,test_accuracy,seconds\n");
     catch_up();
-    publish(file);
-    file_ = std::make_unique<Descriptor>(file, O_WRONLY | O_APPEND);
+    file_->publish();
 }
 
-Metrics::~Metrics() = default;
+/// When a run fails, its last losses help to explain why.
+Metrics::~Metrics() {
+    try {
+        catch_up();
+    } catch (const std::exception&) {
+        // The error that ended the run is the one to report.
+    }
+}
 
 void Metrics::catch_up() {
     const History& history = record_.history;
@@ -36,6 +42,7 @@ void Metrics::catch_up() {
         if (tested && !std::isnan(history.test_accuracy[next_test_]))
             fmt::format_to(out, "{}", history.test_accuracy[next_test_]);
         fmt::format_to(out, ",{:.4f}\n", history.seconds[written_]);
+        if (text.size() > 1 << 20) file_->append(std::exchange(text, {}));
     }
     file_->append(text);
 }

@@ -6,10 +6,10 @@
 
 namespace ganglion {
 
-class Descriptor;
+class PartialFile;
 
-/// metrics.csv, on rank 0. It is a view of the run's history, and is written anew at each launch,
-/// so that no kill can lose or double a row.
+/// Writes metrics.csv from the run's history. Each launch writes the file anew, so that a killed
+/// launch cannot leave a row missing or repeated.
 class Metrics {
 public:
     Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch);
@@ -17,7 +17,7 @@ public:
     Metrics& operator=(const Metrics&) = delete;
     ~Metrics();
 
-    /// Appends the rows of the steps since the last call.
+    /// Appends the rows of the steps since the last call. The destructor does too.
     void catch_up();
 
 private:
@@ -25,7 +25,7 @@ private:
     Index steps_per_epoch_;
     Index written_ = 0;
     std::size_t next_test_ = 0;
-    std::unique_ptr<Descriptor> file_;
+    std::unique_ptr<PartialFile> file_;
 };
 
 }  // namespace ganglion

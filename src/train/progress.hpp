@@ -1,33 +1,41 @@
 #pragma once
 
-#include <ganglion/trainer.hpp>
+#include <span>
+#include <string>
 
-#include "store/checkpoint.hpp"
+#include <ganglion/trainer.hpp>
 
 namespace ganglion {
 
-/// Whole lines at growing intervals. A launcher hides whether stderr is a terminal, and these read
-/// well on one and in a batch log.
+/// Words the progress lines, and spaces them at growing intervals. They are whole lines, which read
+/// well on a terminal and in a batch log, because a launcher hides which of the two stderr is.
+/// Times are seconds on any steady clock.
 class Progress {
 public:
-    Progress(const Context& context, const History& history, Index total, Index batch,
-             Index samples);
+    struct Plan {
+        Index steps = 0;  ///< of the whole run
+        Index batch = 1;
+        Index samples = 1;  ///< in an epoch
+    };
 
-    /// After each step.
-    void tick();
-    /// A line now, with the mean loss since the last one.
-    void report(const std::optional<Score>& test = {});
+    /// `step` is the number of steps that earlier launches have done.
+    Progress(const Plan& plan, Index step, double time);
+
+    bool is_due(double time) const;
+
+    /// The next line, or nothing if there is neither a new step nor a `test` score to report.
+    /// `losses` has every step of the run so far. The line shows the mean of the last 100, or of
+    /// one epoch if that is shorter, so that the number does not depend on when lines are printed.
+    std::optional<std::string> next_line(std::span<const float> losses, double time,
+                                         const std::optional<Score>& test = {});
 
 private:
+    Index steps_per_epoch() const { return divide_up(plan_.samples, plan_.batch); }
     Index samples_in(Index steps) const;
 
-    const Context& context_;
-    const History& history_;
-    Index total_;
-    Index batch_;
-    Index samples_;
+    Plan plan_;
     Index first_step_;
-    Index last_step_;
+    Index last_step_;  ///< at the last line
     double start_;
     double last_time_;
 };

@@ -6,7 +6,6 @@
 #include <ganglion/trainer.hpp>
 
 #include "base/clock.hpp"
-#include "comm/activity.hpp"
 
 namespace ganglion {
 namespace {
@@ -15,10 +14,10 @@ const double launched = now();
 std::atomic<bool> stop_requested = false;
 static_assert(decltype(stop_requested)::is_always_lock_free);
 
-/// A slow shared file system's pace, in bytes a second, assumed until a save has been timed.
-constexpr double assumed_disk_speed = 100e6;
-/// Looking for a file at every step would burden a file server.
-constexpr double look_interval = 0.2;
+/// Seconds. Looking for the STOP file at every step would burden a file server.
+constexpr double file_check_interval = 0.2;
+/// Seconds for what follows the last save: printing the result, and ending MPI.
+constexpr double exit_seconds = 0.2;
 
 }  // namespace
 
@@ -28,48 +27,49 @@ void stop_on_signals() {
     struct sigaction action {};
     action.sa_handler = [](int /*signal*/) { request_stop(); };
     action.sa_flags = SA_RESTART;
-    for (const int number : {SIGUSR1, SIGTERM, SIGINT}) sigaction(number, &action, nullptr);
+    for (const int number : {SIGUSR1, SIGUSR2, SIGTERM, SIGINT, SIGXCPU})
+        sigaction(number, &action, nullptr);
+    // Under nohup, the user wants the run to outlive the terminal.
+    struct sigaction inherited {};
+    sigaction(SIGHUP, nullptr, &inherited);
+    if (inherited.sa_handler != SIG_IGN) sigaction(SIGHUP, &action, nullptr);
 }
 
-std::string_view cause_of(Verdict verdict) {
-    if (verdict == Verdict::stop_at) return "--stop-at";
-    if (verdict == Verdict::time_limit) return "run.time_limit";
-    return verdict == Verdict::stop_file ? "the STOP file" : "a signal";
+std::string_view cause_of(Decision decision) {
+    if (decision == Decision::stop_at) return "--stop-at";
+    if (decision == Decision::time_limit) return "run.time_limit";
+    return decision == Decision::stop_file ? "the STOP file" : "a signal";
 }
 
-Watch::Watch(Communicator ranks, const RunFolder* folder, const FitOptions& options,
-             double checkpoint_bytes)
-    : ranks_(std::move(ranks)),
-      folder_(folder),
+double seconds_since_launch() { return now() - launched; }
+
+StopMonitor::StopMonitor(const FitOptions& options, std::function<bool()> has_stop_file,
+                         double time, double save_seconds)
+    : has_stop_file_(std::move(has_stop_file)),
       time_limit_(options.time_limit),
       save_interval_(options.output.checkpoint_every.seconds),
-      save_seconds_(checkpoint_bytes / assumed_disk_speed + 0.1),
-      last_poll_(now()),
-      last_save_(last_poll_) {}
+      save_seconds_(save_seconds),
+      last_decision_(time),
+      last_save_(time) {}
 
-Verdict Watch::own_verdict() {
-    const double time = now();
-    longest_gap_ = std::max(longest_gap_, time - last_poll_);
-    last_poll_ = time;
-    if (stop_requested.exchange(false)) return Verdict::signal;
-    if (ranks_.rank() == 0 && folder_ != nullptr && time >= next_look_) {
-        next_look_ = time + look_interval;
-        if (folder_->asks_to_stop()) return Verdict::stop_file;
+Decision StopMonitor::decide(double time) {
+    longest_gap_ = std::max(longest_gap_, time - last_decision_);
+    last_decision_ = time;
+    if (stop_requested.exchange(false)) return Decision::signal;
+    if (time >= next_file_check_) {
+        next_file_check_ = time + file_check_interval;
+        if (has_stop_file_()) return Decision::stop_file;
     }
-    if (time_limit_ && time + longest_gap_ + 2 * save_seconds_ >= launched + *time_limit_)
-        return Verdict::time_limit;
-    return save_interval_ > 0 && time - last_save_ >= save_interval_ ? Verdict::save
-                                                                     : Verdict::go_on;
+    // Going on needs time for one more step and a save, which may be slower than the last.
+    if (time_limit_ && time + longest_gap_ + 2 * save_seconds_ + exit_seconds >= *time_limit_)
+        return Decision::time_limit;
+    const bool save_is_due = save_interval_ > 0 && time - last_save_ >= save_interval_;
+    return save_is_due ? Decision::save : Decision::go_on;
 }
 
-Verdict Watch::poll() {
-    const Activity activity("the agreement between two steps");
-    return static_cast<Verdict>(ranks_.max(static_cast<Index>(own_verdict())));
-}
-
-void Watch::saved(double began) {
-    last_poll_ = last_save_ = now();
-    save_seconds_ = last_save_ - began;
+void StopMonitor::note_save(double began, double ended) {
+    last_decision_ = last_save_ = ended;
+    save_seconds_ = ended - began;
 }
 
 }  // namespace ganglion

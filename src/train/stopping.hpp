@@ -1,43 +1,45 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string_view>
 
-#include "store/run_folder.hpp"
+#include <ganglion/options.hpp>
 
 namespace ganglion {
 
-/// What to do between two steps. A later one overrides an earlier one.
-enum class Verdict { go_on, save, stop_at, time_limit, stop_file, signal };
+/// What to do between two steps. When the ranks differ, the value latest in this list wins.
+enum class Decision { go_on, save, stop_at, time_limit, stop_file, signal };
 
-constexpr bool stops(Verdict verdict) { return verdict > Verdict::save; }
-std::string_view cause_of(Verdict verdict);
+constexpr bool stops(Decision decision) { return decision > Decision::save; }
 
-/// Watches what only some ranks may see: signals, clocks and the STOP file.
-class Watch {
+/// The words that complete "Stopped by ...".
+std::string_view cause_of(Decision decision);
+
+/// The clock of `run.time_limit`, which starts with the process.
+double seconds_since_launch();
+
+/// One rank's view of the signals, the clock and the STOP file. Ranks see these at different
+/// moments, so the caller must combine their decisions. Times are from seconds_since_launch().
+class StopMonitor {
 public:
-    /// `folder` may be null. `checkpoint_bytes` gives a first guess at the time of a save.
-    Watch(Communicator ranks, const RunFolder* folder, const FitOptions& options,
-          double checkpoint_bytes);
+    /// `save_seconds` is how long a save is expected to take, until one has been timed.
+    StopMonitor(const FitOptions& options, std::function<bool()> has_stop_file, double time,
+                double save_seconds);
 
-    /// Collective. The same on every rank.
-    Verdict poll();
+    Decision decide(double time);
 
-    /// Tells it that a save began at this time and has just ended.
-    void saved(double began);
+    void note_save(double began, double ended);
 
 private:
-    Verdict own_verdict();
-
-    Communicator ranks_;
-    const RunFolder* folder_;
+    std::function<bool()> has_stop_file_;
     std::optional<double> time_limit_;
     double save_interval_;
     double save_seconds_;
-    double longest_gap_ = 0;
-    double last_poll_;
+    double longest_gap_ = 0;  ///< between two decisions, which is the time of the slowest step
+    double last_decision_;
     double last_save_;
-    double next_look_ = 0;
+    double next_file_check_ = 0;
 };
 
 }  // namespace ganglion

@@ -3,6 +3,7 @@
 #include "data/checks.hpp"
 #include "hdf5/output_file.hpp"
 #include "train/fit.hpp"
+#include "train/run_output.hpp"
 
 namespace ganglion {
 
@@ -42,7 +43,9 @@ Score Trainer::evaluate(const Dataset& data) {
 }
 
 void Trainer::save(const Path& checkpoint) {
-    write_file(training_->engine.ranks, checkpoint, training_->checkpoint());
+    const Contents contents = training_->checkpoint();
+    require_finite_state(training_->engine.ranks, contents, steps());
+    write_file(training_->engine.ranks, checkpoint, contents);
 }
 
 void Trainer::load(const Path& checkpoint) {

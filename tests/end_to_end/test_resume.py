@@ -54,9 +54,19 @@ def test_from_continues_in_a_new_folder(job):
 def test_a_longer_run_keeps_its_schedule(job):
     train("run", *sets(train={"min_lr": 0.001}))
     longer = sets(train={"min_lr": 0.001, "steps": 40})
-    assert "the schedule ends at step 33" in train("run", "--resume", *longer)["log"]
+    log = train("run", "--resume", *longer)["log"]
+    assert "the schedule ends at step 33" in log and "a learning rate of 0.001." in log
     train("unbroken", *longer, *sets(train={"schedule_steps": 33}))
     assert_same_bits("unbroken/latest.h5", "run/latest.h5")
+
+
+def test_more_epochs_at_a_rate_of_zero_name_the_way_on(job):
+    first = train("run")
+    longer = train("run", "--resume", *sets(train={"epochs": 4}), ranks=2)
+    assert longer["digest"] == first["digest"]
+    assert "steps 34 to 44 have a learning rate of 0 and learn nothing" in longer["log"]
+    assert "train.init" in longer["log"]
+    assert train("new", *sets(train={"init": "run/latest.h5"}))["test_loss"] != first["test_loss"]
 
 
 def test_a_change_is_refused_by_name_and_loses_nothing(job):
@@ -115,13 +125,15 @@ def test_another_arithmetic_version_resumes_with_a_warning(job):
     assert "the bits will differ" in train("run", "--resume")["log"]
 
 
-@pytest.mark.parametrize("fault", ["0 full 1", "0 full 2", "2 lose 3"])
+@pytest.mark.parametrize("fault", ["0 full 3", "0 full 4", "1 lose 20"])
 def test_a_full_disk_leaves_the_previous_checkpoint(job, fault):
+    """The earlier calls are those of the trial save."""
     train("run", "--stop-at", 5, *EVERY_FIVE, status=75)
     message = refused(
         "train", job, "--out", "run", "--resume", *EVERY_FIVE, ranks=3, fault=fault, status=3
     )
     assert "No space left" in message or "disk is full" in message
+    assert "checkpoint-00000010.h5" in message
     assert names("run") == ["checkpoint-00000005.h5"] and run("inspect", "run/latest.h5")["sound"]
 
 
@@ -136,15 +148,18 @@ def test_a_file_size_limit_is_an_error_too(job):
 @pytest.mark.parametrize(
     "stage",
     [
-        "0 kill-posix_fallocate64 3",
-        "1 kill-H5Dwrite 20",
-        "1 kill-fsync 2",
+        "0 kill-posix_fallocate64 5",
+        "1 kill-H5Dwrite 40",
+        "1 kill-fsync 4",
+        "0 kill-renameat 6",
         "0 kill-rename 4",
-        "0 kill-rename 5",
-        "0 kill-remove 3",
+        "0 kill-renameat 7",
+        "0 kill-unlinkat 8",
+        "0 kill-renameat 8",
     ],
 )
 def test_a_kill_at_each_stage_of_a_save(job, stage):
+    """Each count falls after the trial save and the first checkpoint."""
     process = start("train", job, "--out", "run", *EVERY_FIVE, ranks=2, fault=stage)
     finish(process, None)
     assert process.returncode == 137

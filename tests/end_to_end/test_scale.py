@@ -141,10 +141,10 @@ def test_plan_shows_each_rank_and_refuses_nonsense(job):
 
 @pytest.mark.parametrize(
     "fault, where",
-    [("2 stop-MPI_Irecv 40", r"pass of layer|the loss"), ("1 stop-H5Dwrite 1", "saving")],
+    [("2 stop-MPI_Irecv 40", r"pass of layer|the loss"), ("1 stop-H5Dwrite 20", "saving")],
 )
 def test_a_stall_names_the_operation_and_the_rank(job, fault, where):
-    limit = sets(run={"stall_timeout": "1s"})
+    limit = sets(run={"stall_timeout": "1s"}, output={"checkpoint_every": 1})
     error = refused("train", job, "--out", "run", *limit, ranks=4, fault=fault, status=3)
     assert re.search(rf"stalled in (the \w+ )?({where}).*\(step \d+\), waiting for", error)
     assert f"no answer from rank {fault[0]}:" in error

@@ -4,17 +4,22 @@ import signal
 import time
 from pathlib import Path
 
+import h5py
 import pytest
-from harness import TIMEOUT, assert_same_bits, finish, refused, run, sets, start, train, write_data
+from harness import (
+    TIMEOUT,
+    assert_same_bits,
+    finish,
+    refused,
+    run,
+    sets,
+    start,
+    train,
+    wait_for,
+    write_data,
+)
 
 ENDLESS = sets(train={"steps": 10**9}, output={"checkpoint_every": "0.1s"})
-
-
-def wait_for(condition, process):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition() and process.poll() is None:
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 def rank_ids(launcher):
@@ -40,9 +45,9 @@ def assert_resumable(job):
     )
 
 
-@pytest.mark.parametrize("number", [signal.SIGUSR1, signal.SIGTERM, signal.SIGINT])
-def test_a_signal_to_one_rank_stops_all(job, running, number):
-    os.kill(rank_ids(running)[-1], number)
+@pytest.mark.parametrize("name", ["USR1", "USR2", "TERM", "INT", "HUP", "XCPU"])
+def test_a_signal_to_one_rank_stops_all(job, running, name):
+    os.kill(rank_ids(running)[-1], signal.Signals["SIG" + name])
     assert finish(running, 75)[1].count("by a signal") == 1
     assert_resumable(job)
 
@@ -66,6 +71,68 @@ def test_the_time_limit(job):
         in train("run", *ENDLESS, *sets(run={"time_limit": "1s"}), ranks=2, status=75)["log"]
     )
     assert_resumable(job)
+
+
+def test_a_chain_of_launches_ends_however_short_the_time_limit(job):
+    """Each launch does one step, or the evaluation that the one before had no time for."""
+    words = sets(train={"steps": 2}, run={"time_limit": "0.001s"})
+    for step, ranks in [(1, 2), (2, 1)]:
+        stopped = train("run", "--resume", *words, ranks=ranks, status=75)
+        assert stopped["steps"] == step and "test_loss" not in stopped
+        assert stopped["log"].count("too little time for one step") == 1
+    last = train("run", "--resume", *words, ranks=3)
+    assert "too little time for one evaluation" in last["log"]
+    assert last["test_loss"] == train("whole", *sets(train={"steps": 2}))["test_loss"]
+    assert run("diff", "run", "whole")["identical"]
+
+
+def test_the_time_limit_goes_by_the_save_rate_in_the_checkpoint(job):
+    words = ["--resume", *sets(run={"time_limit": "1h"})]
+    train("run", *words, "--stop-at", 5, status=75)
+    with h5py.File("run/latest.h5", "r+") as file:
+        assert file["run"].attrs["save_rate"] > 1
+        file["run"].attrs["save_rate"] = 1
+    assert train("run", *words, ranks=2, status=75)["steps"] == 6
+    assert train("run", *words)["finished"]
+
+
+def test_a_hangup_under_nohup_is_ignored(job):
+    def nohup():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+
+    process = start("train", job, "--out", "run", *ENDLESS, preexec_fn=nohup)
+    wait_for(Path("run/latest.h5").exists, process)
+    process.send_signal(signal.SIGHUP)
+    Path("run/STOP").touch()
+    assert "by the STOP file" in finish(process, 75)[1]
+
+
+def broken_pipe():
+    reading, writing = os.pipe()
+    os.close(reading)
+    for number in (1, 2):
+        os.dup2(writing, number)
+
+
+def closed_descriptors():
+    os.closerange(0, 3)
+
+
+def full_device():
+    for number in (1, 2):
+        os.dup2(os.open("/dev/full", os.O_WRONLY), number)
+
+
+@pytest.mark.parametrize("lose", [broken_pipe, closed_descriptors, full_device])
+def test_lost_output_is_harmless(job, lose):
+    words = ["train", job, "--out", "run"]
+    finish(start(*words, "--stop-at", 5, preexec_fn=lose), 75)
+    finish(start(*words, preexec_fn=lose), 2)
+    finish(start(*words, "--resume", preexec_fn=lose), 0)
+    finish(start("inspect", "run", preexec_fn=lose), 3 if lose is full_device else 0)
+    train("whole")
+    assert_same_bits("whole/latest.h5", "run/latest.h5")
+    assert Path("run/.lock").read_text() == ""
 
 
 def test_a_signal_during_start_up(job):

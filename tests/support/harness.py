@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import h5py
@@ -26,7 +27,7 @@ ENVIRONMENT = {
 
 
 def start(*words, ranks=1, fault=None, program="ganglion", environment=None, **options):
-    """`fault` is "RANK KIND COUNT", as faults.cpp describes."""
+    """Launches the program. `fault` is "RANK KIND COUNT", as faults.cpp describes."""
     command = [str(BUILD / program), *map(str, words)]
     if fault:
         command = ["env", f"LD_PRELOAD={BUILD}/tests/libfaults.so", f"FAULT={fault}", *command]
@@ -49,14 +50,22 @@ def finish(process, status=0):
     return out, err
 
 
+def wait_for(condition, process):
+    """Returns once `condition()` holds or the process has ended."""
+    deadline = time.monotonic() + TIMEOUT
+    while not condition() and process.poll() is None:
+        assert time.monotonic() < deadline
+        time.sleep(0.002)
+
+
 def run(*words, status=0, **options):
-    """A command's JSON, with its stderr under "log"."""
+    """Runs a command, and returns its JSON result with its stderr under "log"."""
     out, err = finish(start(*words, "--json", **options), status)
     return json.loads(out) | {"log": err}
 
 
 def refused(*words, status=2, **options):
-    """The one error message of a command that must fail."""
+    """Runs a command that must fail, and returns its one error message."""
     _, err = finish(start(*words, **options), status)
     errors = [line for line in err.splitlines() if line.startswith("error")]
     assert len(errors) == 1, err
@@ -85,7 +94,7 @@ def write_arrays(path, **arrays):
 
 
 def write_data(path, shape, samples=101, classes=10, outputs=None, seed=0):
-    """Random inputs, with classes or else with `outputs` values for targets."""
+    """Writes random inputs. The targets are classes, or `outputs` values if that is given."""
     random = np.random.default_rng(seed)
     x = random.normal(size=(samples, *np.atleast_1d(shape))).astype("f4")
     if outputs:

@@ -1,2 +1,3 @@
 unit_sources += files(
+  'run_folder_test.cpp',
 )

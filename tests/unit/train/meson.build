@@ -1,3 +1,5 @@
 unit_sources += files(
+  'progress_test.cpp',
   'schedule_test.cpp',
+  'stopping_test.cpp',
 )
