@@ -16,6 +16,7 @@ dependencies:
   - libhwloc
   - libhwy
   - libiconv
+  - liblzf
   - libzip
   - nlohmann_json
   - tomlplusplus

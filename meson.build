@@ -34,6 +34,7 @@ libraries = [
   mpi.as_system(),
   hdf5.as_system(),
   fmt,
+  cpp.find_library('lzf', has_headers: 'liblzf/lzf.h'),
   dependency('threads'),
   iconv,
   dependency('libhwy'),

@@ -80,7 +80,7 @@ Verification verify(const Context& context, const Job& job, Index steps = 10);
 
 /// What predict() writes, and where.
 struct PredictOptions {
-    Path out{};                    ///< HDF5, or text if it ends in .csv
+    Path out{};                    ///< HDF5, unless it ends in .csv, .tsv or .npy
     std::string layer{};           ///< the layer whose outputs are written; by default the last
     std::vector<Range> neurons{};  ///< the neurons to write; by default all
     RunOptions run{};
@@ -93,7 +93,7 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
                             const DataOptions& table = {});
 
 /// Collective. Writes a layer's outputs for the data. Pass the data unscaled, since the
-/// checkpoint's scaling is applied here. Returns a score if the data has targets.
+/// checkpoint's scaling is applied here. Returns the score of the samples that have targets.
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options);
 

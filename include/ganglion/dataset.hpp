@@ -16,13 +16,19 @@ struct Scaling {
     float scale = 1;
     std::vector<float> mean{};  ///< for each feature, or each channel of an image; empty for none
     std::vector<float> deviation{};
+    /// The same means in float64. It is empty unless some deviation is under 2^-14 of its mean.
+    /// Only those features use it: they are centred before they are rounded to float32.
+    std::vector<double> precise_mean{};
 };
 
-/// What a table calls things. Other formats have no names.
+/// The names of a dataset's columns and classes. Each list is empty if the data has no such names.
 struct DataNames {
     std::vector<std::string> columns{};  ///< of the inputs
     std::vector<std::string> labels{};   ///< the columns of the targets
-    std::vector<std::string> classes{};  ///< by their numbers
+    std::vector<std::string> classes{};  ///< in the order of the network's outputs
+    /// True if the classes are named by the whole numbers that the files hold, such as -1 and 1.
+    /// Otherwise a number in a file is a position in `classes`.
+    bool numeric_classes = false;
 };
 
 /// Samples, with or without targets. Copies and subsets share the values.
@@ -38,6 +44,7 @@ public:
 
     /// Some features of a sample, scaled.
     void read_inputs(Index sample, Range features, float* out) const;
+    /// Only load_for_prediction allows a target to be missing, and it then reads as NaN.
     void read_targets(Index sample, Range columns, float* out) const;
 
     /// A sample's row in the file.
@@ -46,16 +53,17 @@ public:
     Dataset scaled(Scaling scaling) const;
     const Scaling& scaling() const { return scaling_; }
 
-    /// For inputs that are stored [samples, rows, columns, channels].
+    /// Reorders inputs that are stored as [samples, rows, columns, channels].
     Dataset channels_first() const;
 
     DataNames names() const;
-    /// From a table's column of ids; or else its row.
+    /// A sample's cell in a table's column of ids, or else the number of its row.
     std::string id(Index sample) const;
-    /// For the user: how the files were read.
+    /// Sentences that tell the user how the files were read.
     std::vector<std::string> notes() const;
 
-    /// Of the values as float32, before scaling. It does not depend on the file's format.
+    /// A digest of the values as float32, before scaling, or as float64 if the scaling has precise
+    /// means. It does not depend on the file's format.
     std::uint64_t digest() const;
 
     /// For the library's own use.
@@ -81,7 +89,19 @@ struct Data {
     DataOptions options{};
 };
 
+/// What a run has learnt from its training data. Other data must be prepared in the same way before
+/// it is given to that run's weights.
+struct Preparation {
+    DataNames names{};
+    std::optional<Scaling> scaling{};
+};
+
 /// Reads, splits and scales a job's data, and checks it against the model.
 Data load_data(const Job& job);
+/// The same, but whatever `given` holds is used and not learnt from the training data.
+Data load_data(const Job& job, const Preparation& given);
+
+/// What `ganglion train` takes from the checkpoint that a job resumes, or from `train.init`.
+Preparation inherited_preparation(const Job& job);
 
 }  // namespace ganglion

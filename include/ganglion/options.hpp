@@ -28,13 +28,16 @@ struct DataOptions {
     bool standardize = false;
     Index synthetic = 0;
 
-    // For tables. What is left empty is told from the file.
-    std::vector<std::string> label{};  ///< the last column
+    // These are for tables. A setting that is left empty is detected from the file.
+    std::vector<std::string> label{};  ///< the columns of the targets; by default the last
     std::string id{};
     std::vector<std::string> ignore{};
     std::string delimiter{};
     std::string decimal{};
     std::optional<bool> header{};
+
+    /// The names of the classes, in the order of the outputs. By default they come from the data.
+    std::vector<std::string> classes{};
 };
 
 /// Where a network's first weights come from. The seed also drives dropout and shuffling.
@@ -42,6 +45,7 @@ struct InitOptions {
     Index seed = 1;
     Path file{};
     std::vector<std::string> skip{};
+    bool data = true;  ///< also take the scaling, columns and classes that `file` stores
 };
 
 /// `custom` marks a run that a program trained with a Loss of its own.
@@ -63,7 +67,7 @@ struct TrainOptions {
     std::optional<Index> step_size{};
     double gamma = 0.1;
     Index warmup_steps = 0;
-    std::optional<Index> schedule_steps{};  ///< the length of the first fit
+    std::optional<Index> schedule_steps{};  ///< by default, the length of the first fit
     Index batch = 64;
     Index sample_grain = 32;
     bool shuffle = true;
@@ -81,10 +85,10 @@ struct RunOptions {
     ConvSplit conv_split = ConvSplit::automatic;
     Math math = Math::exact;
     Index replicas = 1;                     ///< a divisor of the rank count
-    std::optional<double> stall_timeout{};  ///< seconds; half an hour, and 0 is never
+    std::optional<double> stall_timeout{};  ///< seconds; by default 1800, and 0 is never
 };
 
-/// A number of steps, or else of seconds. Zero for both is never.
+/// A number of steps, or else of seconds. If both are zero, the event never happens.
 struct Interval {
     Index steps = 0;
     double seconds = 0;
@@ -94,7 +98,7 @@ struct OutputOptions {
     Path dir{};  ///< the run folder; empty writes nothing
     Interval checkpoint_every{.seconds = 600};
     Index keep = 2;
-    std::optional<Index> eval_every{};  ///< each epoch
+    std::optional<Index> eval_every{};  ///< steps; by default each epoch
     std::vector<Index> trace_steps{};
     std::vector<std::string> trace_layers{};   ///< empty: all
     std::vector<std::string> trace_tensors{};  ///< empty: all
@@ -102,7 +106,7 @@ struct OutputOptions {
 
 /// How long to train, and what to write on the way.
 struct FitOptions {
-    std::optional<Index> epochs{};  ///< in all, counted from step 0; with no `steps`, 1
+    std::optional<Index> epochs{};  ///< the total from step 0; 1 if `steps` is not set either
     std::optional<Index> steps{};
     OutputOptions output{};
     std::optional<double> time_limit{};  ///< seconds from the start of the process

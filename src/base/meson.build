@@ -1,4 +1,5 @@
 library_sources += files(
+  'file_format.cpp',
   'text.cpp',
   'text_file.cpp',
   'version.cpp',

@@ -20,71 +20,86 @@ public:
         : Array(std::move(name), std::move(shape), std::move(about)), values_(std::move(values)) {}
 
     void read(Index row, Range columns, float* out) const override {
-        std::copy_n(values_.data() + row * width() + columns.begin, columns.size(), out);
+        std::copy_n(start_of(row, columns), columns.size(), out);
+    }
+
+    void read(Index row, Range columns, double* out) const override {
+        std::copy_n(start_of(row, columns), columns.size(), out);
+    }
+
+    Precision precision() const override {
+        if (sizeof(Value) == 1) return Precision::byte;
+        return sizeof(Value) == 4 ? Precision::float32 : Precision::float64;
     }
 
     void prefetch(Index row, Range columns) const override {
-        prefetch_run(values_.data() + row * width() + columns.begin,
-                     columns.size() * Index{sizeof(Value)});
+        prefetch_run(start_of(row, columns), columns.size() * Index{sizeof(Value)});
     }
 
-    bool has_bytes() const override { return sizeof(Value) == 1; }
-
 private:
+    const Value* start_of(Index row, Range columns) const {
+        return values_.data() + row * width() + columns.begin;
+    }
+
     std::vector<Value> values_;
 };
 
-class TurnedImages final : public Array {
+class ChannelsFirstArray final : public Array {
 public:
-    TurnedImages(SharedArray images, const std::vector<Index>& stored, About about)
+    ChannelsFirstArray(SharedArray images, const std::vector<Index>& stored, About about)
         : Array(images->name(), {stored[0], stored[3], stored[1], stored[2]}, std::move(about)),
-          images_(std::move(images)),
-          sample_(width()) {}
+          images_(std::move(images)) {}
 
     void read(Index row, Range columns, float* out) const override {
-        if (row != row_) images_->read(row, {0, width()}, sample_.data());
-        row_ = row;
-        const Index channels = shape()[1];
-        const Index pixels = width() / channels;
-        for (Index channel = columns.begin / pixels; channel * pixels < columns.end; ++channel) {
-            const Range run = intersect(Range{0, pixels}, columns.shifted(-channel * pixels));
-            for (Index pixel = run.begin; pixel < run.end; ++pixel)
-                *out++ = sample_[pixel * channels + channel];
-        }
+        reorder(narrow_, row, columns, out);
     }
+    void read(Index row, Range columns, double* out) const override {
+        reorder(precise_, row, columns, out);
+    }
+    Precision precision() const override { return images_->precision(); }
 
     void prefetch(Index row, Range /*columns*/) const override {
         images_->prefetch(row, {0, width()});
     }
     void read_ahead(Index row) const override { images_->read_ahead(row); }
-    bool has_bytes() const override { return images_->has_bytes(); }
 
 private:
+    /// The image that was read last. It is kept because a rank reads several ranges of each.
+    template <class Value>
+    struct Latest {
+        std::vector<Value> values;
+        Index row = -1;
+    };
+
+    template <class Value>
+    void reorder(Latest<Value>& image, Index row, Range columns, Value* out) const {
+        image.values.resize(width());
+        if (row != image.row) images_->read(row, {0, width()}, image.values.data());
+        image.row = row;
+        const Index channels = shape()[1];
+        const Index pixels = width() / channels;
+        for (Index channel = columns.begin / pixels; channel * pixels < columns.end; ++channel) {
+            const Range run = intersect(Range{0, pixels}, columns.shifted(-channel * pixels));
+            for (Index pixel = run.begin; pixel < run.end; ++pixel)
+                *out++ = image.values[pixel * channels + channel];
+        }
+    }
+
     SharedArray images_;
-    mutable std::vector<float> sample_;  ///< the latest, since a rank reads several runs of one
-    mutable Index row_ = -1;
+    mutable Latest<float> narrow_;
+    mutable Latest<double> precise_;
 };
 
 }  // namespace
 
-SharedArray channels_first(const SharedArray& images) {
-    if (images->shape().size() != 4)
-        throw InputError(images->name() + " is not [samples, rows, columns, channels]");
-    const std::string& earlier = images->about().note;
-    return std::make_shared<TurnedImages>(
-        images, images->shape(),
-        Array::About{.note = (earlier.empty() ? images->name() + ":" : earlier + ";") +
-                             " its images have their channels last, and are turned"});
+Precision ReadMode::kept(Precision stored, const std::vector<Index>& shape) const {
+    if (stored == Precision::byte) return gaps ? Precision::float32 : stored;
+    const bool one_column = !shape.empty() && product(shape) == shape[0];
+    return precise || one_column ? stored : Precision::float32;
 }
 
-void require_finite(const std::string& name, std::span<const float> values, Index first,
-                    Index width) {
-    const auto bad = std::find_if(values.begin(), values.end(),
-                                  [](float value) { return !std::isfinite(value); });
-    if (bad == values.end()) return;
-    const Index at = first + (bad - values.begin());
-    throw InputError(fmt::format("{}: sample {}, feature {} is not finite as a float32", name,
-                                 at / width, at % width));
+void Array::About::remark(const std::string& name, const std::string& finding) {
+    note += note.empty() ? name + ": " + finding : "; " + finding;
 }
 
 Array::Array(std::string name, std::vector<Index> shape, About about)
@@ -93,11 +108,46 @@ Array::Array(std::string name, std::vector<Index> shape, About about)
       width_(product(std::span(shape_).subspan(1))),
       about_(std::move(about)) {}
 
-SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values,
-                 Array::About about) {
-    require_finite(name, values, 0, std::ssize(values) / shape[0]);
-    return std::make_shared<HeldArray<float>>(std::move(name), std::move(shape), std::move(values),
-                                              std::move(about));
+void refuse_value(const std::string& name, Index position, Index width) {
+    throw InputError(fmt::format(
+        "{}: sample {}, feature {} is not finite as a float32; correct it, or remove the sample",
+        name, position / width, position % width));
+}
+
+ArrayBuilder::ArrayBuilder(std::string name, std::vector<Index> shape, Precision stored,
+                           ReadMode mode)
+    : name_(std::move(name)), shape_(std::move(shape)), mode_(mode) {
+    const Precision kept = mode.kept(stored, shape_);
+    const Index count = checked_size(name_, shape_, bytes_of(kept));
+    if (kept == Precision::float32) values_.emplace<std::vector<float>>();
+    if (kept == Precision::float64) values_.emplace<std::vector<double>>();
+    std::visit([&](auto& values) { values.reserve(count); }, values_);
+}
+
+void ArrayBuilder::add(double value) {
+    std::visit(
+        [&]<class Value>(std::vector<Value>& values) {
+            if (!is_usable(value, mode_))
+                refuse_value(name_, std::ssize(values), product(shape_) / shape_[0]);
+            values.push_back(static_cast<Value>(value));
+        },
+        values_);
+}
+
+SharedArray ArrayBuilder::finish(Array::About about) {
+    return std::visit(
+        [&]<class Value>(std::vector<Value>& values) -> SharedArray {
+            return std::make_shared<HeldArray<Value>>(name_, shape_, std::move(values),
+                                                      std::move(about));
+        },
+        values_);
+}
+
+SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values) {
+    for (Index i = 0; i < std::ssize(values); ++i) {
+        if (!std::isfinite(values[i])) refuse_value(name, i, std::ssize(values) / shape[0]);
+    }
+    return std::make_shared<HeldArray<float>>(std::move(name), std::move(shape), std::move(values));
 }
 
 SharedArray hold(std::string name, std::vector<Index> shape, std::vector<std::uint8_t> values) {
@@ -110,12 +160,33 @@ Index checked_size(const std::string& name, const std::vector<Index>& shape, Ind
     double size = 1;
     for (const Index extent : shape) size *= static_cast<double>(extent);
     if (size <= 0) throw InputError(name + " has samples with no values");
-    const double bytes = size * static_cast<double>(value_bytes);
-    if (bytes > available_memory() || shape[0] > size_limit) {
-        throw InputError(fmt::format("not enough memory: {} has the shape {}, which takes {}", name,
-                                     format_list(shape), format_bytes(bytes)));
+    require_memory_to_read(fmt::format("{}, of the shape {},", name, format_list(shape)),
+                           size * static_cast<double>(value_bytes));
+    if (shape[0] > size_limit) {
+        throw InputError(fmt::format("{} has {}, and the limit is {}", name,
+                                     counted(shape[0], "sample"), format_count(size_limit)));
     }
     return product(shape);
+}
+
+void require_memory_to_read(const std::string& name, double bytes) {
+    constexpr double always_available = 1 << 20;  // asking the system takes time
+    if (bytes <= always_available) return;
+    const double room = available_memory();
+    if (bytes <= room) return;
+    throw InputError(fmt::format(
+        "not enough memory: reading {} needs at least {}, but only {} is available {}. Allow more, "
+        "or store the data as contiguous HDF5, which is streamed",
+        name, format_bytes(bytes), format_bytes(std::max(room, 0.0)),
+        free_address_space() < free_node_memory() ? "under ulimit -v or -d" : "on this node"));
+}
+
+SharedArray channels_first(const SharedArray& images) {
+    if (images->shape().size() != 4)
+        throw InputError(images->name() + " is not [samples, rows, columns, channels]");
+    Array::About about{.note = images->about().note};
+    about.remark(images->name(), "its images have their channels last, and are reordered");
+    return std::make_shared<ChannelsFirstArray>(images, images->shape(), std::move(about));
 }
 
 }  // namespace ganglion

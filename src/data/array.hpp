@@ -4,21 +4,45 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include <ganglion/options.hpp>
 
 namespace ganglion {
 
+/// The narrowest type that holds all that an array keeps of its values.
+enum class Precision { byte, float32, float64 };
+
+constexpr Index bytes_of(Precision precision) {
+    return precision == Precision::byte ? 1 : precision == Precision::float32 ? 4 : 8;
+}
+
+/// What a reader must keep of a file's values.
+struct ReadMode {
+    bool precise = false;  ///< keep the digits that float32 would lose
+    bool gaps = false;     ///< read a missing value as NaN, and do not refuse it
+
+    /// How to keep an array of `shape` whose file has the precision `stored`. A single column
+    /// always keeps its digits, because it may hold classes that are large whole numbers.
+    Precision kept(Precision stored, const std::vector<Index>& shape) const;
+};
+
 /// Numbers with a row for each sample, wherever they came from and however they are kept.
 class Array {
 public:
-    /// What a table has beside its numbers.
+    /// What a file says about its numbers.
     struct About {
         std::vector<std::string> columns{};
         std::vector<std::string> classes{};
         std::vector<std::string> ids{};
-        std::string note{};  ///< how it was read
+        std::string note{};  ///< tells the user how the file was read
+        /// The value that stands for each of `classes`. If it is empty, they count from 0.
+        std::vector<double> class_codes{};
+        bool numeric_classes = false;  ///< as in DataNames
+
+        /// Appends a finding to the note of the array `name`.
+        void remark(const std::string& name, const std::string& finding);
     };
 
     Array(std::string name, std::vector<Index> shape, About about);
@@ -26,7 +50,7 @@ public:
     Array& operator=(const Array&) = delete;
     virtual ~Array() = default;
 
-    /// For messages.
+    /// What messages call it, such as "data.h5:/x".
     const std::string& name() const { return name_; }
     const std::vector<Index>& shape() const { return shape_; }
     const About& about() const { return about_; }
@@ -34,12 +58,16 @@ public:
     Index width() const { return width_; }
 
     virtual void read(Index row, Range columns, float* out) const = 0;
-    /// A hint that these will be read soon.
-    virtual void prefetch(Index row, Range columns) const = 0;
-    /// A hint that this will be read in the next step, for what has to come from a disk.
+    /// The same values before they are rounded to float32, as far as precision() keeps them.
+    virtual void read(Index row, Range columns, double* out) const = 0;
+    virtual Precision precision() const = 0;
+
+    /// A hint that these values will be read soon, and should be in the processor's cache.
+    virtual void prefetch(Index /*row*/, Range /*columns*/) const {}
+    /// A hint that this row will be read in the next step, and should be fetched from the disk.
     virtual void read_ahead(Index /*row*/) const {}
-    /// Whether every value is a byte.
-    virtual bool has_bytes() const = 0;
+    /// The array whose values enter a dataset's digest in place of this one's.
+    virtual const Array& digested() const { return *this; }
 
 private:
     std::string name_;
@@ -50,31 +78,67 @@ private:
 
 using SharedArray = std::shared_ptr<const Array>;
 
-/// `first` is the place of the first of `values` in an array of rows of `width`.
-void require_finite(const std::string& name, std::span<const float> values, Index first,
-                    Index width);
-
-inline void prefetch_run(const void* start, Index bytes) {
-    // The processor follows a longer run by itself.
-    for (Index at = 0; at < std::min<Index>(bytes, 1024); at += 64)
-        __builtin_prefetch(static_cast<const char*>(start) + at);
+/// Rounds to float32. A value that is too large becomes infinite.
+inline float narrowed(double value) {
+    return std::abs(value) >= 0x1.ffffffp127 ? INFINITY : static_cast<float>(value);
 }
 
-/// Refuses a value that is not finite.
-SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values,
-                 Array::About about = {});
+/// Whether values lie so close to their mean that rounding them to float32 would blur them.
+inline bool needs_float64(float mean, float deviation) {
+    return deviation < 0x1p-14F * std::abs(mean);
+}
+
+/// Whether a value is finite as a float32, or is a gap that `mode` allows.
+inline bool is_usable(double value, ReadMode mode) {
+    return std::isfinite(narrowed(value)) || (mode.gaps && std::isnan(value));
+}
+
+/// Throws for a value that is not usable. `position` counts values in an array of rows of `width`.
+[[noreturn]] void refuse_value(const std::string& name, Index position, Index width);
+
+/// Collects an array's values in memory, row after row.
+class ArrayBuilder {
+public:
+    /// Throws unless there is memory for all the values.
+    ArrayBuilder(std::string name, std::vector<Index> shape, Precision stored, ReadMode mode);
+
+    /// Refuses a value that is not usable.
+    void add(double value);
+    SharedArray finish(Array::About about = {});
+
+private:
+    std::string name_;
+    std::vector<Index> shape_;
+    ReadMode mode_;
+    std::variant<std::vector<std::uint8_t>, std::vector<float>, std::vector<double>> values_;
+};
+
+/// An array in memory. A value that is not finite is refused.
+SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values);
 /// Pixels stay bytes, which takes a quarter of the memory.
 SharedArray hold(std::string name, std::vector<Index> shape, std::vector<std::uint8_t> values);
 
-/// The number of values. Throws unless there are some, and memory has room for them.
+/// Returns the number of values. Throws if there are none, or if memory has no room for them.
 Index checked_size(const std::string& name, const std::vector<Index>& shape, Index value_bytes);
+
+/// Throws, naming the limit, unless `bytes` of memory are available for reading the file `name`.
+void require_memory_to_read(const std::string& name, double bytes);
 
 /// The same images, which are stored [row][column][channel], with their channels first.
 SharedArray channels_first(const SharedArray& images);
 
-/// What is too large becomes infinite.
-inline float narrowed(double value) {
-    return std::abs(value) < 0x1.ffffffp127 ? static_cast<float>(value) : INFINITY;
+/// Where the value at `position` in row-major order lies in column-major (Fortran) order.
+inline Index column_major_position(std::span<const Index> shape, Index position) {
+    Index place = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis])
+        place = place * shape[axis] + position % shape[axis];
+    return place;
+}
+
+inline void prefetch_run(const void* start, Index bytes) {
+    // Past the first KiB, the processor's own prefetcher takes over.
+    for (Index at = 0; at < std::min<Index>(bytes, 1024); at += 64)
+        __builtin_prefetch(static_cast<const char*>(start) + at);
 }
 
 }  // namespace ganglion

@@ -17,21 +17,6 @@ float from_half(std::uint64_t bits) {
     return bits >> 15U != 0 ? -size : size;
 }
 
-/// value_at(place in the file), for each value in the order of rows.
-template <class Value, class ValueAt>
-std::vector<Value> in_row_order(const std::vector<Index>& shape, bool by_columns,
-                                ValueAt value_at) {
-    std::vector<Value> values(product(shape));
-    for (Index i = 0; i < std::ssize(values); ++i) {
-        Index place = by_columns ? 0 : i;
-        Index rest = i;
-        for (std::size_t axis = shape.size(); by_columns && axis-- > 0; rest /= shape[axis])
-            place = place * shape[axis] + rest % shape[axis];
-        values[i] = value_at(place);
-    }
-    return values;
-}
-
 }  // namespace
 
 std::uint64_t NumberType::bits(const std::uint8_t* from) const {
@@ -40,27 +25,32 @@ std::uint64_t NumberType::bits(const std::uint8_t* from) const {
     return value;
 }
 
-float NumberType::decode(const std::uint8_t* from) const {
+Precision NumberType::precision() const {
+    if (kind == 'u' && bytes == 1) return Precision::byte;
+    return bytes <= (kind == 'f' ? 4 : 2) ? Precision::float32 : Precision::float64;
+}
+
+double NumberType::decode(const std::uint8_t* from) const {
     const std::uint64_t raw = bits(from);
     const Index spare = 64 - 8 * bytes;
-    if (kind == 'u') return static_cast<float>(raw);
-    if (kind == 'i') return static_cast<float>(static_cast<Index>(raw << spare) >> spare);
+    if (kind == 'u') return static_cast<double>(raw);
+    if (kind == 'i') return static_cast<double>(static_cast<Index>(raw << spare) >> spare);
     if (bytes == 2) return from_half(raw);
     if (bytes == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
-    return narrowed(std::bit_cast<double>(raw));
+    return std::bit_cast<double>(raw);
 }
 
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,
-                        bool by_columns) {
+                        bool column_major, ReadMode mode) {
     Bytes bytes = stream.take_values(shape, type.bytes);
-    if (type.kind != 'u' || type.bytes > 1) {
-        return hold(stream.name(), shape, in_row_order<float>(shape, by_columns, [&](Index place) {
-                        return type.decode(&bytes[place * type.bytes]);
-                    }));
+    if (type.precision() == Precision::byte && !column_major)
+        return hold(stream.name(), shape, std::move(bytes));
+    ArrayBuilder builder(stream.name(), shape, type.precision(), mode);
+    for (Index i = 0, count = product(shape); i < count; ++i) {
+        const Index place = column_major ? column_major_position(shape, i) : i;
+        builder.add(type.decode(&bytes[place * type.bytes]));
     }
-    if (by_columns)
-        bytes = in_row_order<std::uint8_t>(shape, true, [&](Index place) { return bytes[place]; });
-    return hold(stream.name(), shape, std::move(bytes));
+    return builder.finish();
 }
 
 }  // namespace ganglion

@@ -1,36 +1,40 @@
 #pragma once
 
-// The formats that are a header and then the values.
+// The binary formats that consist of a header and then the values: IDX and NumPy's.
 
 #include "data/array.hpp"
 #include "data/stream.hpp"
 
 namespace ganglion {
 
-/// Whether a file starts as these do.
+/// Whether a file's first bytes are those of the format.
 bool is_idx(const Bytes& start);
 bool is_npy(const Bytes& start);
 bool is_zip(const Bytes& start);
 
-SharedArray read_idx(Stream& stream);
-SharedArray read_npy(Stream& stream);
+SharedArray read_idx(Stream& stream, ReadMode mode = {});
+SharedArray read_npy(Stream& stream, ReadMode mode = {});
+
+/// The header of an .npy file whose float32 values follow by rows, in this machine's byte order.
+std::string npy_header(Index rows, Index columns);
 
 /// The names of the arrays in an .npz file.
 std::vector<std::string> npz_members(const Path& file);
-SharedArray read_npz(const Path& file, const std::string& member);
+SharedArray read_npz(const Path& file, const std::string& member, ReadMode mode = {});
 
-/// How a number is stored, with NumPy's letters.
+/// How a number is stored.
 struct NumberType {
-    char kind;  ///< 'f', 'i' or 'u'
+    char kind;  ///< NumPy's letter: 'f', 'i' or 'u'
     Index bytes;
     bool big_endian;
 
+    Precision precision() const;
     std::uint64_t bits(const std::uint8_t* from) const;
-    float decode(const std::uint8_t* from) const;
+    double decode(const std::uint8_t* from) const;
 };
 
-/// The rest of a stream. `by_columns` is Fortran's order.
+/// Reads the rest of a stream as an array. `column_major` is Fortran's order.
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,
-                        bool by_columns);
+                        bool column_major, ReadMode mode);
 
 }  // namespace ganglion

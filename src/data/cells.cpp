@@ -75,9 +75,16 @@ std::optional<double> parse_number(std::string_view cell, char decimal) {
         if (take_digits(cell, plain += tiny ? "e-" : "e") == 0) return {};
     }
     if (!cell.empty()) return {};
-    double value = tiny ? 0 : INFINITY;  // which stays, if it is out of range
+    double value = tiny ? 0 : INFINITY;  // from_chars leaves this if the number is out of range
     std::from_chars(plain.data(), plain.data() + plain.size(), value);
     return negative ? -value : value;
+}
+
+bool is_gap(std::string_view cell) {
+    // The case matters, since Na is sodium. "None" is too often a real class.
+    constexpr std::array words{""sv,    "?"sv,   "NA"sv,  "N/A"sv,  "n/a"sv,  "#N/A"sv, "<NA>"sv,
+                               "NaN"sv, "nan"sv, "NAN"sv, "-nan"sv, "NULL"sv, "null"sv, "\\N"sv};
+    return std::find(words.begin(), words.end(), cell) != words.end();
 }
 
 std::string csv_text(std::string_view text) {

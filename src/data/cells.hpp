@@ -1,6 +1,6 @@
 #pragma once
 
-// What the cells of a table say.
+// Parses and writes single cells of a table.
 
 #include <optional>
 #include <string>
@@ -8,21 +8,24 @@
 
 namespace ganglion {
 
-/// Without spaces at its ends, no-break ones included.
+/// Removes spaces, including no-break ones, from both ends.
 std::string_view trimmed(std::string_view text);
 
-/// Names match whatever their ASCII letters' case.
+/// Trims a name and lowers its ASCII letters, for comparing names.
 std::string folded(std::string_view name);
 
-/// `decimal` is '.' or ','. The other, a space or an apostrophe may part groups of three digits.
-/// TRUE and FALSE are 1 and 0; NaN and infinity are no numbers.
+/// `decimal` is '.' or ','. The other mark, a space or an apostrophe may separate groups of three
+/// digits. TRUE and FALSE are 1 and 0. NaN and infinity do not count as numbers.
 std::optional<double> parse_number(std::string_view cell, char decimal);
 
 inline bool is_number(std::string_view cell) {
     return parse_number(cell, '.') || parse_number(cell, ',');
 }
 
-/// As a CSV cell that a spreadsheet does not take for a formula.
+/// Whether a cell is empty, or holds one of the usual words for a missing value, such as NA.
+bool is_gap(std::string_view cell);
+
+/// Quotes text for a CSV cell, so that a spreadsheet does not take it for a formula.
 std::string csv_text(std::string_view text);
 
 }  // namespace ganglion

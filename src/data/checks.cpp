@@ -15,7 +15,6 @@ void check_classes(const Dataset& data, Index classes) {
     std::vector<float> labels(data.size());
     for (Index sample = 0; sample < data.size(); ++sample)
         data.read_targets(sample, {0, 1}, &labels[sample]);
-    const auto [least, most] = std::minmax_element(labels.begin(), labels.end());
     const auto count = static_cast<float>(classes);
     for (Index sample = 0; sample < data.size(); ++sample) {
         const float label = labels[sample];
@@ -23,20 +22,27 @@ void check_classes(const Dataset& data, Index classes) {
         const std::string what = fmt::format("{}: sample {} has the class {}",
                                              data.target_array().name(), data.row(sample), label);
         if (label != std::floor(label)) throw InputError(what + ", which is not a whole number");
-        throw InputError(
-            fmt::format("{}, but the last layer has classes 0 to {}{}", what, classes - 1,
-                        *least == 1 && *most == count ? "; the labels seem to count from 1" : ""));
+        std::sort(labels.begin(), labels.end());
+        throw InputError(fmt::format(
+            "{}, but the last layer has classes 0 to {}. The data has {}; number them from 0, give "
+            "the layer an output for each, or list them all in data.classes",
+            what, classes - 1,
+            counted(std::unique(labels.begin(), labels.end()) - labels.begin(), "distinct label")));
     }
 }
 
 }  // namespace
 
-Dataset oriented(const Dataset& data, Shape input) {
-    const std::vector<Index>& shape = data.input_array().shape();
-    const std::vector<Index> stored(shape.begin() + 1, shape.end());
-    const bool last = stored == std::vector{input.rows, input.columns, input.channels};
-    const bool first = stored == std::vector{input.channels, input.rows, input.columns};
-    return input.image && input.channels > 1 && last && !first ? data.channels_first() : data;
+std::optional<Dataset> with_whole_targets(const Dataset& data) {
+    std::vector<float> targets(data.target_width());
+    std::vector<Index> samples;
+    for (Index sample = 0; !targets.empty() && sample < data.size(); ++sample) {
+        data.read_targets(sample, {0, data.target_width()}, targets.data());
+        if (std::none_of(targets.begin(), targets.end(),
+                         [](float each) { return std::isnan(each); }))
+            samples.push_back(sample);
+    }
+    return samples.empty() ? std::nullopt : std::optional(data.subset(std::move(samples)));
 }
 
 void check_inputs(const Dataset& data, Shape input) {
@@ -46,7 +52,7 @@ void check_inputs(const Dataset& data, Shape input) {
         std::erase(shape, 1);
         return shape;
     };
-    // A flat sample fits any image of its size. One with a shape must have the image's.
+    // A flat sample fits any image of its size. A sample with several axes must have the image's.
     const bool fits = data.features() == input.size() &&
                       (!input.image || stored.size() < 2 ||
                        squeezed(stored) == squeezed({input.channels, input.rows, input.columns}));
@@ -61,7 +67,7 @@ void check_inputs(const Dataset& data, Shape input) {
     const bool channels_last = stored == std::vector{input.rows, input.columns, input.channels};
     throw InputError(fmt::format("{} has samples of the shape {}, but model.input is {}{}",
                                  array.name(), format_list(stored), format_shape(input),
-                                 channels_last ? "; turn it with Dataset::channels_first" : ""));
+                                 channels_last ? "; reorder it with Dataset::channels_first" : ""));
 }
 
 void check_targets(const Dataset& data, Index outputs, LossKind loss) {
@@ -75,7 +81,7 @@ void check_targets(const Dataset& data, Index outputs, LossKind loss) {
             "cross_entropy needs an output for each class, but the last layer has only one; give "
             "it more, or set train.loss = \"mse\"");
     }
-    // Two names make a value of 0 or 1.
+    // A single output may learn two named classes as the values 0 and 1.
     if (const auto& names = data.target_array().about().classes;
         std::ssize(names) > std::max<Index>(outputs, 2)) {
         throw InputError(fmt::format("{} has {} classes ({}), but the last layer has {}",

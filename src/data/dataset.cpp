@@ -18,14 +18,25 @@ SharedArray from_memory(const std::string& name, Index samples, std::vector<floa
     return hold(name, {samples, count / samples}, std::move(values));
 }
 
+template <class Value>
 Digest digest_rows(const Dataset& dataset, const Array& array) {
-    std::vector<float> values(array.width());
+    std::vector<Value> values(array.width());
     Digest sum = 0;
     for (Index sample = 0; sample < dataset.size(); ++sample) {
         array.read(dataset.row(sample), {0, array.width()}, values.data());
-        sum += digest_of<float>(values, sample * array.width());
+        sum += digest_of<Value>(values, sample * array.width());
     }
     return sum;
+}
+
+/// Reads some values of a row, subtracts `mean` in float64, and only then rounds to float32.
+void read_centred(const Array& array, Index row, Range columns, double mean, float* out) {
+    std::array<double, 256> values;
+    for (Index first = columns.begin; first < columns.end; first += values.size()) {
+        const Range part{first, std::min(first + std::ssize(values), columns.end)};
+        array.read(row, part, values.data());
+        for (Index i = 0; i < part.size(); ++i) *out++ = narrowed(values[i] - mean);
+    }
 }
 
 }  // namespace
@@ -38,9 +49,11 @@ Dataset::Dataset(Index samples, std::vector<float> inputs, std::vector<float> ta
 Dataset::Dataset(SharedArray inputs, SharedArray targets)
     : inputs_(std::move(inputs)), targets_(std::move(targets)) {
     if (targets_ && targets_->rows() != inputs_->rows()) {
-        throw InputError(fmt::format("{} has {} for the {} of {}", targets_->name(),
+        const bool transposed = targets_->shape().back() == inputs_->rows();
+        throw InputError(fmt::format("{} has {} for the {} of {}{}", targets_->name(),
                                      counted(targets_->rows(), "target"),
-                                     counted(inputs_->rows(), "sample"), inputs_->name()));
+                                     counted(inputs_->rows(), "sample"), inputs_->name(),
+                                     transposed ? "; its samples must be on its first axis" : ""));
     }
 }
 
@@ -58,8 +71,13 @@ void Dataset::read_inputs(Index sample, Range features, float* out) const {
     const Index group = inputs_->width() / std::ssize(scaling_.mean);
     for (Index which = features.begin / group; which * group < features.end; ++which) {
         const Range run = intersect({which * group, (which + 1) * group}, features);
-        const float mean = scaling_.mean[which];
+        float mean = scaling_.mean[which];
         const float deviation = scaling_.deviation[which];
+        if (!scaling_.precise_mean.empty() && needs_float64(mean, deviation)) {
+            read_centred(*inputs_, row(sample), run, scaling_.precise_mean[which],
+                         out + (run.begin - features.begin));
+            mean = 0;
+        }
         for (Index i = run.begin - features.begin; i < run.end - features.begin; ++i)
             out[i] = (out[i] - mean) / deviation;
     }
@@ -83,7 +101,10 @@ Dataset Dataset::subset(std::vector<Index> samples) const {
 
 Dataset Dataset::scaled(Scaling scaling) const {
     const Index groups = std::ssize(scaling.mean);
-    if (groups != std::ssize(scaling.deviation) || (groups > 0 && features() % groups != 0)) {
+    const bool precise_fits =
+        scaling.precise_mean.empty() || std::ssize(scaling.precise_mean) == groups;
+    if (groups != std::ssize(scaling.deviation) || !precise_fits ||
+        (groups > 0 && features() % groups != 0)) {
         throw InputError(fmt::format("{} means and {} deviations do not fit the {} of {}", groups,
                                      scaling.deviation.size(), counted(features(), "feature"),
                                      inputs_->name()));
@@ -101,7 +122,8 @@ Dataset Dataset::channels_first() const {
 
 DataNames Dataset::names() const {
     if (!targets_) return {inputs_->about().columns};
-    return {inputs_->about().columns, targets_->about().columns, targets_->about().classes};
+    const Array::About& targets = targets_->about();
+    return {inputs_->about().columns, targets.columns, targets.classes, targets.numeric_classes};
 }
 
 std::string Dataset::id(Index sample) const {
@@ -118,8 +140,10 @@ std::vector<std::string> Dataset::notes() const {
 }
 
 std::uint64_t Dataset::digest() const {
+    const Digest inputs = scaling_.precise_mean.empty() ? digest_rows<float>(*this, *inputs_)
+                                                        : digest_rows<double>(*this, *inputs_);
     return digest_of<Digest>(
-        std::array{digest_rows(*this, *inputs_), targets_ ? digest_rows(*this, *targets_) : 0});
+        std::array{inputs, targets_ ? digest_rows<float>(*this, targets_->digested()) : 0});
 }
 
 }  // namespace ganglion

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <bit>
 #include <cstring>
 #include <utility>
 
@@ -13,21 +12,19 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
-#include "hdf5/input_file.hpp"
+#include "job/resolve.hpp"
 
 namespace ganglion {
 namespace {
-
-constexpr bool big_machine = std::endian::native == std::endian::big;
 
 /// Where values lie, by rows, in a file that this process has open.
 struct Place {
     int process = getpid();
     int file = -1;
     Index offset = 0;
-    NumberType type{'f', 4, big_machine};
-    bool mapped = false;  ///< it is faster, but the pages then count as the rank's memory
-    /// These tell that the file is the same one, and unchanged.
+    NumberType type{'f', 4, big_endian_machine};
+    bool mapped = false;  ///< mmap is faster, but its pages count as the rank's memory
+    /// The inode, size and time of change, which show that the file is the same and unchanged.
     std::array<Index, 4> stamp{};
 };
 
@@ -40,7 +37,7 @@ std::array<Index, 4> stamp_of(int file) {
 
 class FileArray final : public Array {
 public:
-    /// It takes over the place's file.
+    /// Takes ownership of the place's file descriptor.
     FileArray(std::string name, std::vector<Index> shape, About about, Place place)
         : Array(std::move(name), std::move(shape), std::move(about)), place_(place) {
         place_.process = getpid();
@@ -57,20 +54,9 @@ public:
     }
 
     const Place& place() const { return place_; }
-    bool has_bytes() const override { return place_.type.kind == 'u' && place_.type.bytes == 1; }
-
-    void read(Index row, Range columns, float* out) const override {
-        const std::uint8_t* const bytes =
-            fetch(start_of(row, columns), columns.size() * place_.type.bytes);
-        if (has_bytes()) {
-            std::copy_n(bytes, columns.size(), out);
-        } else if (place_.type.kind == 'f' && place_.type.bytes == 4) {
-            std::memcpy(out, bytes, columns.size() * sizeof(float));
-        } else {
-            for (Index i = 0; i < columns.size(); ++i)
-                out[i] = place_.type.decode(bytes + i * place_.type.bytes);
-        }
-    }
+    Precision precision() const override { return place_.type.precision(); }
+    void read(Index row, Range columns, float* out) const override { copy(row, columns, out); }
+    void read(Index row, Range columns, double* out) const override { copy(row, columns, out); }
 
     void prefetch(Index row, Range columns) const override {
         if (pages_ != nullptr)
@@ -84,6 +70,27 @@ public:
     }
 
 private:
+    template <class Stored, class Value>
+    static void convert(const std::uint8_t* bytes, Index count, Value* out) {
+        for (Index i = 0; i < count; ++i) {
+            Stored value{};
+            std::memcpy(&value, bytes + i * sizeof(Stored), sizeof(Stored));
+            out[i] = static_cast<Value>(value);
+        }
+    }
+
+    template <class Value>
+    void copy(Index row, Range columns, Value* out) const {
+        const NumberType type = place_.type;
+        const Index count = columns.size();
+        const std::uint8_t* const bytes = fetch(start_of(row, columns), count * type.bytes);
+        if (precision() == Precision::byte) return convert<std::uint8_t>(bytes, count, out);
+        if (type.kind == 'f' && type.bytes == 4) return convert<float>(bytes, count, out);
+        if (type.kind == 'f' && type.bytes == 8) return convert<double>(bytes, count, out);
+        for (Index i = 0; i < count; ++i)
+            out[i] = static_cast<Value>(type.decode(bytes + i * type.bytes));
+    }
+
     Index start_of(Index row, Range columns) const {
         return place_.offset + (row * width() + columns.begin) * place_.type.bytes;
     }
@@ -111,46 +118,24 @@ private:
     mutable Index reads_ = 0;
 };
 
-using Sink = std::function<void(std::span<const float>)>;
-
-/// Writes what `produce` gives into a file with no name. Null if it has no room for them.
-SharedArray spill(const std::string& name, const std::vector<Index>& shape,
-                  const Array::About& about, bool bytes, bool in_memory,
-                  const std::function<void(const Sink&)>& produce) {
-    std::error_code ignored;
-    std::string path = std::filesystem::temp_directory_path(ignored) / "ganglion-XXXXXX";
-    const Place place{.file = in_memory ? memfd_create("ganglion", MFD_CLOEXEC)
-                                        : mkostemp(path.data(), O_CLOEXEC),
-                      .type = {bytes ? 'u' : 'f', bytes ? 1 : 4, big_machine},
-                      .mapped = in_memory};
-    if (place.file < 0) return nullptr;
-    if (!in_memory) unlink(path.c_str());
-    const std::unique_ptr<std::FILE, decltype(&std::fclose)> out(fdopen(place.file, "w"),
-                                                                 std::fclose);
-    if (!out || posix_fallocate(place.file, 0, product(shape) * place.type.bytes) != 0)
-        return nullptr;
-    produce([&](std::span<const float> values) {
-        const Bytes small(values.begin(), bytes ? values.end() : values.begin());
-        std::fwrite(bytes ? static_cast<const void*>(small.data()) : values.data(),
-                    place.type.bytes, values.size(), out.get());
-    });
-    if (std::fflush(out.get()) != 0 || std::ferror(out.get()) != 0) return nullptr;
-    Place kept = place;
-    kept.file = dup(place.file);
-    return std::make_shared<FileArray>(name, shape, about, kept);
+template <class Stored>
+void write_as(std::span<const double> values, std::FILE* out) {
+    const std::vector<Stored> stored(values.begin(), values.end());
+    std::fwrite(stored.data(), sizeof(Stored), stored.size(), out);
 }
 
-/// Of an array that is held, in memory that other processes can map.
+/// Copies an array that is in this process's own memory to memory that others can map.
 SharedArray lendable(const SharedArray& array) {
     if (!array || dynamic_cast<const FileArray*>(array.get()) != nullptr) return array;
+    const auto produce = [&](const ValueSink& sink) {
+        std::vector<double> values(array->width());
+        for (Index row = 0; row < array->rows(); ++row) {
+            array->read(row, {0, array->width()}, values.data());
+            sink(values);
+        }
+    };
     const SharedArray copy = spill(array->name(), array->shape(), array->about(),
-                                   array->has_bytes(), true, [&](const Sink& sink) {
-                                       std::vector<float> values(array->width());
-                                       for (Index row = 0; row < array->rows(); ++row) {
-                                           array->read(row, {0, array->width()}, values.data());
-                                           sink(values);
-                                       }
-                                   });
+                                   array->precision(), SpillTo::shared_memory, produce);
     return copy ? copy : array;
 }
 
@@ -169,7 +154,8 @@ void broadcast_lines(const Communicator& node, std::vector<std::string>& lines) 
     lines = lines_of(text);
 }
 
-/// Collective. False on a rank that cannot open the first rank's file, as from another container.
+/// Collective. Gives every rank the first rank's array. Returns false on a rank that cannot open
+/// that rank's file, as when it runs in another container.
 bool lend(const Communicator& node, SharedArray& array) {
     const auto* own = dynamic_cast<const FileArray*>(array.get());
     std::string name = array ? array->name() : "";
@@ -179,6 +165,7 @@ bool lend(const Communicator& node, SharedArray& array) {
     node.broadcast(name, 0);
     node.broadcast(about.note, 0);
     broadcast_values(node, shape);
+    broadcast_values(node, about.class_codes);
     broadcast_values(node, places);
     for (auto* list : {&about.columns, &about.classes, &about.ids}) broadcast_lines(node, *list);
     if (node.rank() == 0 || shape.empty()) return true;
@@ -194,47 +181,39 @@ bool lend(const Communicator& node, SharedArray& array) {
 
 }  // namespace
 
-SharedArray read_hdf5(const StoredTensor& tensor, const std::vector<std::string>& classes) {
-    const bool bytes = tensor.element() == Element::uint8;
-    const std::vector<Index>& shape = tensor.shape();
-    if (!tensor.is_written())
-        throw InputError(tensor.name() + " was made, but its values were never written");
-    if (!shape.empty() && shape[0] <= size_limit && product(shape) * (bytes ? 1 : 4) > held_bytes) {
-        const auto produce = [&](const Sink& sink) {
-            std::vector<float> values;
-            Index done = 0;
-            for (const Slab& piece : tensor.pieces_by_chunk()) {
-                values.resize(piece.size());
-                tensor.read(piece, Element::float32, values.data());
-                require_finite(tensor.name(), values, std::exchange(done, done + piece.size()),
-                               product(shape) / shape[0]);
-                sink(values);
-            }
-        };
-        const std::optional<RawValues> raw = tensor.raw();
-        if (const int file = raw ? open(raw->file.c_str(), O_RDONLY | O_CLOEXEC) : -1;
-            raw && file >= 0) {
-            const Place place{
-                .file = file, .offset = raw->offset, .type = {raw->kind, raw->bytes, big_machine}};
-            auto array = std::make_shared<FileArray>(
-                tensor.name(), shape,
-                Array::About{.classes = classes,
-                             .note = tensor.name() + " is read as it is needed"},
-                place);
-            if (raw->kind == 'f') produce([](std::span<const float> /*checked*/) {});
-            return array;
-        }
-        const Array::About about{
-            .classes = classes,
-            .note = tensor.name() +
-                    " is unpacked into a temporary file, and read from there as it is needed"};
-        if (SharedArray array = spill(tensor.name(), shape, about, bytes, false, produce))
-            return array;
-    }
-    checked_size(tensor.name(), shape, bytes ? 1 : 4);
-    return bytes && classes.empty()
-               ? hold(tensor.name(), shape, tensor.read_all<std::uint8_t>())
-               : hold(tensor.name(), shape, tensor.read_all<float>(), {.classes = classes});
+SharedArray open_in_place(const std::string& name, const std::vector<Index>& shape,
+                          const Array::About& about, const Path& file, Index offset,
+                          NumberType type) {
+    const Place place{
+        .file = open(file.c_str(), O_RDONLY | O_CLOEXEC), .offset = offset, .type = type};
+    return place.file < 0 ? nullptr : std::make_shared<FileArray>(name, shape, about, place);
+}
+
+SharedArray spill(const std::string& name, const std::vector<Index>& shape,
+                  const Array::About& about, Precision precision, SpillTo where,
+                  const std::function<void(const ValueSink&)>& produce) {
+    const bool in_memory = where == SpillTo::shared_memory;
+    std::error_code ignored;
+    std::string path = std::filesystem::temp_directory_path(ignored) / "ganglion-XXXXXX";
+    Place place{
+        .file =
+            in_memory ? memfd_create("ganglion", MFD_CLOEXEC) : mkostemp(path.data(), O_CLOEXEC),
+        .type = {precision == Precision::byte ? 'u' : 'f', bytes_of(precision), big_endian_machine},
+        .mapped = in_memory};
+    if (place.file < 0) return nullptr;
+    if (!in_memory) unlink(path.c_str());
+    const std::unique_ptr<std::FILE, decltype(&std::fclose)> out(fdopen(place.file, "w"),
+                                                                 std::fclose);
+    if (!out || posix_fallocate(place.file, 0, product(shape) * place.type.bytes) != 0)
+        return nullptr;
+    produce([&](std::span<const double> values) {
+        if (precision == Precision::byte) write_as<std::uint8_t>(values, out.get());
+        if (precision == Precision::float32) write_as<float>(values, out.get());
+        if (precision == Precision::float64) write_as<double>(values, out.get());
+    });
+    if (std::fflush(out.get()) != 0 || std::ferror(out.get()) != 0) return nullptr;
+    place.file = dup(place.file);
+    return std::make_shared<FileArray>(name, shape, about, place);
 }
 
 Arrays load_once(const Communicator& node, const std::function<Arrays()>& load) {

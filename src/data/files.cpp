@@ -5,22 +5,26 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/file_format.hpp"
 #include "base/text.hpp"
+#include "data/classes.hpp"
 #include "data/file_array.hpp"
+#include "data/hdf5_array.hpp"
+#include "data/images.hpp"
 #include "data/table_form.hpp"
 #include "hdf5/input_file.hpp"
 
 namespace ganglion {
 namespace {
 
-/// Where ":/" parts a file from an array in it, if it does.
+/// The position of the ":/" between a file and an array in it, or npos if there is none.
 std::size_t member_mark(const Path& source) {
     std::error_code ignored;
     return std::filesystem::exists(source, ignored) ? std::string::npos
                                                     : source.string().rfind(":/");
 }
 
-/// -1 if there is no such file.
+/// The size of a source's file, or -1 if there is no such file.
 Index file_bytes(const Path& source) {
     std::error_code ignored;
     return static_cast<Index>(
@@ -37,30 +41,58 @@ public:
             member_ = source.string().substr(mark + 1);
         }
         hdf5_ = is_hdf5(file_);
-        if (!hdf5_) start_ = Stream(file_).take(8);
+        if (!hdf5_) start_ = Stream(file_).take(format_probe_bytes);
+        const std::string_view start(reinterpret_cast<const char*>(start_.data()), start_.size());
+        const bool known = is_idx(start_) || is_npy(start_) || is_zip(start_);
+        if (const auto format = known ? std::nullopt : foreign_binary_format(start))
+            throw InputError(file_.string() + " " + format->refusal());
         if (!member_.empty() && !has_members())
             throw InputError(file_.string() +
                              " is neither an HDF5 file nor an .npz file, and so has no " + member_);
     }
 
-    /// With `use` both, there are targets if the file has any.
+    /// When both are asked for and the file has no targets, those are null. `samples` is the number
+    /// of samples in the inputs, where only the targets are read.
     Arrays read(TableUse use, const Expectation& expected, Index samples = 0) const {
-        if (!has_members()) {
-            Stream stream(file_);
-            if (!is_idx(start_) && !is_npy(start_))
-                return read_table(stream, expected, use, samples);
-            const SharedArray array = is_idx(start_) ? read_idx(stream) : read_npy(stream);
-            return {array, use == TableUse::targets ? array : nullptr};
+        try {
+            return has_members() ? read_members(use, expected, samples)
+                                 : read_whole(use, expected, samples);
+        } catch (const std::bad_alloc&) {
+            throw InputError(fmt::format(
+                "not enough memory to read {}. Allow more, as with ulimit -v, or store the data as "
+                "contiguous HDF5, which is streamed",
+                file_.string()));
         }
-        if (use == TableUse::targets)
-            return {nullptr, read_member(member_.empty() ? "/y" : member_)};
-        const bool with_targets = use == TableUse::both && member_.empty() && has("/y");
-        return {read_member(member_.empty() ? "/x" : member_),
-                with_targets ? read_member("/y") : nullptr};
     }
 
 private:
     bool has_members() const { return hdf5_ || is_zip(start_); }
+
+    Arrays read_whole(TableUse use, const Expectation& expected, Index samples) const {
+        Stream stream(file_);
+        if (!is_idx(start_) && !is_npy(start_)) return read_table(stream, expected, use, samples);
+        const bool targets = use == TableUse::targets;
+        const ReadMode mode = targets ? expected.target_mode() : expected.input_mode();
+        const SharedArray array = is_idx(start_) ? read_idx(stream, mode) : read_npy(stream, mode);
+        return targets ? Arrays{nullptr, array} : Arrays{array, nullptr};
+    }
+
+    Arrays read_members(TableUse use, const Expectation& expected, Index samples) const {
+        const bool with_targets =
+            use == TableUse::targets || (use == TableUse::both && member_.empty() && has("/y"));
+        Arrays arrays;
+        if (use != TableUse::targets) {
+            const ShapeHint hint = expected.model ? ShapeHint{.width = expected.model->input.size()}
+                                                  : ShapeHint{with_targets ? target_count() : 0};
+            arrays.inputs =
+                read_member(member_.empty() ? "/x" : member_, expected.input_mode(), hint);
+            samples = arrays.inputs->rows();
+        }
+        if (with_targets)
+            arrays.targets =
+                read_member(member_.empty() ? "/y" : member_, expected.target_mode(), {samples});
+        return arrays;
+    }
 
     std::vector<std::string> members() const {
         if (hdf5_) return InputFile(file_).tensors();
@@ -75,16 +107,21 @@ private:
         return std::find(names.begin(), names.end(), member) != names.end();
     }
 
-    SharedArray read_member(const std::string& member) const {
+    SharedArray read_member(const std::string& member, ReadMode mode, ShapeHint hint) const {
         if (!has(member)) {
             throw InputError(fmt::format("{} has no {}; it holds {}. Name one as {}:/NAME",
                                          file_.string(), member, abridged(members()),
                                          file_.filename().string()));
         }
-        if (!hdf5_) return read_npz(file_, member.substr(1));
-        const InputFile file(file_);
-        return read_hdf5(file.tensor(member),
-                         lines_of(file.text_attribute(member, "classes").value_or("")));
+        if (!hdf5_) return read_npz(file_, member.substr(1), mode);
+        return read_hdf5(InputFile(file_).tensor(member), mode, hint);
+    }
+
+    /// The length of /y, if that is a vector in an HDF5 file; otherwise 0.
+    Index target_count() const {
+        if (!hdf5_) return 0;
+        const std::vector<Index> shape = InputFile(file_).tensor("/y").shape();
+        return std::count(shape.begin(), shape.end(), product(shape)) > 0 ? product(shape) : 0;
     }
 
     Path file_;
@@ -105,7 +142,7 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
                                  .targets;
         return arrays;
     };
-    // A file this small is seldom more than `held_bytes` once it is unpacked.
+    // Each rank reads a small file for itself. It seldom unpacks to more than `held_bytes`.
     constexpr Index small_file = held_bytes / 8;
     const bool shared = expected.node != nullptr && expected.node->size() > 1 &&
                         expected.node->max(file_bytes(files.x)) > small_file;
@@ -117,12 +154,10 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
     } else {
         arrays = load();
     }
-    const std::vector<std::string>& known = expected.names.classes;
-    if (arrays.targets && !known.empty() && !arrays.targets->about().classes.empty() &&
-        arrays.targets->about().classes != known) {
-        throw InputError(fmt::format("{} numbers the classes {}, but the training data {}",
-                                     arrays.targets->name(),
-                                     abridged(arrays.targets->about().classes), abridged(known)));
+    if (expected.model) {
+        arrays = orient_images(arrays, *expected.model);
+        if (arrays.targets)
+            arrays.targets = number_classes(arrays.targets, *expected.model, expected);
     }
     return {arrays.inputs, arrays.targets};
 }
@@ -132,7 +167,10 @@ Dataset load_dataset(const Path& inputs, const Path& targets) {
 }
 
 Dataset load_table(const DataFiles& files, const DataOptions& options) {
-    return load_files(files, {options});
+    return load_files(files, {.options = options,
+                              .names = {.classes = options.classes},
+                              .precise_inputs = options.standardize,
+                              .names_source = "data.classes"});
 }
 
 }  // namespace ganglion

@@ -7,17 +7,36 @@
 
 namespace ganglion {
 
-/// What is known of a dataset before it is read.
+/// What a model takes in and gives out.
+struct ModelInterface {
+    Shape input;
+    Shape output;
+    LossKind loss = LossKind::cross_entropy;
+};
+
+/// What data is read for.
+enum class DataRole {
+    training,    ///< the names that are not known yet are taken from it
+    test,        ///< it is matched to the known names
+    prediction,  ///< the same, and some or all of its targets may be missing
+};
+
+/// What is known about a dataset before it is read.
 struct Expectation {
-    DataOptions options{};  ///< for its keys about tables
-    /// Otherwise it is test data, or data to predict from, and `names` are the training data's.
-    bool is_first = true;
+    DataOptions options{};  ///< only the keys about tables are used
+    DataRole role = DataRole::training;
     DataNames names{};
-    /// With this, a table may have just `features` columns.
-    bool may_lack_targets = false;
-    Index features = 0;
-    /// If set, reading is collective among these ranks, which then share one copy.
+    /// If it is set, images are reordered and classes are numbered to fit the model.
+    std::optional<ModelInterface> model{};
+    bool precise_inputs = false;  ///< keep the digits that float32 would lose
+    /// If it is set, reading is collective among these ranks, which then share one copy.
     const Communicator* node = nullptr;
+    /// For messages about data that does not match `names`: where they come from, and what to do.
+    std::string names_source = "the training data";
+    std::string names_remedy{};
+
+    ReadMode input_mode() const { return {.precise = precise_inputs}; }
+    ReadMode target_mode() const { return {.gaps = role == DataRole::prediction}; }
 };
 
 struct Arrays {
@@ -27,7 +46,7 @@ struct Arrays {
 
 Dataset load_files(const DataFiles& files, const Expectation& expected);
 
-/// load_data, with a `node` as in Expectation.
-Data load_data_on(const Communicator* node, const Job& job);
+/// The same as load_data, with a `node` as in Expectation.
+Data load_data_on(const Communicator* node, const Job& job, const Preparation& given);
 
 }  // namespace ganglion

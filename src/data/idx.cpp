@@ -25,7 +25,7 @@ bool is_idx(const Bytes& start) {
     return start.size() >= 4 && start[0] == 0 && start[1] == 0 && idx_type(start[2]);
 }
 
-SharedArray read_idx(Stream& stream) {
+SharedArray read_idx(Stream& stream, ReadMode mode) {
     const Bytes magic = stream.take(4);
     if (!is_idx(magic)) stream.refuse("is not an IDX file");
     const Bytes header = stream.take(Index{4} * magic[3]);
@@ -33,7 +33,7 @@ SharedArray read_idx(Stream& stream) {
     std::vector<Index> shape;
     for (std::size_t at = 0; at < header.size(); at += 4)
         shape.push_back(static_cast<Index>(NumberType{'u', 4, true}.bits(&header[at])));
-    return read_values(stream, idx_type(magic[2]).value(), shape, false);
+    return read_values(stream, idx_type(magic[2]).value(), shape, false, mode);
 }
 
 }  // namespace ganglion

@@ -1,3 +1,4 @@
+#include <charconv>
 #include <cmath>
 
 #include <fmt/format.h>
@@ -33,7 +34,7 @@ Dataset synthetic(const Job& job, Index outputs) {
     return {inputs, hold("data.synthetic", {samples}, std::move(classes))};
 }
 
-/// The choice has a seed of its own, so that runs with different seeds share a test set.
+/// The test rows are drawn with a fixed seed, so that runs with different seeds share them.
 void hold_out(Data& data, double fraction) {
     const Index samples = data.train.size();
     const Index held = std::llround(fraction * static_cast<double>(samples));
@@ -48,60 +49,137 @@ void hold_out(Data& data, double fraction) {
     data.train = data.train.subset({rows.begin() + held, rows.end()});
 }
 
-Scaling standardization(const Dataset& train, Index groups) {
+/// Statistics of each group of features: each feature of a vector, or each channel of an image.
+struct Moments {
+    std::vector<double> mean;
+    std::vector<double> deviation;
+};
+
+/// Reads the inputs as `Value`s. Their sums are taken relative to `origin`, which keeps more digits
+/// if it is near the mean.
+template <class Value>
+Moments moments_of(const Dataset& train, const std::vector<double>& origin) {
+    const Index groups = std::ssize(origin);
     const Index each = train.features() / groups;
-    std::vector<float> values(train.features());
+    std::vector<Value> values(train.features());
     const auto means = [&](auto term) {
         std::vector<double> sums(groups);
         for (Index sample = 0; sample < train.size(); ++sample) {
-            train.read_inputs(sample, {0, train.features()}, values.data());
+            train.input_array().read(train.row(sample), {0, train.features()}, values.data());
             for (Index group = 0; group < groups; ++group) {
                 for (Index i = 0; i < each; ++i)
-                    sums[group] += term(values[group * each + i], group);
+                    sums[group] += term(values[group * each + i] - origin[group], group);
             }
         }
         for (double& sum : sums) sum /= static_cast<double>(train.size() * each);
         return sums;
     };
-    const std::vector<double> mean = means([](double value, Index) { return value; });
-    Scaling scaling{.mean = {mean.begin(), mean.end()}};
-    for (const double variance : means([&](double value, Index group) {
-             return (value - mean[group]) * (value - mean[group]);
-         })) {
-        const auto deviation = static_cast<float>(std::sqrt(variance));
-        scaling.deviation.push_back(deviation == 0 ? 1 : deviation);
+    Moments moments{means([](double value, Index) { return value; }), {}};
+    moments.deviation = means([&](double value, Index group) {
+        return (value - moments.mean[group]) * (value - moments.mean[group]);
+    });
+    for (Index group = 0; group < groups; ++group) {
+        moments.mean[group] += origin[group];
+        moments.deviation[group] = std::sqrt(moments.deviation[group]);
     }
+    return moments;
+}
+
+/// Measures again in float64 the groups whose spread float32 cannot show, such as Unix times.
+void refine_scaling(Scaling& scaling, const Dataset& train) {
+    std::vector<std::size_t> narrow;
+    for (std::size_t group = 0; group < scaling.mean.size(); ++group) {
+        if (needs_float64(scaling.mean[group], scaling.deviation[group])) narrow.push_back(group);
+    }
+    if (narrow.empty()) return;
+    const std::vector<double> rounded(scaling.mean.begin(), scaling.mean.end());
+    const Moments precise = moments_of<double>(train, rounded);
+    // A spread within float64's own rounding error is that of a constant.
+    const auto varies = [&](std::size_t group) {
+        return precise.deviation[group] > 0x1p-50 * std::abs(precise.mean[group]);
+    };
+    if (std::none_of(narrow.begin(), narrow.end(), varies)) return;
+    scaling.precise_mean = rounded;
+    for (const std::size_t group : narrow) {
+        scaling.precise_mean[group] = precise.mean[group];
+        scaling.mean[group] = static_cast<float>(precise.mean[group]);
+        scaling.deviation[group] = varies(group) ? static_cast<float>(precise.deviation[group]) : 0;
+    }
+}
+
+Scaling standardization(const Dataset& train, Index groups) {
+    const Moments moments = moments_of<float>(train, std::vector<double>(groups));
+    Scaling scaling{.mean = {moments.mean.begin(), moments.mean.end()},
+                    .deviation = {moments.deviation.begin(), moments.deviation.end()}};
+    refine_scaling(scaling, train);
+    std::replace(scaling.deviation.begin(), scaling.deviation.end(), 0.0F, 1.0F);
     return scaling;
+}
+
+bool is_integer_text(const std::string& text) {
+    Index value = 0;
+    std::from_chars(text.data(), text.data() + text.size(), value);
+    return std::to_string(value) == text;
+}
+
+Expectation training_expectation(const Job& job, const Preparation& given) {
+    const DataOptions& options = job.data;
+    Expectation expected{
+        .options = options,
+        .names = given.names,
+        .model = ModelInterface{job.model.input, resolve(job.model, 1).output(), job.train.loss},
+        .precise_inputs =
+            given.scaling ? !given.scaling->precise_mean.empty() : options.standardize,
+        .names_source = "the checkpoint"};
+    if (!job.init.file.empty())
+        expected.names_remedy = ". To take only the weights, set train.init_data = false";
+    // Weights that have learnt these very classes keep their order.
+    if (!options.classes.empty() &&
+        !std::is_permutation(options.classes.begin(), options.classes.end(),
+                             given.names.classes.begin(), given.names.classes.end())) {
+        expected.names.classes = options.classes;
+        expected.names.numeric_classes =
+            std::all_of(options.classes.begin(), options.classes.end(), is_integer_text);
+        expected.names_source =
+            given.names.columns.empty() ? "data.classes" : "the checkpoint or data.classes";
+    }
+    return expected;
 }
 
 }  // namespace
 
-Data load_data(const Job& job) { return load_data_on(nullptr, job); }
+Data load_data(const Job& job) { return load_data(job, {}); }
 
-Data load_data_on(const Communicator* node, const Job& job) {
+Data load_data(const Job& job, const Preparation& given) {
+    return load_data_on(nullptr, job, given);
+}
+
+Data load_data_on(const Communicator* node, const Job& job, const Preparation& given) {
     const DataOptions& options = job.data;
-    const Index outputs = resolve(job.model, 1).output().size();
-    const auto checked = [&](const Dataset& read) {
-        Dataset dataset = oriented(read, job.model.input);
+    Expectation expected = training_expectation(job, given);
+    expected.node = node;
+    const Index outputs = expected.model->output.size();
+    const auto checked = [&](Dataset dataset) {
         check_inputs(dataset, job.model.input);
         check_targets(dataset, outputs, job.train.loss);
         return dataset;
     };
     if (options.synthetic == 0 && options.train.x.empty())
         throw InputError("the job has no data: set data.train, or data.synthetic");
-    Data data{checked(options.synthetic > 0
-                          ? synthetic(job, outputs)
-                          : load_files(options.train, {.options = options, .node = node})),
+    Data data{checked(options.synthetic > 0 ? synthetic(job, outputs)
+                                            : load_files(options.train, expected)),
               {},
               options};
-    if (!options.test.x.empty())
+    if (!options.test.x.empty()) {
         data.test =
-            checked(load_files(options.test, {options, false, data.train.names(), false, 0, node}));
+            checked(load_files(options.test, {options, DataRole::test, data.train.names(),
+                                              expected.model, expected.precise_inputs, node}));
+    }
     if (options.test_fraction > 0) hold_out(data, options.test_fraction);
 
-    const Scaling scaling = options.standardize
-                                ? standardization(data.train, job.model.input.channels)
-                                : Scaling{.scale = options.scale};
+    Scaling scaling = given.scaling.value_or(Scaling{.scale = options.scale});
+    if (!given.scaling && options.standardize)
+        scaling = standardization(data.train, job.model.input.channels);
     data.train = data.train.scaled(scaling);
     if (data.test) data.test = data.test->scaled(scaling);
     return data;

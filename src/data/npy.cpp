@@ -24,7 +24,7 @@ bool starts_with(const Bytes& bytes, std::string_view magic) {
         .starts_with(magic);
 }
 
-/// What follows a key, in a header that has no spaces and only single quotes.
+/// The text that follows a key. The header must have no spaces, and only single quotes.
 std::string_view after(std::string_view header, const std::string& key, const Stream& stream) {
     const std::size_t at = header.find("'" + key + "':");
     if (at == header.npos) stream.refuse(fmt::format("is damaged: its header has no '{}'", key));
@@ -84,7 +84,7 @@ bool is_zip(const Bytes& start) {
     return starts_with(start, "PK\x03\x04") || starts_with(start, "PK\x05\x06");
 }
 
-SharedArray read_npy(Stream& stream) {
+SharedArray read_npy(Stream& stream, ReadMode mode) {
     const auto take = [&](Index count) {
         Bytes bytes = stream.take(count);
         if (std::ssize(bytes) < count) stream.refuse("is truncated inside its header");
@@ -105,7 +105,16 @@ SharedArray read_npy(Stream& stream) {
     if (!order.starts_with("True") && !order.starts_with("False"))
         stream.refuse("is damaged: its header has no valid fortran_order");
     return read_values(stream, type, npy_shape(after(header, "shape", stream), stream),
-                       order.starts_with("True"));
+                       order.starts_with("True"), mode);
+}
+
+std::string npy_header(Index rows, Index columns) {
+    constexpr std::size_t length = 118;  // so that the values start at byte 128
+    const std::string fields =
+        fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({}, {}), }}",
+                    std::endian::native == std::endian::big ? '>' : '<', rows, columns);
+    return std::string(npy_magic) + std::string{1, 0, length, 0} +
+           fmt::format("{:{}}\n", fields, length - 1);
 }
 
 std::vector<std::string> npz_members(const Path& file) {
@@ -122,7 +131,7 @@ std::vector<std::string> npz_members(const Path& file) {
         " is a zip archive with no NumPy arrays; unpack it, or save a spreadsheet as CSV");
 }
 
-SharedArray read_npz(const Path& file, const std::string& member) {
+SharedArray read_npz(const Path& file, const std::string& member, ReadMode mode) {
     const Archive archive = open_archive(file);
     const std::string name = file.string() + ":/" + member;
     const std::string inner = member + ".npy";
@@ -143,7 +152,7 @@ SharedArray read_npz(const Path& file, const std::string& member) {
         }
         return done;
     });
-    return read_npy(stream);
+    return read_npy(stream, mode);
 }
 
 }  // namespace ganglion

@@ -1,6 +1,7 @@
 #include "data/records.hpp"
 
 #include <map>
+#include <tuple>
 
 #include "data/cells.hpp"
 
@@ -59,14 +60,13 @@ bool Records::next(Record& record) {
 }
 
 std::vector<Record> Records::sample() const {
-    constexpr Index most_rows = 300;
     constexpr Index most_cells = 1 << 18;
     Records copy = *this;
     std::vector<Record> records;
     Index rows = 0;
     Index cells = 0;
     for (Record record;
-         rows < most_rows && (cells < most_cells || rows < 10) && copy.next(record);) {
+         rows < sampled_rows && (cells < most_cells || rows < 10) && copy.next(record);) {
         rows += record.hashed ? 0 : 1;
         cells += record.hashed ? 0 : record.width();
         records.push_back(std::move(record));
@@ -90,19 +90,23 @@ Index usual_width(const std::vector<Record>& sample) {
 
 char find_delimiter(std::string_view text) {
     char best = ',';
-    std::pair<Index, bool> best_score{-1, false};
+    std::tuple<bool, Index, bool> best_score{false, -1, false};
     for (const char delimiter : {'\t', ';', '|', ',', ' '}) {
         const std::vector<Record> sample = Records(text, delimiter).sample();
         const Index width = usual_width(sample);
         Index numbers = 0;
         Index rows = 0;
+        bool ends_in_data = false;
         for (const Record& record : sample) {
             numbers += record.width() == width ? record.numbers() : 0;
-            rows += record.hashed ? 0 : 1;
+            if (record.hashed) continue;
+            ++rows;
+            ends_in_data = record.width() >= width && record.numbers() > 0;
         }
-        // A single column of names may have spaces in them.
-        const std::pair score{1000 * numbers / std::max<Index>(rows, 1),
-                              width > 1 && delimiter != ' '};
+        // Many titles may look like a table under the wrong delimiter, but they do not come last.
+        // A tie does not go to the space, since a single column of names may have spaces in them.
+        const std::tuple score{ends_in_data, 1000 * numbers / std::max<Index>(rows, 1),
+                               width > 1 && delimiter != ' '};
         if (score <= best_score) continue;
         best = delimiter;
         best_score = score;

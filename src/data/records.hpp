@@ -17,18 +17,23 @@ struct Record {
     bool open_quote = false;         ///< a quote was never closed
 
     Index width() const { return std::ssize(cells); }
-    Index filled() const;
-    Index numbers() const;
+    Index filled() const;   ///< the cells that are not empty
+    Index numbers() const;  ///< the cells that hold a number
 };
 
-/// Gives each record that is not blank.
+/// The most rows of titles that may stand above a table's header. Comments do not count.
+constexpr Index most_title_rows = 299;
+/// How many rows show a table's form: the titles, the header, and some rows of data.
+constexpr Index sampled_rows = 600;
+
+/// Reads a text's records in order, and skips the blank ones.
 class Records {
 public:
     /// A space as the delimiter stands for any run of spaces and tabs.
     Records(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
 
     bool next(Record& record);
-    /// Up to the first few hundred, from which a table's form is told.
+    /// The next `sampled_rows` records, or fewer if they are very wide. They are not consumed.
     std::vector<Record> sample() const;
 
 private:
@@ -44,7 +49,7 @@ private:
 /// The width that most rows with a number have; a tie goes to the greater.
 Index usual_width(const std::vector<Record>& sample);
 
-/// The one that finds the most numbers in rows of one width.
+/// The delimiter that finds the most numbers in rows of one width.
 char find_delimiter(std::string_view text);
 
 }  // namespace ganglion

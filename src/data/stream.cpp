@@ -9,7 +9,6 @@
 
 #include "base/text.hpp"
 #include "data/array.hpp"
-#include "machine/machine.hpp"
 
 namespace ganglion {
 
@@ -19,7 +18,7 @@ Stream::Stream(const Path& file) : name_(file.string()) {
     gzbuffer(opened.get(), 1U << 18U);
     std::error_code unknown;
     const auto size = static_cast<Index>(std::filesystem::file_size(file, unknown));
-    exact_size_ = gzdirect(opened.get()) != 0;
+    exact_size_ = !unknown && gzdirect(opened.get()) != 0;
     most_bytes_ = unknown ? Index{1} << 62 : size * (exact_size_ ? 1 : most_compression);
     read_ = [opened, name = name_](std::uint8_t* to, Index count) {
         const int got = gzread(opened.get(), to, static_cast<unsigned>(count));
@@ -34,14 +33,14 @@ Stream::Stream(const Path& file) : name_(file.string()) {
 
 Bytes Stream::take(Index count) {
     constexpr Index piece = 1 << 20;
-    const double room = count > piece ? available_memory() : piece;
     Bytes bytes;
     for (Index done = 0; done < count;) {
-        // The values, or the decoded text, need as much again.
-        if (2 * static_cast<double>(done) > room)
-            throw InputError(fmt::format("not enough memory: {} holds more than {}", name_,
-                                         format_bytes(static_cast<double>(done))));
         const Index wanted = std::min(count - done, piece);
+        if (static_cast<std::size_t>(done + wanted) > bytes.capacity()) {
+            const Index room = std::min(count, done + std::max(done, known_bytes() + piece));
+            require_memory_to_read(name_, static_cast<double>(room));
+            bytes.reserve(room);
+        }
         bytes.resize(done + wanted);
         const Index got = read_(&bytes[done], wanted);
         bytes.resize(done += got);

@@ -17,7 +17,7 @@ public:
     /// read(to, count) gives up to that many, and fewer only at the end.
     using Read = std::function<Index(std::uint8_t*, Index)>;
 
-    /// A file that may be gzipped.
+    /// Opens a file, which may be gzipped.
     explicit Stream(const Path& file);
     Stream(std::string name, Index most_bytes, Read read)
         : name_(std::move(name)), most_bytes_(most_bytes), read_(std::move(read)) {}
@@ -27,19 +27,22 @@ public:
     /// Up to `count` bytes. Memory is taken only as they arrive, whatever a header claims.
     Bytes take(Index count);
 
-    /// All that is left, which a header has said to be `shape` values of `each` bytes.
+    /// The number of bytes that are left, or 0 if that is not known, as for a gzipped file.
+    Index known_bytes() const { return exact_size_ ? most_bytes_ : 0; }
+
+    /// Takes all that is left, which by the file's header is an array of values of `each` bytes.
     Bytes take_values(const std::vector<Index>& shape, Index each);
 
     [[noreturn]] void refuse(const std::string& cause) const;
 
 private:
     std::string name_;
-    Index most_bytes_ = 0;  ///< that can be left, going by the size of the file
+    Index most_bytes_ = 0;  ///< an upper bound on what is left, from the file's size
     bool exact_size_ = false;
     Read read_;
 };
 
-/// Deflate packs no better than this.
+/// The highest compression ratio that deflate can reach.
 constexpr Index most_compression = 1032;
 
 }  // namespace ganglion

@@ -1,10 +1,13 @@
 #include "data/table_form.hpp"
 
+#include <set>
+
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
 #include "data/cells.hpp"
+#include "data/header.hpp"
 
 namespace ganglion {
 namespace {
@@ -13,6 +16,18 @@ std::string delimiter_name(char delimiter) {
     return delimiter == '\t'  ? "tabs"
            : delimiter == ' ' ? "spaces"
                               : fmt::format("'{}'", delimiter);
+}
+
+std::string title_limit() {
+    return fmt::format(
+        "at most {} rows may stand above a table's header, so remove some titles or "
+        "start them with #",
+        most_title_rows);
+}
+
+Index count_rows(std::span<const Record> records) {
+    return std::count_if(records.begin(), records.end(),
+                         [](const Record& each) { return !each.hashed; });
 }
 
 bool contains(const std::vector<Index>& list, Index value) {
@@ -44,8 +59,10 @@ TableForm::TableForm(std::string name, std::string_view text, const Expectation&
     width_ = usual_width(sample);
     if (width_ == 1 && use != TableUse::targets &&
         std::all_of(sample.begin(), sample.end(),
-                    [](const Record& each) { return each.numbers() == 0; }))
-        refuse("is neither HDF5, NumPy, IDX nor a table of numbers");
+                    [](const Record& each) { return each.numbers() == 0; })) {
+        refuse("is neither HDF5, NumPy, IDX nor a table of numbers" +
+               (count_rows(sample) < sampled_rows ? "" : "; " + title_limit()));
+    }
     if (width_ > 1) findings.push_back("separated by " + delimiter_name(delimiter));
     find_start(sample);
     assign_columns();
@@ -56,6 +73,14 @@ void TableForm::refuse(const std::string& cause) const { throw InputError(name_ 
 void TableForm::refuse(const Record& record, Index column, const std::string& cause) const {
     throw InputError(
         fmt::format("{}: line {}, column {} {}", name_, record.line, column_name(column), cause));
+}
+
+void TableForm::refuse_width(const Record& record) const {
+    // If so many titles were taken for the table, this may be the real header.
+    const bool like_header = record.line > most_title_rows && record.numbers() == 0;
+    throw InputError(fmt::format("{}: line {} has {}, not {}{}", name_, record.line,
+                                 counted(record.width(), "cell"), width_,
+                                 like_header ? ". If it is the header: " + title_limit() : ""));
 }
 
 std::string TableForm::column_name(Index column) const {
@@ -83,7 +108,8 @@ void TableForm::choose_delimiter() {
 }
 
 void TableForm::find_start(const std::vector<Record>& sample) {
-    // Titles fill few of their cells. R's header has no cell above the rows' names.
+    // The table starts at the first row with most of its cells filled, unlike a title. A header
+    // that R wrote is one cell short, because the column of row names has no name.
     const auto is_full = [&](const Record& record) {
         const bool named = record.width() == width_ - 1 && width_ > 2 && record.numbers() == 0;
         return !record.hashed && (record.width() == width_ || named) &&
@@ -97,9 +123,10 @@ void TableForm::find_start(const std::vector<Record>& sample) {
         if (record->hashed || record->numbers() * 2 <= record->filled() ||
             record->numbers() < std::min<Index>(2, width_ - 1))
             continue;
-        throw InputError(fmt::format("{}: line {} has {}, not {}", name_, record->line,
-                                     counted(record->width(), "cell"), width_));
+        refuse_width(*record);
     }
+    if (count_rows({sample.begin(), first}) > most_title_rows)
+        refuse("has too many rows before its data: " + title_limit());
     if (first == sample.end()) refuse("has no samples");
     const std::span<const Record> later(first + 1, sample.end());
     const std::vector<Index> numeric = numeric_columns(later, width_);
@@ -110,7 +137,7 @@ void TableForm::find_start(const std::vector<Record>& sample) {
         take_header(*first);
     } else if (skipped > 0 && first[-1].hashed && first[-1].numbers() == 0 &&
                expected_.options.header.value_or(true)) {
-        // As numpy.savetxt writes it.
+        // numpy.savetxt writes the header as a comment.
         Record header = first[-1];
         header.cells[0] = trimmed(std::string_view(header.cells[0]).substr(1));
         if (delimiter == ' ' && header.cells[0].empty()) header.cells.erase(header.cells.begin());
@@ -128,12 +155,13 @@ bool TableForm::is_header(const Record& first, std::span<const Record> later) co
     const std::vector<Index> numeric = numeric_columns(later, width_);
     if (numeric.empty() && use_ == TableUse::targets && first.numbers() == 0)
         return samples_ != [&] {
-            Index rows = 0;
-            for_each_row([&](const Record&) { ++rows; });
-            return rows;
+            Index all = 0;
+            for_each_row([&](const Record&) { ++all; });
+            return all;
         }();
     if (first.numbers() == 0) return true;
-    // A row that has the name of a column that is asked for.
+    if (repeats_known_columns(first)) return true;
+    // A row that holds the name of the targets' column is a header.
     for (const auto* names : {&expected_.options.label, &expected_.names.labels}) {
         for (const std::string& cell : first.cells) {
             if (!names->empty() && !is_number(cell) && folded(cell) == folded(names->front()))
@@ -143,17 +171,27 @@ bool TableForm::is_header(const Record& first, std::span<const Record> later) co
     Index words = 0;
     Index counting = 0;
     for (const Index column : numeric) {
-        words += first.cells[column].empty() || is_number(first.cells[column]) ? 0 : 1;
+        words += is_gap(first.cells[column]) || is_number(first.cells[column]) ? 0 : 1;
         counting += first.cells[column] == std::to_string(counting) ? 1 : 0;
     }
     if (2 * words > std::ssize(numeric)) return true;
-    if (counting >= std::max<Index>(3, std::ssize(numeric) - 1)) {
+    if (counting >= std::max<Index>(3, std::ssize(numeric) - 1) ||
+        may_be_numeric_names(first, later, numeric)) {
         refuse(
-            fmt::format("starts with 0, 1, 2 on line {}, which may be a sample or the names of its "
-                        "columns; set data.header to true or false",
-                        first.line));
+            fmt::format("starts with {} on line {}, which may be a sample or the names of its "
+                        "columns; set {} to true or false",
+                        join(std::span(first.cells).first(std::min<Index>(width_, 4))), first.line,
+                        expected_.role == DataRole::prediction ? "--header" : "data.header"));
     }
     return false;
+}
+
+bool TableForm::repeats_known_columns(const Record& record) const {
+    const std::vector<std::string>& known = expected_.names.columns;
+    const std::set<std::string> cells(record.cells.begin(), record.cells.end());
+    return known.size() > 1 &&
+           std::all_of(known.begin(), known.end(),
+                       [&](const std::string& name) { return cells.contains(name); });
 }
 
 void TableForm::take_header(Record header) {
@@ -168,7 +206,8 @@ bool TableForm::is_comment(const Record& record) const {
     const std::string_view rest = std::string_view(record.cells[0]).substr(1);
     const bool like_row =
         record.width() == width_ && record.numbers() > 0 && !rest.empty() && rest[0] != ' ';
-    // Such a row may have been commented out. It may also start with #12, or with #N/A.
+    // A line that looks like a row is data that starts with a cell such as #12 or #N/A, unless a
+    // number follows the # in a numeric column: then the row has been commented out.
     return !like_row || (!text_first_ && is_number(rest));
 }
 
@@ -184,9 +223,7 @@ Index TableForm::for_each_row(const std::function<void(const Record&)>& body) co
         if (record.open_quote)
             refuse(fmt::format("has a quote on line {} that is never closed", record.line));
         while (record.width() > width_ && record.cells.back().empty()) record.cells.pop_back();
-        if (record.width() != width_)
-            throw InputError(fmt::format("{}: line {} has {}, not {}", name_, record.line,
-                                         counted(record.width(), "cell"), width_));
+        if (record.width() != width_) refuse_width(record);
         body(record);
     }
     return comments;
@@ -208,18 +245,20 @@ Index TableForm::find_column(const std::string& name) const {
     return counts ? static_cast<Index>(*number) - 1 : -1;
 }
 
-Index TableForm::require_column(const std::string& name, const char* key) const {
+Index TableForm::require_column(const std::string& name, const std::string& source,
+                                const std::string& remedy) const {
     const Index column = find_column(name);
     if (column >= 0) return column;
-    refuse(fmt::format("has no column `{}`, which {} names; {}", name, key,
+    refuse(fmt::format("has no column `{}`, which {} names; {}{}", name, source,
                        header_.empty() ? "it has no header, so give a column's number, from 1"
-                                       : "the nearest is `" + nearest(name, header_) + "`"));
+                                       : "the nearest is `" + nearest(name, header_) + "`",
+                       remedy));
 }
 
 std::vector<Index> TableForm::usable_columns() {
     const DataOptions& options = expected_.options;
     // Only the training table must have every column that the job names.
-    const bool strict = expected_.is_first && use_ != TableUse::targets;
+    const bool strict = expected_.role == DataRole::training && use_ != TableUse::targets;
     const auto column_of = [&](const std::string& name, const char* key) {
         return strict ? require_column(name, key) : find_column(name);
     };
@@ -230,12 +269,13 @@ std::vector<Index> TableForm::usable_columns() {
     text_first_ = text_first_ || id == 0 || contains(left_out, 0);
     std::vector<bool> filled(width_);
     for_each_row([&](const Record& record) {
+        ++rows;
         for (Index column = 0; column < width_; ++column)
             filled[column] = filled[column] || !record.cells[column].empty();
     });
     if (std::find(filled.begin(), filled.end(), true) == filled.end()) refuse("has no samples");
     if (!header_.empty() && header_[0].empty() && filled[0] && width_ > 1) {
-        left_out.push_back(0);  // the index of pandas or R
+        left_out.push_back(0);  // the row names that pandas or R wrote
         if (id < 0) id = 0;
     }
     std::vector<Index> usable;
@@ -249,34 +289,53 @@ std::vector<Index> TableForm::usable_columns() {
     return usable;
 }
 
+std::vector<std::string> TableForm::label_names() const {
+    const std::vector<std::string>& given = expected_.options.label;
+    const std::vector<std::string>& known = expected_.names.labels;
+    if (header_.empty() || known.empty()) return given;
+    if (expected_.role != DataRole::training) return known;
+    // A job that starts from a checkpoint may train on other targets. If they are the same ones,
+    // they keep the checkpoint's order.
+    const auto columns_of = [&](const std::vector<std::string>& names) {
+        std::set<Index> columns;
+        for (const std::string& name : names) columns.insert(find_column(name));
+        return columns;
+    };
+    const std::set<Index> columns = columns_of(known);
+    return !columns.contains(-1) && (given.empty() || columns_of(given) == columns) ? known : given;
+}
+
+void TableForm::assign_targets(const std::vector<Index>& usable) {
+    const std::vector<std::string> labels = label_names();
+    if (expected_.role == DataRole::prediction && use_ == TableUse::both) {
+        const Index features = expected_.model ? expected_.model->input.size() : 0;
+        if (labels.empty() || header_.empty() ? std::ssize(usable) == features
+                                              : find_column(labels[0]) < 0)
+            return;
+    }
+    if (!labels.empty() && (!header_.empty() || is_number(labels[0]))) {
+        for (const std::string& name : labels)
+            targets.push_back(require_column(name, "data.label"));
+        return;
+    }
+    if (!labels.empty() && use_ == TableUse::both) require_column(labels[0], "data.label");
+    const auto count = static_cast<std::ptrdiff_t>(
+        std::min(usable.size(), std::max<std::size_t>(labels.size(), 1)));
+    targets.assign(use_ == TableUse::targets ? usable.begin() : usable.end() - count, usable.end());
+    if (targets.empty()) refuse("has no column of targets");
+}
+
 void TableForm::assign_columns() {
     std::vector<Index> usable = usable_columns();
     const DataNames& known = expected_.names;
     const bool by_name = !header_.empty() && !known.columns.empty() && use_ != TableUse::targets;
-    const std::vector<std::string>& labels =
-        header_.empty() || known.labels.empty() ? expected_.options.label : known.labels;
-    const bool bare = expected_.may_lack_targets &&
-                      (labels.empty() || header_.empty() ? std::ssize(usable) == expected_.features
-                                                         : find_column(labels[0]) < 0);
-    if (use_ != TableUse::inputs && !bare) {
-        const bool named = !labels.empty() && (!header_.empty() || is_number(labels[0]));
-        for (const std::string& name : named ? labels : std::vector<std::string>())
-            targets.push_back(require_column(name, "data.label"));
-        if (!named && !labels.empty() && use_ == TableUse::both)
-            require_column(labels[0], "data.label");
-        const auto count = static_cast<std::ptrdiff_t>(
-            std::min(usable.size(), std::max<std::size_t>(labels.size(), 1)));
-        if (!named)
-            targets.assign(use_ == TableUse::targets ? usable.begin() : usable.end() - count,
-                           usable.end());
-        if (targets.empty()) refuse("has no column of targets");
-    }
+    if (use_ != TableUse::inputs) assign_targets(usable);
     std::erase_if(usable, [&](Index column) { return contains(targets, column); });
     if (use_ != TableUse::targets) inputs = usable;
     if (by_name && names_of(inputs) != known.columns) {
         inputs.clear();
         for (const std::string& name : known.columns)
-            inputs.push_back(require_column(name, "the training data"));
+            inputs.push_back(require_column(name, expected_.names_source, expected_.names_remedy));
         std::erase_if(usable, [&](Index column) { return contains(inputs, column); });
         if (!usable.empty()) findings.push_back("not used: " + join(names_of(usable)));
     }

@@ -9,13 +9,14 @@
 
 namespace ganglion {
 
-/// What a table is read for.
+/// Which of the inputs and the targets a file is read for.
 enum class TableUse { both, inputs, targets };
 
 /// Where a table's header and rows are, and what each column is for.
 class TableForm {
 public:
-    /// `text` must outlive it. `samples` is their number, for a table of targets alone.
+    /// `text` must outlive this object. For a table of targets alone, `samples` is the number of
+    /// samples in the inputs, which shows whether its first row is a header.
     TableForm(std::string name, std::string_view text, const Expectation& expected, TableUse use,
               Index samples);
 
@@ -34,17 +35,23 @@ public:
     char delimiter = ',';
     std::vector<Index> inputs;
     std::vector<Index> targets;
-    Index id = -1;
+    Index id = -1;   ///< the column of ids, if there is one
+    Index rows = 0;  ///< of data
 
 private:
+    [[noreturn]] void refuse_width(const Record& record) const;
     void choose_delimiter();
     void find_start(const std::vector<Record>& sample);
     bool is_header(const Record& first, std::span<const Record> later) const;
+    bool repeats_known_columns(const Record& record) const;
     void take_header(Record header);
     bool is_comment(const Record& record) const;
     Index find_column(const std::string& name) const;
-    Index require_column(const std::string& name, const char* key) const;
+    Index require_column(const std::string& name, const std::string& source,
+                         const std::string& remedy = "") const;
     std::vector<Index> usable_columns();
+    std::vector<std::string> label_names() const;
+    void assign_targets(const std::vector<Index>& usable);
     void assign_columns();
 
     std::string name_;
@@ -53,9 +60,9 @@ private:
     TableUse use_;
     Index samples_;
     Index width_ = 0;
-    Index first_line_ = 0;  ///< of the data
+    Index first_line_ = 0;  ///< the line on which the data starts
     std::vector<std::string> header_;
-    bool text_first_ = false;  ///< a row's first cell may start with #
+    bool text_first_ = false;  ///< the first column is text, so a row may start with #
 };
 
 Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Index samples);

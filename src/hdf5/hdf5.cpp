@@ -12,7 +12,9 @@ std::vector<hsize_t> sizes(const std::vector<Index>& values) {
 std::string last_error() {
     std::string text = "HDF5 gave no cause";
     const auto keep = [](unsigned /*depth*/, const H5E_error2_t* error, void* out) {
-        if (error->desc != nullptr) *static_cast<std::string*>(out) = error->desc;
+        std::string& kept = *static_cast<std::string*>(out);
+        // Below a missing filter come only the failures of the search for a plugin.
+        if (error->desc != nullptr && !kept.starts_with("required filter")) kept = error->desc;
         return herr_t{0};
     };
     H5Ewalk2(H5E_DEFAULT, H5E_WALK_DOWNWARD, keep, &text);
@@ -62,6 +64,30 @@ Handle selection(hid_t dataset, const Slab& slab) {
                             sizes(slab.count).data(), nullptr);
     }
     return space;
+}
+
+std::vector<std::string> read_strings(hid_t type, hid_t space,
+                                      const std::function<herr_t(void*)>& read) {
+    const hssize_t count = H5Sget_simple_extent_npoints(space);
+    if (H5Tget_class(type) != H5T_STRING || count <= 0) return {};
+    std::vector<std::string> strings;
+    if (H5Tis_variable_str(type) > 0) {
+        std::vector<char*> pointers(count);
+        if (read(pointers.data()) < 0) return {};
+        for (char* const pointer : pointers) {
+            strings.emplace_back(pointer == nullptr ? "" : pointer);
+            H5free_memory(pointer);
+        }
+        return strings;
+    }
+    const std::size_t length = H5Tget_size(type);
+    std::string all(length * count, '\0');
+    if (read(all.data()) < 0) return {};
+    for (std::size_t at = 0; at < all.size(); at += length) {
+        const std::string_view padded = std::string_view(all).substr(at, length);
+        strings.emplace_back(padded.substr(0, padded.find('\0')));
+    }
+    return strings;
 }
 
 }  // namespace ganglion::hdf5

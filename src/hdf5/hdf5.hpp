@@ -1,6 +1,6 @@
 #pragma once
 
-// What reading and writing have in common on top of HDF5's C API.
+// Helpers over HDF5's C API that reading and writing share.
 
 #include <hdf5.h>
 
@@ -11,6 +11,7 @@
 
 namespace ganglion::hdf5 {
 
+/// Owns an HDF5 identifier of any type.
 class Handle {
 public:
     explicit Handle(hid_t id = -1) : id_(id) {}
@@ -30,7 +31,7 @@ private:
     hid_t id_;
 };
 
-/// The innermost message of the latest failure.
+/// The most specific message of the latest failure.
 std::string last_error();
 
 /// Access properties without file locking, which fails on NFS and lets a reader block a writer.
@@ -41,8 +42,14 @@ Handle text_type(std::size_t length);
 hid_t memory_type(Element element);
 hid_t file_type(Element element);
 
-/// No extents give a scalar.
+/// An empty shape gives a scalar.
 Handle space_of(const std::vector<Index>& shape);
+/// The dataset's space, with the slab selected.
 Handle selection(hid_t dataset, const Slab& slab);
+
+/// The strings of an attribute or a dataset, of fixed or variable length. It is empty if they are
+/// not strings or cannot be read. read(buffer) must fill the buffer with values of `type`.
+std::vector<std::string> read_strings(hid_t type, hid_t space,
+                                      const std::function<herr_t(void*)>& read);
 
 }  // namespace ganglion::hdf5

@@ -2,12 +2,14 @@
 
 #include <unistd.h>
 
-#include <climits>
+#include <fstream>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/file_format.hpp"
 #include "base/text.hpp"
+#include "hdf5/filters.hpp"
 #include "hdf5/hdf5.hpp"
 
 namespace ganglion {
@@ -32,103 +34,29 @@ std::vector<Index> extents_of(hid_t space) {
     return {extents.begin(), extents.end()};
 }
 
-/// Of either fixed or variable length, as h5py writes both. read(type, buffer) fills the buffer.
-template <class Read>
-std::optional<std::string> read_text(hid_t type, Read read) {
-    if (H5Tget_class(type) != H5T_STRING) return {};
-    std::string text(H5Tget_size(type), '\0');
-    if (H5Tis_variable_str(type) > 0) {
-        char* held = nullptr;
-        if (read(type, &held) < 0) return {};
-        text = held == nullptr ? "" : held;
-        H5free_memory(held);
-    } else if (read(type, text.data()) < 0) {
-        return {};
-    }
-    return text.substr(0, text.find('\0'));
+/// For a message: where a soft or external link leads. It is empty for any other object.
+std::string link_target(hid_t file, const std::string& object) {
+    H5L_info_t link{};
+    if (H5Lget_info(file, object.c_str(), &link, H5P_DEFAULT) < 0 || link.type == H5L_TYPE_HARD)
+        return "";
+    std::string value(link.u.val_size + 1, '\0');
+    H5Lget_val(file, object.c_str(), value.data(), link.u.val_size, H5P_DEFAULT);
+    const char* other_file = "";
+    const char* path = value.c_str();
+    if (link.type == H5L_TYPE_EXTERNAL)
+        H5Lunpack_elink_val(value.data(), link.u.val_size, nullptr, &other_file, &path);
+    return fmt::format("{}{}{}", other_file, link.type == H5L_TYPE_EXTERNAL ? ":" : "", path);
+}
+
+[[noreturn]] void refuse_format(const Path& path) {
+    std::string start(format_probe_bytes, '\0');
+    start.resize(std::ifstream(path).read(start.data(), std::ssize(start)).gcount());
+    const auto format = foreign_binary_format(start);
+    throw InputError(fmt::format("{} is not an HDF5 file{}", path.string(),
+                                 format ? fmt::format(", but {}", format->name) : ""));
 }
 
 }  // namespace
-
-void StoredTensor::read(const Slab& slab, Element as, void* values) const {
-    if (slab.size() == 0) return;
-    if (element_ == Element::other || (element_ == Element::text) != (as == Element::text)) {
-        throw InputError(
-            fmt::format("{} does not hold {}", name_, as == Element::text ? "text" : "numbers"));
-    }
-    const auto check = [&](herr_t status) {
-        if (status < 0)
-            throw InputError(fmt::format("{} cannot be read: {}", name_, hdf5::last_error()));
-    };
-    if (as == Element::text) {
-        const Handle type(H5Dget_type(*dataset_));
-        return check(H5Dread(*dataset_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
-    }
-    const Handle memory = hdf5::space_of(slab.count);
-    const Handle part = hdf5::selection(*dataset_, slab);
-    check(H5Dread(*dataset_, hdf5::memory_type(as), memory, part, H5P_DEFAULT, values));
-}
-
-bool StoredTensor::is_written() const {
-    const Handle creation(H5Dget_create_plist(*dataset_));
-    return product(shape_) == 0 || H5Pget_layout(creation) == H5D_VIRTUAL ||
-           H5Dget_storage_size(*dataset_) > 0;
-}
-
-std::optional<RawValues> StoredTensor::raw() const {
-    const haddr_t offset = H5Dget_offset(*dataset_);
-    const Handle type(H5Dget_type(*dataset_));
-    const auto is_among = [&](std::initializer_list<hid_t> types) {
-        return std::any_of(types.begin(), types.end(),
-                           [&](hid_t each) { return H5Tequal(type, each) > 0; });
-    };
-    const char kind =
-        is_among({H5T_NATIVE_FLOAT, H5T_NATIVE_DOUBLE}) ? 'f'
-        : is_among({H5T_NATIVE_UINT8, H5T_NATIVE_UINT16, H5T_NATIVE_UINT32, H5T_NATIVE_UINT64})
-            ? 'u'
-        : is_among({H5T_NATIVE_INT8, H5T_NATIVE_INT16, H5T_NATIVE_INT32, H5T_NATIVE_INT64}) ? 'i'
-                                                                                            : ' ';
-    // A link may lead to another file.
-    std::string file(PATH_MAX, '\0');
-    const Handle creation(H5Dget_create_plist(*dataset_));
-    if (kind == ' ' || offset == HADDR_UNDEF || H5Pget_layout(creation) != H5D_CONTIGUOUS ||
-        H5Pget_external_count(creation) != 0 ||
-        H5Fget_name(*dataset_, file.data(), file.size()) < 0)
-        return {};
-    return RawValues{file.c_str(), static_cast<Index>(offset), kind,
-                     static_cast<Index>(H5Tget_size(type))};
-}
-
-std::vector<Slab> StoredTensor::pieces_by_chunk() const {
-    constexpr Index usual_values = 1 << 20;
-    constexpr Index most_values = 1 << 24;
-    const Handle creation(H5Dget_create_plist(*dataset_));
-    std::array<hsize_t, H5S_MAX_RANK> chunk{};
-    const Index width = product(shape_) / rows();
-    if (H5Pget_layout(creation) != H5D_CHUNKED ||
-        H5Pget_chunk(creation, chunk.size(), chunk.data()) < 0 || width > most_values)
-        return pieces_of(shape_, {0, rows()});
-    const Index step =
-        std::min(round_up(divide_up(usual_values, width), static_cast<Index>(chunk[0])),
-                 most_values / width);
-    std::vector<Slab> pieces;
-    for (Index first = 0; first < rows(); first += step)
-        pieces.push_back(rows_of(shape_, {first, std::min(first + step, rows())}));
-    return pieces;
-}
-
-Digest StoredTensor::compute_digest(const std::vector<Slab>& slabs) const {
-    const Element as = element_ == Element::uint8 ? Element::int64 : element_;
-    std::vector<double> room;
-    Digest sum = 0;
-    for (const Slab& slab : slabs) {
-        room.resize(
-            std::max<std::size_t>(room.size(), divide_up(slab.size() * element_bytes(as), 8)));
-        read(slab, as, room.data());
-        sum += slab_digest(as, shape_, slab, room.data());
-    }
-    return sum;
-}
 
 bool is_hdf5(const Path& path) {
     if (access(path.c_str(), R_OK) != 0)
@@ -140,7 +68,8 @@ bool is_hdf5(const Path& path) {
 }
 
 InputFile::InputFile(Path path) : path_(std::move(path)) {
-    if (!is_hdf5(path_)) throw InputError(fmt::format("{} is not an HDF5 file", path_.string()));
+    if (!is_hdf5(path_)) refuse_format(path_);
+    hdf5::register_lzf();
     const Handle access = hdf5::file_access();
     file_ = std::make_shared<Handle>(H5Fopen(path_.c_str(), H5F_ACC_RDONLY, access));
     if (*file_ < 0) fail("");
@@ -187,8 +116,15 @@ StoredTensor InputFile::tensor(const std::string& object) const {
     if (!has(object)) throw InputError(fmt::format("{} has no {}", path_.string(), object));
     StoredTensor tensor;
     tensor.name_ = path_.string() + ":" + object;
-    tensor.dataset_ = std::make_shared<Handle>(H5Dopen2(*file_, object.c_str(), H5P_DEFAULT));
-    if (*tensor.dataset_ < 0) fail(object);
+    tensor.dataset_ = std::make_shared<Handle>(H5Oopen(*file_, object.c_str(), H5P_DEFAULT));
+    if (*tensor.dataset_ < 0) {
+        const std::string cause = hdf5::last_error();
+        const std::string target = link_target(*file_, object);
+        throw InputError(fmt::format("{}{} cannot be read: {}", tensor.name_,
+                                     target.empty() ? "" : ", a link to " + target + ",", cause));
+    }
+    if (H5Iget_type(*tensor.dataset_) != H5I_DATASET)
+        throw InputError(tensor.name_ + " is a group, such as a sparse matrix, and not an array");
     const Handle type(H5Dget_type(*tensor.dataset_));
     tensor.element_ = element_in(type);
     tensor.shape_ = extents_of(Handle(H5Dget_space(*tensor.dataset_)));
@@ -205,11 +141,15 @@ StoredTensor InputFile::tensor(const std::string& object) const {
 std::string InputFile::text(const std::string& object) const {
     const StoredTensor stored = tensor(object);
     const hid_t dataset = *stored.dataset_;
-    const auto read = [&](hid_t type, void* buffer) {
-        if (H5Sget_simple_extent_npoints(Handle(H5Dget_space(dataset))) != 1) return -1;
-        return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, buffer);
-    };
-    if (const auto value = read_text(Handle(H5Dget_type(dataset)), read)) return *value;
+    const Handle type(H5Dget_type(dataset));
+    const Handle space(H5Dget_space(dataset));
+    const std::vector<std::string> strings =
+        H5Sget_simple_extent_npoints(space) != 1
+            ? std::vector<std::string>()
+            : hdf5::read_strings(type, space, [&](void* buffer) {
+                  return H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, buffer);
+              });
+    if (!strings.empty()) return strings[0];
     throw InputError(stored.name() + " does not hold text");
 }
 
@@ -253,8 +193,11 @@ std::optional<std::string> InputFile::text_attribute(const std::string& object,
                                                      const char* name) const {
     const Handle found = attribute(object, name);
     if (found < 0) return {};
-    return read_text(Handle(H5Aget_type(found)),
-                     [&](hid_t type, void* buffer) { return H5Aread(found, type, buffer); });
+    const Handle type(H5Aget_type(found));
+    const std::vector<std::string> strings =
+        hdf5::read_strings(type, Handle(H5Aget_space(found)),
+                           [&](void* buffer) { return H5Aread(found, type, buffer); });
+    return strings.empty() ? std::nullopt : std::optional(strings[0]);
 }
 
 }  // namespace ganglion

@@ -2,6 +2,7 @@
 
 // Reading HDF5, on one rank at a time. Every failure is an InputError that names the file.
 
+#include <map>
 #include <memory>
 #include <optional>
 
@@ -15,25 +16,49 @@ namespace hdf5 {
 class Handle;
 }
 
-/// Numbers that lie by rows in a file, in this machine's byte order.
+/// Where a dataset's numbers lie in a file, by rows and in this machine's byte order.
 struct RawValues {
     Path file;
     Index offset;
-    char kind;  ///< 'f', 'i' or 'u'
-    Index bytes;
 };
 
+/// The axis along which messages count a dataset's parts, and what they call them.
+struct SampleAxis {
+    std::size_t axis = 0;
+    std::string noun = "sample";
+};
+
+/// The values of an attribute.
+struct NumberList {
+    std::vector<double> values{};
+    bool floating = false;  ///< false if they are stored as integers
+};
+
+/// A dataset in an open file.
 class StoredTensor {
 public:
     /// "file.h5:/path"
     const std::string& name() const { return name_; }
-    /// A number of any type that Element does not list is read as float64.
+    /// Numbers of a type that Element does not list count as float64 or int64.
     Element element() const { return element_; }
     const std::vector<Index>& shape() const { return shape_; }
     Index rows() const { return shape_.empty() ? 1 : shape_[0]; }
     std::optional<Digest> digest() const { return digest_; }
 
-    /// Numbers are converted. Text is read whole.
+    /// The stored type: 'f' for floating point, and 'i' or 'u' for signed or unsigned integers.
+    char stored_kind() const;
+    Index stored_bytes() const;
+    /// The members of an enum type, by their values. It is empty for any other type.
+    std::map<double, std::string> enum_names() const;
+    /// What HDF5 returns for a value that was never written.
+    double fill_value() const;
+
+    /// An attribute that does not exist gives an empty list. One that is not numeric is an error.
+    NumberList number_attribute(const char* name) const;
+    /// An attribute that does not exist, or holds no text, gives an empty list.
+    std::vector<std::string> text_attribute(const char* name) const;
+
+    /// Numbers are converted to `as`. Text is read whole, whatever the slab.
     void read(const Slab& slab, Element as, void* values) const;
 
     template <class Value>
@@ -43,19 +68,24 @@ public:
         return values;
     }
 
-    /// False if it has values, and no room was ever given to them.
-    bool is_written() const;
-    /// If it can be read without HDF5.
+    /// Throws if some values are not stored: a dataset or a chunk that was never written, or an
+    /// external file or a virtual dataset's source that is missing or too short.
+    void require_stored(const SampleAxis& samples = {}) const;
+    /// Where the values are, if they can be read without HDF5.
     std::optional<RawValues> raw() const;
-    /// All of it, in order, in pieces that unpack a chunk only once, unless they would be too
-    /// large.
-    std::vector<Slab> pieces_by_chunk() const;
+    /// Cuts the dataset along one axis into consecutive slabs of moderate size. The cuts fall
+    /// between chunks where possible, so that each chunk is unpacked only once.
+    std::vector<Slab> slabs_along(std::size_t axis) const;
 
     /// Reads the slabs and returns their part of the digest.
     Digest compute_digest(const std::vector<Slab>& slabs) const;
 
 private:
     friend class InputFile;
+    friend class StorageCheck;
+
+    /// The file that holds the dataset. An external link may lead out of the one that was opened.
+    Path file() const;
 
     std::shared_ptr<hdf5::Handle> dataset_;
     std::string name_;
@@ -77,8 +107,8 @@ public:
     StoredTensor tensor(const std::string& object) const;
     std::string text(const std::string& object) const;
 
-    /// One of `parts` shares of a tensor's digest, less the stored one. A whole tensor's add up to
-    /// 0.
+    /// Lets `parts` readers share the check of a tensor's digest. Their results add up to 0 if the
+    /// tensor matches its stored digest.
     Digest digest_residue(const std::string& object, Index parts, Index part) const;
     bool is_whole(const std::string& object) const { return digest_residue(object, 1, 0) == 0; }
 
@@ -94,7 +124,7 @@ private:
     std::shared_ptr<hdf5::Handle> file_;
 };
 
-/// Throws if the file cannot be read at all.
+/// Throws if the file cannot be opened for reading.
 bool is_hdf5(const Path& path);
 
 }  // namespace ganglion

@@ -24,6 +24,15 @@ struct TimeKey {
 
 inline constexpr std::array job_sections{"model", "data", "train", "run", "output"};
 
+/// Visits a key that is not written while it has its default, so that a job that does not use it
+/// can still be read by the releases that lack it.
+template <class Visitor, class Field>
+void visit_unless_default(Visitor& visit, const char* key, Field& field, Field default_value) {
+    std::optional<Field> given = field == default_value ? std::nullopt : std::optional(field);
+    visit(key, given);
+    field = given.value_or(default_value);
+}
+
 template <class Visitor>
 void visit_train_keys(Visitor& visit, Job& job) {
     TrainOptions& train = job.train;
@@ -49,6 +58,7 @@ void visit_train_keys(Visitor& visit, Job& job) {
     visit("shuffle", train.shuffle);
     visit("init", job.init.file);
     visit("init_skip", job.init.skip);
+    visit_unless_default(visit, "init_data", job.init.data, true);
 }
 
 template <class Visitor>
@@ -71,6 +81,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("delimiter", job.data.delimiter);
         visit("decimal", job.data.decimal);
         visit("header", job.data.header);
+        visit("classes", job.data.classes);
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {
@@ -157,9 +168,9 @@ struct Setting {
 
 std::vector<Setting> settings_of(Job job);
 
-/// Sentences that name each setting that defines a result and differs between two jobs. The
-/// length of the run is not one, nor is how data files are found and read: they are known by their
-/// digests.
+/// A sentence for each setting that differs between two jobs and would change the result. The
+/// length of the run is left out. So are the settings that find and read the data, because the data
+/// is compared by its digest.
 std::vector<std::string> result_changes(const Job& before, const Job& after);
 
 }  // namespace ganglion

@@ -1,6 +1,7 @@
 #include "job/validate.hpp"
 
 #include <cmath>
+#include <set>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
@@ -60,6 +61,14 @@ void validate(const DataOptions& data) {
                            R"(must be one ASCII character, such as ";", "\t" or " ")");
     if (!data.decimal.empty() && data.decimal != "." && data.decimal != ",")
         throw SettingError("data.decimal", R"(must be "." or ",")");
+    std::set<std::string> classes;
+    for (const std::string& name : data.classes) {
+        if (name.empty() || name.find('\n') != name.npos)
+            throw SettingError("data.classes",
+                               "must not have a name that is empty or has two lines");
+        if (!classes.insert(name).second)
+            throw SettingError("data.classes", fmt::format("has '{}' twice", name));
+    }
     if (data.synthetic > 0 && !data.train.x.empty()) {
         throw SettingError("data.synthetic", "stands in place of data.train; give only one");
     }
@@ -159,6 +168,7 @@ std::vector<std::string> idle_settings(const Job& job) {
     note(!stepped && train.step_size, "train.step_size", "the step schedule");
     note(!stepped && train.gamma != plain.gamma, "train.gamma", "the step schedule");
     note(job.init.file.empty() && !job.init.skip.empty(), "train.init_skip", "train.init");
+    note(job.init.file.empty() && !job.init.data, "train.init_data", "train.init");
     return notes;
 }
 

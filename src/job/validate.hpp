@@ -12,14 +12,14 @@ namespace ganglion {
 struct Graph;
 
 void check_between(const std::string& key, Index value, Index least, Index most);
-void check_fraction(const std::string& key, double value);  ///< from 0 up to, and without, 1
+void check_fraction(const std::string& key, double value);  ///< at least 0 and below 1
 void check_not_negative(const std::string& key, double value);
 
 void validate(const DataOptions& data);
 void validate(const InitOptions& init, const Graph& model);
 void validate(const TrainOptions& train);
 void validate(const RunOptions& run);
-/// The ranks of one replica. It validates `run` too.
+/// Validates `run`, and returns the number of ranks in one replica.
 int group_size(const RunOptions& run, Index ranks);
 void validate(const FitOptions& fit, const Graph& model);
 void validate(const Job& job);

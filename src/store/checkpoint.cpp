@@ -63,10 +63,12 @@ Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
                   [&](const char* path, const auto& values) { contents.add(ranks, path, values); });
     const Scaling& scaling = record.data.scaling;
     contents.add(ranks, "/data/scale", {}, std::vector{scaling.scale});
-    if (!scaling.mean.empty()) {
+    if (!scaling.precise_mean.empty()) {
+        contents.add(ranks, "/data/mean", scaling.precise_mean);
+    } else if (!scaling.mean.empty()) {
         contents.add(ranks, "/data/mean", scaling.mean);
-        contents.add(ranks, "/data/deviation", scaling.deviation);
     }
+    if (!scaling.mean.empty()) contents.add(ranks, "/data/deviation", scaling.deviation);
     for (const GraphNode& layer : engine.model.layers) {
         if (!layer.ghost()) continue;
         const GhostWindows windows = GhostWindows::of(layer);
@@ -93,7 +95,7 @@ std::optional<std::string> find_damage(const Communicator& ranks, const Path& fi
         }
     };
     ranks.on_first_rank([&] {
-        // A file that may not be read is not thereby damaged, and so this is outside the attempt.
+        // This is outside the attempt, because lacking the permission to read a file is no damage.
         is_hdf5(file);
         attempt([&] { StoredFile(file).require_checkpoint(); });
     });

@@ -29,17 +29,18 @@ struct RunRecord {
 /// Collective. The entries refer to the engine's parameters.
 Contents checkpoint_contents(const Engine& engine, const RunRecord& record);
 
-/// Collective. Says what is wrong with a checkpoint; nothing if it is sound. A file that is foreign
-/// or from a newer release is refused instead.
+/// Collective. Describes the damage to a checkpoint, if it has any. Throws for a file that is not a
+/// checkpoint, or that comes from a newer release.
 std::optional<std::string> find_damage(const Communicator& ranks, const Path& file);
 
 /// Collective. Refuses a checkpoint that is not sound.
 void require_sound(const Communicator& ranks, const Path& file);
 
-/// Collective, as are the rest. They trust the file: check it first.
+/// This and the functions below are collective. They do not check digests: call require_sound
+/// first.
 RunRecord read_record(const Communicator& ranks, const Path& file);
 
-/// Reads the values, and the slots in `state`.
+/// Reads the parameters' values, and the parts of the optimiser's state that `state` lists.
 void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state);
 
 Network read_network(const Context& context, const Path& file, const Job& job,

@@ -1,5 +1,6 @@
 library_sources += files(
   'checkpoint.cpp',
+  'preparation.cpp',
   'run_folder.cpp',
   'stored_file.cpp',
   'trace.cpp',

@@ -9,7 +9,7 @@
 namespace ganglion {
 namespace {
 
-/// Calls body(attribute, list) for each list of names. An attribute has one on each line.
+/// Calls body(attribute, list) for each list of names. An attribute holds one name a line.
 template <class Names, class Body>
 void for_each_list_of(Names& names, Body body) {
     body("columns", names.columns);
@@ -47,6 +47,8 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     for_each_list_of(data.names, [&](const char* attribute, const std::vector<std::string>& list) {
         if (!list.empty()) contents.attributes.push_back({"/data", attribute, as_lines(list)});
     });
+    if (data.names.numeric_classes)
+        contents.attributes.push_back({"/data", "numeric_classes", Index{1}});
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
         const std::string& name = engine.model.layers[position].name;
@@ -100,10 +102,14 @@ DataRecord StoredFile::data() const {
     for_each_list_of(record.names, [&](const char* attribute, std::vector<std::string>& list) {
         list = lines_of(text_attribute("/data", attribute).value_or(""));
     });
+    record.names.numeric_classes = integer_attribute("/data", "numeric_classes") == 1;
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);
     if (has("/data/mean")) {
-        record.scaling.mean = tensor("/data/mean").read_all<float>();
+        const StoredTensor mean = tensor("/data/mean");
+        record.scaling.mean = mean.read_all<float>();
+        if (mean.element() == Element::float64)
+            record.scaling.precise_mean = mean.read_all<double>();
         record.scaling.deviation = tensor("/data/deviation").read_all<float>();
     }
     return record;

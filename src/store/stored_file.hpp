@@ -14,7 +14,7 @@ constexpr Index format_version = 1;
 constexpr std::string_view checkpoint_format = "ganglion-checkpoint";
 constexpr std::string_view trace_format = "ganglion-trace";
 
-/// What a file knows of the data that a run saw.
+/// What a file records about the run's data.
 struct DataRecord {
     std::optional<Digest> digest{};
     std::optional<Digest> test_digest{};
@@ -33,7 +33,7 @@ Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot);
 /// "/layers/NAME/TENSOR"
 std::string layer_path(const GraphNode& layer, std::string_view tensor);
 
-/// A sound file that is not for this release to read.
+/// The error for an undamaged file of another kind, or from a newer release.
 class ForeignFile : public InputError {
 public:
     using InputError::InputError;
@@ -55,7 +55,8 @@ public:
     Index step = 0;
 };
 
-/// Collective; the ranks share the reading. The paths of the tensors that fail their digests.
+/// Collective; the ranks share the reading. Returns the paths of the tensors that fail their
+/// digests.
 std::vector<std::string> damaged_tensors(const Communicator& ranks, const Path& file);
 
 }  // namespace ganglion

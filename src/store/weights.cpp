@@ -44,6 +44,23 @@ std::function<void()> find_source(const InputFile& file, const GraphNode& layer,
     };
 }
 
+/// Names the formats in which other tools keep weights, and says how to convert them.
+InputFile open_weights(const Path& path) {
+    const std::string remedy =
+        "; train.init needs HDF5 with /layers/NAME/weight, as [outputs, inputs], and "
+        "/layers/NAME/bias. Write those with h5py, or with from_torch from the Python tools";
+    const bool hdf5 = is_hdf5(path);
+    try {
+        InputFile file(path);
+        const bool keras = file.has("/model_weights") || file.has("/vars") ||
+                           file.text_attribute("/", "keras_version").has_value();
+        if (!keras) return file;
+    } catch (const InputError& error) {
+        throw InputError(error.what() + (hdf5 ? "" : remedy));
+    }
+    throw InputError(path.string() + " holds Keras weights, whose kernels are transposed" + remedy);
+}
+
 }  // namespace
 
 std::vector<Index> window_table(const GhostWindows& windows) {
@@ -71,6 +88,7 @@ StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
         throw InputError(fmt::format("{} has the shape {}, but the model needs {}", tensor.name(),
                                      format_list(tensor.shape()), format_list(shape)));
     }
+    tensor.require_stored({0, "row"});
     return tensor;
 }
 
@@ -87,7 +105,7 @@ void load_weights(Network& network, const Path& file, const std::vector<std::str
     // Nothing is overwritten until every rank has found every tensor.
     engine.ranks.agree([&] {
         validate(init, engine.model);
-        const InputFile input(file);
+        const InputFile input = open_weights(file);
         engine.for_each_parameter([&](const GraphNode& layer, Parameter& parameter) {
             if (std::find(skip.begin(), skip.end(), layer.name) != skip.end()) return;
             try {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Parameters as files hold them.
+// Reads parameters from HDF5 files.
 
 #include "hdf5/input_file.hpp"
 #include "layers/parameter.hpp"
@@ -12,7 +12,7 @@ namespace ganglion {
 std::vector<Index> window_table(const GhostWindows& windows);
 std::vector<Index> block_starts(const GhostWindows& windows);
 
-/// Throws unless the file has such a tensor of numbers.
+/// Throws unless the file stores all the numbers of a tensor of this path and shape.
 StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
                            const std::vector<Index>& shape);
 

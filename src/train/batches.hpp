@@ -8,7 +8,8 @@
 
 namespace ganglion {
 
-/// The samples of each step: a function of the step alone, so that a resume needs no state.
+/// Chooses the samples of each step. They depend only on the step's number, so that a resumed run
+/// needs no saved state.
 class Batches {
 public:
     Batches(Index batch, bool shuffle, Index seed)
@@ -29,7 +30,7 @@ public:
         return std::span(order_).subspan(first, std::min(batch_, samples - first));
     }
 
-    /// What follows a batch that of() has just given, unless the epoch ends there.
+    /// The batch after the one that of() has just returned. It is empty at the end of an epoch.
     std::span<const Index> after(std::span<const Index> batch) const {
         const auto rest = std::span(order_).subspan(batch.data() + batch.size() - order_.data());
         return rest.first(std::min(batch_, std::ssize(rest)));

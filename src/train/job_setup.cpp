@@ -1,9 +1,11 @@
 #include "train/job_setup.hpp"
 
+#include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "data/files.hpp"
 #include "job/validate.hpp"
 #include "runtime/advice.hpp"
+#include "store/preparation.hpp"
 #include "train/fit.hpp"
 #include "train/run_output.hpp"
 
@@ -56,13 +58,33 @@ Job with_first_blocks(const Communicator& ranks, Job job) {
     return job;
 }
 
+/// Collective. What the data's preparation takes from a checkpoint, which the user is told.
+Preparation agreed_preparation(const Context& context, const Job& job) {
+    const Communicator& ranks = context.communicator();
+    std::string continued;
+    ranks.on_first_rank([&] { continued = continued_checkpoint(job.fit); });
+    ranks.broadcast(continued, 0);
+    Preparation taken;
+    ranks.agree([&] { taken = inherited_preparation(job, continued); });
+    std::vector<std::string> parts;
+    if (taken.scaling) parts.emplace_back("scaling (in place of data.scale or data.standardize)");
+    if (!taken.names.columns.empty()) parts.emplace_back("columns");
+    if (!taken.names.classes.empty()) parts.emplace_back("classes");
+    if (continued.empty() && !parts.empty()) {
+        context.say("Taken from " + job.init.file.string() + ": the " + join(parts, ", the ") +
+                    ". train.init_data = false would take only its weights");
+    }
+    return taken;
+}
+
 }  // namespace
 
 Data prepare_job(const Context& context, const Job& job) {
     std::optional<Data> data;
     const Communicator node = context.communicator().node();
     context.communicator().agree([&] { validate(job); });
-    context.communicator().agree([&] { data = load_data_on(&node, job); });
+    const Preparation given = agreed_preparation(context, job);
+    context.communicator().agree([&] { data = load_data_on(&node, job, given); });
     for (const std::string& note : data->train.notes()) context.say(note);
     if (data->test && job.data.test_fraction == 0) {
         for (const std::string& note : data->test->notes()) context.say(note);

@@ -8,6 +8,7 @@ library_sources += files(
   'objective.cpp',
   'optimizer.cpp',
   'predict.cpp',
+  'prediction_files.cpp',
   'progress.cpp',
   'run_output.cpp',
   'stopping.cpp',

@@ -4,13 +4,15 @@ import csv
 import gzip
 import io
 import itertools
+import os
 import random
+import resource
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pytest
-from harness import dense, read, refused, run, sets, train, write_arrays, write_job
+from harness import dense, finish, read, refused, run, sets, start, train, write_arrays, write_job
 
 NAMES = ["span", "body mass", "pitch"]
 CLASSES = ["auk", "barn owl", "ĉoko"]
@@ -118,25 +120,9 @@ def test_keys_name_the_columns(digest):
         assert result("--set", "data.train={x='x.csv', y='y.txt'}")["digest"] == digest
 
 
+# tests/unit/data/table_test.cpp has the other causes.
 BROKEN = [
-    (table([HEADER, *ROWS[:4], ROWS[4][1:], *ROWS[5:]]), "line 6 has 3 cells, not 4"),
-    (table([ROWS[0][1:], *ROWS[1:]]), "line 1 has 3 cells, not 4"),
-    (table() + "Total\n", "line 16 has 1 cell, not 4"),
     (with_cell(8, 1, ""), "line 8, column `body mass` is empty"),
-    (with_cell(8, 3, ""), "line 8, column `bird` is empty"),
-    (with_cell(2, 0, "n/a"), "line 2, column `span` is not a number"),
-    (with_cell(5, 0, "#N/A"), "line 5, column `span` is not a number"),
-    (with_cell(5, 2, "NaN"), "line 5, column `pitch` is not a number"),
-    (with_cell(5, 2, "1e39"), "line 5, column `pitch` is too large"),
-    (with_cell(9, 2, "0,5"), "line 9, column `pitch` is not a number with the decimal mark '.'"),
-    (with_cell(9, 3, "Auk"), "spell a class one way"),
-    (with_cell(9, 3, "tern"), "4 classes (auk, barn owl, tern, ĉoko)"),
-    (table().replace("\n", '\n"', 4).replace('\n"', "\n", 3), "quote on line 5"),
-    (table(changed(lambda _: "1,234"), ";"), "line 2, column `span` has `1,234`, whose mark"),
-    (table([[0, 1, 2, 3], *ROWS]), "set data.header"),
-    (table([HEADER]), "no samples"),
-    (table([["age", *HEADER], *([1, *row] for row in ROWS)]), "4 columns of inputs (age, span"),
-    ("\n\n", "is empty"),
     (gzip.compress(table().encode())[:-12], "truncated"),
 ]
 
@@ -146,6 +132,47 @@ def test_a_doubtful_table_gets_a_message_with_its_place(digest):
         message = refused("train", "job.toml", *given(content))
         assert "t.csv" in message and cause in message
     assert refused("train", "job.toml", *given(content), ranks=3) == message
+
+
+def test_a_table_past_the_memory_limit_is_refused_before_it_is_read(digest):
+    def limit_memory():
+        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
+
+    words = given(table())
+    os.truncate("t.csv", 400 << 20)  # reading the zeros would give another error
+    message = refused("train", "job.toml", *words, preexec_fn=limit_memory)
+    assert "t.csv" in message and "ulimit -v" in message
+
+
+def test_names_from_a_file_cannot_control_the_terminal(digest):
+    content = table().replace("span", "sp\x1b[2Jan").replace("auk", "a\x1b]0;uk\x07")
+    log = train("model", *given(content))["log"]
+    assert "sp\\x1B[2Jan" in log and "a\\x1B]0;uk" in log and "\x1b" not in log
+    assert "\x1b" not in finish(start("inspect", "model"))[0]
+    message = refused("train", "job.toml", *given(content + "\x1b[1m,2,3,auk\n"))
+    assert "sp\\x1B[2Jan" in message and "\x1b" not in message
+
+
+def test_hdf5_as_h5py_writes_it(digest):
+    """The unit tests write their files with HDF5's C library, which differs in small ways."""
+    names = {"auk": 3, "barn owl": 7, "ĉoko": 9}
+    with h5py.File("part.h5", "w") as file:
+        file.create_dataset("x", data=X, compression="lzf", shuffle=True, fletcher32=True)
+    with h5py.File("other.h5", "w") as file:
+        layout = h5py.VirtualLayout(X.shape, X.dtype)
+        layout[:9] = h5py.VirtualSource("part.h5", "x", X.shape)[:9]
+        layout[9:] = h5py.VirtualSource("part.h5", "x", X.shape)[9:]
+        file.create_virtual_dataset("x", layout)
+        file["y"] = np.array([*names.values()], h5py.enum_dtype(names, ">i2"))[Y]
+        file["one-hot"] = np.eye(3, dtype=bool)[Y]
+        file["one-hot"].attrs["classes"] = np.array([name.encode() for name in names])
+    for targets in ("other.h5:/y", "other.h5:/one-hot"):
+        found = result(*pair("other.h5", targets), ranks=2)
+        assert found["digest"] == digest
+        with h5py.File(found["checkpoint"]) as file:
+            assert file["data"].attrs["classes"].decode().splitlines() == CLASSES
+    os.remove("part.h5")
+    assert "part.h5 cannot be read" in refused("train", "job.toml", *pair("other.h5"), ranks=3)
 
 
 def test_tables_in_random_forms(digest):

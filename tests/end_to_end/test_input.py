@@ -86,10 +86,10 @@ def test_other_broken_files(small_job, content, cause):
     ("arrays", "cause"),
     [
         (
-            {"x": X, "y": Y + 1},
-            "sample 2 has the class 3, but the last layer has classes 0 to 2; the labels seem",
+            {"x": X, "y": np.arange(20) % 4},
+            "sample 3 has the class 3, but the last layer has classes 0 to 2. The data has 4",
         ),
-        ({"x": X, "y": Y - 1}, "sample 0 has the class -1"),
+        ({"x": X, "y": Y % 2 - 1}, "sample 0 has the class -1"),
         ({"x": X, "y": Y / 2}, "sample 1 has the class 0.5"),
         ({"x": X, "y": Y[1:]}, "19 targets for the 20 samples"),
         ({"x": X, "y": X}, "6 targets for a sample"),

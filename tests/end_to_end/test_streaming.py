@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from harness import dense, finish, refused, sets, start, train, write_arrays, write_job
+from harness import dense, finish, read, refused, sets, start, train, write_arrays, write_job
 
 X = np.random.default_rng(0).integers(200, size=(3000, 3, 32, 32), dtype="u1")
 Y = np.arange(3000) % 4
@@ -20,9 +20,9 @@ def large_job():
     write_job([3, 32, 32], layers, data=data, train={"steps": 5, "batch": 20})
 
 
-def write(x=X, **options):
+def write(x=X, attributes=(), **options):
     with h5py.File("data.h5", "w", userblock_size=512) as file:
-        file.create_dataset("x", data=x, **options)
+        file.create_dataset("x", data=x, **options).attrs.update(attributes)
         file["y"] = Y
 
 
@@ -47,12 +47,39 @@ def test_every_way_of_storing_gives_the_same_bits():
         assert (each["digest"], each["test_loss"]) == (expected["digest"], expected["test_loss"])
 
 
+def test_encoded_and_precise_values_are_streamed_too():
+    words = sets(data={"test_fraction": 0})
+    write()
+    expected = train("plain", *words)["digest"]
+    for number, (x, attributes, options) in enumerate(
+        [
+            (X.astype("i2") * 2 - 8, {"scale_factor": 0.5, "add_offset": 4}, {}),
+            (X.view("i1"), {"_Unsigned": "true"}, {"compression": "lzf"}),
+            (X.T, {"MATLAB_class": "uint8"}, {"chunks": True}),
+        ]
+    ):
+        write(x, attributes, **options)
+        found = train(f"run{number}", *words, ranks=2)
+        assert found["digest"] == expected and "temporary file" in found["log"]
+    late = X.astype("i4") + 1_700_000_000
+    np.savez("late.npz", x=late, y=Y)
+    write(late)
+    streamed = train("streamed", *words)
+    assert (
+        train("lent", *words, *sets(data={"train": "late.npz"}), ranks=2)["digest"]
+        == streamed["digest"]
+    )
+    assert read("streamed/latest.h5")["data/deviation"] == pytest.approx(X.std((0, 2, 3)))
+
+
 def test_faults_in_a_large_file_are_found_before_training():
     x = X.astype("f4")
     x[2999, 2, 31, 31] = np.nan
     for options in ({}, {"chunks": True}):
         write(x, **options)
         assert "sample 2999, feature 3071 is not finite" in refused("train", "job.toml", ranks=2)
+    write(X, {"missing_value": 199})
+    assert "is a missing value" in refused("train", "job.toml", ranks=2)
     write(None, shape=X.shape, dtype="f4")
     assert "never written" in refused("train", "job.toml")
 

@@ -8,32 +8,38 @@
 
 #include <ganglion/error.hpp>
 
+#include "base/file_format.hpp"
 #include "data/binary.hpp"
+#include "data/classes.hpp"
 #include "data/table_form.hpp"
 
 namespace {
 
 using namespace ganglion;
 
-void check(const SharedArray& array) {
+void check(const SharedArray& array, ReadMode mode = {}) {
     if (!array) return;
     std::vector<float> row(array->width());
     array->read(array->rows() - 1, {0, array->width()}, row.data());
-    if (!std::isfinite(row.back())) std::abort();
+    if (!is_usable(row.back(), mode)) std::abort();
 }
 
 void read(const Path& file, std::size_t way) {
-    const Bytes start = Stream(file).take(8);
+    const Bytes start = Stream(file).take(format_probe_bytes);
+    foreign_binary_format({reinterpret_cast<const char*>(start.data()), start.size()});
     Stream stream(file);
     if (is_idx(start)) return check(read_idx(stream));
     if (is_npy(start)) return check(read_npy(stream));
     if (is_zip(start)) return check(read_npz(file, npz_members(file)[0]));
-    Expectation expected;
+    const ModelInterface model{2, 2};
+    Expectation expected{.model = model, .precise_inputs = way % 5 == 0};
     if (way % 4 == 1) expected.options = {.label = {"kind"}, .id = "ring", .ignore = {"2"}};
-    if (way % 4 == 2) expected = {{}, false, {{"a", "b"}, {"kind"}, {"auk", "owl"}}, true, 2};
+    if (way % 4 == 2)
+        expected = {{}, DataRole::prediction, {{"a", "b"}, {"kind"}, {"auk", "owl"}}, model};
     const Arrays arrays = read_table(stream, expected, static_cast<TableUse>(way % 3), 3);
     check(arrays.inputs);
-    check(arrays.targets);
+    if (arrays.targets)
+        check(number_classes(arrays.targets, model, expected), expected.target_mode());
 }
 
 }  // namespace

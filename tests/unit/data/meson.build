@@ -1,3 +1,5 @@
 unit_sources += files(
+  'hdf5_data_test.cpp',
   'readers_test.cpp',
+  'table_test.cpp',
 )

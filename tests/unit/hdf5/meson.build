@@ -1,3 +1,4 @@
 unit_sources += files(
   'entry_test.cpp',
+  'storage_test.cpp',
 )

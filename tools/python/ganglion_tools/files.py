@@ -28,7 +28,7 @@ def text_of(value: object) -> str:
 @dataclass(frozen=True)
 class Neuron:
     inputs: Array
-    """The global indices of what it sees; for a filter, the channels."""
+    """The global indices of the neuron's inputs; for a filter, of its channels."""
     weights: Array
     bias: float
     owner: int
@@ -39,7 +39,7 @@ class Layer:
 
     def __init__(self, file: h5py.File, keys: dict[str, Any]) -> None:
         self.keys = keys
-        """Its table in the job, with the defaults written out."""
+        """The layer's table in the job, with the defaults written out."""
         self.name: str = keys["name"]
         self.type: str = keys["type"]
         self._file = file
@@ -62,12 +62,12 @@ class Layer:
 
     @property
     def weight(self) -> h5py.Dataset:
-        """As it is stored: for a ghost layer, only the windows."""
+        """The weights as they are stored. A ghost layer stores only those in its windows."""
         return self["window_weight" if self.is_ghost else "weight"]
 
     @property
     def owners(self) -> Array:
-        """Each rank's first neuron or channel, and then their number."""
+        """Each rank's first neuron or channel, followed by the number of neurons or channels."""
         return np.asarray(self._file["run/owners"][self.name])
 
     @property
@@ -81,7 +81,7 @@ class Layer:
         return np.asarray(inputs[inputs >= 0])
 
     def neuron(self, index: int) -> Neuron:
-        """Of a dense layer or a convolution in a checkpoint."""
+        """One neuron of a dense layer, or one filter of a convolution, in a checkpoint."""
         if self.type not in ("dense", "conv"):
             raise GanglionError(f"layer {self.name} is a {self.type}, and has no neurons")
         if not 0 <= index < len(self.weight):
@@ -149,8 +149,20 @@ class StoredFile:
         return {key: text_of(value) for key, value in self.hdf5["run"].attrs.items()}
 
     def names(self, of: str) -> list[str]:
-        """Of the "columns", "labels" or "classes"; none if the data had no names."""
+        """The names of the "columns", "labels" or "classes". Empty if the data had none."""
         return text_of(self.hdf5["data"].attrs.get(of, "")).split("\n")[:-1]
+
+    def scaling(self) -> dict[str, Array] | None:
+        """The `scale`, `mean` and `deviation` by which a checkpoint's inputs become
+        (x * scale - mean) / deviation; None if they are not scaled. The mean is float64 where
+        float32 would blur the inputs, and then x must be float64 too."""
+        data = self.hdf5["data"]
+        if "mean" not in data and np.asarray(data.get("scale", 1)) == 1:
+            return None
+        defaults = {"scale": 1, "mean": 0, "deviation": 1}
+        return {
+            name: np.asarray(data.get(name, np.float32(each))) for name, each in defaults.items()
+        }
 
     def tensors(self) -> dict[str, h5py.Dataset]:
         paths: list[str] = []
@@ -172,7 +184,7 @@ class Run:
             raise GanglionError(f"{folder} is not a folder with checkpoints or traces")
 
     def steps(self, kind: str) -> list[int]:
-        """Those that have a "checkpoint", or a "trace"."""
+        """The steps that have a file of this kind, which is "checkpoint" or "trace"."""
         numbers = (path.stem.removeprefix(f"{kind}-") for path in self.folder.glob(f"{kind}-*.h5"))
         return sorted(int(number) for number in numbers if number.isdecimal())
 
@@ -183,7 +195,7 @@ class Run:
         return StoredFile(self.folder / f"{kind}-{steps[-1] if step is None else step:08}.h5")
 
     def checkpoint(self, step: int | None = None) -> StoredFile:
-        """By default the newest."""
+        """Opens the checkpoint of a step, by default the newest."""
         return self._open("checkpoint", step)
 
     def trace(self, step: int | None = None) -> StoredFile:

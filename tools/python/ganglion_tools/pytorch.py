@@ -58,12 +58,12 @@ class InputScaling(nn.Module):  # type: ignore[misc]
 
     def __init__(self, file: StoredFile, axes: int) -> None:
         super().__init__()
-        for name, default in {"scale": 1.0, "mean": 0.0, "deviation": 1.0}.items():
-            values = torch.tensor(np.asarray(file.hdf5["data"].get(name, default), dtype="f4"))
-            self.register_buffer(name, values.reshape(-1, *[1] * (axes - 1)))
+        for name, values in (file.scaling() or {}).items():
+            self.register_buffer(name, torch.tensor(values).reshape(-1, *[1] * (axes - 1)))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (x * self.scale - self.mean) / self.deviation
+        # A float64 mean is subtracted first, and only the difference is rounded.
+        return (x * self.scale - self.mean).to(self.deviation.dtype) / self.deviation
 
 
 def module_of(layer: Layer, shape: Sequence[int]) -> nn.Module:
@@ -92,8 +92,7 @@ def to_torch(checkpoint: StoredFile, scaling: bool = True) -> nn.Sequential:
         modules.append(module.eval())
         x = module(x)
 
-    data = checkpoint.job["data"]
-    if scaling and (data["standardize"] or data["scale"] != 1):
+    if scaling and checkpoint.scaling():
         add(InputScaling(checkpoint, x.dim() - 1))
     with torch.no_grad():
         for layer in checkpoint.layers.values():

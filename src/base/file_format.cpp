@@ -1,0 +1,103 @@
+#include "base/file_format.hpp"
+
+#include <algorithm>
+#include <array>
+#include <sstream>
+
+#include <fmt/format.h>
+
+namespace ganglion {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr std::string_view to_csv = "save the table as CSV";
+constexpr std::string_view to_arrays = "save its arrays as HDF5 or .npz";
+constexpr std::string_view to_unpacked = "unpack it, or compress it with gzip";
+constexpr std::string_view to_images = "turn a folder of images into data with ganglion-images";
+constexpr ForeignFormat netcdf3{"a netCDF-3 file", "convert it to netCDF-4 with `nccopy -k nc4`"};
+
+struct Signature {
+    std::string_view magic;
+    ForeignFormat format;
+    std::size_t offset = 0;
+};
+
+constexpr std::array<Signature, 20> signatures{{
+    {"CDF\1", netcdf3},
+    {"CDF\2", netcdf3},
+    {"CDF\5", netcdf3},
+    {"MATLAB 5.0 MAT-file", {"a MATLAB 5 file", "save it from MATLAB with -v7.3"}},
+    {"\x0E\x03\x13\x01", {"an HDF4 file", "convert it with h4toh5"}},
+    {"PAR1", {"a Parquet file", to_csv}},
+    {"ARROW1", {"an Arrow or Feather file", to_csv}},
+    {"\xD0\xCF\x11\xE0", {"an Excel 97 or other Office file", to_csv}},
+    {"SQLite format 3", {"an SQLite database", to_csv}},
+    {"X\n\0\0\0"sv, {"an R data file", to_csv}},
+    {"\x80\x04\x95", {"a Python pickle", to_arrays}},
+    {"\x80\x05\x95", {"a Python pickle", to_arrays}},
+    {"\0\0\0\0{\""sv, {"a safetensors file", to_arrays}, 4},
+    {"1AY&SY", {"a bzip2 file", to_unpacked}, 4},
+    {"\xFD\x37zXZ", {"an xz file", to_unpacked}},
+    {"\x28\xB5\x2F\xFD", {"a Zstandard file", to_unpacked}},
+    {"PK\3\4", {"a zip archive, such as a .keras or PyTorch file", "unpack it"}},
+    {"ustar", {"a tar archive", "unpack it"}, 257},
+    {"\x89PNG", {"a PNG image", to_images}},
+    {"\xFF\xD8\xFF", {"a JPEG image", to_images}},
+}};
+
+/// Whether a line is a label followed by INDEX:VALUE pairs.
+bool is_libsvm_line(const std::string& line) {
+    std::istringstream words(line.substr(0, line.find('#')));
+    std::string word;
+    words >> word;
+    if (word.find_first_not_of("0123456789+-.,eE") != word.npos) return false;
+    int pairs = 0;
+    for (; words >> word; ++pairs) {
+        const std::size_t colon =
+            word.starts_with("qid") ? 3 : word.find_first_not_of("0123456789");
+        if (colon == 0 || colon >= word.size() || word[colon] != ':' ||
+            word.find_first_not_of("0123456789+-.eE", colon + 1) != word.npos)
+            return false;
+    }
+    return pairs > 0;
+}
+
+}  // namespace
+
+std::string ForeignFormat::refusal() const {
+    return fmt::format("is {}, which Ganglion cannot read; {}", name, remedy);
+}
+
+std::optional<ForeignFormat> foreign_binary_format(std::string_view start) {
+    // A table's first column may be called PAR1, but a table has no control characters.
+    if (std::none_of(start.begin(), start.end(), [](unsigned char c) { return c < '\t'; }))
+        return {};
+    for (const Signature& each : signatures) {
+        if (start.substr(std::min(each.offset, start.size())).starts_with(each.magic))
+            return each.format;
+    }
+    return {};
+}
+
+std::optional<ForeignFormat> foreign_text_format(std::string_view text) {
+    constexpr std::size_t most_bytes = 1 << 20;
+    std::istringstream lines{std::string(text.substr(0, most_bytes))};
+    std::string line;
+    // Find the first line that is neither blank nor a comment.
+    while (std::getline(lines >> std::ws, line) && (line[0] == '%' || line[0] == '#')) {
+    }
+    for (char& c : line) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    if (line.starts_with("@relation"))
+        return {{"an ARFF file", "save the table as CSV, as Weka and scipy.io.arff can"}};
+    if (line.starts_with("{\"") || line.starts_with("[{") || line == "{" || line == "[")
+        return {{"a JSON file", to_csv}};
+    if (is_libsvm_line(line)) {
+        return {
+            {"a LIBSVM file",
+             "read it with sklearn.datasets.load_svmlight_file, and save dense arrays as .npz"}};
+    }
+    return {};
+}
+
+}  // namespace ganglion

@@ -1,0 +1,105 @@
+#include "store/preparation.hpp"
+
+#include "partition/costs.hpp"
+#include "store/run_folder.hpp"
+#include "store/stored_file.hpp"
+
+namespace ganglion {
+namespace {
+
+/// Throws unless the checkpoint's job and scaling match their digests.
+void require_whole_record(const StoredFile& file) {
+    for (const char* path : {"/job", "/data/scale", "/data/mean", "/data/deviation"}) {
+        if (file.has(path) && !file.is_whole(path))
+            throw InputError(file.path().string() + ":" + path + " fails its digest");
+    }
+}
+
+/// The parts of a checkpoint's record that fit the two ends of the job's model.
+Preparation fitting_preparation(const StoredFile& file, const Job& job) {
+    const Model earlier = file.job().model;
+    const DataRecord record = file.data();
+    const Shape input = job.model.input;
+    Preparation taken;
+    if (earlier.input.size() == input.size() ||
+        (earlier.input.image && input.image && earlier.input.channels == input.channels)) {
+        taken.scaling = record.scaling;
+        taken.names.columns = record.names.columns;
+    }
+    if (resolve(earlier, 1).output().size() == resolve(job.model, 1).output().size()) {
+        taken.names = {taken.names.columns, record.names.labels, record.names.classes,
+                       record.names.numeric_classes};
+    }
+    return taken;
+}
+
+/// A run goes on with the scaling that it began with, whichever release or setting chose that.
+Preparation preparation_to_continue(const StoredFile& file, const Job& job) {
+    Preparation taken = fitting_preparation(file, job);
+    // Only train.init can have moved the columns. Other runs know their data by its digest alone,
+    // so their columns may be renamed.
+    if (file.job().init.file.empty()) {
+        taken.names.columns.clear();
+        taken.names.labels.clear();
+    }
+    return taken;
+}
+
+Preparation preparation_of_init(const Job& job) {
+    std::optional<StoredFile> file;
+    try {
+        file.emplace(job.init.file).require_checkpoint();
+    } catch (const InputError&) {
+        return {};  // it holds only weights, or load_weights will say what is wrong with it
+    }
+    require_whole_record(*file);
+    Preparation taken = fitting_preparation(*file, job);
+    // The inputs need not be prepared for a first layer that starts afresh, nor the targets for
+    // such a last layer.
+    std::vector<bool> skipped;
+    for (const GraphNode& layer : resolve(job.model, 1).layers) {
+        if (weight_count(layer) == 0) continue;
+        skipped.push_back(std::count(job.init.skip.begin(), job.init.skip.end(), layer.name) > 0);
+    }
+    if (skipped.empty() || skipped.back()) taken.names = {taken.names.columns};
+    if (skipped.empty() || skipped.front()) {
+        taken.names.columns.clear();
+        taken.scaling.reset();
+    }
+    // A run that did not scale its inputs leaves the choice to this job.
+    if (taken.scaling && taken.scaling->scale == 1 && taken.scaling->mean.empty())
+        taken.scaling.reset();
+    return taken;
+}
+
+}  // namespace
+
+Path continued_checkpoint(const FitOptions& fit) {
+    std::vector<Path> places;
+    if (fit.resume) places = checkpoints_in(fit.output.dir);
+    if (!fit.from.empty()) places.push_back(fit.from);
+    for (const Path& place : places) {
+        try {
+            const StoredFile file(checkpoint_in(place));
+            file.require_checkpoint();
+            require_whole_record(file);
+            file.job();
+            file.data();
+            return file.path();
+        } catch (const InputError&) {
+            continue;
+        }
+    }
+    return {};
+}
+
+Preparation inherited_preparation(const Job& job, const Path& continued) {
+    if (!continued.empty()) return preparation_to_continue(StoredFile(continued), job);
+    return job.init.data && !job.init.file.empty() ? preparation_of_init(job) : Preparation();
+}
+
+Preparation inherited_preparation(const Job& job) {
+    return inherited_preparation(job, continued_checkpoint(job.fit));
+}
+
+}  // namespace ganglion
