@@ -56,4 +56,9 @@ Index GhostWindows::weight_count() const {
     return count;
 }
 
+Index weight_count(const GraphNode& layer) {
+    if (layer.ghost()) return GhostWindows::of(layer).weight_count();
+    return layer.parameters.empty() ? 0 : product(layer.parameters[0].shape);
+}
+
 }  // namespace ganglion

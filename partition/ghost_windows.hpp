@@ -4,7 +4,7 @@
 
 #include <ganglion/shape.hpp>
 
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 
@@ -45,5 +45,8 @@ struct GhostWindows {
     Index widest() const { return std::min(inputs, divide_up(inputs, blocks) + 2 * halo); }
     Index weight_count() const;
 };
+
+/// The weights of a layer, without its biases and without the padding of a ghost layer's rows.
+Index weight_count(const GraphNode& layer);
 
 }  // namespace ganglion

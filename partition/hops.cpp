@@ -60,15 +60,20 @@ std::vector<Hop> scatter_hops(Range items, int ranks, int rank) {
     return list;
 }
 
-InputRoute route_of(const Layout& reads, const Terms& gradient) {
-    if (!suits_butterfly(gradient)) return {{}, reads, gradient};
-    InputRoute route{{static_cast<int>(gradient.terms.size()), reads.shape.size()},
-                     {reads.shape, reads.order, {}},
-                     {}};
-    for (int rank = 0; rank < reads.ranks(); ++rank)
-        route.reads.boxes.push_back(boxes_of(route.butterfly.slice(rank), reads.shape));
-    route.gradient = terms_of(route.reads);
-    return route;
+Edge::Edge(const Layout& written, const Layout& read, const Terms& gradient) {
+    if (!suits_butterfly(gradient)) {
+        forward = ExchangeRoute::copy(written, read);
+        backward = ExchangeRoute::sum(gradient, written);
+        return;
+    }
+    butterfly = {static_cast<int>(gradient.terms.size()), read.shape.size()};
+    Layout slices{read.shape, read.order, {}};
+    for (int rank = 0; rank < read.ranks(); ++rank)
+        slices.boxes.push_back(boxes_of(butterfly.slice(rank), read.shape));
+    forward = ExchangeRoute::copy(written, slices);
+    backward = ExchangeRoute::sum(terms_of(slices), written);
+    // Even a slice that stays on its rank has to be copied into the whole tensor, or out of it.
+    forward.moves_nothing = backward.moves_nothing = false;
 }
 
 int Pairing::source(int rank) const {

@@ -37,16 +37,19 @@ struct Butterfly {
 /// For any number of ranks: each sends every other its even share of `items`, and adds its own.
 std::vector<Hop> scatter_hops(Range items, int ranks, int rank);
 
-/// How a layer's input comes to it, and how its gradient goes back. With a butterfly, only the
-/// slices are exchanged with the layer before.
-struct InputRoute {
+/// Joins the layout that one layer writes to the one that another reads. Going forward it only
+/// copies: an all-gather, a ghost exchange and a flattening are all cases of it. Going backward it
+/// is the adjoint, and adds the gradients of each value's copies.
+struct Edge {
+    /// Used where at least 8 ranks each hold one equal subtree of a dense layer. The two routes
+    /// then carry only each rank's slice, and the butterfly does the rest.
     Butterfly butterfly;
-    Layout reads;
-    Terms gradient;
-};
+    ExchangeRoute forward;
+    ExchangeRoute backward;
 
-/// A butterfly serves where at least 8 ranks each hold one equal subtree of a dense layer.
-InputRoute route_of(const Layout& reads, const Terms& gradient);
+    Edge() = default;
+    Edge(const Layout& written, const Layout& read, const Terms& gradient);
+};
 
 /// In a reduction, two neighbouring groups of ranks join what they have. The left is as large, or
 /// one larger.

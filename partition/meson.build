@@ -1,5 +1,4 @@
 partition_sources = files(
-  'costs.cpp',
   'hops.cpp',
   'image_placement.cpp',
   'layout.cpp',

@@ -1,33 +1,65 @@
 #pragma once
 
+// Where everything lives. It is a pure function of a model, a rank count and the [run] settings.
+
 #include <vector>
 
 #include <ganglion/options.hpp>
 
-#include "job/resolve.hpp"
-#include "partition/layout.hpp"
-#include "partition/transfers.hpp"
+#include "job/graph.hpp"
+#include "partition/hops.hpp"
 
 namespace ganglion {
 
+/// What each rank reads, computes and holds of one layer. The ranks are those of one replica.
 struct LayerPlacement {
     Layout reads;          ///< the input, with its ghosts
     Layout writes;         ///< the output, and its gradient
-    Terms input_gradient;  ///< the pieces in which the backward pass leaves it
+    Terms input_gradient;  ///< the pieces in which the backward pass leaves the input's gradient
     Split owners;          ///< of the neurons, and so of the rows of each parameter
-    Split blocks;          ///< of a ghost layer
-    Split bands;  ///< of the output's rows, if it is split so; every rank then has all parameters
-    Layout backward_reads;  ///< of a layer with windows: the output gradient, with its ghosts
+    Split blocks;          ///< of a ghost layer's blocks
+    Split bands;           ///< of the output's rows of pixels, if the layer is split by rows
+
+    /// For a layer with a sliding window: fetches the ghosts of the output's gradient.
+    ExchangeRoute gradient_ghosts;
+    /// Brings the input, and takes its gradient back. place() sets it from the fields above.
+    Edge input;
 
     bool banded() const { return !bands.starts.empty(); }
+    /// What the ranks divide: the rows of pixels if the layer is banded, or else the neurons.
+    const Split& work_split() const { return banded() ? bands : owners; }
+    /// The neurons whose parameters a rank needs. With bands, that is all of them.
+    Range held_neurons(int rank) const {
+        return banded() ? Range{0, owners.total()} : owners.of(rank);
+    }
 };
 
-/// Where everything lives: a pure function of a model and a rank count.
+/// What a layer's type is told when it places a layer.
+struct PlacementRequest {
+    int ranks;
+    const LayerPlacement* source;  ///< of the layer that it reads; null for the model's input
+    const RunOptions& run;
+};
+
 struct Placement {
     std::vector<LayerPlacement> layers;
-    Split loss;  ///< the last layer's outputs, in whole leaves
+    LayerPlacement loss;  ///< it reads the last layer's outputs, in whole leaves
+    Split replicas;       ///< one item for each replica
+
+    /// In one replica.
+    int ranks() const { return loss.owners.ranks(); }
 };
 
-Placement place(const Graph& model, int ranks, ConvSplit split = ConvSplit::automatic);
+/// `ranks` are those of one replica.
+Placement place(const Graph& graph, int ranks, const RunOptions& run = {});
+
+/// Ranks own whole leaves of neurons, and each neuron reads the input neuron of its own index.
+LayerPlacement place_by_neuron(const GraphNode& layer, int ranks);
+
+/// Ranks own whole leaves of neurons, and each neuron reads the whole input.
+LayerPlacement place_fully_connected(const GraphNode& layer, int ranks);
+
+/// Each value is worked on where the source has left it.
+LayerPlacement place_with_source(const LayerPlacement& source);
 
 }  // namespace ganglion

@@ -18,7 +18,30 @@ Range& slowest(Box& box, Order order) {
     return box.channels.size() > 1 ? box.channels : box.rows.size() > 1 ? box.rows : box.columns;
 }
 
+ExchangeRoute make_route(const Terms& from, const Layout& to, bool is_gradient) {
+    ExchangeRoute route{from, to, is_gradient};
+    for (int rank = 0; rank < to.ranks(); ++rank) {
+        const bool idle = to.boxes[rank].empty() && from.of(rank).empty();
+        route.moves_nothing &= idle || route.in_place(rank);
+    }
+    return route;
+}
+
 }  // namespace
+
+ExchangeRoute ExchangeRoute::copy(const Layout& from, const Layout& to) {
+    return make_route(terms_of(from), to, false);
+}
+
+ExchangeRoute ExchangeRoute::sum(const Terms& from, const Layout& to) {
+    return make_route(from, to, true);
+}
+
+bool ExchangeRoute::in_place(int rank) const {
+    const std::span<const Term> own = from.of(rank);
+    return (from.join == Terms::Join::copy || from.terms.size() == 1) && own.size() == 1 &&
+           from.order == to.order && own[0].boxes == to.boxes[rank];
+}
 
 std::span<const Term> Terms::of(int rank) const {
     const auto from = [&](int least) {

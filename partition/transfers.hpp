@@ -37,6 +37,22 @@ Terms terms_of(const Layout& layout);
 /// A whole tensor for each subtree of each rank's leaves of `grain` items.
 Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order);
 
+/// What one exchange moves: the terms of a tensor, into a layout.
+struct ExchangeRoute {
+    Terms from;
+    Layout to;
+    /// Values are copied from terms that do not overlap, into boxes that may. Gradients go the
+    /// other way, and are added where they overlap.
+    bool is_gradient = false;
+    bool moves_nothing = true;  ///< true if every rank already holds exactly what it needs
+
+    static ExchangeRoute copy(const Layout& from, const Layout& to);
+    static ExchangeRoute sum(const Terms& from, const Layout& to);
+
+    /// Whether a rank's one term is already its result, so that one tensor can serve as both.
+    bool in_place(int rank) const;
+};
+
 /// Part of a term, on its way to or from `peer`.
 struct Transfer {
     int peer = 0;

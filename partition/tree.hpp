@@ -33,26 +33,67 @@ struct MergePlan {
 /// Joins adjacent complete subtrees, given in order, as far as the tree of `total` leaves allows.
 MergePlan plan_merges(std::span<const Range> nodes, Index total);
 
-/// Joins leaves as they come, like a binary counter: a new leaf absorbs one stacked subtree for
-/// each trailing 1 in its index.
+/// Calls absorb(level) for each earlier subtree that leaf number `leaf` completes, nearest first.
+/// This is the tree's one rule, and works like a binary counter: the subtree at a level has 2^level
+/// leaves, and there is one to absorb for each trailing 1 in the leaf's number. Returns the level
+/// at which the result then waits.
+template <class Absorb>
+[[gnu::always_inline]] constexpr int absorb_completed(Index leaf, Absorb absorb) {
+    int level = 0;
+    for (; (leaf & 1) != 0; leaf >>= 1) absorb(level++);
+    return level;
+}
+
+/// The same for the last leaf, which absorbs every subtree that is still waiting.
+template <class Absorb>
+[[gnu::always_inline]] constexpr void absorb_remaining(Index leaf, Absorb absorb) {
+    for (int level = 0; leaf != 0; leaf >>= 1, ++level) {
+        if ((leaf & 1) != 0) absorb(level);
+    }
+}
+
+/// Computes a tree on a stack that the caller keeps. make_leaf(leaf, place) puts a leaf at a place
+/// on the stack, and join(place) adds the value at place + 1 to the one at `place`. The root ends
+/// at place 0, and no place is above log2(leaves).
+template <class MakeLeaf, class Join>
+void walk_tree(Index leaves, MakeLeaf make_leaf, Join join) {
+    Index top = 0;
+    const auto absorb = [&](int /*level*/) { join(--top); };
+    for (Index leaf = 0; leaf < leaves; ++leaf, ++top) {
+        make_leaf(leaf, top);
+        if (leaf + 1 < leaves) {
+            absorb_completed(leaf, absorb);
+        } else {
+            absorb_remaining(leaf, absorb);
+        }
+    }
+}
+
+/// The same tree over leaves that all lie in memory, a level at a time. join_level(gap, pairs)
+/// adds, for each i below `pairs`, the value at 2 * gap * i + gap to the one at 2 * gap * i.
+template <class JoinLevel>
+void join_by_levels(Index leaves, JoinLevel join_level) {
+    for (Index gap = 1; gap < leaves; gap *= 2) join_level(gap, divide_up(leaves - gap, 2 * gap));
+}
+
+/// The tree over single values, whose number need not be known beforehand.
 template <class Value>
 class TreeSum {
 public:
     void add(Value leaf) {
-        for (Index index = count_++; index % 2 == 1; index /= 2) leaf = stack_[--depth_] + leaf;
-        stack_[depth_++] = leaf;
+        const int level = absorb_completed(count_++, [&](int at) { leaf = waiting_[at] + leaf; });
+        waiting_[level] = leaf;
     }
 
     /// With +0 added, so that a zero has one sign however it came about.
     Value total() const {
         Value sum = 0;
-        for (std::size_t level = depth_; level-- > 0;) sum = stack_[level] + sum;
+        absorb_remaining(count_, [&](int at) { sum = waiting_[at] + sum; });
         return sum;
     }
 
 private:
-    std::array<Value, 64> stack_;
-    std::size_t depth_ = 0;
+    std::array<Value, 64> waiting_;
     Index count_ = 0;
 };
 

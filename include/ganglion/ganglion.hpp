@@ -6,6 +6,7 @@
 #include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
 #include <ganglion/job.hpp>
+#include <ganglion/layer_type.hpp>
 #include <ganglion/network.hpp>
 #include <ganglion/operators.hpp>
 #include <ganglion/reduction.hpp>

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -72,7 +73,17 @@ struct BatchNorm {
     float momentum = 0.1F;
 };
 
+/// The seven oldest types of layer. This list never grows, so that a program may visit all of its
+/// alternatives. Layers of any other type are kept in Model::other_layers.
 using LayerSpec = std::variant<Dense, Dropout, LayerNorm, Conv, MaxPool, AvgPool, BatchNorm>;
+
+class LayerType;
+
+/// A layer whose type is not an alternative of LayerSpec.
+struct OtherLayer {
+    std::size_t specs_before;  ///< how many of Model::layers come before it
+    std::shared_ptr<const LayerType> layer;
+};
 
 /// A description of a network. It knows no ranks and holds no weights.
 struct Model {
@@ -84,6 +95,8 @@ struct Model {
     Index blocks = 8;
     Index halo = 1;
 
+    std::vector<OtherLayer> other_layers;
+
     Model() = default;
     explicit Model(Shape input_shape) : input(input_shape) {}
 
@@ -92,6 +105,17 @@ struct Model {
         return *this;
     }
 
+    /// Adds a layer of a type that the program has registered.
+    template <class Type>
+    Model& add(const std::string& name, Type layer) {
+        layer.name = name;
+        return add_layer(std::make_shared<Type>(std::move(layer)));
+    }
+
+    /// Adds a layer of any registered type, to `layers` or to `other_layers`.
+    Model& add_layer(std::shared_ptr<const LayerType> layer);
+
+    /// Gives ghost connectivity to the dense layers between the first and the last.
     Model& ghost(Index block_count = 8, Index halo_width = 1) {
         connectivity = Connectivity::ghost;
         blocks = block_count;

@@ -2,15 +2,9 @@
 
 #include "backend/gpu.hpp"
 #include "backend/openmp/openmp_backend.hpp"
-#include "backend/openmp/panels.hpp"
 #include "backend/reference/reference_backend.hpp"
 
 namespace ganglion {
-
-Index matrix_floats(BackendKind kind, MatrixShape shape) {
-    if (kind == BackendKind::openmp) return Panels(shape).floats();
-    return shape.rows * (kind == BackendKind::cuda ? gpu::row_stride(shape) : shape.columns);
-}
 
 std::unique_ptr<Backend> make_backend(const RunOptions& run, const Surroundings& surroundings) {
     if (run.backend == BackendKind::reference) return std::make_unique<ReferenceBackend>();

@@ -160,9 +160,6 @@ public:
     /// Its own adjoint.
     virtual void dropout(const DropoutMask& mask, const View& from, const View& to) = 0;
     virtual void update(const Update& rule, const Slots& slots, Index count) = 0;
-
-    /// The room that activations and their gradients have taken so far. Tensor counts it.
-    Index tensor_floats = 0;
 };
 
 /// What that back end's matrix_floats gives, without making one.

@@ -3,6 +3,7 @@ subdir('cuda')
 library_sources += files(
   'backend.cpp',
   'host_memory.cpp',
+  'matrix_floats.cpp',
   'openmp/conv.cpp',
   'openmp/conv_weights.cpp',
   'openmp/dense_backward.cpp',

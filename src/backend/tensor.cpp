@@ -34,24 +34,11 @@ bool is_packed(const View& view, Order order) {
 }
 
 void add_rows(Backend& backend, float* values, Index rows, Index width) {
-    for (Index gap = 1; gap < rows && width > 0; gap *= 2) {
-        const View left{
-            values, {1, width, divide_up(rows - gap, 2 * gap), 1}, {0, 1, 2 * gap * width, 0}};
+    if (width == 0) return;
+    join_by_levels(rows, [&](Index gap, Index pairs) {
+        const View left{values, {1, width, pairs, 1}, {0, 1, 2 * gap * width, 0}};
         backend.add(left, {values + gap * width, left.size, left.stride}, left);
-    }
-}
-
-void Tensor::resize(Index samples) {
-    if (samples == samples_) return;
-    samples_ = samples;
-    if (size() > capacity_) {
-        buffer_.reset();
-        buffer_ = backend_->allocate(size());
-        backend_->tensor_floats += size() - capacity_;
-        capacity_ = size();
-    } else {
-        backend_->zero(data(), size());
-    }
+    });
 }
 
 View Tensor::view(const Box& part) const {
@@ -74,7 +61,7 @@ void Tensor::download(const Box& part, Order order, std::span<float> to) const {
     backend_->copy_out(view(part), packed_view(to.data(), part, samples_, order));
 }
 
-void Tensor::upload(const Box& part, Order order, std::span<const float> from) {
+void Tensor::upload(const Box& part, Order order, std::span<const float> from) const {
     // A view does not say whether it is written; this one is only read.
     backend_->copy_in(packed_view(const_cast<float*>(from.data()), part, samples_, order),
                       view(part));

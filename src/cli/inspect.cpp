@@ -6,7 +6,7 @@
 #include "base/text.hpp"
 #include "cli/commands.hpp"
 #include "compare/tensors.hpp"
-#include "partition/ghost_windows.hpp"
+#include "partition/split.hpp"
 #include "store/run_folder.hpp"
 #include "store/stored_file.hpp"
 
@@ -51,9 +51,9 @@ void add_tensors(const StoredFile& file, const std::vector<std::string>& paths,
 void add_run_digest(const StoredFile& file, const Graph& model, Outcome& outcome) {
     std::vector<Digest> digests;
     for (const GraphNode& layer : model.layers) {
-        for (const char* name :
-             {"weight", "window_weight", "bias", "running_mean", "running_var"}) {
-            if (const auto digest = file.digest_attribute(layer_path(layer, name), "digest"))
+        for (const ParameterSpec& parameter : layer.parameters) {
+            const std::string path = layer_path(layer, parameter.name);
+            if (const auto digest = file.digest_attribute(path, "digest"))
                 digests.push_back(*digest);
         }
     }
@@ -87,9 +87,8 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
         Split{file.tensor("/run/owners/" + layer.name).read_all<Index>()}.owner(index);
     outcome.json["neuron"] = {{"layer", layer.name}, {"index", index}, {"owner", owner}};
     outcome.text += fmt::format("neuron {}, owned by rank {}\n", wanted, owner);
-    const GhostWindows windows = GhostWindows::of(layer);
-    const std::vector<Index> inputs = indices_of(windows.window(windows.block_of(index)));
-    if (layer.is<Dense>()) add_values("inputs", inputs, outcome);
+    const std::vector<Index> inputs = layer.type->inputs_of(layer, index);
+    if (layer.fan_in > 0 && !layer.output.image) add_values("inputs", inputs, outcome);
     for (const std::string& path : paths) {
         const TensorName name(path);
         const StoredTensor tensor = file.tensor(path);
@@ -113,9 +112,15 @@ Outcome inspect(const Path& path, const std::vector<std::string>& damaged,
     std::vector<std::string> paths = file.tensors();
     std::optional<Graph> model;
     if (std::find(damaged.begin(), damaged.end(), "/job") == damaged.end()) {
-        model = resolve(file.job().model, 1);
-        sort_by_computation(paths, model->layer_names());
+        sort_by_computation(paths, file.layer_names());
         outcome.json["job"] = file.text("/job");
+        try {
+            model = resolve(file.job().model, 1);
+        } catch (const InputError& error) {
+            // It may have a type of layer that only the program that wrote it knows.
+            if (!neuron.empty()) throw;
+            outcome.text += fmt::format("its job cannot be run here: {}\n", error.what());
+        }
     }
     add_tensors(file, paths, damaged, outcome);
     if (model && file.is_checkpoint()) add_run_digest(file, *model, outcome);

@@ -7,6 +7,8 @@
 
 #include <ganglion/reduction_tree.hpp>
 
+#include "partition/tree.hpp"
+
 namespace ganglion {
 
 template <class Real>
@@ -88,10 +90,10 @@ private:
             const Index size = place.size();
             Index count = 0;
             for (; piece != route.receives.end() && piece->place == place; ++piece) ++count;
-            for (Index gap = 1; gap < count; gap *= 2) {
-                for (Index left = 0; left + gap < count; left += 2 * gap)
+            join_by_levels(count, [&](Index gap, Index pairs) {
+                for (Index left = 0; left < 2 * gap * pairs; left += 2 * gap)
                     add(first + left * size, first + (left + gap) * size, size);
-            }
+            });
             add(output_.data() + place.begin, first, size);
             first += count * size;
         }

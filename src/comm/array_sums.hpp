@@ -7,16 +7,16 @@
 
 namespace ganglion {
 
-/// Goes a Butterfly's way. Every call is collective among its ranks.
+/// Sends the messages of a Butterfly. Every call is collective among the butterfly's ranks.
 class Halving {
 public:
     Halving(const Communicator& ranks, Backend& backend);
 
-    /// These two leave this rank's slice of `values` summed, and the rest spoilt.
+    /// After both calls, this rank's slice of `values` holds the sum, and the rest is overwritten.
     void start_sum(Butterfly butterfly, float* values, Index width);
     void finish_sum();
 
-    /// The adjoint: from every rank's slice, to the whole on each.
+    /// The adjoint of the sum: gives every rank every slice.
     void spread(Butterfly butterfly, float* values, Index width);
 
 private:

@@ -2,24 +2,20 @@
 
 namespace ganglion {
 
-Exchange::Exchange(const Communicator& ranks, Backend& backend, const Terms& from, const Layout& to)
+Exchange::Exchange(const Communicator& ranks, Backend& backend, const ExchangeRoute& route)
     : ranks_(ranks),
       backend_(backend),
-      join_(from.join),
-      order_(from.order),
-      plan_(plan_transfers(from, to, ranks.rank())),
-      waves_(from, to),
+      join_(route.from.join),
+      order_(route.from.order),
+      plan_(plan_transfers(route.from, route.to, ranks.rank())),
+      waves_(route.from, route.to),
+      first_own_term_(route.from.of(ranks.rank()).data() - route.from.terms.data()),
       messages_(ranks, backend),
       staging_(backend) {
-    const std::span<const Term> own = from.of(ranks.rank());
-    first_own_term_ = own.data() - from.terms.data();
+    if (join_ != Terms::Join::tree) return;
     std::vector<Range> nodes;
-    for (const Term& term : from.terms) nodes.push_back(term.node);
-    if (join_ == Terms::Join::tree) merges_ = plan_merges(nodes, from.leaves).merges;
-    const auto is_own = [&](const Transfer& receive) { return receive.peer == ranks.rank(); };
-    vanishes_ = plan_.sends.empty() &&
-                std::all_of(plan_.receives.begin(), plan_.receives.end(), is_own) &&
-                own.size() == 1 && order_ == to.order && own[0].boxes == to.boxes[ranks.rank()];
+    for (const Term& term : route.from.terms) nodes.push_back(term.node);
+    merges_ = plan_merges(nodes, route.from.leaves).merges;
 }
 
 Box Exchange::in_wave(const Transfer& transfer) const {
@@ -84,14 +80,14 @@ void Exchange::join_tree(const Tensor& to) {
     }
 }
 
-void Exchange::start(std::span<const Tensor* const> terms, Tensor& to) {
+void Exchange::start(std::span<const Tensor* const> terms, const Tensor& to) {
     terms_.assign(terms.begin(), terms.end());
     wave_count_ = waves_.count(to.samples(), chunk_floats(ranks_));
     wave_ = 0;
     start_wave(to);
 }
 
-void Exchange::finish(Tensor& to) {
+void Exchange::finish(const Tensor& to) {
     messages_.finish();
     if (join_ == Terms::Join::tree) {
         join_tree(to);
@@ -111,14 +107,6 @@ void Exchange::finish(Tensor& to) {
             backend_.copy(arrived_[i], place);
         }
     }
-}
-
-const Tensor& Fetch::run(const Tensor& written) {
-    if (exchange_.vanishes()) return written;
-    read_.resize(written.samples());
-    const Tensor* term = &written;
-    exchange_.run({&term, 1}, read_);
-    return read_;
 }
 
 }  // namespace ganglion

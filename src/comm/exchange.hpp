@@ -16,20 +16,12 @@ namespace ganglion {
 /// rank that needs it, and is added there in the terms' order, whenever it arrives.
 class Exchange {
 public:
-    Exchange(const Communicator& ranks, Backend& backend, const Terms& from, const Layout& to);
+    Exchange(const Communicator& ranks, Backend& backend, const ExchangeRoute& route);
 
-    /// Whether this rank already holds what it needs, in the right order, and nothing else.
-    bool vanishes() const { return vanishes_; }
-
-    /// Collective. Terms that are added may be overwritten.
-    void run(std::span<const Tensor* const> terms, Tensor& to) {
-        start(terms, to);
-        finish(to);
-    }
-
-    /// The same in two halves, between which other work may go on.
-    void start(std::span<const Tensor* const> terms, Tensor& to);
-    void finish(Tensor& to);
+    /// Collective, as is finish(). Other work may go on between the two. Terms that are added may
+    /// be overwritten.
+    void start(std::span<const Tensor* const> terms, const Tensor& to);
+    void finish(const Tensor& to);
 
 private:
     Box in_wave(const Transfer& transfer) const;
@@ -46,28 +38,12 @@ private:
     Waves waves_;
     std::size_t first_own_term_ = 0;
     std::vector<Merge> merges_;
-    bool vanishes_ = false;
     MessageBatch messages_;
     Workspace staging_;  ///< for messages that cannot go straight from or into a tensor
     std::vector<const Tensor*> terms_;
     Index wave_count_ = 1;
     Index wave_ = 0;
     std::vector<View> arrived_;  ///< one for each receive of the plan
-};
-
-/// Copies a tensor into another layout, which may have ghosts.
-class Fetch {
-public:
-    Fetch(const Communicator& ranks, Backend& backend, const Layout& written, const Layout& read)
-        : exchange_(ranks, backend, terms_of(written), read),
-          read_(backend, read.boxes[ranks.rank()], read.order) {}
-
-    /// Collective. The result is valid until the next call, and may be `written` itself.
-    const Tensor& run(const Tensor& written);
-
-private:
-    Exchange exchange_;
-    Tensor read_;
 };
 
 }  // namespace ganglion

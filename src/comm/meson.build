@@ -6,7 +6,6 @@ library_sources += files(
   'gpus.cpp',
   'mpi_transport.cpp',
   'node.cpp',
-  'redistribution.cpp',
   'reduction_tree.cpp',
   'stall_detector.cpp',
   'thread_transport.cpp',

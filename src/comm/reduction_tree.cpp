@@ -75,19 +75,16 @@ ReductionTree::ReductionTree(const Communicator& ranks, Index count, Index grain
 }
 
 void ReductionTree::reduce_locally(Index node_bytes, const Fold& fold, const Join& join) {
-    std::byte* next = nodes_.data();
-    const auto absorb = [&] {
-        next -= node_bytes;
-        join(next - node_bytes, next);
-    };
+    std::byte* stack = nodes_.data();
     for (const Range node : plan_->own_nodes) {
-        const std::byte* done = next + node_bytes;
-        for (Index leaf = node.begin; leaf < node.end; ++leaf) {
-            fold({leaf * grain_, std::min((leaf + 1) * grain_, size())}, next);
-            next += node_bytes;
-            for (Index index = leaf - node.begin; index % 2 == 1; index /= 2) absorb();
-        }
-        while (next != done) absorb();
+        const auto make_leaf = [&](Index leaf, Index place) {
+            const Index first = (node.begin + leaf) * grain_;
+            fold({first, std::min(first + grain_, size())}, stack + place * node_bytes);
+        };
+        walk_tree(node.size(), make_leaf, [&](Index place) {
+            join(stack + place * node_bytes, stack + (place + 1) * node_bytes);
+        });
+        stack += node_bytes;
     }
 }
 

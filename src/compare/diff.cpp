@@ -49,9 +49,8 @@ private:
             if (differs) add_once(result_.notes, text);
         };
         try {
-            const Job job = a.job();
-            layers_ = resolve(job.model, 1).layer_names();
-            const std::vector<std::string> changes = result_changes(job, b.job());
+            layers_ = a.layer_names();
+            const std::vector<std::string> changes = result_changes(a.job(), b.job());
             note(!changes.empty(), "the jobs differ: " + join(changes, "; "));
         } catch (const InputError& error) {
             note(true, fmt::format("the jobs were not compared: {}", error.what()));

@@ -12,7 +12,6 @@
 #include "compare/tolerance.hpp"
 #include "hdf5/output_file.hpp"
 #include "job/names.hpp"
-#include "partition/costs.hpp"
 #include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"
 
@@ -22,9 +21,7 @@ namespace {
 /// The reference back end is the better judge, where its plain loops take only seconds.
 BackendKind serial_backend(const Graph& model, Index samples) {
     double products = 0;
-    for (const GraphNode& layer : model.layers)
-        products +=
-            static_cast<double>(weight_count(layer) * layer.output.rows * layer.output.columns);
+    for (const GraphNode& layer : model.layers) products += layer.multiply_adds();
     return products * static_cast<double>(samples) < 4e8 ? BackendKind::reference
                                                          : BackendKind::openmp;
 }
@@ -42,9 +39,9 @@ public:
         start(parallel_, context_, job_);
         say_ownership(parallel().engine);
         Job serial_job = job_;
-        serial_job.model = parallel().engine.model.model;
+        serial_job.model = parallel().engine.graph().model;
         serial_job.run = {
-            .backend = serial_backend(parallel().engine.model, job.train.batch * steps),
+            .backend = serial_backend(parallel().engine.graph(), job.train.batch * steps),
             .threads = 1};
         context_.say(fmt::format("Comparing {} with 1 rank x 1 thread of the {} back end",
                                  counted(steps, "step"), name_of(serial_job.run.backend)));
@@ -116,7 +113,7 @@ private:
                 serial().apply_gradients();
                 write_file(alone_.communicator(), folder + "/weights.h5", serial().checkpoint());
             });
-            read_parameters(parallel().engine, folder + "/weights.h5", {});
+            read_parameters(parallel().engine, folder + "/weights.h5");
         }
         result_.comparison = {};
         ranks_.on_first_rank([&] { std::filesystem::remove_all(folder); });

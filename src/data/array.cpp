@@ -6,7 +6,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 #include "machine/machine.hpp"
 
 namespace ganglion {

@@ -3,7 +3,7 @@
 #include <bit>
 #include <cmath>
 
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 namespace {

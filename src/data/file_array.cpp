@@ -12,7 +12,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 namespace {

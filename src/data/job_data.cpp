@@ -8,7 +8,7 @@
 #include "data/array.hpp"
 #include "data/checks.hpp"
 #include "data/files.hpp"
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 namespace {

@@ -10,7 +10,7 @@
 #include <ganglion/communicator.hpp>
 
 #include "base/digest.hpp"
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 

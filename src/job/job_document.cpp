@@ -9,7 +9,7 @@
 
 #include "base/text.hpp"
 #include "base/text_file.hpp"
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 namespace {

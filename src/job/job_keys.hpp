@@ -8,6 +8,7 @@
 #include <vector>
 
 #include <ganglion/job.hpp>
+#include <ganglion/layer_type.hpp>
 
 namespace ganglion {
 
@@ -105,59 +106,25 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
     }
 }
 
-template <class Visitor>
-void visit_own_keys(Visitor& visit, Dense& dense) {
-    visit("size", dense.size);
-    visit("grain", dense.grain);
-    visit("connectivity", dense.connectivity);
-    visit("blocks", BlocksKey<std::optional<Index>>{dense.blocks});
-    visit("halo", dense.halo);
-}
-
-template <class Visitor>
-void visit_own_keys(Visitor& visit, Dropout& dropout) {
-    visit("rate", dropout.rate);
-}
-
-template <class Visitor>
-void visit_own_keys(Visitor& visit, LayerNorm& norm) {
-    visit("eps", norm.eps);
-    visit("grain", norm.grain);
-}
-
-template <class Visitor>
-void visit_own_keys(Visitor& visit, Conv& conv) {
-    visit("filters", conv.filters);
-    visit("kernel", conv.kernel);
-    visit("stride", conv.stride);
-    visit("padding", conv.padding);
-    visit("grain", conv.grain);
-}
-
-template <class Visitor, bool Largest>
-void visit_own_keys(Visitor& visit, Pool<Largest>& pool) {
-    visit("kernel", pool.kernel);
-    visit("stride", pool.stride);
-    visit("padding", pool.padding);
-}
-
-template <class Visitor>
-void visit_own_keys(Visitor& visit, BatchNorm& norm) {
-    visit("eps", norm.eps);
-    visit("momentum", norm.momentum);
-}
-
 /// All of a layer's keys but `type`.
 template <class Visitor>
-void visit_keys(Visitor& visit, LayerSpec& spec) {
-    std::visit(
-        [&](auto& layer) {
-            visit("name", layer.name);
-            visit_own_keys(visit, layer);
-            visit("activation", layer.activation);
-        },
-        spec);
+void visit_keys(Visitor& visit, LayerType& layer) {
+    visit("name", layer.name);
+    for (const LayerKey& key : layer.keys()) {
+        const auto visit_field = [&]<class Field>(Field field) {
+            if constexpr (std::is_pointer_v<Field>) {
+                visit(key.name.c_str(), *field);
+            } else {
+                visit(key.name.c_str(), BlocksKey<std::optional<Index>>{*field.count});
+            }
+        };
+        std::visit(visit_field, key.field);
+    }
+    visit("activation", layer.activation);
 }
+
+/// The names of the layers in a job's text, whatever their types. Errors name `file`.
+std::vector<std::string> layer_names_in(const std::string& text, const Path& file);
 
 /// One line of a job as it is written out.
 struct Setting {

@@ -6,10 +6,11 @@
 
 #include "base/text.hpp"
 #include "base/text_file.hpp"
+#include "job/graph.hpp"
 #include "job/job_document.hpp"
 #include "job/job_keys.hpp"
+#include "job/layer_registry.hpp"
 #include "job/names.hpp"
-#include "job/resolve.hpp"
 #include "job/validate.hpp"
 
 namespace ganglion {
@@ -222,23 +223,17 @@ void Value::read(DataFiles& field) const {
     reader.require("y");
 }
 
-template <std::size_t... Types>
-LayerSpec blank_layer(std::size_t type, std::index_sequence<Types...> /*all*/) {
-    return std::array{LayerSpec(std::in_place_index<Types>)...}[type];
-}
-
-LayerSpec read_layer(const JobDocument& document, const toml::node& node, std::size_t position) {
+std::unique_ptr<LayerType> read_layer(const JobDocument& document, const toml::node& node,
+                                      std::size_t position) {
     const std::string name = node.at_path("name").value_or(default_layer_name(position));
     TableReader reader({document, node, "layer." + name});
-    const std::size_t type = reader.require("type").choice(layer_types);
-    LayerSpec spec = blank_layer(type, std::make_index_sequence<layer_types.size()>());
-    visit_keys(reader, spec);
+    auto layer = make_layer(reader.require("type").choice(layer_type_names()));
+    visit_keys(reader, *layer);
     reader.refuse_unknown();
-    auto require_sizes = [&](std::string_view key, auto&& /*field*/) {
-        if (key == "size" || key == "filters" || key == "kernel") reader.require(std::string(key));
-    };
-    visit_keys(require_sizes, spec);
-    return spec;
+    for (const LayerKey& key : layer->keys()) {
+        if (key.required) reader.require(key.name);
+    }
+    return layer;
 }
 
 Job read_document(const JobDocument& document) {
@@ -256,9 +251,9 @@ Job read_document(const JobDocument& document) {
     TableReader(root.require("model")).require("input");
     if (layers) {
         if (!layers->node.is_array()) layers->expected("a list: write [[layer]] above each one");
-        for (const toml::node& node : *layers->node.as_array()) {
-            job.model.add(read_layer(document, node, job.model.layers.size()));
-        }
+        std::size_t position = 0;
+        for (const toml::node& node : *layers->node.as_array())
+            job.model.add_layer(read_layer(document, node, position++));
     }
     return job;
 }
@@ -275,6 +270,16 @@ Job parse_job(const std::string& text, const Path& file,
         throw InputError(document.place(error.key) + ": " + error.what());
     }
     return job;
+}
+
+std::vector<std::string> layer_names_in(const std::string& text, const Path& file) {
+    const JobDocument document(text, file, {});
+    std::vector<std::string> list;
+    if (const toml::array* layers = document.root()["layer"].as_array()) {
+        for (const toml::node& layer : *layers)
+            list.push_back(layer.at_path("name").value_or(default_layer_name(list.size())));
+    }
+    return list;
 }
 
 Job read_job(const Path& file, const std::vector<std::string>& overrides) {

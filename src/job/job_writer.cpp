@@ -4,10 +4,11 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "job/graph.hpp"
 #include "job/job_document.hpp"
 #include "job/job_keys.hpp"
+#include "job/layer_registry.hpp"
 #include "job/names.hpp"
-#include "job/resolve.hpp"
 
 namespace ganglion {
 namespace {
@@ -90,9 +91,7 @@ struct Writer {
 std::map<std::string, std::string> result_settings(Job job) {
     job.init.file = job.init.file.filename();
     std::vector<std::string> layers;
-    for (const LayerSpec& spec : job.model.layers) {
-        layers.push_back(std::visit([](const auto& layer) { return layer.name; }, spec));
-    }
+    for (const auto& layer : layers_of(job.model)) layers.push_back(layer->name);
     std::map<std::string, std::string> map{{"the list of layers", text(layers)}};
     for (const Setting& setting : settings_of(job)) {
         if (setting.section == "run" || setting.section == "output") continue;
@@ -113,12 +112,13 @@ std::vector<Setting> settings_of(Job job) {
         writer.section = section;
         visit_keys(writer, job, section);
         if (section != "model") continue;
-        for (std::size_t position = 0; position < job.model.layers.size(); ++position) {
-            LayerSpec& spec = job.model.layers[position];
-            const std::string name = std::visit([](auto& layer) { return layer.name; }, spec);
-            writer.section = "layer." + (name.empty() ? default_layer_name(position) : name);
-            writer("type", std::string(layer_types[spec.index()]));
-            visit_keys(writer, spec);
+        const Layers layers = layers_of(job.model);
+        for (std::size_t position = 0; position < layers.size(); ++position) {
+            LayerType& layer = *layers[position];
+            writer.section =
+                "layer." + (layer.name.empty() ? default_layer_name(position) : layer.name);
+            writer("type", std::string(type_name_of(layer)));
+            visit_keys(writer, layer);
         }
     }
     return writer.settings;

@@ -1,7 +1,8 @@
 library_sources += files(
+  'graph.cpp',
   'job_document.cpp',
   'job_reader.cpp',
   'job_writer.cpp',
-  'resolve.cpp',
+  'layer_registry.cpp',
   'validate.cpp',
 )

@@ -1,6 +1,6 @@
 #pragma once
 
-// The words that job files and messages use for enumerators and layer types.
+// The words that job files and messages use for enumerators.
 
 #include <array>
 #include <string_view>
@@ -28,11 +28,6 @@ constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "st
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
 constexpr auto names(ConvSplit /*kind*/) { return words("auto", "rows", "filters"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
-
-/// In the order of LayerSpec's alternatives.
-constexpr auto layer_types =
-    words("dense", "dropout", "layer_norm", "conv", "max_pool", "avg_pool", "batch_norm");
-static_assert(layer_types.size() == std::variant_size_v<LayerSpec>);
 
 constexpr auto trace_tensor_names =
     words("activation", "activation_grad", "weight_grad", "window_weight_grad", "bias_grad");

@@ -7,8 +7,8 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "job/graph.hpp"
 #include "job/names.hpp"
-#include "job/resolve.hpp"
 
 namespace ganglion {
 namespace {
@@ -138,8 +138,13 @@ void validate(const FitOptions& fit, const Graph& model) {
     check_between("output.eval_every", output.eval_every.value_or(0), 0, step_limit);
     for (const Index step : output.trace_steps) check_count("output.trace_steps", step);
     check_among("output.trace_layers", output.trace_layers, model.layer_names());
-    check_among("output.trace_tensors", output.trace_tensors,
-                {trace_tensor_names.begin(), trace_tensor_names.end()});
+    std::set<std::string> tensors(trace_tensor_names.begin(), trace_tensor_names.end());
+    for (const GraphNode& layer : model.layers) {
+        for (const ParameterSpec& parameter : layer.parameters) {
+            if (parameter.trained) tensors.insert(parameter.name + "_grad");
+        }
+    }
+    check_among("output.trace_tensors", output.trace_tensors, {tensors.begin(), tensors.end()});
 }
 
 void validate(const Job& job) {

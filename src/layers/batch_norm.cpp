@@ -1,98 +1,128 @@
-#include "backend/formulas.hpp"
-#include "layers/pixel_sums.hpp"
+// Batch norm. It normalises each channel over the whole batch, whichever ranks hold its rows and
+// samples.
+
+#include "job/validate.hpp"
+#include "layers/op.hpp"
+#include "layers/split_sums.hpp"
+#include "partition/image_placement.hpp"
 
 namespace ganglion {
 namespace {
 
-/// Normalises each channel over the whole batch, whichever ranks hold its rows and samples.
-class BatchNormStage final : public Stage {
+class BatchNormOp final : public Op {
 public:
-    BatchNormStage(const StageSetting& setting, const BatchNorm& spec)
-        : Stage(setting),
-          eps_(spec.eps),
-          momentum_(spec.momentum),
-          pixel_sums_(setting),
-          channels_(held_channels(setting).size()),
-          lists_(setting.backend.allocate(list_count * channels_)) {
-        for (const char* name : {"weight", "bias", "running_mean", "running_var"}) {
-            Parameter& parameter = parameters.emplace_back(
-                setting.backend, name, std::vector{setting.layer.output.channels},
-                held_channels(setting));
-            parameter.owned = setting.placed.owners.of(setting.ranks.rank());
-            parameter.trained = parameters.size() <= running_mean;
-        }
-        spans_replicas = true;
-        parameters[weight].fill(1);
-        parameters[running_var].fill(1);
+    BatchNormOp(const OpSetting& setting, const BatchNorm& spec) : Op(setting), spec_(spec) {
+        sums_over_replicas = true;
     }
 
-    void forward(const Tensor& input, Tensor& output, const Pass& pass) override {
-        BatchStatistics measured = statistics(pass, nullptr);
-        if (pass.training) {
-            // In two passes, so that nothing cancels.
-            for_channels(BatchMeans{statistics(pass, sum(input, list(zero), nullptr, pass))});
-            measured.sums = sum(input, list(mean), nullptr, pass);
+    void forward(TensorId input, TensorId output) override {
+        TensorId squares = TensorId::none;  // with none, the running statistics are used
+        if (schedule.goal.trains()) {
+            // The mean first and then the squares about it, so that nothing cancels.
+            const TensorId sums = sum_channels(input, zero, TensorId::none);
+            schedule.compute({}, {sums, lists_}, [=, this](Frame& frame) {
+                frame.backend.map({1, channels_, BatchMeans{statistics(frame, sums)}});
+            });
+            squares = sum_channels(input, mean, TensorId::none);
         }
-        for_channels(BatchGains{measured, values(weight), values(running_mean), values(running_var),
-                                eps_, momentum_});
-        if (output.size() > 0)
-            setting_.backend.channel_map(
-                {input.image(), list(mean), list(gain), values(bias), output.data()});
+        schedule.compute(cost(), {input, output, squares, lists_}, [=, this](Frame& frame) {
+            const BatchGains gains{statistics(frame, squares),
+                                   frame.values(weight_),
+                                   frame.values(running_mean_),
+                                   frame.values(running_var_),
+                                   spec_.eps,
+                                   spec_.momentum};
+            frame.backend.map({1, channels_, gains});
+            if (frame[output].size() == 0) return;
+            frame.backend.channel_map({frame.image(input), list(frame, mean), list(frame, gain),
+                                       frame.values(bias_), frame.data(output)});
+        });
     }
 
-    void backward(const Tensor& input, const Tensor& delta, std::span<Tensor* const> terms,
-                  const Pass& pass) override {
-        for (const Held held : {weight, bias}) parameters[held].reserve(Slot::gradient);
-        for_channels(BatchGradients{statistics(pass, sum(input, list(mean), delta.data(), pass)),
-                                    parameters[weight].slots().gradient,
-                                    parameters[bias].slots().gradient, list(slope), list(offset)});
-        for (const Tensor* term : terms)
-            setting_.backend.channel_map({input.image(), list(mean), list(slope), list(offset),
-                                          term->data(), delta.data(), list(gain)});
-        if (pass.update == nullptr) return;
-        for (const Held held : {weight, bias}) parameters[held].update(*pass.update);
+    void backward(const BackwardTensors& tensors) override {
+        const TensorId sums = sum_channels(tensors.input, mean, tensors.delta);
+        const TensorId weight_gradient = schedule.gradient(weight_);
+        const TensorId bias_gradient = schedule.gradient(bias_);
+        schedule.compute(
+            {}, {sums, lists_, weight_gradient, bias_gradient}, [=, this](Frame& frame) {
+                const BatchGradients gradients{statistics(frame, sums), frame.data(weight_gradient),
+                                               frame.data(bias_gradient), list(frame, slope),
+                                               list(frame, offset)};
+                frame.backend.map({1, channels_, gradients});
+            });
+        for (const TensorId term : tensors.terms) {
+            const TensorIds uses{tensors.input, tensors.delta, term, lists_};
+            schedule.compute(cost(), uses, [=, this](Frame& frame) {
+                frame.backend.channel_map({frame.image(tensors.input), list(frame, mean),
+                                           list(frame, slope), list(frame, offset),
+                                           frame.data(term), frame.data(tensors.delta),
+                                           list(frame, gain)});
+            });
+        }
     }
 
 private:
-    enum Held : std::size_t { weight, bias, running_mean, running_var };
+    /// Arrays with a value for each channel. `zero` is never written.
     enum List : Index { zero, mean, inverse, gain, slope, offset, list_count };
 
-    float* values(Held held) const { return parameters[held].slots().value; }
-    float* list(List which) const { return lists_.get() + which * channels_; }
-
-    template <class Formula>
-    void for_channels(const Formula& formula) const {
-        setting_.backend.map({1, channels_, formula});
+    float* list(const Frame& frame, List which) const {
+        return frame.data(lists_) + which * channels_;
     }
 
-    BatchStatistics statistics(const Pass& pass, const float* sums) const {
-        const Shape shape = setting_.layer.output;
-        return {channels_,     static_cast<float>(pass.share.batch * shape.rows * shape.columns),
-                sums,          list(mean),
-                list(inverse), list(gain)};
+    BatchStatistics statistics(const Frame& frame, TensorId sums) const {
+        const Index count = schedule.goal.share.batch * layer.output.rows * layer.output.columns;
+        return {channels_,         static_cast<float>(count), frame.data(sums),
+                list(frame, mean), list(frame, inverse),      list(frame, gain)};
     }
 
-    const float* sum(const Tensor& input, const float* centre, const float* factors,
-                     const Pass& pass) {
-        float* const sums = pixel_sums_.sum(
-            2 * channels_, input.samples(), pass.sample_grain, [&](const RowSums& out) {
-                setting_.backend.channel_sums({input.image(), centre, factors, out});
+    /// The two sums of ChannelSums, over the whole batch.
+    TensorId sum_channels(TensorId input, List centre, TensorId factors) {
+        const TensorId sums = sum_over_pixels(
+            schedule, Work::memory(schedule[input].floats(), 1), {input, factors, lists_}, placed,
+            2 * channels_, [=, this](Frame& frame, const RowSums& out) {
+                frame.backend.channel_sums(
+                    {frame.image(input), list(frame, centre), frame.data(factors), out});
             });
-        setting_.over_replicas.run(sums, 2 * channels_, pass.share.idle);
+        schedule.sum_over_replicas(sums, 2 * channels_);
         return sums;
     }
 
-    float eps_;
-    float momentum_;
-    PixelSums pixel_sums_;
-    Index channels_;
-    Buffer lists_;  ///< [List][channel]
+    const BatchNorm& spec_;
+    const ParameterLayout& weight_ = parameters[0];
+    const ParameterLayout& bias_ = parameters[1];
+    const ParameterLayout& running_mean_ = parameters[2];
+    const ParameterLayout& running_var_ = parameters[3];
+    Index channels_ = weight_.rows.size();
+    TensorId lists_ = schedule.zeros(list_count * channels_);  ///< [List][channel]
+};
+
+class BatchNormLayer final : public SpecLayer<BatchNorm> {
+public:
+    std::vector<LayerKey> keys() override {
+        return {{"eps", &spec_.eps}, {"momentum", &spec_.momentum}};
+    }
+
+    void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
+        check_not_negative(layer.key("eps"), spec_.eps);
+        if (spec_.momentum != 1) check_fraction(layer.key("momentum"), spec_.momentum);
+        const std::vector shape{layer.output.channels};
+        layer.parameters = {{"weight", shape, constant_values(1)},
+                            {"bias", shape, constant_values(0)},
+                            {"running_mean", shape, constant_values(0), false},
+                            {"running_var", shape, constant_values(1), false}};
+    }
+
+    LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
+        return place_by_channel(layer, request);
+    }
+
+    std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
+        return std::make_unique<BatchNormOp>(setting, spec_);
+    }
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> make_stage(const BatchNorm& spec, const StageSetting& setting) {
-    return std::make_unique<BatchNormStage>(setting, spec);
-}
+LayerRegistration batch_norm_type() { return LayerRegistration::of<BatchNormLayer>("batch_norm"); }
 
 }  // namespace ganglion

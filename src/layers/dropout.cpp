@@ -1,47 +1,63 @@
-#include "layers/stage.hpp"
+// Dropout. The mask is a function of the step, so the backward pass draws it again.
+
+#include "job/validate.hpp"
+#include "layers/op.hpp"
+#include "partition/image_placement.hpp"
 
 namespace ganglion {
 namespace {
 
-/// The mask is a function of the step, so the backward pass draws it again and nothing is stored.
-class DropoutStage final : public Stage {
+class DropoutOp final : public Op {
 public:
-    DropoutStage(const StageSetting& setting, double rate) : Stage(setting), rate_(rate) {}
+    DropoutOp(const OpSetting& setting, double rate) : Op(setting), rate_(rate) {}
 
-    void forward(const Tensor& input, Tensor& output, const Pass& pass) override {
-        apply(input, output, pass);
-    }
+    void forward(TensorId input, TensorId output) override { apply_mask(input, output); }
 
-    void backward(const Tensor& /*input*/, const Tensor& delta, std::span<Tensor* const> terms,
-                  const Pass& pass) override {
-        if (!terms.empty()) apply(delta, *terms[0], pass);
+    void backward(const BackwardTensors& tensors) override {
+        for (const TensorId term : tensors.terms) apply_mask(tensors.delta, term);
     }
 
 private:
-    void apply(const Tensor& from, Tensor& to, const Pass& pass) const {
-        for (const Box& box : to.boxes()) {
-            const DropoutMask mask{
-                setting_.seed,
-                setting_.position,
-                pass.step,
-                rate_,
-                setting_.layer.output,
-                {pass.share.first, box.channels.begin, box.rows.begin, box.columns.begin}};
-            if (pass.training) {
-                setting_.backend.dropout(mask, from.view(box), to.view(box));
-            } else {
-                setting_.backend.copy(from.view(box), to.view(box));
+    void apply_mask(TensorId from, TensorId to) {
+        schedule.compute(cost(), {from, to}, [=, this](Frame& frame) {
+            for (const Box& box : frame[to].boxes()) {
+                const Position origin{schedule.goal.share.own.begin, box.channels.begin,
+                                      box.rows.begin, box.columns.begin};
+                const DropoutMask mask{frame.seed,        static_cast<Index>(layer.position),
+                                       frame.step().step, rate_,
+                                       layer.output,      origin};
+                if (schedule.goal.trains()) {
+                    frame.backend.dropout(mask, frame[from].view(box), frame[to].view(box));
+                } else {
+                    frame.backend.copy(frame[from].view(box), frame[to].view(box));
+                }
             }
-        }
+        });
     }
 
     double rate_;
 };
 
+class DropoutLayer final : public SpecLayer<Dropout> {
+public:
+    std::vector<LayerKey> keys() override { return {{"rate", &spec_.rate}}; }
+
+    void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
+        check_fraction(layer.key("rate"), spec_.rate);
+    }
+
+    LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
+        return request.source != nullptr ? place_with_source(*request.source)
+                                         : place_by_channel(layer, request);
+    }
+
+    std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
+        return std::make_unique<DropoutOp>(setting, spec_.rate);
+    }
+};
+
 }  // namespace
 
-std::unique_ptr<Stage> make_stage(const Dropout& spec, const StageSetting& setting) {
-    return std::make_unique<DropoutStage>(setting, spec.rate);
-}
+LayerRegistration dropout_type() { return LayerRegistration::of<DropoutLayer>("dropout"); }
 
 }  // namespace ganglion

@@ -1,80 +1,125 @@
-#include "layers/split_fold.hpp"
-#include "layers/stage.hpp"
+// Layer norm. It normalises each sample over all of the layer's values, which are split across
+// ranks. Every tensor here is [this rank's values][samples].
+
+#include "job/validate.hpp"
+#include "layers/op.hpp"
+#include "layers/split_sums.hpp"
+#include "partition/ghost_windows.hpp"
 
 namespace ganglion {
 namespace {
 
-/// Normalises each sample over all of the layer's values, which are split across ranks.
-class LayerNormStage final : public Stage {
+class LayerNormOp final : public Op {
 public:
-    LayerNormStage(const StageSetting& setting, float eps)
-        : Stage(setting),
-          eps_(eps),
-          features_(size_of(setting.placed.writes.boxes[setting.ranks.rank()])),
-          tree_(setting.ranks, features_,
-                setting.layer.output.image ? setting.layer.output.columns : setting.layer.grain),
-          moments_(setting.backend, tree_),
-          moment_gradients_(setting.backend, tree_),
-          inverse_(setting.backend),
-          weight_terms_(setting.backend) {
-        const Shape shape = setting.layer.output;
-        const auto extents = shape.image ? std::vector{shape.channels, shape.rows, shape.columns}
-                                         : std::vector{shape.channels};
-        for (const char* name : {"weight", "bias"})
-            parameters.emplace_back(setting.backend, name, extents,
-                                    setting.placed.owners.of(setting.ranks.rank()));
-        weight().fill(1);
+    LayerNormOp(const OpSetting& setting, float eps) : Op(setting), eps_(eps) {
+        fuses_update = true;
     }
 
-    // input, output [this rank's features][samples]
-    void forward(const Tensor& input, Tensor& output, const Pass& /*pass*/) override {
-        const Index samples = output.samples();
-        const auto* moments = moments_.run(SampleMoments{input.data(), samples}, samples);
-        setting_.backend.map(
-            {1, samples, InverseDeviations{moments, eps_, inverse_.floats(samples)}});
-        input_ = {input.data(), samples, moments, inverse_.floats(), weight().slots().value};
-        setting_.backend.map(
-            {features_, samples, LayerNormOutput{input_, bias().slots().value, output.data()}});
+    void forward(TensorId input, TensorId output) override {
+        moments_ = fold_over_neurons(schedule, {input}, tree(), [=, this](Frame& frame) {
+            return SampleMoments{frame.data(input), samples()};
+        });
+        schedule.compute(cost(), {input, output, moments_, inverse_}, [=, this](Frame& frame) {
+            const Normalised x = normalised(frame, input);
+            frame.backend.map(
+                {1, samples(), InverseDeviations{x.moments, eps_, frame.data(inverse_)}});
+            frame.backend.map(
+                {values_, samples(), LayerNormOutput{x, frame.values(bias_), frame.data(output)}});
+        });
     }
 
-    void backward(const Tensor& /*input*/, const Tensor& delta, std::span<Tensor* const> terms,
-                  const Pass& /*pass*/) override {
-        const MomentGradients gradients{input_, delta.data()};
-        const auto* sums = moment_gradients_.run(gradients, delta.samples());
-        for (const Tensor* term : terms)
-            setting_.backend.map({features_, delta.samples(),
-                                  LayerNormInputGradient{gradients, sums, term->data()}});
+    void backward(const BackwardTensors& tensors) override {
+        const auto formula = [=, this](Frame& frame) { return moment_gradients(frame, tensors); };
+        const TensorId sums = fold_over_neurons(schedule, uses(tensors, {}), tree(), formula);
+        for (const TensorId term : tensors.terms) {
+            schedule.compute(cost(), uses(tensors, {sums, term}), [=, this](Frame& frame) {
+                const auto* states = reinterpret_cast<MomentGradients::State*>(frame.data(sums));
+                frame.backend.map(
+                    {values_, samples(),
+                     LayerNormInputGradient{formula(frame), states, frame.data(term)}});
+            });
+        }
     }
 
-    void finish_backward(const Tensor& /*input*/, const Tensor& delta, const Pass& pass) override {
-        const MatrixShape shape{features_, delta.samples()};
-        float* const terms = weight_terms_.floats(delta.size());
-        setting_.backend.map(
-            {shape.rows, shape.columns, LayerNormWeightTerms{{input_, delta.data()}, terms}});
-        for (Parameter& parameter : parameters) parameter.reserve(Slot::gradient);
-        setting_.backend.sum_rows({shape, pass.sample_grain, terms, weight().slots(), pass.update});
-        setting_.backend.sum_rows(
-            {shape, pass.sample_grain, delta.data(), bias().slots(), pass.update});
+    void finish_backward(const BackwardTensors& tensors) override {
+        const TensorId products = schedule.scratch(values_ * samples());
+        const TensorId weight_gradient = schedule.gradient(weight_);
+        const TensorId bias_gradient = schedule.gradient(bias_);
+        const TensorIds all = uses(tensors, {products, weight_gradient, bias_gradient});
+        schedule.compute(cost(), all, [=, this](Frame& frame) {
+            const MatrixShape shape{values_, samples()};
+            frame.backend.map(
+                {values_, samples(),
+                 LayerNormWeightTerms{moment_gradients(frame, tensors), frame.data(products)}});
+            frame.backend.sum_rows({shape, sample_grain(), frame.data(products),
+                                    frame.slots(weight_, weight_gradient),
+                                    update_in_passing(frame)});
+            frame.backend.sum_rows({shape, sample_grain(), frame.data(tensors.delta),
+                                    frame.slots(bias_, bias_gradient), update_in_passing(frame)});
+        });
     }
 
 private:
-    Parameter& weight() { return parameters[0]; }
-    Parameter& bias() { return parameters[1]; }
+    /// In an image, a leaf is one row of pixels of one channel.
+    TreeShape tree() const {
+        const Shape shape = layer.output;
+        return {&placed.owners, shape.rows * shape.columns,
+                shape.image ? shape.columns : layer.grain};
+    }
+
+    Normalised normalised(const Frame& frame, TensorId input) const {
+        return {frame.data(input), samples(),
+                reinterpret_cast<const SampleMoments::State*>(frame.data(moments_)),
+                frame.data(inverse_), frame.values(weight_)};
+    }
+
+    MomentGradients moment_gradients(const Frame& frame, const BackwardTensors& tensors) const {
+        return {normalised(frame, tensors.input), frame.data(tensors.delta)};
+    }
+
+    /// The tensors that moment_gradients() reads, and some others.
+    TensorIds uses(const BackwardTensors& tensors, TensorIds others) const {
+        others.insert(others.end(), {tensors.input, tensors.delta, moments_, inverse_});
+        return others;
+    }
 
     float eps_;
-    Index features_;
-    ReductionTree tree_;
-    SplitFold moments_;
-    SplitFold moment_gradients_;
-    Workspace inverse_;
-    Workspace weight_terms_;
-    Normalised input_{};  ///< of the latest forward pass
+    const ParameterLayout& weight_ = parameters[0];
+    const ParameterLayout& bias_ = parameters[1];
+    Index values_ = weight_.floats;  ///< of one sample, on this rank
+    TensorId moments_{};
+    TensorId inverse_ = schedule.scratch(samples());  ///< of each sample's deviation
+};
+
+class LayerNormLayer final : public SpecLayer<LayerNorm> {
+public:
+    std::vector<LayerKey> keys() override { return {{"eps", &spec_.eps}, {"grain", &spec_.grain}}; }
+
+    void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
+        check_not_negative(layer.key("eps"), spec_.eps);
+        layer.resolve_grain(spec_.grain);
+        const Shape out = layer.output;
+        const auto shape = out.image ? std::vector{out.channels, out.rows, out.columns}
+                                     : std::vector{out.channels};
+        layer.parameters = {{"weight", shape, constant_values(1)},
+                            {"bias", shape, constant_values(0)}};
+    }
+
+    LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
+        return place_by_neuron(layer, request.ranks);
+    }
+
+    std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
+        return std::make_unique<LayerNormOp>(setting, spec_.eps);
+    }
+
+    std::vector<Index> inputs_of(const GraphNode& layer, Index /*neuron*/) const override {
+        return indices_of({{0, layer.input.channels}});
+    }
 };
 
 }  // namespace
 
-std::unique_ptr<Stage> make_stage(const LayerNorm& spec, const StageSetting& setting) {
-    return std::make_unique<LayerNormStage>(setting, spec.eps);
-}
+LayerRegistration layer_norm_type() { return LayerRegistration::of<LayerNormLayer>("layer_norm"); }
 
 }  // namespace ganglion

@@ -2,67 +2,86 @@
 
 #include <ganglion/adjoint.hpp>
 
-#include "layers/split_fold.hpp"
+#include "layers/split_sums.hpp"
 
 namespace ganglion {
 namespace {
 
-template <class Kind>
-class BuiltIn final : public Criterion {
+/// `Formula` is one of those in backend/loss_formulas.hpp.
+template <class Formula>
+class BuiltInLoss final : public LossOp {
 public:
-    BuiltIn(Backend& backend, ReductionTree& tree)
-        : backend_(backend), tree_(tree), fold_(backend, tree), targets_(backend) {}
+    BuiltInLoss(StepSchedule& schedule, TreeShape tree) : schedule_(schedule), tree_(tree) {}
 
-    void forward(const Tensor& outputs, std::span<const float> targets,
-                 std::span<float> losses) override {
-        const Index samples = std::ssize(losses);
-        backend_.upload(targets, targets_.floats(std::ssize(targets)));
-        loss_ = {{outputs.data(), targets_.floats(), samples, tree_.elements().begin,
-                  static_cast<float>(tree_.size())}};
-        sums_ = fold_.run(loss_, samples);
-        host_sums_.resize(samples);
-        fold_.download(std::span(host_sums_));
-        for (Index s = 0; s < samples; ++s) losses[s] = loss_.loss(host_sums_[s]);
+    void forward(TensorId outputs) override {
+        schedule_.compute({}, {targets_}, [this](Frame& frame) {
+            frame.backend.upload(frame.step().targets, frame.data(targets_));
+        });
+        sums_ = fold_over_neurons(schedule_, {outputs, targets_}, tree_,
+                                  [=, this](Frame& frame) { return formula(frame, outputs); });
+        schedule_.compute({}, {outputs, targets_, sums_}, [=, this](Frame& frame) {
+            const Formula loss = formula(frame, outputs);
+            host_sums_.resize(loss.samples);
+            frame.backend.download(frame.data(sums_), as_floats(std::span(host_sums_)));
+            std::vector<float>& losses = frame.step().losses;
+            losses.resize(loss.samples);
+            for (Index s = 0; s < loss.samples; ++s) losses[s] = loss.loss(host_sums_[s]);
+        });
     }
 
-    void backward(float* gradient, Index batch) override {
-        backend_.map({tree_.elements().size(), loss_.samples,
-                      LossGradient<Kind>{loss_, sums_, gradient, static_cast<float>(batch)}});
+    void backward(TensorId outputs, TensorId gradient) override {
+        schedule_.compute({}, {outputs, targets_, sums_, gradient}, [=, this](Frame& frame) {
+            const LossGradient<Formula> slopes{
+                formula(frame, outputs), reinterpret_cast<const State*>(frame.data(sums_)),
+                frame.data(gradient), static_cast<float>(schedule_.goal.share.batch)};
+            frame.backend.map({own_.size(), schedule_.samples(), slopes});
+        });
     }
 
 private:
-    Backend& backend_;
-    ReductionTree& tree_;
-    SplitFold fold_;
-    Workspace targets_;
-    Kind loss_{};
-    const typename Kind::State* sums_ = nullptr;
-    std::vector<typename Kind::State> host_sums_;
+    using State = typename Formula::State;
+
+    Formula formula(const Frame& frame, TensorId outputs) const {
+        return {{frame.data(outputs), frame.data(targets_), schedule_.samples(), own_.begin,
+                 static_cast<float>(tree_.items->total())}};
+    }
+
+    StepSchedule& schedule_;
+    TreeShape tree_;
+    Range own_ = tree_.items->of(schedule_.rank);
+    TensorId targets_ = schedule_.scratch(own_.size() * schedule_.samples());
+    TensorId sums_{};
+    std::vector<State> host_sums_;
 };
 
-/// A program's own loss works in host memory.
-class OwnLoss final : public Criterion {
+/// A program's own loss works in host memory, and sends its own messages.
+class OwnLoss final : public LossOp {
 public:
-    OwnLoss(Backend& backend, ReductionTree& tree, std::unique_ptr<Loss> loss)
-        : backend_(backend), tree_(tree), loss_(std::move(loss)) {}
+    OwnLoss(StepSchedule& schedule, TreeShape tree) : schedule_(schedule), tree_(tree) {}
 
-    void forward(const Tensor& outputs, std::span<const float> targets,
-                 std::span<float> losses) override {
-        outputs_.resize(targets.size());
-        gradient_.resize(targets.size());
-        backend_.download(outputs.data(), outputs_);
-        loss_->evaluate({tree_, std::ssize(losses), outputs_, targets}, losses, gradient_);
+    void forward(TensorId outputs) override {
+        schedule_.compute({}, {outputs}, [=, this](Frame& frame) {
+            StepData& step = frame.step();
+            outputs_.resize(step.targets.size());
+            gradient_.resize(step.targets.size());
+            step.losses.resize(schedule_.samples());
+            frame.backend.download(frame.data(outputs), outputs_);
+            step.own_loss->evaluate(
+                {frame.tree(tree_), schedule_.samples(), outputs_, step.targets}, step.losses,
+                gradient_);
+        });
     }
 
-    void backward(float* gradient, Index batch) override {
-        for (float& value : gradient_) value /= static_cast<float>(batch);
-        backend_.upload(gradient_, gradient);
+    void backward(TensorId /*outputs*/, TensorId gradient) override {
+        schedule_.compute({}, {gradient}, [=, this](Frame& frame) {
+            for (float& value : gradient_) value /= static_cast<float>(schedule_.goal.share.batch);
+            frame.backend.upload(gradient_, frame.data(gradient));
+        });
     }
 
 private:
-    Backend& backend_;
-    ReductionTree& tree_;
-    std::unique_ptr<Loss> loss_;
+    StepSchedule& schedule_;
+    TreeShape tree_;
     std::vector<float> outputs_;
     std::vector<float> gradient_;
 };
@@ -77,12 +96,14 @@ auto reduce_outputs(const LossBatch& batch, Operator op) {
 
 }  // namespace
 
-std::unique_ptr<Criterion> make_criterion(Backend& backend, ReductionTree& tree, LossKind kind,
-                                          std::unique_ptr<Loss> own) {
-    if (own) return std::make_unique<OwnLoss>(backend, tree, std::move(own));
-    if (kind == LossKind::mse) return std::make_unique<BuiltIn<MeanSquare>>(backend, tree);
-    if (kind == LossKind::l1_lmax) return std::make_unique<BuiltIn<MeanPlusMax>>(backend, tree);
-    return std::make_unique<BuiltIn<CrossEntropy>>(backend, tree);
+std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree) {
+    switch (schedule.goal.loss) {
+        case LossKind::custom: return std::make_unique<OwnLoss>(schedule, tree);
+        case LossKind::mse: return std::make_unique<BuiltInLoss<MeanSquare>>(schedule, tree);
+        case LossKind::l1_lmax: return std::make_unique<BuiltInLoss<MeanPlusMax>>(schedule, tree);
+        case LossKind::cross_entropy: break;
+    }
+    return std::make_unique<BuiltInLoss<CrossEntropy>>(schedule, tree);
 }
 
 std::vector<Index> predicted_classes(const LossBatch& batch) {
@@ -93,7 +114,7 @@ std::vector<Index> predicted_classes(const LossBatch& batch) {
 }
 
 void softmax(const LossBatch& batch, std::span<float> probabilities) {
-    // It is the gradient of log-sum-exp.
+    // The softmax is the gradient of log-sum-exp.
     const LogSumExp op;
     const auto sums = reduce_outputs(batch, op);
     for (Index i = 0; i < std::ssize(probabilities); ++i)

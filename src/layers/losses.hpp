@@ -4,35 +4,32 @@
 #include <vector>
 
 #include <ganglion/loss.hpp>
-#include <ganglion/options.hpp>
 
-#include "backend/tensor.hpp"
+#include "schedule/step_schedule.hpp"
 
 namespace ganglion {
 
-/// A loss on outputs in a back end's memory. Arrays are [this rank's outputs][samples].
-class Criterion {
+/// Adds a loss's actions to a schedule. Its tensors are [this rank's outputs][samples].
+class LossOp {
 public:
-    Criterion() = default;
-    Criterion(const Criterion&) = delete;
-    Criterion& operator=(const Criterion&) = delete;
-    virtual ~Criterion() = default;
+    LossOp() = default;
+    LossOp(const LossOp&) = delete;
+    LossOp& operator=(const LossOp&) = delete;
+    virtual ~LossOp() = default;
 
-    /// Collective. Each sample's loss. The targets and the losses are in host memory.
-    virtual void forward(const Tensor& outputs, std::span<const float> targets,
-                         std::span<float> losses) = 0;
-    /// The gradient of the latest losses' sum, divided by `batch`.
-    virtual void backward(float* gradient, Index batch) = 0;
+    /// Adds the actions that turn StepData::targets into StepData::losses.
+    virtual void forward(TensorId outputs) = 0;
+    /// Adds the actions that write the gradient of the batch's mean loss.
+    virtual void backward(TensorId outputs, TensorId gradient) = 0;
 };
 
-/// With no `own` loss, it is the built-in one of this kind. The tree is that of the outputs.
-std::unique_ptr<Criterion> make_criterion(Backend& backend, ReductionTree& tree, LossKind kind,
-                                          std::unique_ptr<Loss> own);
+/// For the loss of the schedule's goal. `tree` says which outputs each rank holds.
+std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree);
 
-/// Collective. Each sample's largest output; a tie goes to the lowest index.
+/// Collective. The index of each sample's largest output; a tie goes to the lowest index.
 std::vector<Index> predicted_classes(const LossBatch& batch);
 
-/// Collective. Softmax of the outputs, in the arrays' layout.
+/// Collective. The softmax of the outputs, laid out as they are.
 void softmax(const LossBatch& batch, std::span<float> probabilities);
 
 }  // namespace ganglion

@@ -1,10 +1,12 @@
 library_sources += files(
   'batch_norm.cpp',
+  'built_in.cpp',
   'conv.cpp',
   'dense.cpp',
   'dropout.cpp',
   'layer_norm.cpp',
   'losses.cpp',
-  'parameter.cpp',
+  'neuron_layer.cpp',
+  'op.cpp',
   'pool.cpp',
 )

@@ -7,8 +7,8 @@
 #include <ganglion/analysis.hpp>
 
 #include "base/text.hpp"
+#include "job/graph.hpp"
 #include "job/validate.hpp"
-#include "partition/costs.hpp"
 #include "partition/hops.hpp"
 
 namespace ganglion {
@@ -32,15 +32,11 @@ std::optional<std::string> even_setting(const TrainOptions& train, Index replica
 
 /// The most ranks that every layer with a twentieth of the work can use.
 Index usable_ranks(const Graph& model) {
-    const auto work = [](const GraphNode& layer) {
-        return static_cast<double>(weight_count(layer)) *
-               static_cast<double>(layer.output.rows * layer.output.columns);
-    };
     double total = 0;
-    for (const GraphNode& layer : model.layers) total += work(layer);
+    for (const GraphNode& layer : model.layers) total += layer.multiply_adds();
     Index most = size_limit;
     for (const GraphNode& layer : model.layers) {
-        if (work(layer) < total / 20) continue;
+        if (layer.multiply_adds() < total / 20) continue;
         most = std::min(most, layer.ghost() ? std::min(layer.output.size(), layer.input.size())
                                             : std::max(layer.output.channels, layer.output.rows));
     }
@@ -69,8 +65,8 @@ std::optional<std::string> layer_setting(const GraphNode& layer, const std::vect
         return fmt::format("layer.{}.blocks={}", layer.name,
                            divide_up(size, round) <= divide_up(size, blocks) ? round : blocks);
     }
-    const bool by_filters = layer.is<Conv>() && layer.output.rows < std::min(most, size);
-    if (!layer.is<Dense>() && !layer.is<LayerNorm>() && !by_filters) return {};
+    const bool has_enough_rows = layer.can_split_rows && layer.output.rows >= std::min(most, size);
+    if (!layer.has_grain_key || has_enough_rows) return {};
     Index grain = layer.grain;
     for (const Index ranks : groups) {
         while (!is_near(std::min(size, divide_up(divide_up(size, grain), ranks) * grain),

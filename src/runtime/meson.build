@@ -4,6 +4,8 @@ library_sources += files(
   'network.cpp',
   'ownership.cpp',
   'plan.cpp',
-  'schedule.cpp',
-  'step.cpp',
+  'price.cpp',
+  'runner.cpp',
+  'schedule_file.cpp',
+  'scheduler.cpp',
 )

@@ -4,7 +4,6 @@
 #include <ganglion/error.hpp>
 #include <ganglion/network.hpp>
 
-#include "partition/costs.hpp"
 #include "partition/ghost_windows.hpp"
 #include "runtime/engine.hpp"
 
@@ -13,50 +12,49 @@ namespace {
 
 std::vector<float> row_of(const Engine& engine, std::size_t layer, std::size_t parameter,
                           Index row) {
-    const auto& parameters = engine.nodes[layer].stage->parameters;
-    if (parameters.empty())
-        throw InputError(fmt::format("layer {} has no weights", engine.model.layers[layer].name));
+    const std::span<const Parameter> parameters = engine.parameters().of_layer(layer);
+    if (parameter >= parameters.size()) {
+        throw InputError(fmt::format("layer {} has no {}", engine.graph().layers[layer].name,
+                                     parameters.empty() ? "weights" : "bias"));
+    }
     std::vector<float> values;
-    parameters[parameter].read(Slot::value, {row, row + 1}, [&](Range, std::span<float> chunk) {
-        values.assign(chunk.begin(), chunk.end());
-    });
+    const Parameter& held = parameters[parameter];
+    held.read(held.values(), {row, row + 1},
+              [&](Range, std::span<float> chunk) { values.assign(chunk.begin(), chunk.end()); });
     return values;
 }
 
 Range ghost_blocks(const Engine& engine, std::size_t layer) {
-    return engine.model.layers[layer].ghost()
-               ? engine.placement.layers[layer].blocks.of(engine.group.rank())
+    return engine.graph().layers[layer].ghost()
+               ? engine.placement().layers[layer].blocks.of(engine.groups().replica.rank())
                : Range{};
 }
 
 }  // namespace
 
 int Neuron::owner() const {
-    const int first = engine_->ranks.rank() - engine_->group.rank();
-    return first + engine_->placement.layers[layer_].owners.owner(index_);
+    const int first = engine_->ranks().rank() - engine_->groups().replica.rank();
+    return first + engine_->placement().layers[layer_].owners.owner(index_);
 }
 
-bool Neuron::is_local() const { return owner() == engine_->ranks.rank(); }
+bool Neuron::is_local() const { return owner() == engine_->ranks().rank(); }
 
 void Neuron::require_local(std::string_view what) const {
     if (is_local()) return;
     throw InputError(fmt::format("rank {} asked for the {} of {}:{}, which rank {} owns",
-                                 engine_->ranks.rank(), what, engine_->model.layers[layer_].name,
-                                 index_, owner()));
+                                 engine_->ranks().rank(), what,
+                                 engine_->graph().layers[layer_].name, index_, owner()));
 }
 
 std::vector<Index> Neuron::inputs() const {
-    const GraphNode& layer = engine_->model.layers[layer_];
-    if (layer.is<Conv>() || layer.is<LayerNorm>()) return indices_of({{0, layer.input.channels}});
-    if (!layer.is<Dense>()) return {index_};
-    const GhostWindows windows = GhostWindows::of(layer);
-    return indices_of(windows.window(windows.block_of(index_)));
+    const GraphNode& layer = engine_->graph().layers[layer_];
+    return layer.type->inputs_of(layer, index_);
 }
 
 std::vector<float> Neuron::weights() const {
     require_local("weights");
     std::vector<float> values = row_of(*engine_, layer_, 0, index_);
-    if (engine_->model.layers[layer_].ghost()) values.resize(inputs().size());
+    if (engine_->graph().layers[layer_].ghost()) values.resize(inputs().size());
     return values;
 }
 
@@ -67,7 +65,8 @@ float Neuron::bias() const {
 
 std::vector<float> Neuron::activations() const {
     require_local("activations");
-    const Tensor& output = engine_->nodes[layer_].output;
+    if (engine_->schedule() == nullptr) return {};
+    const Tensor& output = engine_->output(layer_);
     if (output.size() == 0) return {};
     Box box = output.boxes()[0];
     box.channels = {index_, index_ + 1};
@@ -78,24 +77,24 @@ std::vector<float> Neuron::activations() const {
 
 std::vector<float> Neuron::fetch_weights() const {
     std::vector<float> values;
-    engine_->ranks.agree([&] {
+    engine_->ranks().agree([&] {
         if (is_local()) values = weights();
     });
-    values.resize(engine_->ranks.max(std::ssize(values)));
-    engine_->loss_tree.broadcast(std::as_writable_bytes(std::span(values)),
-                                 owner() % engine_->group.size());
+    values.resize(engine_->ranks().max(std::ssize(values)));
+    engine_->loss_tree().broadcast(std::as_writable_bytes(std::span(values)),
+                                   owner() % engine_->groups().replica.size());
     return values;
 }
 
-const std::string& Layer::name() const { return engine_->model.layers[position_].name; }
-std::string_view Layer::type() const { return engine_->model.layers[position_].type(); }
-Shape Layer::shape() const { return engine_->model.layers[position_].output; }
-Index Layer::size() const { return engine_->placement.layers[position_].owners.total(); }
+const std::string& Layer::name() const { return engine_->graph().layers[position_].name; }
+std::string_view Layer::type() const { return engine_->graph().layers[position_].type_name(); }
+Shape Layer::shape() const { return engine_->graph().layers[position_].output; }
+Index Layer::size() const { return engine_->placement().layers[position_].owners.total(); }
 Index Layer::weight_count() const {
-    return ganglion::weight_count(engine_->model.layers[position_]);
+    return ganglion::weight_count(engine_->graph().layers[position_]);
 }
 Range Layer::local_neurons() const {
-    return engine_->placement.layers[position_].owners.of(engine_->group.rank());
+    return engine_->placement().layers[position_].owners.of(engine_->groups().replica.rank());
 }
 
 Neuron Layer::neuron(Index index) const {
@@ -107,12 +106,12 @@ Neuron Layer::neuron(Index index) const {
 }
 
 std::vector<Index> Layer::ghost_top() const {
-    return GhostWindows::of(engine_->model.layers[position_])
+    return GhostWindows::of(engine_->graph().layers[position_])
         .top_ghosts(ghost_blocks(*engine_, position_));
 }
 
 std::vector<Index> Layer::ghost_bottom() const {
-    return GhostWindows::of(engine_->model.layers[position_])
+    return GhostWindows::of(engine_->graph().layers[position_])
         .bottom_ghosts(ghost_blocks(*engine_, position_));
 }
 
@@ -123,30 +122,33 @@ Network::Network(Network&&) noexcept = default;
 Network& Network::operator=(Network&&) noexcept = default;
 Network::~Network() = default;
 
-const Model& Network::model() const { return engine_->model.model; }
-Layer Network::layer(std::string_view name) const { return {*engine_, engine_->model.find(name)}; }
+const Model& Network::model() const { return engine_->graph().model; }
+Layer Network::layer(std::string_view name) const {
+    return {*engine_, engine_->graph().find(name)};
+}
 std::uint64_t Network::digest() const { return engine_->digest(); }
 
 std::vector<Layer> Network::layers() const {
     std::vector<Layer> list;
-    for (std::size_t position = 0; position < engine_->nodes.size(); ++position)
+    for (std::size_t position = 0; position < engine_->graph().layers.size(); ++position)
         list.push_back({*engine_, position});
     return list;
 }
 
 std::vector<float> Network::predict(std::span<const float> inputs) {
     const Index features = model().input.size();
-    engine_->ranks.agree([&] {
+    engine_->ranks().agree([&] {
         if (inputs.empty() || std::ssize(inputs) % features != 0) {
             throw InputError(fmt::format("predict: {} values are not whole samples of {}",
                                          inputs.size(), features));
         }
     });
-    engine_->feed(std::ssize(inputs) / features, [&](Index sample, Range run, float* out) {
+    StepData step{[&](Index sample, Range run, float* out) {
         std::copy_n(&inputs[sample * features + run.begin], run.size(), out);
-    });
-    engine_->forward({}, engine_->nodes.size());
-    return engine_->collect(engine_->nodes.size() - 1, {0, engine_->model.output().size()}, true);
+    }};
+    engine_->run_step({.share = BatchShare::whole(std::ssize(inputs) / features)}, step);
+    const GraphNode& last = engine_->graph().layers.back();
+    return engine_->collect(last.position, {0, last.output.size()}, true);
 }
 
 }  // namespace ganglion

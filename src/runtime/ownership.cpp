@@ -5,7 +5,7 @@
 #include "base/text.hpp"
 #include "comm/gpus.hpp"
 #include "job/names.hpp"
-#include "partition/costs.hpp"
+#include "partition/ghost_windows.hpp"
 
 namespace ganglion {
 namespace {
@@ -26,17 +26,17 @@ std::string owners_text(const Split& owners) {
 std::string layer_table(const Engine& engine) {
     std::vector<std::vector<std::string>> rows{
         {"layer", "type", "output", "weights", "ranks", "rank: neurons"}};
-    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        const GraphNode& layer = engine.model.layers[position];
-        const LayerPlacement& placed = engine.placement.layers[position];
-        const Split& owners = placed.banded() ? placed.bands : placed.owners;
+    for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
+        const GraphNode& layer = engine.graph().layers[position];
+        const LayerPlacement& placed = engine.placement().layers[position];
+        const Split& owners = placed.work_split();
         const std::string unit = placed.banded()      ? "rows  "
                                  : layer.output.image ? "channels  "
                                                       : "";
         const std::string type =
             layer.ghost()
                 ? fmt::format("ghost, {}, halo {}", counted(layer.blocks, "block"), layer.halo)
-                : std::string(layer.type());
+                : std::string(layer.type_name());
         rows.push_back({layer.name, type, format_shape(layer.output),
                         format_count(weight_count(layer)), std::to_string(owners.busy_ranks()),
                         unit + owners_text(owners)});
@@ -47,12 +47,12 @@ std::string layer_table(const Engine& engine) {
 void say_sparsity(const Engine& engine) {
     Index real = 0;
     Index full = 0;
-    for (const GraphNode& layer : engine.model.layers) {
+    for (const GraphNode& layer : engine.graph().layers) {
         real += weight_count(layer);
         full += layer.ghost() ? layer.input.size() * layer.output.size() : weight_count(layer);
     }
     if (real == full) return;
-    engine.context.say(
+    engine.context().say(
         fmt::format("This ghost network is a different, sparser model than the broadcast one: it "
                     "has {} weights in place of {} ({:.1f}%).",
                     format_count(real), format_count(full),
@@ -61,13 +61,13 @@ void say_sparsity(const Engine& engine) {
 
 void warn_of_idle_ranks(const Engine& engine, const GraphNode& layer,
                         const LayerPlacement& placed) {
-    const Split& owners = placed.banded() ? placed.bands : placed.owners;
+    const Split& owners = placed.work_split();
     const int ranks = owners.ranks();
     const int idle = ranks - owners.busy_ranks();
-    if (idle == 0 || !(layer.is<Dense>() || layer.is<Conv>())) return;
+    if (idle == 0 || layer.fan_in == 0 || !layer.has_grain_key) return;
     const Index size = owners.total();
     std::string advice = "an aligned cut sends less, and the busiest rank has at most 4% more work";
-    if (layer.is<Conv>() && size < ranks) {
+    if (layer.can_split_rows && size < ranks) {
         advice = fmt::format("it has only {}", counted(size, placed.banded() ? "row" : "filter"));
         if (std::max(layer.output.rows, layer.output.channels) >= ranks)
             advice +=
@@ -87,48 +87,48 @@ void warn_of_idle_ranks(const Engine& engine, const GraphNode& layer,
             "changes the bits)",
             layer.grain, layer.name, grain_for_ranks(size, ranks));
     }
-    engine.context.say(fmt::format("warning: layer {} leaves {} of {} ranks idle: {}", layer.name,
-                                   idle, ranks, advice));
+    engine.context().say(fmt::format("warning: layer {} leaves {} of {} ranks idle: {}", layer.name,
+                                     idle, ranks, advice));
 }
 
 void warn_of_binding(const Engine& engine) {
-    const CoreShare& cores = engine.cores;
+    const CoreShare& cores = engine.cores();
     const int each = cores.offered / cores.node_ranks;
-    if (engine.run.backend != BackendKind::openmp) return;
+    if (engine.options().backend != BackendKind::openmp) return;
     if (cores.in_use < cores.offered && each > cores.bound) {
-        engine.context.say(
+        engine.context().say(
             fmt::format("warning: mpirun bound this node's ranks to {} of its {} cores; use mpirun "
                         "--map-by slot:PE={} or --bind-to none",
                         cores.in_use, cores.offered, each));
-    } else if (engine.run.threads > cores.bound) {
-        engine.context.say(fmt::format(
+    } else if (engine.options().threads > cores.bound) {
+        engine.context().say(fmt::format(
             "warning: {} threads share {}; use --threads {}, or give each rank more cores",
-            engine.run.threads, counted(cores.bound, "core"), cores.bound));
+            engine.options().threads, counted(cores.bound, "core"), cores.bound));
     }
 }
 
 }  // namespace
 
 void say_ownership(const Engine& engine) {
-    const Index most = engine.ranks.max(engine.run.threads);
-    const Index fewest = -engine.ranks.max(-engine.run.threads);
-    engine.context.say(
-        fmt::format("{} x {}{}, {} back end ({})", counted(engine.ranks.size(), "rank"),
+    const Index most = engine.ranks().max(engine.options().threads);
+    const Index fewest = -engine.ranks().max(-engine.options().threads);
+    engine.context().say(
+        fmt::format("{} x {}{}, {} back end ({})", counted(engine.ranks().size(), "rank"),
                     fewest < most ? fmt::format("{} to ", fewest) : "", counted(most, "thread"),
-                    name_of(engine.run.backend), engine.backend->target()));
-    if (engine.replicas.size() > 1) {
-        engine.context.say(
-            fmt::format("{} replicas, each of {} placed like the first:", engine.replicas.size(),
-                        counted(engine.group.size(), "rank")));
+                    name_of(engine.options().backend), engine.backend().target()));
+    if (engine.groups().counterparts.size() > 1) {
+        engine.context().say(fmt::format(
+            "{} replicas, each of {} placed like the first:", engine.groups().counterparts.size(),
+            counted(engine.groups().replica.size(), "rank")));
     }
-    if (engine.run.backend == BackendKind::cuda) {
-        for (const std::string& line : describe_gpus(engine.ranks)) engine.context.say(line);
+    if (engine.options().backend == BackendKind::cuda) {
+        for (const std::string& line : describe_gpus(engine.ranks())) engine.context().say(line);
     }
-    engine.context.say(layer_table(engine));
+    engine.context().say(layer_table(engine));
     say_sparsity(engine);
-    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        warn_of_idle_ranks(engine, engine.model.layers[position],
-                           engine.placement.layers[position]);
+    for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
+        warn_of_idle_ranks(engine, engine.graph().layers[position],
+                           engine.placement().layers[position]);
     }
     warn_of_binding(engine);
 }

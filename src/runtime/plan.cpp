@@ -1,8 +1,7 @@
 #include <ganglion/analysis.hpp>
 
-#include "layers/parameter.hpp"
-#include "partition/costs.hpp"
-#include "runtime/step.hpp"
+#include "runtime/price.hpp"
+#include "runtime/scheduler.hpp"
 
 namespace ganglion {
 namespace {
@@ -22,73 +21,71 @@ public:
     void receive(int /*peer*/, Index /*bytes*/) override {}
     void wait() override {}
 
-    void exchange(const Terms& from, const Layout& to, Index samples, bool forward,
-                  Work meanwhile) override {
+    /// Values count on the rank that fetches them, and gradients on the rank that sends them.
+    void start_exchange(const ExchangeRoute& route, Index samples) override {
+        const Boxes& wanted = route.to.boxes[rank_];
         Index features = 0;
-        for (const Box& box : to.boxes[rank_])
-            features += forward ? intersect(box, whole(to.shape)).size() : 0;
-        for (const Term& term : from.of(rank_)) {
-            features += forward ? 0 : size_of(term.boxes);
+        for (const Box& box : wanted)
+            features += route.is_gradient ? 0 : intersect(box, whole(route.to.shape)).size();
+        for (const Term& term : route.from.of(rank_)) {
+            features += route.is_gradient ? size_of(term.boxes) : 0;
             for (const Box& held : term.boxes) {
-                for (const Box& box : to.boxes[rank_]) features -= intersect(held, box).size();
+                for (const Box& box : wanted) features -= intersect(held, box).size();
             }
         }
         plan_.traffic_bytes += features * samples * Index{sizeof(float)};
-        work(meanwhile);
     }
+    void finish_exchange(const ExchangeRoute& /*route*/, Index /*samples*/) override {}
 
 private:
     int rank_;
     RankPlan& plan_;
 };
 
-const Split& shown_split(const LayerPlacement& placed) {
-    return placed.banded() ? placed.bands : placed.owners;
+/// The floats that a rank keeps in host memory: synthetic data, and a batch being put together.
+Index host_floats(const PlannedLaunch& launch, const StepSchedule& schedule) {
+    const Job& job = launch.job;
+    const Index targets =
+        job.train.loss == LossKind::cross_entropy ? 1 : launch.graph.output().size();
+    const Index sample_floats = scratch_floats +
+                                size_of(launch.placement.layers[0].reads.boxes[schedule.rank]) +
+                                launch.placement.loss.owners.of(schedule.rank).size();
+    return job.data.synthetic * (job.model.input.size() + targets) +
+           schedule.samples() * sample_floats;
 }
 
-RankPlan plan_rank(const StepPlan& step, int rank) {
-    const Job& job = step.job;
-    const int in_group = rank % step.group;
+RankPlan plan_rank(const PlannedLaunch& launch, int rank) {
+    const auto schedule = launch.schedule(rank);
     RankPlan plan;
-    for (const LayerPlacement& placed : step.placement.layers)
-        plan.neurons.push_back(shown_split(placed).of(in_group));
-    const Index targets =
-        job.train.loss == LossKind::cross_entropy ? 1 : step.model.output().size();
-    // The batch and its targets are put together in host memory.
-    const Index sample_floats = scratch_floats +
-                                size_of(step.placement.layers[0].reads.boxes[in_group]) +
-                                2 * step.placement.loss.of(in_group).size();
-    const Index data_floats = job.data.synthetic * (job.model.input.size() + targets) +
-                              step.samples_of(rank) * sample_floats;
+    for (const LayerPlacement& placed : launch.placement.layers)
+        plan.neurons.push_back(placed.work_split().of(schedule->rank));
+    const bool traces = !launch.job.fit.output.trace_steps.empty();
     plan.bytes = static_cast<Index>(
-        process_bytes + static_cast<double>(data_floats * sizeof(float)) +
-        rank_bytes(step.model, step.placement, in_group, step.samples_of(rank),
-                   parameter_copies(job.train, job.run, !job.fit.output.trace_steps.empty())));
-    Totals totals(in_group, plan);
-    step.walk(rank, totals);
-    if (replica_share(step.batch, job.train.sample_grain, step.replicas, rank / step.group).empty())
-        plan.multiply_adds = 0;
+        process_bytes + static_cast<double>(host_floats(launch, *schedule)) * sizeof(float) +
+        (traces ? schedule_bytes(*launch.schedule(rank, true)) : schedule_bytes(*schedule)));
+    Totals totals(schedule->rank, plan);
+    visit_step(*schedule, rank, totals);
+    if (schedule->goal.share.idle()) plan.multiply_adds = 0;
     return plan;
 }
 
 }  // namespace
 
 LaunchPlan plan_launch(const Job& job, Index ranks) {
-    const StepPlan step(job, ranks);
-    LaunchPlan plan{ranks, step.replicas, step.batch};
-    for (std::size_t position = 0; position < step.model.layers.size(); ++position) {
-        const GraphNode& layer = step.model.layers[position];
-        const LayerPlacement& placed = step.placement.layers[position];
+    const PlannedLaunch launch(job, ranks);
+    LaunchPlan plan{ranks, job.run.replicas, launch.batch};
+    for (const GraphNode& layer : launch.graph.layers) {
+        const LayerPlacement& placed = launch.placement.layers[layer.position];
         plan.layers.push_back({layer.name,
                                placed.banded()      ? "rows"
                                : layer.output.image ? "channels"
                                                     : "neurons",
-                               shown_split(placed).busy_ranks()});
+                               placed.work_split().busy_ranks()});
     }
     double total = 0;
     double most = 0;
     for (int rank = 0; rank < ranks; ++rank) {
-        const RankPlan& own = plan.each_rank.emplace_back(plan_rank(step, rank));
+        const RankPlan& own = plan.each_rank.emplace_back(plan_rank(launch, rank));
         plan.bytes_sent_per_step += own.traffic_bytes;
         plan.peak_rank_bytes = std::max(plan.peak_rank_bytes, own.bytes);
         total += own.multiply_adds;

@@ -8,23 +8,19 @@
 namespace ganglion {
 namespace {
 
-std::string slot_path(const GraphNode& layer, const Parameter& parameter, Slot slot,
-                      std::size_t slots) {
-    if (slot == Slot::value) return layer_path(layer, parameter.name());
-    const char* adam_name = slot == Slot::first ? "mean" : "mean_square";
-    return fmt::format("/optimizer/{}/{}/{}", layer.name, parameter.name(),
-                       slots == 1 ? "momentum" : adam_name);
-}
-
-/// Calls body(path, parameter, slot) for the values and for the optimiser's state.
+/// Calls body(path, parameter, array) for each parameter's values, and for the optimiser's state if
+/// there is an optimiser.
 template <class Body>
-void for_each_array(const Engine& engine, const std::vector<Slot>& state, Body body) {
-    engine.for_each_parameter([&](const GraphNode& layer, Parameter& parameter) {
-        body(layer_path(layer, parameter.name()), parameter, Slot::value);
-        if (!parameter.trained) return;
-        for (const Slot slot : state)
-            body(slot_path(layer, parameter, slot, state.size()), parameter, slot);
-    });
+void for_each_array(const Engine& engine, const OptimizerState* optimizer, Body body) {
+    for (const Parameter& parameter : engine.parameters()) {
+        body(layer_path(*parameter.layer, parameter.name()), parameter, parameter.values());
+        if (optimizer == nullptr || !parameter.trained()) continue;
+        for (std::size_t which = 0; which < optimizer->names().size(); ++which) {
+            body(fmt::format("/optimizer/{}/{}/{}", parameter.layer->name, parameter.name(),
+                             optimizer->names()[which]),
+                 parameter, optimizer->array(parameter, which));
+        }
+    }
 }
 
 /// Calls body(path, values) for each list in a history.
@@ -54,8 +50,9 @@ RunRecord record_in(const StoredFile& stored) {
 
 }  // namespace
 
-Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
-    const Communicator& ranks = engine.ranks;
+Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,
+                             const RunRecord& record) {
+    const Communicator& ranks = engine.ranks();
     Contents contents =
         common_contents(engine, checkpoint_format, record.job, record.data, record.history.steps());
     contents.groups.emplace_back("/optimizer");
@@ -69,16 +66,16 @@ Contents checkpoint_contents(const Engine& engine, const RunRecord& record) {
         contents.add(ranks, "/data/mean", scaling.mean);
     }
     if (!scaling.mean.empty()) contents.add(ranks, "/data/deviation", scaling.deviation);
-    for (const GraphNode& layer : engine.model.layers) {
+    for (const GraphNode& layer : engine.graph().layers) {
         if (!layer.ghost()) continue;
         const GhostWindows windows = GhostWindows::of(layer);
         contents.add(ranks, layer_path(layer, "inputs"), {windows.blocks, windows.widest()},
                      window_table(windows));
         contents.add(ranks, layer_path(layer, "block_start"), block_starts(windows));
     }
-    for_each_array(engine, state_slots(record.job.train),
-                   [&](const std::string& path, const Parameter& parameter, Slot slot) {
-                       contents.entries.push_back(parameter_entry(path, parameter, slot));
+    for_each_array(engine, &optimizer,
+                   [&](const std::string& path, const Parameter& parameter, const float* array) {
+                       contents.entries.push_back(parameter_entry(path, parameter, array));
                    });
     return contents;
 }
@@ -120,22 +117,23 @@ RunRecord read_record(const Communicator& ranks, const Path& file) {
     return record;
 }
 
-void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state) {
-    engine.ranks.agree([&] {
+void read_parameters(Engine& engine, const Path& file, const OptimizerState* optimizer) {
+    engine.ranks().agree([&] {
         const StoredFile input(file);
-        engine.inexact |= input.text_attribute("/run", "math") == "fast";
-        for_each_array(
-            engine, state, [&](const std::string& path, Parameter& parameter, Slot slot) {
-                read_rows(shaped_tensor(input, path, parameter.shape()), parameter, slot);
-            });
+        if (input.text_attribute("/run", "math") == "fast") engine.mark_inexact();
+        for_each_array(engine, optimizer,
+                       [&](const std::string& path, const Parameter& parameter, float* array) {
+                           read_rows(shaped_tensor(input, path, parameter.shape()), parameter,
+                                     array);
+                       });
     });
 }
 
 Network read_network(const Context& context, const Path& file, const Job& job,
                      const RunOptions& run) {
     Network network(context, job.model, run, job.init.seed);
-    read_parameters(network.engine(), file, {});
-    network.engine().init.file = file;
+    read_parameters(network.engine(), file);
+    network.engine().set_origin({job.init.seed, file});
     return network;
 }
 

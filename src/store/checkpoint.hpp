@@ -27,7 +27,8 @@ struct RunRecord {
 };
 
 /// Collective. The entries refer to the engine's parameters.
-Contents checkpoint_contents(const Engine& engine, const RunRecord& record);
+Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,
+                             const RunRecord& record);
 
 /// Collective. Describes the damage to a checkpoint, if it has any. Throws for a file that is not a
 /// checkpoint, or that comes from a newer release.
@@ -40,8 +41,8 @@ void require_sound(const Communicator& ranks, const Path& file);
 /// first.
 RunRecord read_record(const Communicator& ranks, const Path& file);
 
-/// Reads the parameters' values, and the parts of the optimiser's state that `state` lists.
-void read_parameters(Engine& engine, const Path& file, const std::vector<Slot>& state);
+/// Reads the parameters' values, and the optimiser's state if there is an optimiser.
+void read_parameters(Engine& engine, const Path& file, const OptimizerState* optimizer = nullptr);
 
 Network read_network(const Context& context, const Path& file, const Job& job,
                      const RunOptions& run);

@@ -1,6 +1,6 @@
 #include "store/preparation.hpp"
 
-#include "partition/costs.hpp"
+#include "partition/ghost_windows.hpp"
 #include "store/run_folder.hpp"
 #include "store/stored_file.hpp"
 

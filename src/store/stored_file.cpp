@@ -4,6 +4,7 @@
 #include <ganglion/version.hpp>
 
 #include "base/text.hpp"
+#include "job/job_keys.hpp"
 #include "job/names.hpp"
 
 namespace ganglion {
@@ -21,9 +22,9 @@ void for_each_list_of(Names& names, Body body) {
 
 Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
                          const DataRecord& data, Index step) {
-    const Communicator& ranks = engine.ranks;
+    const Communicator& ranks = engine.ranks();
     // Every rank must give HDF5 the same attributes, and nodes may differ.
-    std::string target = engine.backend->target();
+    std::string target = engine.backend().target();
     std::string toml = to_toml(job);
     ranks.broadcast(target, 0);
     ranks.broadcast(toml, 0);
@@ -35,11 +36,11 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
          {"/", "step", step},
          {"/run", "version", std::string(version())},
          {"/run", "ranks", Index{ranks.size()}},
-         {"/run", "replicas", engine.run.replicas},
-         {"/run", "threads", ranks.max(engine.run.threads)},
-         {"/run", "backend", std::string(name_of(engine.run.backend))},
+         {"/run", "replicas", engine.options().replicas},
+         {"/run", "threads", ranks.max(engine.options().threads)},
+         {"/run", "backend", std::string(name_of(engine.options().backend))},
          {"/run", "target", target},
-         {"/run", "math", std::string(name_of(engine.inexact ? Math::fast : Math::exact))},
+         {"/run", "math", std::string(name_of(engine.inexact() ? Math::fast : Math::exact))},
          {"/data", "targets", std::string(data.classes ? "classes" : "values")}}};
     if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
     if (data.test_digest)
@@ -50,19 +51,19 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     if (data.names.numeric_classes)
         contents.attributes.push_back({"/data", "numeric_classes", Index{1}});
     contents.add(ranks, "/job", toml);
-    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        const std::string& name = engine.model.layers[position].name;
-        const LayerPlacement& placed = engine.placement.layers[position];
+    for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
+        const std::string& name = engine.graph().layers[position].name;
+        const LayerPlacement& placed = engine.placement().layers[position];
         contents.add(ranks, "/run/owners/" + name, placed.owners.starts);
         if (placed.banded()) contents.add(ranks, "/run/bands/" + name, placed.bands.starts);
     }
     return contents;
 }
 
-Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot) {
+Entry parameter_entry(std::string path, const Parameter& parameter, const float* array) {
     return {std::move(path), Element::float32, parameter.shape(),
-            [&parameter, slot](const Entry::Sink& sink) {
-                parameter.read(slot, parameter.saved, [&](Range rows, std::span<float> values) {
+            [&parameter, array](const Entry::Sink& sink) {
+                parameter.read(array, parameter.saved, [&](Range rows, std::span<float> values) {
                     sink(rows_of(parameter.shape(), rows), values.data());
                 });
             }};
@@ -95,6 +96,10 @@ void StoredFile::require_checkpoint() const {
 }
 
 Job StoredFile::job() const { return parse_job(text("/job"), path().string() + ":job"); }
+
+std::vector<std::string> StoredFile::layer_names() const {
+    return layer_names_in(text("/job"), path().string() + ":job");
+}
 
 DataRecord StoredFile::data() const {
     DataRecord record{digest_attribute("/data", "digest"), digest_attribute("/data", "test_digest"),

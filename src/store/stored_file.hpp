@@ -28,7 +28,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
                          const DataRecord& data, Index step);
 
 /// An entry that the ranks fill from their rows of a parameter.
-Entry parameter_entry(std::string path, const Parameter& parameter, Slot slot);
+Entry parameter_entry(std::string path, const Parameter& parameter, const float* array);
 
 /// "/layers/NAME/TENSOR"
 std::string layer_path(const GraphNode& layer, std::string_view tensor);
@@ -47,6 +47,8 @@ public:
     bool is_checkpoint() const { return format == checkpoint_format; }
     void require_checkpoint() const;
     Job job() const;
+    /// In job order. Unlike job(), it works where a layer's type is not registered.
+    std::vector<std::string> layer_names() const;
     DataRecord data() const;
 
     std::string format;

@@ -7,25 +7,26 @@ bool chosen(const std::vector<std::string>& list, const std::string& name) {
     return list.empty() || std::find(list.begin(), list.end(), name) != list.end();
 }
 
-Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, Share share) {
+Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, BatchShare share) {
     const std::size_t axes = shape.image ? 4 : 2;
     const auto cut = [axes](std::vector<Index> extents) {
         extents.resize(axes);
         return extents;
     };
-    return {std::move(path), Element::float32,
-            cut({share.batch, shape.channels, shape.rows, shape.columns}),
-            [&tensor, cut, share](const Entry::Sink& sink) {
-                if (share.idle) return;
-                for (const Box& box : tensor.boxes()) {
-                    std::vector<float> values(box.size() * tensor.samples());
-                    tensor.download(box, Order::channels_first, values);
-                    sink({cut({share.first, box.channels.begin, box.rows.begin, box.columns.begin}),
-                          cut({tensor.samples(), box.channels.size(), box.rows.size(),
-                               box.columns.size()})},
-                         values.data());
-                }
-            }};
+    return {
+        std::move(path), Element::float32,
+        cut({share.batch, shape.channels, shape.rows, shape.columns}),
+        [&tensor, cut, share](const Entry::Sink& sink) {
+            if (share.idle()) return;
+            for (const Box& box : tensor.boxes()) {
+                std::vector<float> values(box.size() * tensor.samples());
+                tensor.download(box, Order::channels_first, values);
+                sink({cut({share.own.begin, box.channels.begin, box.rows.begin, box.columns.begin}),
+                      cut({tensor.samples(), box.channels.size(), box.rows.size(),
+                           box.columns.size()})},
+                     values.data());
+            }
+        }};
 }
 
 }  // namespace
@@ -35,25 +36,25 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
     const OutputOptions& output = record.job.fit.output;
     Contents contents =
         common_contents(engine, trace_format, record.job, record.data, record.history.steps());
-    contents.add(engine.ranks, "/samples", samples);
-    contents.add(engine.ranks, "/loss", {}, std::vector{record.history.loss.back()});
-    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
-        const GraphNode& layer = engine.model.layers[position];
-        const Node& node = engine.nodes[position];
+    contents.add(engine.ranks(), "/samples", samples);
+    contents.add(engine.ranks(), "/loss", {}, std::vector{record.history.loss.back()});
+    for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
+        const GraphNode& layer = engine.graph().layers[position];
         if (!chosen(output.trace_layers, layer.name)) continue;
-        for (const auto& [name, tensor] : {std::pair{"activation", &node.output},
-                                           std::pair{"activation_grad", &node.kept_gradient}}) {
+        for (const auto& [name, tensor] :
+             {std::pair{"activation", &engine.output(position)},
+              std::pair{"activation_grad", &engine.output_gradient(position)}}) {
             if (chosen(output.trace_tensors, name))
-                contents.entries.push_back(
-                    tensor_entry(layer_path(layer, name), *tensor, layer.output, engine.share));
+                contents.entries.push_back(tensor_entry(
+                    layer_path(layer, name), *tensor, layer.output, engine.schedule()->goal.share));
         }
-        for (const Parameter& parameter : node.stage->parameters) {
-            if (!parameter.trained) continue;
+        for (const Parameter& parameter : engine.parameters().of_layer(position)) {
+            if (!parameter.trained()) continue;
             const std::string name = parameter.name() + "_grad";
             if (chosen(output.trace_tensors, name) ||
                 (name == "window_weight_grad" && chosen(output.trace_tensors, "weight_grad"))) {
-                contents.entries.push_back(
-                    parameter_entry(layer_path(layer, name), parameter, Slot::gradient));
+                contents.entries.push_back(parameter_entry(layer_path(layer, name), parameter,
+                                                           engine.gradient(parameter)));
             }
         }
     }

@@ -10,9 +10,9 @@
 namespace ganglion {
 namespace {
 
-void crop_rows(const StoredTensor& full, const GhostWindows& windows, Parameter& parameter) {
+void crop_rows(const StoredTensor& full, const GhostWindows& windows, const Parameter& parameter) {
     std::vector<float> row(windows.inputs);
-    parameter.write(Slot::value, [&](Range rows, std::span<float> values) {
+    parameter.write(parameter.values(), [&](Range rows, std::span<float> values) {
         for (Index neuron = rows.begin; neuron < rows.end; ++neuron) {
             full.read(rows_of(full.shape(), {neuron, neuron + 1}), Element::float32, row.data());
             float* out = &values[(neuron - rows.begin) * parameter.width()];
@@ -24,7 +24,7 @@ void crop_rows(const StoredTensor& full, const GhostWindows& windows, Parameter&
 
 /// Checks what the file has for a parameter, and returns the work of reading it.
 std::function<void()> find_source(const InputFile& file, const GraphNode& layer,
-                                  Parameter& parameter) {
+                                  const Parameter& parameter) {
     const std::string path = layer_path(layer, parameter.name());
     if (parameter.name() == "window_weight") {
         const GhostWindows windows = GhostWindows::of(layer);
@@ -40,7 +40,7 @@ std::function<void()> find_source(const InputFile& file, const GraphNode& layer,
             throw InputError(fmt::format("{}:{} has other windows", file.path().string(), path));
     }
     return [&parameter, tensor = shaped_tensor(file, path, parameter.shape())] {
-        read_rows(tensor, parameter, Slot::value);
+        read_rows(tensor, parameter, parameter.values());
     };
 }
 
@@ -92,34 +92,35 @@ StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
     return tensor;
 }
 
-void read_rows(const StoredTensor& tensor, Parameter& parameter, Slot slot) {
-    parameter.write(slot, [&](Range rows, std::span<float> values) {
+void read_rows(const StoredTensor& tensor, const Parameter& parameter, float* array) {
+    parameter.write(array, [&](Range rows, std::span<float> values) {
         tensor.read(rows_of(tensor.shape(), rows), Element::float32, values.data());
     });
 }
 
 void load_weights(Network& network, const Path& file, const std::vector<std::string>& skip) {
     Engine& engine = network.engine();
-    const InitOptions init{engine.init.seed, file, skip};
+    const InitOptions init{engine.origin().seed, file, skip};
     std::vector<std::function<void()>> readers;
     // Nothing is overwritten until every rank has found every tensor.
-    engine.ranks.agree([&] {
-        validate(init, engine.model);
+    engine.ranks().agree([&] {
+        validate(init, engine.graph());
         const InputFile input = open_weights(file);
-        engine.for_each_parameter([&](const GraphNode& layer, Parameter& parameter) {
-            if (std::find(skip.begin(), skip.end(), layer.name) != skip.end()) return;
+        for (const Parameter& parameter : engine.parameters()) {
+            const GraphNode& layer = *parameter.layer;
+            if (std::find(skip.begin(), skip.end(), layer.name) != skip.end()) continue;
             try {
                 readers.push_back(find_source(input, layer, parameter));
             } catch (const InputError& error) {
                 throw InputError(fmt::format("{}; to start {} afresh, name it in train.init_skip",
                                              error.what(), layer.name));
             }
-        });
+        }
     });
-    engine.ranks.agree([&] {
+    engine.ranks().agree([&] {
         for (const auto& read : readers) read();
     });
-    engine.init = init;
+    engine.set_origin(init);
 }
 
 }  // namespace ganglion

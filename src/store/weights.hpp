@@ -3,8 +3,8 @@
 // Reads parameters from HDF5 files.
 
 #include "hdf5/input_file.hpp"
-#include "layers/parameter.hpp"
 #include "partition/ghost_windows.hpp"
+#include "schedule/parameters.hpp"
 
 namespace ganglion {
 
@@ -17,6 +17,6 @@ StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
                            const std::vector<Index>& shape);
 
 /// Reads this rank's rows.
-void read_rows(const StoredTensor& tensor, Parameter& parameter, Slot slot);
+void read_rows(const StoredTensor& tensor, const Parameter& parameter, float* array);
 
 }  // namespace ganglion

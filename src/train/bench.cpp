@@ -3,7 +3,7 @@
 #include "base/clock.hpp"
 #include "comm/stall_limit.hpp"
 #include "machine/machine.hpp"
-#include "partition/costs.hpp"
+#include "partition/ghost_windows.hpp"
 #include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"
 #include "train/stopping.hpp"
@@ -18,21 +18,29 @@ std::vector<double> time_steps(Training& training, const Dataset& data, double s
     const double start = now();
     for (double last = start;;) {
         training.step(data);
-        const bool enough = training.engine.ranks.max(now() - start >= seconds ? 1 : 0) > 0;
+        const bool enough = training.engine.ranks().max(now() - start >= seconds ? 1 : 0) > 0;
         times.push_back(-last);
         times.back() += last = now();
         if (enough && times.size() >= least) return times;
     }
 }
 
+/// The buffers that tensors share. The others hold the parameters' gradients.
+Index activation_bytes(const StepSchedule& schedule) {
+    Index floats = 0;
+    for (const BufferPlan& buffer : schedule.buffers())
+        floats += buffer.sharing == Sharing::none ? 0 : buffer.floats;
+    return floats * Index{sizeof(float)};
+}
+
 LayerTimes layer_times(const Engine& engine, std::size_t position, Index steps) {
-    const GraphNode& layer = engine.model.layers[position];
-    LayerTimes times{layer.name, std::string(layer.type())};
+    const GraphNode& layer = engine.graph().layers[position];
+    LayerTimes times{layer.name, std::string(layer.type_name())};
     const auto each = static_cast<double>(steps);
-    for (const LayerCost& cost : engine.ranks.all_gather(engine.nodes[position].cost)) {
+    for (const LayerCost& cost : engine.ranks().all_gather(engine.costs()[position])) {
         times.forward_seconds = std::max(times.forward_seconds, cost.forward_seconds / each);
         times.backward_seconds = std::max(times.backward_seconds, cost.backward_seconds / each);
-        times.comm_seconds = std::max(times.comm_seconds, cost.exchange_seconds / each);
+        times.comm_seconds = std::max(times.comm_seconds, cost.message_seconds / each);
         times.bytes_sent += cost.bytes_sent;
     }
     times.bytes_sent /= steps;
@@ -58,33 +66,31 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     const Dataset whole = data.train.subset(samples);
 
     time_steps(training, whole, seconds / 10, 1);
-    for (Node& node : engine.nodes) node.cost = {};
-    const Traffic before = engine.ranks.traffic();
+    engine.restart_costs(false);
+    const Traffic before = engine.ranks().traffic();
     std::vector<double> times = time_steps(training, whole, seconds, 3);
-    const Traffic after = engine.ranks.traffic();
+    const Traffic after = engine.ranks().traffic();
 
-    Benchmark result{std::ssize(times), batch, engine.run.threads, engine.backend->target()};
+    Benchmark result{std::ssize(times), batch, engine.options().threads, engine.backend().target()};
     const double total = std::accumulate(times.begin(), times.end(), 0.0);
-    for (const double share : engine.ranks.all_gather((after.seconds - before.seconds) / total))
-        result.comm_fraction += share / engine.ranks.size();
+    for (const double share : engine.ranks().all_gather((after.seconds - before.seconds) / total))
+        result.comm_fraction += share / engine.ranks().size();
     std::sort(times.begin(), times.end());
     result.step_seconds = times[times.size() / 2];
     result.mean_step_seconds = total / static_cast<double>(times.size());
     result.bytes_sent_per_step =
-        engine.ranks.sum(after.bytes_sent - before.bytes_sent) / result.steps;
-    result.activation_bytes =
-        engine.ranks.max(engine.backend->tensor_floats * Index{sizeof(float)});
-    result.peak_rank_bytes = engine.ranks.max(peak_memory());
+        engine.ranks().sum(after.bytes_sent - before.bytes_sent) / result.steps;
+    result.activation_bytes = engine.ranks().max(activation_bytes(*engine.schedule()));
+    result.peak_rank_bytes = engine.ranks().max(peak_memory());
     Index counted_steps = result.steps;
-    if (engine.ranks.max(engine.backend->asynchronous() ? 1 : 0) > 0) {
+    if (engine.ranks().max(engine.backend().asynchronous() ? 1 : 0) > 0) {
         // Waiting for each layer slows a GPU's step, and so the layers are timed apart from it.
-        for (Node& node : engine.nodes) node.cost = {};
-        engine.in_step = true;
+        engine.restart_costs(true);
         counted_steps = std::ssize(time_steps(training, whole, seconds / 5, 3));
     }
-    for (std::size_t position = 0; position < engine.nodes.size(); ++position) {
+    for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
         result.layers.push_back(layer_times(engine, position, counted_steps));
-        result.weights += weight_count(engine.model.layers[position]);
+        result.weights += weight_count(engine.graph().layers[position]);
     }
     return result;
 }

@@ -24,11 +24,11 @@ public:
           history_(training.record.history),
           data_(data),
           options_(options),
-          per_epoch_(training.descent.batches.per_epoch(data.train.size())) {}
+          per_epoch_(training.batches.per_epoch(data.train.size())) {}
 
     void prepare(const std::function<void()>& begin) {
-        engine_.ranks.agree([&] {
-            validate(options_, engine_.model);
+        engine_.ranks().agree([&] {
+            validate(options_, engine_.graph());
             check_between("--stop-at", options_.stop_at.value_or(0), 0,
                           std::numeric_limits<Index>::max());
             if (options_.output.dir.empty() &&
@@ -37,7 +37,8 @@ public:
         });
         training_.attach(data_);
         training_.record.job.fit = options_;
-        if (!options_.output.dir.empty()) output_.emplace(engine_.ranks, options_, engine_.model);
+        if (!options_.output.dir.empty())
+            output_.emplace(engine_.ranks(), options_, engine_.graph());
         const bool resumed = options_.resume && output_ && resume(*output_);
         if (!resumed && !options_.from.empty()) {
             continue_from(options_.from);
@@ -79,14 +80,14 @@ public:
     }
 
 private:
-    void say(const std::string& line) const { engine_.context.say(printable(line)); }
+    void say(const std::string& line) const { engine_.context().say(line); }
 
     /// Restores the newest sound checkpoint in the run folder. False if it has no checkpoint.
     bool resume(RunOutput& output) {
         std::vector<Path> damaged;
         std::vector<std::string> causes;
-        for (const Path& file : list_checkpoints(engine_.ranks, options_.output.dir)) {
-            if (const auto damage = find_damage(engine_.ranks, file)) {
+        for (const Path& file : list_checkpoints(engine_.ranks(), options_.output.dir)) {
+            if (const auto damage = find_damage(engine_.ranks(), file)) {
                 damaged.push_back(file);
                 causes.push_back(*damage);
                 continue;
@@ -107,8 +108,8 @@ private:
 
     void continue_from(const Path& place) {
         Path file;
-        engine_.ranks.agree([&] { file = checkpoint_in(place); });
-        require_sound(engine_.ranks, file);
+        engine_.ranks().agree([&] { file = checkpoint_in(place); });
+        require_sound(engine_.ranks(), file);
         training_.restore(file);
         say(fmt::format("Continuing {} from step {}", file.string(), history_.steps()));
     }
@@ -172,7 +173,7 @@ private:
     Decision decide(StopMonitor& monitor) {
         const Activity activity("the agreement between two steps");
         const auto decision = static_cast<Decision>(
-            engine_.ranks.max(static_cast<Index>(monitor.decide(seconds_since_launch()))));
+            engine_.ranks().max(static_cast<Index>(monitor.decide(seconds_since_launch()))));
         if (decision != Decision::time_limit || has_advanced_ || is_finished()) return decision;
         if (!std::exchange(warned_of_limit_, true)) {
             say(
@@ -186,7 +187,7 @@ private:
     /// An evaluation that is interrupted is done again by the launch that resumes.
     Decision test(StopMonitor& monitor, const Dataset& data) {
         Decision decision = Decision::go_on;
-        const auto score = training_.descent.objective.score(data, training_.options().batch, [&] {
+        const auto score = training_.evaluator.score(data, training_.options().batch, [&] {
             decision = decide(monitor);
             return stops(decision);
         });
@@ -229,11 +230,11 @@ private:
         const double began = seconds_since_launch();
         const Index step = history_.steps();
         if (std::exchange(checked_step_, step) != step)
-            require_finite_state(engine_.ranks, training_.checkpoint(), step);
+            require_finite_state(engine_.ranks(), training_.checkpoint(), step);
         if (!std::exchange(unsaved_, false)) return;
         if (output_) {
             output_->save_checkpoint(training_.checkpoint(), step);
-            engine_.ranks.agree([&] { output_->flush_metrics(); });
+            engine_.ranks().agree([&] { output_->flush_metrics(); });
         }
         monitor.note_save(began, seconds_since_launch());
     }
@@ -258,7 +259,7 @@ private:
 
 FitResult fit(Training& training, const Data& data, const FitOptions& options,
               const std::function<void()>& begin) {
-    const StallLimit limit(training.engine.ranks, training.engine.run);
+    const StallLimit limit(training.engine.ranks(), training.engine.options());
     TrainingLoop loop(training, data, options);
     loop.prepare(begin);
     return loop.run();

@@ -4,9 +4,11 @@
 #include "comm/stall_limit.hpp"
 #include "data/files.hpp"
 #include "job/validate.hpp"
+#include "layers/dense.hpp"
 #include "runtime/advice.hpp"
 #include "store/preparation.hpp"
 #include "train/fit.hpp"
+#include "train/memory.hpp"
 #include "train/run_output.hpp"
 
 namespace ganglion {
@@ -18,12 +20,12 @@ Network make_network(const Context& context, const Job& job, Index samples) {
         group_size(job.run, context.ranks());
         model = resolve(job.model, context.ranks());
     });
-    const Range share = replica_share(std::min(job.train.batch, samples), job.train.sample_grain,
-                                      static_cast<int>(job.run.replicas), 0);
-    require_room(context.communicator(), model, job.run, share.size(),
-                 parameter_copies(job.train, job.run, !job.fit.output.trace_steps.empty()));
+    const double bytes =
+        training_bytes(context.communicator(), model, job.run, job.train,
+                       std::min(job.train.batch, samples), !job.fit.output.trace_steps.empty());
+    require_training_memory(context.communicator(), model, job.run, bytes);
     Network network(context, job.model, job.run, job.init.seed);
-    network.engine().init = job.init;
+    network.engine().set_origin(job.init);
     return network;
 }
 
@@ -42,19 +44,9 @@ std::optional<Model> earlier_model(const Communicator& ranks, const FitOptions& 
     return {};
 }
 
-/// `blocks = "ranks"` means the ranks of a run's first launch.
 Job with_first_blocks(const Communicator& ranks, Job job) {
-    const std::optional<Model> earlier = earlier_model(ranks, job.fit);
-    if (!earlier) return job;
-    Model& model = job.model;
-    if (model.blocks == blocks_from_ranks) model.blocks = earlier->blocks;
-    for (std::size_t i = 0; i < std::min(model.layers.size(), earlier->layers.size()); ++i) {
-        auto* dense = std::get_if<Dense>(&model.layers[i]);
-        const auto* before = std::get_if<Dense>(&earlier->layers[i]);
-        if (dense != nullptr && before != nullptr && before->blocks &&
-            dense->blocks == blocks_from_ranks)
-            dense->blocks = before->blocks;
-    }
+    if (const std::optional<Model> earlier = earlier_model(ranks, job.fit))
+        adopt_block_counts(job.model, *earlier);
     return job;
 }
 
@@ -99,7 +91,7 @@ JobSetup::JobSetup(const Context& context, const Job& job, Index samples)
     : network(make_network(context, job, samples)), training(network.engine(), job.train) {}
 
 void JobSetup::load_first_weights() {
-    const InitOptions init = network.engine().init;
+    const InitOptions init = network.engine().origin();
     if (!init.file.empty()) load_weights(network, init.file, init.skip);
 }
 

@@ -4,8 +4,10 @@
 
 #include "comm/gpus.hpp"
 #include "comm/node.hpp"
+#include "job/validate.hpp"
 #include "machine/machine.hpp"
-#include "partition/costs.hpp"
+#include "partition/ghost_windows.hpp"
+#include "runtime/scheduler.hpp"
 
 namespace ganglion {
 namespace {
@@ -20,6 +22,15 @@ double save_bytes(const Graph& model) {
 }
 
 }  // namespace
+
+double training_bytes(const Communicator& ranks, const Graph& graph, const RunOptions& run,
+                      const TrainOptions& train, Index batch, bool traced) {
+    const int replica_ranks = group_size(run, ranks.size());
+    const Placement placement = place(graph, replica_ranks, run);
+    const StepGoal goal = StepGoal::training(train, batch, placement.replicas.ranks(), 0, traced);
+    return schedule_bytes(
+        *schedule_step(graph, placement, ranks.rank() % replica_ranks, run.backend, goal));
+}
 
 void require_training_memory(const Communicator& ranks, const Graph& model, const RunOptions& run,
                              double tensor_bytes) {

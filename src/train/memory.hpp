@@ -1,14 +1,17 @@
 #pragma once
 
-// The memory that training needs besides the model's tensors: threads' stacks, and the buffers of
-// a save.
+// The memory that training needs: the model's tensors, threads' stacks, and the buffers of a save.
 
 #include <ganglion/communicator.hpp>
 #include <ganglion/options.hpp>
 
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
+
+/// What this rank would allocate for a step of training on a batch.
+double training_bytes(const Communicator& ranks, const Graph& graph, const RunOptions& run,
+                      const TrainOptions& train, Index batch, bool traced);
 
 /// Collective. Throws an InputError unless each rank has room for its `tensor_bytes`, on the host
 /// or on its GPU, and for its threads and a save.

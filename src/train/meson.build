@@ -1,11 +1,10 @@
 library_sources += files(
   'bench.cpp',
-  'descent.cpp',
+  'evaluator.cpp',
   'fit.cpp',
   'job_setup.cpp',
   'memory.cpp',
   'metrics.cpp',
-  'objective.cpp',
   'optimizer.cpp',
   'predict.cpp',
   'prediction_files.cpp',
@@ -14,4 +13,5 @@ library_sources += files(
   'stopping.cpp',
   'trainer.cpp',
   'training.cpp',
+  'training_files.cpp',
 )

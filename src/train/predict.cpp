@@ -9,7 +9,7 @@
 #include "partition/ghost_windows.hpp"
 #include "store/checkpoint.hpp"
 #include "store/run_folder.hpp"
-#include "train/objective.hpp"
+#include "train/evaluator.hpp"
 #include "train/prediction_files.hpp"
 
 namespace ganglion {
@@ -31,20 +31,18 @@ std::vector<Index> chosen_neurons(const GraphNode& layer, const std::vector<Rang
 void compute_predictions(Engine& engine, LossKind loss, std::size_t position,
                          const Predictions& wanted, bool probabilities,
                          const Predictions::Take& take) {
-    Objective objective(engine, loss);
+    Evaluator evaluator(engine, loss, nullptr, position);
     const auto [least, most] = std::minmax_element(wanted.neurons.begin(), wanted.neurons.end());
     const Range span{*least, *most + 1};
-    objective.for_each_batch(wanted.data, 1, [&](std::span<const Index> samples) {
+    evaluator.for_each_batch(wanted.data, 1, [&](std::span<const Index> samples) {
         PredictedRows rows{{samples.front(), samples.back() + 1}};
-        const LossBatch outputs = objective.outputs(wanted.data, samples);
+        const LossBatch outputs = evaluator.outputs(wanted.data, samples);
         if (wanted.classifier) rows.classes = predicted_classes(outputs);
-        if (probabilities) {
-            std::vector<float> shares(outputs.outputs.size());
-            softmax(outputs, shares);
-            engine.replace_outputs(shares);
-        }
-        const std::vector<float> gathered = engine.collect(position, span, false);
-        for (std::size_t slot = 0; engine.ranks.rank() == 0 && slot < samples.size(); ++slot) {
+        std::vector<float> shares(probabilities ? outputs.outputs.size() : 0);
+        if (probabilities) softmax(outputs, shares);
+        const std::vector<float> gathered =
+            probabilities ? engine.collect(shares, span) : engine.collect(position, span, false);
+        for (std::size_t slot = 0; engine.ranks().rank() == 0 && slot < samples.size(); ++slot) {
             for (const Index neuron : wanted.neurons)
                 rows.values.push_back(gathered[slot * span.size() + neuron - span.begin]);
         }
@@ -57,8 +55,8 @@ void write_outputs(Engine& engine, const RunRecord& record, const Dataset& data,
                    const PredictOptions& options) {
     const bool last = options.layer.empty();
     const std::size_t position =
-        last ? engine.model.layers.size() - 1 : engine.model.find(options.layer);
-    const GraphNode& layer = engine.model.layers[position];
+        last ? engine.graph().layers.size() - 1 : engine.graph().find(options.layer);
+    const GraphNode& layer = engine.graph().layers[position];
     const LossKind loss = record.job.train.loss;
     Predictions predictions{.data = data,
                             .names = record.data.names,
@@ -67,11 +65,11 @@ void write_outputs(Engine& engine, const RunRecord& record, const Dataset& data,
                             .classifier = record.data.classes || loss == LossKind::cross_entropy,
                             .final_outputs = last,
                             .logits = last && loss == LossKind::cross_entropy,
-                            .fast_math = engine.inexact};
+                            .fast_math = engine.inexact()};
     predictions.compute = [&](bool probabilities, const Predictions::Take& take) {
         compute_predictions(engine, loss, position, predictions, probabilities, take);
     };
-    write_predictions(engine.ranks, options.out, predictions);
+    write_predictions(engine.ranks(), options.out, predictions);
 }
 
 }  // namespace
@@ -120,9 +118,8 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     const Network network = read_network(context, file, record.job, options.run);
     write_outputs(network.engine(), record, data.scaled(scaling), options);
     if (!scored) return {};
-    return Objective(network.engine(), loss).score(scored->scaled(scaling), 1, [] {
-        return false;
-    });
+    Evaluator evaluator(network.engine(), loss, nullptr, network.layers().size() - 1);
+    return evaluator.score(scored->scaled(scaling), 1, [] { return false; });
 }
 
 }  // namespace ganglion

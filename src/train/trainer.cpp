@@ -25,10 +25,10 @@ FitResult Trainer::fit(const Data& data, const FitOptions& options) {
 float Trainer::step(const Dataset& train) {
     const Engine& engine = training_->engine;
     // Only the batch is checked, so that a step's time does not grow with the dataset.
-    const std::span<const Index> samples = training_->descent.batches.of(steps() + 1, train.size());
-    training_->descent.objective.check(train.subset({samples.begin(), samples.end()}));
+    const std::span<const Index> samples = training_->batches.of(steps() + 1, train.size());
+    training_->evaluator.check(train.subset({samples.begin(), samples.end()}));
     DataRecord& data = training_->record.data;
-    data.classes = has_classes(train, engine.model.output().size(), training_->options().loss);
+    data.classes = has_classes(train, engine.graph().output().size(), training_->options().loss);
     data.scaling = train.scaling();
     data.names = train.names();
     training_->step(train);
@@ -36,20 +36,19 @@ float Trainer::step(const Dataset& train) {
 }
 
 Score Trainer::evaluate(const Dataset& data) {
-    training_->descent.objective.check(data);
-    return training_->descent.objective
-        .score(data, training_->options().batch, [] { return false; })
+    training_->evaluator.check(data);
+    return training_->evaluator.score(data, training_->options().batch, [] { return false; })
         .value_or(Score{});
 }
 
 void Trainer::save(const Path& checkpoint) {
     const Contents contents = training_->checkpoint();
-    require_finite_state(training_->engine.ranks, contents, steps());
-    write_file(training_->engine.ranks, checkpoint, contents);
+    require_finite_state(training_->engine.ranks(), contents, steps());
+    write_file(training_->engine.ranks(), checkpoint, contents);
 }
 
 void Trainer::load(const Path& checkpoint) {
-    require_sound(training_->engine.ranks, checkpoint);
+    require_sound(training_->engine.ranks(), checkpoint);
     training_->restore(checkpoint);
 }
 

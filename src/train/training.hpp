@@ -1,11 +1,13 @@
 #pragma once
 
 #include "store/checkpoint.hpp"
-#include "train/descent.hpp"
+#include "train/batches.hpp"
+#include "train/evaluator.hpp"
 
 namespace ganglion {
 
-/// The state of a run and its step: what stands behind Trainer. Every call is collective.
+/// The state of a run, and its step: what stands behind Trainer. Every call that is not an accessor
+/// is collective.
 class Training {
 public:
     Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss = {});
@@ -13,18 +15,19 @@ public:
     /// Checks the data and notes its digests.
     void attach(const Data& data);
 
-    /// The number of steps that `fit` asks for, which also sets a schedule's length if none has.
+    /// The number of steps that `fit` asks for. It also becomes the length of the learning rate's
+    /// schedule, unless that has one.
     Index plan_length(const FitOptions& fit, Index samples);
 
-    void step(const Dataset& data);
+    void step(const Dataset& data) { run_step(data, false); }
 
     /// The same step in two halves, between which trace() shows every gradient.
-    void find_gradients(const Dataset& data);
+    void find_gradients(const Dataset& data) { run_step(data, true); }
+    void apply_gradients() { engine.finish_step(step_); }
+
+    // These three are in training_files.cpp.
     Contents trace() const;
-    void apply_gradients() { descent.apply_gradients(steps()); }
-
-    Contents checkpoint() const { return checkpoint_contents(engine, record); }
-
+    Contents checkpoint() const;
     /// Refuses a checkpoint whose job or data would give other results, and names the changes.
     void restore(const Path& sound_checkpoint);
 
@@ -33,17 +36,17 @@ public:
 
     Engine& engine;
     RunRecord record;
-    Descent descent;
-    double seconds_offset;  ///< training time is the clock plus this
+    Evaluator evaluator;
+    Batches batches;
+    double seconds_offset;  ///< the time spent training is the clock plus this
 
 private:
-    void note_step(float loss);
+    void run_step(const Dataset& data, bool traced);
 
-    std::vector<Index> rows_;
+    std::unique_ptr<Loss> own_loss_;
+    OptimizerState optimizer_;
+    StepData step_;
+    std::vector<Index> traced_rows_;  ///< the rows, in their file, of the latest traced batch
 };
-
-/// Collective. Throws unless the nodes have room for `copies` of the parameters and for a batch.
-void require_room(const Communicator& ranks, const Graph& model, const RunOptions& run, Index batch,
-                  Index copies);
 
 }  // namespace ganglion

@@ -1,67 +1,19 @@
-#include <numeric>
-
-#include "comm/redistribution.hpp"
-#include "partition/placement.hpp"
+#include "comm/array_sums.hpp"
+#include "tests/support/adjoint_check.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/ranks.hpp"
 
 namespace ganglion::testing {
-namespace {
-
-/// Small whole numbers, so that every sum is exact.
-std::vector<float> fill(Backend& backend, const Tensor& tensor, Draws& draws) {
-    std::vector<float> values(tensor.size());
-    for (float& value : values) value = static_cast<float>(draws.between(-9, 9));
-    backend.upload(values, tensor.data());
-    return values;
-}
-
-Index dot(Backend& backend, const Tensor& tensor, const std::vector<float>& other) {
-    std::vector<float> values(tensor.size());
-    backend.download(tensor.data(), values);
-    return static_cast<Index>(std::inner_product(values.begin(), values.end(), other.begin(), 0.0));
-}
-
-/// <F x, y> = <x, F' y> for the exchange in front of a model's second layer. Each term of the
-/// gradient is a y of its own, for the boxes that it covers.
-void check_adjoint(const Model& model, Index message_limit) {
-    const Communicator ranks = world().communicator().split(0);
-    ranks.set_message_limit(message_limit);
-    const auto backend = reference_backend();
-    const Placement placement = place(resolve(model, ranks.size()), ranks.size());
-    const Layout& written = placement.layers[0].writes;
-    const LayerPlacement& reader = placement.layers[1];
-    Redistribution exchange(ranks, *backend, written, reader.reads, reader.input_gradient);
-
-    Draws draws(ranks.rank());
-    Tensor x(*backend, written.boxes[ranks.rank()], written.order);
-    Tensor gradient(*backend, written.boxes[ranks.rank()], written.order);
-    x.resize(3);
-    gradient.resize(3);
-    const std::vector<float> values = fill(*backend, x, draws);
-    const Tensor& read = exchange.forward(x);
-    Index forward = 0;
-    for (Tensor* term : exchange.gradient_terms(gradient)) {
-        for (const Box& box : term->boxes()) backend->copy(read.view(box), term->view(box));
-        std::vector<float> seen(term->size());
-        backend->download(term->data(), seen);
-        fill(*backend, *term, draws);
-        forward += dot(*backend, *term, seen);
-    }
-    exchange.backward(gradient);
-    forward = ranks.sum(forward);
-    BOOST_TEST(forward != 0);
-    BOOST_TEST(forward == ranks.sum(dot(*backend, gradient, values)));
-}
-
-}  // namespace
 
 BOOST_AUTO_TEST_SUITE(exchanges)
 
 BOOST_AUTO_TEST_CASE(the_all_gather_has_its_adjoint_even_in_tiny_pieces) {
     for (const Index limit : {5, 1 << 20}) {
-        for (const Index size : {2, 13, 64, 100})
-            check_adjoint(Model(4).add(Dense{.size = 23}).add(Dense{.size = size}), limit);
+        for (const Index size : {2, 13, 64, 100}) {
+            const Model model = Model(4).add(Dense{.size = 23}).add(Dense{.size = size});
+            const auto [forward, backward] = adjoint_products(world().communicator(), model, limit);
+            BOOST_TEST((forward != 0 && forward == backward));
+        }
     }
 }
 
@@ -70,7 +22,10 @@ BOOST_AUTO_TEST_CASE(the_ghost_exchange_has_its_adjoint) {
         for (const Index halo : {0, 1, 7, 30}) {
             const Dense ghost{
                 .size = 19, .connectivity = Connectivity::ghost, .blocks = blocks, .halo = halo};
-            check_adjoint(Model(4).add(Dense{.size = 23}).add(ghost), 1 << 20);
+            const Model model = Model(4).add(Dense{.size = 23}).add(ghost);
+            const auto [forward, backward] =
+                adjoint_products(world().communicator(), model, 1 << 20);
+            BOOST_TEST((forward != 0 && forward == backward));
         }
     }
 }

@@ -155,10 +155,12 @@ std::vector<float> strided(Backend& backend, Draws draws) {
     const auto extent = [&] { return draws.between(1, draws.between(0, 1) == 0 ? 2 : 37); };
     const Shape shape(extent(), extent(), extent());
     const Index samples = extent();
+    std::vector<Buffer> buffers;
     std::vector<Tensor> tensors;
     for (int i = 0; i < 3; ++i) {
-        tensors.emplace_back(backend, Boxes{whole(shape)}, static_cast<Order>(draws.between(0, 2)));
-        tensors.back().resize(samples);
+        buffers.push_back(backend.allocate(shape.size() * samples));
+        tensors.emplace_back(backend, buffers.back().get(), Boxes{whole(shape)},
+                             static_cast<Order>(draws.between(0, 2)), samples);
         tensors.back().upload(whole(shape), Order::channels_first,
                               draws.reals(shape.size() * samples));
     }

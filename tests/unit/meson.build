@@ -1,5 +1,5 @@
 # The folders mirror the source tree.
-unit_sources = files('../fuzz/readers.cpp', 'main.cpp')
+unit_sources = files('../fuzz/readers.cpp', '../support/layer_checks.cpp', 'main.cpp')
 subdir('backend')
 subdir('base')
 subdir('cli')
@@ -13,5 +13,6 @@ subdir('layers')
 subdir('machine')
 subdir('partition')
 subdir('runtime')
+subdir('schedule')
 subdir('store')
 subdir('train')

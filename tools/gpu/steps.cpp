@@ -16,16 +16,15 @@ void compare_steps(const Job& job, Index steps) {
             throw RunError(
                 fmt::format("step {}: the loss is {}, and should be {}", step, found, expected));
     }
-    std::vector<Digest> expected;
-    reference.engine.for_each_parameter([&](const GraphNode&, const Parameter& parameter) {
-        expected.push_back(parameter.digest());
-    });
-    auto next = expected.begin();
-    gpu.engine.for_each_parameter([&](const GraphNode& layer, const Parameter& parameter) {
-        if (parameter.digest() != *next++)
-            throw RunError(fmt::format("the {} of layer {} differs", parameter.name(), layer.name));
-    });
-    fmt::print("the same bits in {} losses and {} parameters\n", steps, expected.size());
+    Index count = 0;
+    for (const Parameter& parameter : gpu.engine.parameters()) {
+        if (parameter.digest() != reference.engine.parameters()[parameter.index].digest()) {
+            throw RunError(
+                fmt::format("the {} of layer {} differs", parameter.name(), parameter.layer->name));
+        }
+        ++count;
+    }
+    fmt::print("the same bits in {} losses and {} parameters\n", steps, count);
 }
 
 void time_steps(const Job& job, double seconds) {

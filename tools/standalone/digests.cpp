@@ -16,7 +16,8 @@ int main(int argc, char** argv) {
         for (const RunOptions& way : ways) {
             standalone::Run run(context, job, way);
             while (!run.finished()) run.step();
-            fmt::print("{} {}\n", run.engine.backend->target(), format_digest(run.engine.digest()));
+            fmt::print("{} {}\n", run.engine.backend().target(),
+                       format_digest(run.engine.digest()));
         }
     } catch (const std::exception& error) {
         fmt::print(stderr, "error: {}\n", error.what());

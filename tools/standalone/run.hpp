@@ -1,8 +1,7 @@
 #pragma once
 
 #include "comm/transport.hpp"
-#include "train/descent.hpp"
-#include "train/optimizer.hpp"
+#include "train/training.hpp"
 
 namespace ganglion::standalone {
 
@@ -12,30 +11,24 @@ public:
     Run(const Context& context, const Job& job, const RunOptions& run)
         : engine(context, job.model, run, job.init.seed),
           data_(load_data(job).train),
-          train_(resolved(job.train)),
-          descent_(engine, train_),
-          length_(job.fit.steps.value_or(job.fit.epochs.value_or(1) *
-                                         descent_.batches.per_epoch(data_.size()))) {
-        if (!train_.schedule_steps) train_.schedule_steps = length_;
-    }
+          training_(engine, job.train),
+          length_(training_.plan_length(job.fit, data_.size())) {}
 
-    bool finished() const { return taken_ >= length_; }
+    bool finished() const { return training_.steps() >= length_; }
 
     /// Returns the loss, once the back end has done all of the step.
     float step() {
-        const float loss = descent_.step(data_, ++taken_);
-        engine.backend->wait();
-        return loss;
+        training_.step(data_);
+        engine.backend().wait();
+        return training_.record.history.loss.back();
     }
 
     Engine engine;
 
 private:
     Dataset data_;
-    TrainOptions train_;
-    Descent descent_;
+    Training training_;
     Index length_;
-    Index taken_ = 0;
 };
 
 }  // namespace ganglion::standalone

@@ -1,18 +1,20 @@
 # shellcheck shell=bash disable=SC2034
-# Ganglion's own training step on one rank, with no MPI, HDF5 or Boost. A program adds back ends and
+# Ganglion's own training step on one rank, with no MPI, HDF5 or hwloc. A program adds back ends and
 # make_backend, and needs the headers of fmt and toml++.
 
 standalone_flags=(-Iinclude -I. -Isrc -DGANGLION_NO_MPI -DGANGLION_DEBUG=0 -DFMT_HEADER_ONLY)
 standalone_sources=(
     partition/*.cpp
-    src/backend/{host_memory,tensor}.cpp src/backend/reference/*.cpp
-    src/comm/{array_sums,communicator,context,thread_transport,exchange,gpus,node,redistribution,reduction_tree}.cpp
+    src/backend/{host_memory,matrix_floats,tensor}.cpp src/backend/reference/*.cpp
+    src/base/{text,text_file}.cpp
+    src/comm/{array_sums,communicator,context,exchange,gpus,node,reduction_tree,thread_transport}.cpp
     src/data/{array,checks,dataset,job_data}.cpp
+    src/job/{graph,job_document,job_reader,layer_registry,validate}.cpp
     src/layers/*.cpp
-    src/base/{text,text_file}.cpp src/machine/machine.cpp
-    src/job/{job_document,job_reader,resolve,validate}.cpp
-    src/runtime/engine.cpp
-    src/train/{descent,objective,optimizer}.cpp
+    src/machine/machine.cpp
+    src/runtime/{engine,runner,scheduler}.cpp
+    src/schedule/*.cpp
+    src/train/{evaluator,memory,optimizer,training}.cpp
     tools/standalone/{cores,no_data_files}.cpp
 )
 

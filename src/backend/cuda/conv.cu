@@ -3,7 +3,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/cuda/product.cuh"
-#include "job/resolve.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion::gpu {
 namespace {

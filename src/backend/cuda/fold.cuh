@@ -1,33 +1,17 @@
 #pragma once
 
-// The tree of a sum, with its leaves spread over a block's threads.
+// A sum down each column of an array, with its leaves spread over a block's threads.
 
 #include <bit>
 
-#include "backend/cuda/launch.cuh"
+#include "backend/cuda/tree.cuh"
 
 namespace ganglion::gpu {
 
-/// `lanes` is [count][width] in shared memory, and each column is a subtree. The roots are left in
-/// the first row. All of the block's threads call this, once they have written their leaves.
-template <class State, class Join>
-__device__ void join_lanes(State* lanes, int count, int width, Join join) {
-    __syncthreads();
-    for (int gap = 1; gap < count; gap *= 2) {
-        for (int i = threadIdx.x;; i += blockDim.x) {
-            const int lane = i / width * 2 * gap;
-            if (lane + gap >= count) break;
-            State* const left = lanes + lane * width + i % width;
-            *left = join(*left, left[gap * width]);
-        }
-        __syncthreads();
-    }
-}
-
 constexpr int fold_threads = 128;
 
-/// A block takes `lanes` leaves of each of its columns at a time. Their roots meet in a binary
-/// counter, as in TreeSum.
+/// A block takes `lanes` leaves of each of its columns at a time. The roots of those groups are the
+/// leaves of the rest of the tree.
 template <class Folder>
 __global__ void __launch_bounds__(fold_threads, 8)
     fold_kernel(Folder folder, Index columns, Index leaves, int lanes) {
@@ -41,7 +25,6 @@ __global__ void __launch_bounds__(fold_threads, 8)
          first += Index{gridDim.x} * width) {
         const Index column = first + threadIdx.x % width;
         const bool keeps = lane == 0 && column < columns;
-        int depth = 0;
         for (Index group = 0; group * lanes < leaves; ++group) {
             const Index left = leaves - group * lanes;
             const int count = left < lanes ? static_cast<int>(left) : lanes;
@@ -50,12 +33,13 @@ __global__ void __launch_bounds__(fold_threads, 8)
             join_lanes(shared<State>(), count, width, join);
             if (!keeps) continue;
             State root = *own;
-            for (Index index = group; index % 2 == 1 || (left <= lanes && depth > 0); index /= 2)
-                root = join(stack[--depth * width], root);
+            const auto absorb = [&](int level) { root = join(stack[level * width], root); };
             if (left <= lanes) {
+                absorb_remaining(static_cast<unsigned>(group), absorb);
                 folder.finish(column, root);
             } else {
-                stack[depth++ * width] = root;
+                const int level = absorb_completed(static_cast<unsigned>(group), absorb);
+                stack[level * width] = root;
             }
         }
     }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backend/cuda/operands.cuh"
+#include "backend/cuda/tree.cuh"
 
 namespace ganglion::gpu {
 
@@ -61,7 +62,7 @@ private:
     }
 };
 
-/// The binary counter of TreeSum, for tiles. Its lowest level takes half of all the work, and is in
+/// The tree of a sum, for tiles. Its lowest level takes half of all the work, and is in
 /// registers; the others are in global memory that belongs to this block, and stay in cache.
 template <class Sums>
 class TileTree {
@@ -78,17 +79,14 @@ public:
             return;
         }
         absorb_lowest(leaf);
-        int level = 0;
-        for (unsigned rest = index / 2; rest % 2 == 1; rest /= 2) absorb(level++, leaf);
+        const int level = absorb_completed(index / 2, [&](int at) { absorb(at, leaf); });
         Sums::for_own([&](int i, int j) { leaf.sums[i][j].store(place(level, i, j)); });
     }
 
     /// Turns the last leaf into the root.
     __device__ __forceinline__ void finish(Sums& leaf) const {
         if (count_ % 2 == 1) absorb_lowest(leaf);
-        for (int level = 0; count_ / 2 >> level != 0; ++level) {
-            if ((count_ / 2 >> level) % 2 == 1) absorb(level, leaf);
-        }
+        absorb_remaining(count_ / 2, [&](int at) { absorb(at, leaf); });
     }
 
 private:

@@ -138,13 +138,8 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
     const Index padded = round_up(neurons.size(), kernels.lanes);
     const Index floats = padded * task.samples;
     float* const bottom = scratch.floats((1 + stack_levels(leaves)) * floats);
-    float* top = bottom;
-    const auto absorb = [&] {
-        top -= floats;
-        kernels.add(top, top + floats, top, floats);
-    };
-    for (Index leaf = 0; leaf < leaves; ++leaf) {
-        if (leaf > 0) top += floats;
+    const auto make_leaf = [&](Index leaf, Index place) {
+        float* const top = bottom + place * floats;
         std::fill_n(top, floats, 0.0F);
         const Range columns = leaf_columns(leaf, task.shape);
         for (Index panel = columns.begin / panels.width; panel * panels.width < columns.end;
@@ -155,9 +150,11 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
             kernels.narrow[task.samples]({weights, panels.width, padded, part.size(),
                                           task.input + part.begin * task.samples, top});
         }
-        for (Index index = leaf; index % 2 == 1; index /= 2) absorb();
-    }
-    while (top != bottom) absorb();
+    };
+    walk_tree(leaves, make_leaf, [&](Index place) {
+        float* const left = bottom + place * floats;
+        kernels.add(left, left + floats, left, floats);
+    });
     for (Index sample = 0; sample < task.samples; ++sample) {
         for (Index neuron = neurons.begin; neuron < neurons.end; ++neuron) {
             task.output[neuron * task.samples + sample] =

@@ -21,11 +21,12 @@ void for_each_line(Team& team, const Image& image, Index work, Body body) {
 /// Joins `count` arrays of `width`, which lie one after another, in the tree. The sum is in the
 /// first.
 inline void join_arrays(const Kernels& kernels, float* arrays, Index count, Index width) {
-    for (Index gap = 1; gap < count; gap *= 2) {
-        for (float* left = arrays; left + gap * width < arrays + count * width;
-             left += 2 * gap * width)
+    join_by_levels(count, [&](Index gap, Index pairs) {
+        for (Index pair = 0; pair < pairs; ++pair) {
+            float* const left = arrays + 2 * gap * pair * width;
             kernels.add(left, left + gap * width, left, width);
-    }
+        }
+    });
 }
 
 }  // namespace ganglion

@@ -48,24 +48,29 @@ struct TileSums {
         }
     }
 
-    HWY_INLINE void absorb(const float* left) {
-#pragma GCC unroll 32
-        for (int i = 0; i < count; ++i)
-            sums[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), sums[i]);
-    }
+    /// Adds the subtree that waits at a level of the stack.
+    struct Absorb {
+        TileSums& tile;
+        const float* stack;
 
-    /// As leaf `leaf` of a sum that goes on.
+        void operator()(int level) const {
+            const float* left = stack + level * count * lanes;
+#pragma GCC unroll 32
+            for (int i = 0; i < count; ++i)
+                tile.sums[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), tile.sums[i]);
+        }
+    };
+
+    /// Takes these sums as leaf number `leaf` of a sum that has more leaves to come.
     HWY_INLINE void push(float* stack, Index leaf) {
-        for (; (leaf & 1) != 0; leaf >>= 1, stack += count * lanes) absorb(stack);
+        stack += count * lanes * absorb_completed(leaf, Absorb{*this, stack});
 #pragma GCC unroll 32
         for (int i = 0; i < count; ++i) hn::StoreU(sums[i], Tag(), stack + i * lanes);
     }
 
-    /// As the last leaf.
+    /// Takes these sums as the last leaf, and turns them into the root.
     HWY_INLINE void finish(const float* stack, Index leaf) {
-        for (; leaf != 0; leaf >>= 1, stack += count * lanes) {
-            if ((leaf & 1) != 0) absorb(stack);
-        }
+        absorb_remaining(leaf, Absorb{*this, stack});
 #pragma GCC unroll 32
         for (int i = 0; i < count; ++i) sums[i] = hn::Add(sums[i], hn::Zero(Tag()));
     }
@@ -92,9 +97,10 @@ struct TileSums {
     }
 };
 
-/// `Distance` is the tile's `a_row`, or 0 for any.
+/// `Distance` is the tile's `a_row`, or 0 for any. Every call in it is inlined, so that the sums
+/// stay in registers.
 template <int Rows, int Vectors, Index Distance = 0>
-void multiply_tile(const Tile& tile) {
+HWY_FLATTEN void multiply_tile(const Tile& tile) {
     constexpr int pointers = Distance == 0 ? Rows : 1;  // NOLINT(bugprone-branch-clone)
     const float* a[pointers];
 #pragma GCC unroll 8

@@ -13,23 +13,19 @@ void fold_columns(const Formula formula, const Fold& task) {
     const Index leaves = divide_up(task.rows.size(), task.grain);
     thread_local std::vector<State> stack;
     stack.resize(columns * static_cast<Index>(std::bit_width<std::uint64_t>(leaves) + 1));
-    State* next = stack.data();
-    const auto absorb = [&] {
-        next -= columns;
-        for (Index c = 0; c < columns; ++c)
-            next[c - columns] = Formula::join(next[c - columns], next[c]);
-    };
-    for (Index leaf = 0; leaf < leaves; ++leaf) {
+    const auto make_leaf = [&](Index leaf, Index place) {
+        State* const top = stack.data() + place * columns;
         const Index first = task.rows.begin + leaf * task.grain;
-        for (Index c = 0; c < columns; ++c) next[c] = formula.term(first, c);
+        for (Index c = 0; c < columns; ++c) top[c] = formula.term(first, c);
         for (Index row = first + 1; row < std::min(first + task.grain, task.rows.end); ++row) {
             for (Index c = 0; c < columns; ++c)
-                next[c] = Formula::join(next[c], formula.term(row, c));
+                top[c] = Formula::join(top[c], formula.term(row, c));
         }
-        next += columns;
-        for (Index index = leaf; index % 2 == 1; index /= 2) absorb();
-    }
-    while (next != stack.data() + columns) absorb();
+    };
+    walk_tree(leaves, make_leaf, [&](Index place) {
+        State* const left = stack.data() + place * columns;
+        for (Index c = 0; c < columns; ++c) left[c] = Formula::join(left[c], left[columns + c]);
+    });
     std::copy_n(stack.data(), columns, static_cast<State*>(task.states));
 }
 

@@ -1,7 +1,7 @@
 #include <ganglion/job.hpp>
 
+#include "job/graph.hpp"
 #include "job/job_keys.hpp"
-#include "job/resolve.hpp"
 #include "tests/support/check.hpp"
 
 using namespace ganglion;

@@ -1,2 +1,1 @@
-unit_sources += files(
-)
+unit_sources += files('built_in_test.cpp', 'losses_test.cpp', 'neuron_layer_test.cpp')

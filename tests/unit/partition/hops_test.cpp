@@ -45,7 +45,7 @@ BOOST_AUTO_TEST_CASE(a_butterfly_needs_equal_subtrees) {
     const auto members = [](int ranks) {
         const Model model = Model(4).add(Dense{.size = 9}).add(Dense{.size = 4096, .grain = 4});
         const LayerPlacement placed = place(resolve(model, ranks), ranks).layers[1];
-        return route_of(placed.reads, placed.input_gradient).butterfly.ranks;
+        return placed.input.butterfly.ranks;
     };
     for (const auto& [ranks, expected] : {std::pair{4, 0}, {8, 8}, {12, 0}, {33, 32}, {1025, 1024}})
         BOOST_CHECK_EQUAL(members(ranks), expected);

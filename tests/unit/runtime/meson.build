@@ -1,2 +1,1 @@
-unit_sources += files(
-)
+unit_sources += files('engine_test.cpp', 'plan_test.cpp', 'scheduler_test.cpp')

@@ -1,0 +1,13 @@
+// Apart from backend.cpp, so that a program can link it without the OpenMP back end.
+
+#include "backend/gpu.hpp"
+#include "backend/openmp/panels.hpp"
+
+namespace ganglion {
+
+Index matrix_floats(BackendKind kind, MatrixShape shape) {
+    if (kind == BackendKind::openmp) return Panels(shape).floats();
+    return shape.rows * (kind == BackendKind::cuda ? gpu::row_stride(shape) : shape.columns);
+}
+
+}  // namespace ganglion

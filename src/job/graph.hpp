@@ -1,0 +1,100 @@
+#pragma once
+
+// A model with every default filled in and every shape known.
+
+#include <functional>
+#include <numeric>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ganglion/layer_type.hpp>
+
+namespace ganglion {
+
+/// Raised whenever the order of a sum, a random stream or an elementary function changes.
+constexpr Index arithmetic_version = 1;
+
+/// The most neurons in a layer, samples in a batch, and so on. Products of two fit an Index.
+constexpr Index size_limit = (Index{1} << 31) - 1;
+
+inline Index product(std::span<const Index> extents) {
+    return std::accumulate(extents.begin(), extents.end(), Index{1}, std::multiplies<>());
+}
+
+/// A parameter of a layer, whichever ranks hold it. The first index of its shape is the neuron, and
+/// one neuron's values are called a row.
+struct ParameterSpec {
+    /// Writes a neuron's row of first values.
+    using Initialiser = std::function<void(std::uint64_t seed, Index neuron, std::span<float> row)>;
+
+    std::string name;
+    std::vector<Index> shape;
+    Initialiser initialise;
+    bool trained = true;  ///< false for a running statistic, which has no gradient
+};
+
+/// One layer of a Graph. The fields from `output` on are set by its type's resolve().
+struct GraphNode {
+    std::shared_ptr<const LayerType> type;  ///< with the layer's settings
+    std::string name;
+    Activation activation = Activation::identity;
+    std::size_t position = 0;
+    std::optional<std::size_t> source;  ///< the layer that it reads; none for the model's input
+    Shape input;
+
+    Shape output;     ///< starts as the input's shape
+    Index grain = 1;  ///< the leaf length of a sum over its neurons; starts as the source's
+    std::vector<ParameterSpec> parameters;
+    Index fan_in = 0;             ///< the multiply-adds that one output value takes
+    bool has_grain_key = false;   ///< whether a job can set `grain` on it
+    bool can_split_rows = false;  ///< whether `run.conv_split` chooses its placement
+    Index blocks = 0;             ///< 0 unless it is a ghost layer
+    Index halo = 0;
+
+    bool ghost() const { return blocks > 0; }
+    std::string_view type_name() const;
+    /// For one sample, going forward.
+    double multiply_adds() const {
+        return static_cast<double>(fan_in) * static_cast<double>(output.size());
+    }
+    /// "layer.NAME.SETTING", for a SettingError.
+    std::string key(std::string_view setting) const;
+
+    /// Takes the grain from the layer's key, or else writes the default for its output into it.
+    void resolve_grain(std::optional<Index>& setting);
+};
+
+/// The layers in job order, and which reads which.
+struct Graph {
+    Model model;  ///< with names, grains and blocks written out; it resolves to itself
+    std::vector<GraphNode> layers;
+
+    Shape output() const { return layers.back().output; }
+    std::vector<std::string> layer_names() const;
+
+    /// Throws an InputError that lists the layers when there is none of this name.
+    std::size_t find(std::string_view name) const;
+};
+
+/// What a layer may need to know about the model round it while it is resolved.
+struct ModelOutline {
+    const Model& settings;
+    std::span<const std::shared_ptr<LayerType>> layers;
+    int ranks;
+};
+
+/// Checks a model and fills in its defaults. `ranks` matters only to `blocks_from_ranks`.
+Graph resolve(const Model& model, int ranks);
+
+/// Throws a SettingError for this key unless the shape is within `size_limit`.
+void check_size(const std::string& key, Shape shape);
+
+/// Whether a name holds only letters, digits, _ and -, as those of layers and parameters must.
+bool is_plain_name(std::string_view name);
+
+Index default_grain(Index size);
+std::string default_layer_name(std::size_t position);
+
+}  // namespace ganglion

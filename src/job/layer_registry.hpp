@@ -1,0 +1,26 @@
+#pragma once
+
+// The known types of layer: the built-in ones, and those that the program has registered.
+
+#include <string_view>
+
+#include <ganglion/layer_type.hpp>
+
+namespace ganglion {
+
+using Layers = std::vector<std::shared_ptr<LayerType>>;
+
+/// Defined in layers/built_in.cpp. It starts with the alternatives of LayerSpec, in their order.
+std::vector<LayerRegistration> built_in_layers();
+
+std::vector<std::string_view> layer_type_names();
+
+/// A layer with default settings. `type` is a position in layer_type_names().
+std::unique_ptr<LayerType> make_layer(std::size_t type);
+
+std::string_view type_name_of(const LayerType& layer);
+
+/// Copies of all of a model's layers, in job order.
+Layers layers_of(const Model& model);
+
+}  // namespace ganglion

@@ -1,0 +1,27 @@
+// The registry's first entries: one line for each built-in type of layer.
+
+#include "job/layer_registry.hpp"
+
+/// Declares the function that a type's file defines, and calls it.
+#define BUILT_IN(function)                   \
+    [] {                                     \
+        extern LayerRegistration function(); \
+        return function();                   \
+    }()
+
+namespace ganglion {
+
+std::vector<LayerRegistration> built_in_layers() {
+    return {
+        // These seven are in the order of LayerSpec's alternatives.
+        BUILT_IN(dense_type),       //
+        BUILT_IN(dropout_type),     //
+        BUILT_IN(layer_norm_type),  //
+        BUILT_IN(conv_type),        //
+        BUILT_IN(max_pool_type),    //
+        BUILT_IN(avg_pool_type),    //
+        BUILT_IN(batch_norm_type),  //
+    };
+}
+
+}  // namespace ganglion

@@ -1,0 +1,138 @@
+#include "runtime/runner.hpp"
+
+#include <ganglion/error.hpp>
+
+#include "base/clock.hpp"
+#include "comm/activity.hpp"
+
+namespace ganglion {
+namespace {
+
+const char* activity_of(const Action& action) {
+    switch (action.phase) {
+        case Phase::forward: return action.layer ? "the forward pass of layer " : "reading a batch";
+        case Phase::loss: return "the loss";
+        case Phase::backward: return "the backward pass of layer ";
+        case Phase::update: break;
+    }
+    return "clipping and the update";
+}
+
+/// Adds an action's time to a layer's computing, except for the part that was spent on messages.
+void add_cost(LayerCost& cost, const Action& action, double seconds, Traffic traffic) {
+    const bool computes = std::holds_alternative<Compute>(action.what) ||
+                          std::holds_alternative<Reduce>(action.what) ||
+                          std::holds_alternative<ReplicaSum>(action.what);
+    const double on_messages = computes ? traffic.seconds : seconds;
+    cost.message_seconds += on_messages;
+    (action.phase == Phase::forward ? cost.forward_seconds : cost.backward_seconds) +=
+        seconds - on_messages;
+    cost.bytes_sent += traffic.bytes_sent;
+}
+
+}  // namespace
+
+Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& its_backend,
+               const ParameterStore& its_parameters, std::uint64_t its_seed)
+    : Frame(its_backend, its_parameters, its_seed),
+      groups_(groups),
+      graph_(graph),
+      halving_(groups.replica, backend),
+      over_replicas_(groups.counterparts, backend),
+      costs_(graph.layers.size()) {}
+
+void Runner::load(std::unique_ptr<const StepSchedule> schedule) {
+    // A traced step holds every gradient, which is more memory than the others should keep.
+    if (schedule_ && schedule_->goal.traced) buffers_.clear();
+    schedule_.reset();
+    tensors_.clear();
+    std::vector<float*> starts;
+    for (const BufferPlan& plan : schedule->buffers()) {
+        if (starts.size() == buffers_.size()) buffers_.emplace_back(backend);
+        starts.push_back(buffers_[starts.size()].floats(plan.floats));
+        if (plan.sharing != Sharing::any) backend.zero(starts.back(), plan.floats);
+    }
+    for (const TensorPlan& plan : schedule->tensors()) {
+        tensors_.emplace_back(backend, needs_buffer(plan) ? starts[plan.buffer] : nullptr,
+                              plan.boxes, plan.order, plan.samples);
+    }
+    schedule_ = std::move(schedule);
+}
+
+const Tensor& Runner::operator[](TensorId id) const {
+    const Tensor& tensor = tensors_[static_cast<std::size_t>(id)];
+    if (tensor.size() > 0 && !(*schedule_)[id].lifetime.contains(static_cast<Index>(next_action_)))
+        throw RunError("internal error: an action used a tensor that it did not list in its uses");
+    return tensor;
+}
+
+ReductionTree& Runner::tree(const TreeShape& shape) {
+    const Communicator& ranks = shape.over_replicas ? groups_.counterparts : groups_.replica;
+    const Index count = shape.elements({ranks.rank(), ranks.rank() + 1}).size();
+    return trees_.try_emplace(shape, ranks, count, shape.grain).first->second;
+}
+
+Exchange& Runner::exchange(const ExchangeRoute& route) {
+    return exchanges_.try_emplace(&route, groups_.replica, backend, route).first->second;
+}
+
+void Runner::perform(const StartExchange& action) {
+    std::vector<const Tensor*> terms;
+    terms.reserve(action.terms.size());
+    for (const TensorId term : action.terms) terms.push_back(&(*this)[term]);
+    exchange(*action.route).start(terms, (*this)[action.to]);
+}
+
+void Runner::perform(const FinishExchange& action) {
+    exchange(*action.route).finish((*this)[action.to]);
+}
+
+void Runner::perform(const StartHalving& action) {
+    halving_.start_sum(action.butterfly, data(action.values), schedule_->samples());
+}
+
+void Runner::perform(const Spread& action) {
+    halving_.spread(action.butterfly, data(action.values), schedule_->samples());
+}
+
+void Runner::perform(const ReplicaSum& action) {
+    over_replicas_.run(data(action.values), action.floats, schedule_->goal.share.idle());
+}
+
+void Runner::run(StepData& data) {
+    const std::vector<Action>& actions = schedule_->actions();
+    const auto pause = std::find_if(actions.begin(), actions.end(), [&](const Action& action) {
+        return schedule_->goal.traced && action.phase == Phase::update;
+    });
+    next_action_ = 0;
+    run_until(pause - actions.begin(), data);
+}
+
+void Runner::resume(StepData& data) { run_until(schedule_->actions().size(), data); }
+
+void Runner::run_until(std::size_t end, StepData& data) {
+    step_ = &data;
+    double start = now();
+    for (; next_action_ < end; ++next_action_) {
+        const Action& action = schedule_->actions()[next_action_];
+        const Activity activity(activity_of(action),
+                                action.layer ? graph_.layers[*action.layer].name.c_str() : "");
+        const Traffic before = groups_.all.traffic();
+        std::visit([this](const auto& what) { perform(what); }, action.what);
+        if (waits_after_actions_) backend.wait();
+        const Traffic after = groups_.all.traffic();
+        const double finish = now();
+        if (action.layer) {
+            add_cost(costs_[*action.layer], action, finish - start,
+                     {after.bytes_sent - before.bytes_sent, after.seconds - before.seconds});
+        }
+        start = finish;
+    }
+}
+
+void Runner::restart_costs(bool waited_for) {
+    costs_.assign(costs_.size(), {});
+    waits_after_actions_ = waited_for;
+}
+
+}  // namespace ganglion

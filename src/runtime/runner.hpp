@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+
+#include "comm/array_sums.hpp"
+#include "comm/exchange.hpp"
+#include "schedule/frame.hpp"
+
+namespace ganglion {
+
+/// What a layer has cost this rank so far. Its messages include those that bring its input.
+struct LayerCost {
+    double forward_seconds = 0;
+    double backward_seconds = 0;
+    double message_seconds = 0;
+    Index bytes_sent = 0;
+};
+
+/// The ranks that one rank works with.
+struct RankGroups {
+    Communicator all;
+    Communicator replica;       ///< the ranks among which the model is placed
+    Communicator counterparts;  ///< the ranks that have this one's place in each replica
+};
+
+/// Runs schedules. It keeps their memory, and the state of their messages, from one to the next.
+class Runner final : public Frame {
+public:
+    Runner(const RankGroups& groups, const Graph& graph, Backend& its_backend,
+           const ParameterStore& its_parameters, std::uint64_t its_seed);
+
+    /// Gives a schedule's tensors their memory, and drops the schedule before.
+    void load(std::unique_ptr<const StepSchedule> schedule);
+    /// Null before the first load().
+    const StepSchedule* schedule() const { return schedule_.get(); }
+
+    /// Collective. Runs the loaded schedule from its start. A traced step pauses before its update.
+    void run(StepData& data);
+    /// Collective. Runs what is left of a traced step.
+    void resume(StepData& data);
+
+    StepData& step() const override { return *step_; }
+    const Tensor& operator[](TensorId id) const override;
+    ReductionTree& tree(const TreeShape& shape) override;
+
+    /// Starts the layers' costs again from zero. A GPU's are true only if it is `waited_for` after
+    /// every action, which slows it.
+    void restart_costs(bool waited_for);
+    const std::vector<LayerCost>& costs() const { return costs_; }
+
+private:
+    void run_until(std::size_t end, StepData& data);
+    Exchange& exchange(const ExchangeRoute& route);
+
+    void perform(const Compute& action) { action.run(*this); }
+    void perform(const StartExchange& action);
+    void perform(const FinishExchange& action);
+    void perform(const StartHalving& action);
+    void perform(const FinishHalving& /*action*/) { halving_.finish_sum(); }
+    void perform(const Spread& action);
+    void perform(const ReplicaSum& action);
+    void perform(const Reduce& action) { action.run(*this, tree(action.tree)); }
+
+    RankGroups groups_;
+    const Graph& graph_;
+    std::unique_ptr<const StepSchedule> schedule_;
+    std::vector<Workspace> buffers_;
+    std::vector<Tensor> tensors_;
+    std::size_t next_action_ = 0;
+    StepData* step_ = nullptr;
+
+    std::map<const ExchangeRoute*, Exchange> exchanges_;
+    std::map<TreeShape, ReductionTree> trees_;
+    Halving halving_;
+    ArraySum over_replicas_;
+
+    std::vector<LayerCost> costs_;
+    bool waits_after_actions_ = false;
+};
+
+}  // namespace ganglion

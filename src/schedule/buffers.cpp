@@ -1,0 +1,91 @@
+#include "schedule/buffers.hpp"
+
+#include <map>
+#include <numeric>
+
+namespace ganglion {
+namespace {
+
+/// Hands out buffers to tensors in the order in which their lifetimes begin.
+class BufferPool {
+public:
+    std::size_t take(const TensorPlan& tensor) {
+        for (; !busy_.empty() && busy_.begin()->first <= tensor.lifetime.begin;
+             busy_.erase(busy_.begin())) {
+            const std::size_t freed = busy_.begin()->second;
+            free_list(*users_[freed]).emplace(buffers[freed].floats, freed);
+        }
+        const std::size_t chosen = choose(tensor);
+        buffers[chosen].floats = std::max(buffers[chosen].floats, tensor.floats());
+        users_[chosen] = &tensor;
+        if (tensor.sharing != Sharing::none) busy_.emplace(tensor.lifetime.end, chosen);
+        return chosen;
+    }
+
+    std::vector<BufferPlan> buffers;
+
+private:
+    using FreeList = std::multimap<Index, std::size_t>;  ///< buffers by their size
+
+    FreeList& free_list(const TensorPlan& tensor) {
+        std::vector<Index> key{static_cast<Index>(tensor.sharing)};
+        if (tensor.sharing == Sharing::same_boxes) {
+            const Box inside = tensor.inside;
+            for (const Box& box : tensor.boxes) {
+                for (const Range range :
+                     {box.channels, box.rows, box.columns, inside.rows, inside.columns})
+                    key.insert(key.end(), {range.begin, range.end});
+            }
+            key.push_back(static_cast<Index>(tensor.order));
+        }
+        return free_[key];
+    }
+
+    /// The smallest free buffer that fits, or else the largest, which then grows.
+    std::size_t choose(const TensorPlan& tensor) {
+        FreeList& list = free_list(tensor);
+        if (list.empty()) {
+            buffers.push_back({0, tensor.sharing});
+            users_.push_back(nullptr);
+            return buffers.size() - 1;
+        }
+        const auto fitting = list.lower_bound(tensor.floats());
+        return list.extract(fitting != list.end() ? fitting : std::prev(fitting)).mapped();
+    }
+
+    std::vector<const TensorPlan*> users_;  ///< the latest of each buffer
+    std::multimap<Index, std::size_t>
+        busy_;  ///< buffers by the action at which they are free again
+    std::map<std::vector<Index>, FreeList> free_;  ///< by what a tensor must match to take them
+};
+
+}  // namespace
+
+std::vector<BufferPlan> share_buffers(std::span<TensorPlan> tensors) {
+    std::vector<TensorPlan*> used;
+    for (TensorPlan& tensor : tensors) {
+        if (needs_buffer(tensor)) used.push_back(&tensor);
+    }
+    std::stable_sort(used.begin(), used.end(), [](const TensorPlan* a, const TensorPlan* b) {
+        return a->lifetime.begin < b->lifetime.begin;
+    });
+    BufferPool pool;
+    for (TensorPlan* tensor : used) tensor->buffer = pool.take(*tensor);
+
+    // Sorted by size, so that the engine can reuse one schedule's buffers for the next.
+    std::vector<std::size_t> order(pool.buffers.size());
+    std::iota(order.begin(), order.end(), 0);
+    std::stable_sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
+        return pool.buffers[a].floats > pool.buffers[b].floats;
+    });
+    std::vector<BufferPlan> sorted;
+    std::vector<std::size_t> new_place(order.size());
+    for (const std::size_t buffer : order) {
+        new_place[buffer] = sorted.size();
+        sorted.push_back(pool.buffers[buffer]);
+    }
+    for (TensorPlan* tensor : used) tensor->buffer = new_place[tensor->buffer];
+    return sorted;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,6 @@
+library_sources += files(
+  'buffers.cpp',
+  'edges.cpp',
+  'parameters.cpp',
+  'step_schedule.cpp',
+)

@@ -1,0 +1,105 @@
+#include "schedule/step_schedule.hpp"
+
+namespace ganglion {
+
+StepGoal StepGoal::training(const TrainOptions& train, Index samples, int replicas, int replica,
+                            bool traced) {
+    return {.kind = Kind::train,
+            .share = {samples, replica_share(samples, train.sample_grain, replicas, replica)},
+            .loss = train.loss,
+            .sample_grain = train.sample_grain,
+            .clip_norm = train.clip_norm,
+            .optimizer_arrays = std::ssize(OptimizerState::array_names(train)),
+            .traced = traced};
+}
+
+StepSchedule::StepSchedule(const Graph& graph, const Placement& placed, int rank_in_replica,
+                           BackendKind backend_kind, const StepGoal& step_goal)
+    : placement(placed),
+      rank(rank_in_replica),
+      backend(backend_kind),
+      goal(step_goal),
+      parameters(lay_out_parameters(graph, placement, rank, backend)),
+      results{TensorIds(graph.layers.size()), TensorIds(graph.layers.size()),
+              TensorIds(parameters.size())} {}
+
+TensorId StepSchedule::add_tensor(TensorPlan plan) {
+    tensors_.push_back(std::move(plan));
+    return TensorId{tensors_.size() - 1};
+}
+
+TensorId StepSchedule::tensor(const Layout& layout) {
+    const Boxes& boxes = layout.boxes[rank];
+    const Box inside = whole(layout.shape);
+    const bool padded = std::any_of(boxes.begin(), boxes.end(),
+                                    [&](const Box& box) { return !inside.contains(box); });
+    return add_tensor(
+        {boxes, layout.order, samples(), padded ? Sharing::same_boxes : Sharing::any, inside});
+}
+
+TensorId StepSchedule::tensor(const Boxes& boxes, Order order) {
+    return add_tensor({boxes, order, samples()});
+}
+
+TensorId StepSchedule::scratch(Index floats) { return add_tensor({{Box{{0, floats}}}}); }
+
+TensorId StepSchedule::zeros(Index floats) {
+    return add_tensor({.boxes = {Box{{0, floats}}}, .sharing = Sharing::none});
+}
+
+TensorId StepSchedule::gradient(const ParameterLayout& parameter) {
+    // The padding of a matrix is never written, and has to be zero.
+    TensorId& id = results.parameter_gradients[parameter.index];
+    if (id == TensorId::none) keep(id = zeros(parameter.floats));
+    return id;
+}
+
+void StepSchedule::enter(Phase phase, std::optional<std::size_t> layer) {
+    phase_ = phase;
+    layer_ = layer;
+}
+
+void StepSchedule::add(Action::What what, const TensorIds& uses) {
+    const Index number = std::ssize(actions_);
+    for (const TensorId id : uses) {
+        Range& lifetime = tensors_[static_cast<std::size_t>(id)].lifetime;
+        lifetime = {lifetime.empty() ? number : lifetime.begin, number + 1};
+    }
+    actions_.push_back({std::move(what), phase_, layer_});
+}
+
+void StepSchedule::start_exchange(const ExchangeRoute& route, const TensorIds& terms, TensorId to) {
+    if (route.moves_nothing) return;
+    TensorIds uses = terms;
+    uses.push_back(to);
+    add(StartExchange{&route, terms, to}, uses);
+}
+
+void StepSchedule::finish_exchange(const ExchangeRoute& route, const TensorIds& terms,
+                                   TensorId to) {
+    if (route.moves_nothing) return;
+    TensorIds uses = terms;
+    uses.push_back(to);
+    add(FinishExchange{&route, to}, uses);
+}
+
+TensorId StepSchedule::fetch(const ExchangeRoute& route, TensorId from) {
+    const TensorId to = route.in_place(rank) ? from : tensor(route.to);
+    start_exchange(route, {from}, to);
+    finish_exchange(route, {from}, to);
+    return to;
+}
+
+void StepSchedule::sum_over_replicas(TensorId values, Index floats) {
+    if (placement.replicas.ranks() > 1) add(ReplicaSum{values, floats}, {values});
+}
+
+void StepSchedule::finish() {
+    for (const TensorId id : kept_) {
+        Range& lifetime = tensors_[static_cast<std::size_t>(id)].lifetime;
+        if (!lifetime.empty()) lifetime.end = std::ssize(actions_) + 1;
+    }
+    buffers_ = share_buffers(tensors_);
+}
+
+}  // namespace ganglion

@@ -1,0 +1,152 @@
+#pragma once
+
+// One rank's step as a list of actions. Making the list needs no back end, no memory for tensors
+// and no other rank: the engine runs it, and `plan` prices it.
+
+#include <memory>
+
+#include "schedule/actions.hpp"
+#include "schedule/buffers.hpp"
+#include "schedule/parameters.hpp"
+
+namespace ganglion {
+
+/// One replica's part of a batch.
+struct BatchShare {
+    Index batch = 0;  ///< the samples of all replicas
+    Range own;        ///< those of this replica
+
+    static BatchShare whole(Index samples) { return {samples, {0, samples}}; }
+
+    /// True if this replica got no samples of the batch. It still has to take part in the sums, so
+    /// it works on one sample, whose results count as zeros.
+    bool idle() const { return own.empty(); }
+    Index samples() const { return std::max<Index>(own.size(), 1); }
+    bool operator==(const BatchShare&) const = default;
+};
+
+/// All that a step's schedule depends on, besides the placement.
+struct StepGoal {
+    enum class Kind {
+        predict,  ///< the forward pass
+        score,    ///< and each sample's loss
+        train     ///< and the backward pass and the update
+    };
+
+    Kind kind = Kind::predict;
+    BatchShare share{};
+    LossKind loss = LossKind::cross_entropy;
+    Index sample_grain = 1;
+    std::optional<float> clip_norm{};
+    Index optimizer_arrays = 0;  ///< for each parameter
+    /// Keeps every gradient, and pauses before the update, so that they can be written out.
+    bool traced = false;
+    /// If set, only this layer's output can be read afterwards. The others share their memory.
+    std::optional<std::size_t> only_output{};
+
+    /// A step of training on a batch of `samples`, as one of the replicas takes it.
+    static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
+                             bool traced);
+
+    bool trains() const { return kind == Kind::train; }
+    bool operator==(const StepGoal&) const = default;
+};
+
+class StepSchedule {
+public:
+    /// An empty schedule. `rank_in_replica` is a rank of the placement. The graph and the placement
+    /// must outlive the schedule.
+    StepSchedule(const Graph& graph, const Placement& placed, int rank_in_replica,
+                 BackendKind backend_kind, const StepGoal& step_goal);
+    StepSchedule(const StepSchedule&) = delete;
+    StepSchedule& operator=(const StepSchedule&) = delete;
+    ~StepSchedule() = default;
+
+    const Placement& placement;
+    const int rank;
+    const BackendKind backend;
+    const StepGoal goal;
+    const std::vector<ParameterLayout> parameters;
+
+    Index samples() const { return goal.share.samples(); }
+    /// Whether a kernel may update a parameter as soon as it has the gradient.
+    bool updates_in_passing() const {
+        return !goal.clip_norm && !goal.traced && placement.replicas.ranks() == 1;
+    }
+
+    // Tensors. Each lives from the first action that uses it to the last, and starts undefined.
+
+    /// This rank's boxes of a layout, for every sample. What lies outside the shape is always zero.
+    TensorId tensor(const Layout& layout);
+    TensorId tensor(const Boxes& boxes, Order order);
+    TensorId scratch(Index floats);
+    /// An array that starts as zeros, and whose memory nothing else uses.
+    TensorId zeros(Index floats);
+    /// The array for a parameter's gradient. Every call for one parameter gives the same.
+    TensorId gradient(const ParameterLayout& parameter);
+    /// Makes a tensor live to the end of the step, so that it can be read afterwards.
+    void keep(TensorId tensor) { kept_.push_back(tensor); }
+
+    // Actions. `uses` must list every tensor that the action reads or writes.
+
+    /// The actions that are added next belong to this phase and layer.
+    void enter(Phase phase, std::optional<std::size_t> layer = {});
+    void add(Action::What what, const TensorIds& uses);
+
+    void compute(Work work, const TensorIds& uses, std::function<void(Frame&)> run) {
+        add(Compute{work, std::move(run)}, uses);
+    }
+
+    /// Reduces `width` values side by side, in host memory. subtree(frame, leaves, values) computes
+    /// one of this rank's subtrees, and take(frame, values) is given the result on every rank.
+    template <class Value, class Subtree, class Join, class Take>
+    void reduce(Work work, const TensorIds& uses, TreeShape tree, Index width, Subtree subtree,
+                Join join, Take take) {
+        const auto run = [=](Frame& frame, ReductionTree& ranks) {
+            const auto own = [&](Range leaves, std::span<Value> to) { subtree(frame, leaves, to); };
+            take(frame, ranks.reduce_subtrees<Value>(width, own, join));
+        };
+        add(Reduce{work, tree, width * Index{sizeof(Value)}, run}, uses);
+    }
+
+    /// Other actions may be added between these two, and overlap with the messages.
+    void start_exchange(const ExchangeRoute& route, const TensorIds& terms, TensorId to);
+    void finish_exchange(const ExchangeRoute& route, const TensorIds& terms, TensorId to);
+    /// Copies a tensor along a route. The result may be `from` itself.
+    TensorId fetch(const ExchangeRoute& route, TensorId from);
+    void sum_over_replicas(TensorId values, Index floats);
+
+    /// Keeps an object that the actions refer to for as long as the schedule lives.
+    void own(std::shared_ptr<const void> object) { owned_.push_back(std::move(object)); }
+    /// Called after the last action. It gives the tensors their buffers.
+    void finish();
+
+    const std::vector<Action>& actions() const { return actions_; }
+    const std::vector<TensorPlan>& tensors() const { return tensors_; }
+    const TensorPlan& operator[](TensorId id) const {
+        return tensors_[static_cast<std::size_t>(id)];
+    }
+    const std::vector<BufferPlan>& buffers() const { return buffers_; }
+
+    /// The tensors that can be read after the step; `none` where the goal keeps none.
+    struct Results {
+        TensorIds outputs;              ///< of each layer
+        TensorIds output_gradients;     ///< of each layer
+        TensorIds parameter_gradients;  ///< of each parameter
+        TensorId loss_input{};          ///< the last layer's output, as the loss reads it
+    };
+    Results results;
+
+private:
+    TensorId add_tensor(TensorPlan plan);
+
+    std::vector<Action> actions_;
+    std::vector<TensorPlan> tensors_{1};
+    std::vector<BufferPlan> buffers_;
+    TensorIds kept_;
+    std::vector<std::shared_ptr<const void>> owned_;
+    Phase phase_ = Phase::forward;
+    std::optional<std::size_t> layer_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <numeric>
+
+#include "runtime/runner.hpp"
+#include "schedule/edges.hpp"
+#include "tests/support/draws.hpp"
+
+namespace ganglion::testing {
+
+/// Fills a tensor with small whole numbers, so that every sum of their products is exact.
+inline std::vector<float> fill_with_integers(const Tensor& tensor, Draws& draws) {
+    std::vector<float> values(tensor.size());
+    for (float& value : values) value = static_cast<float>(draws.between(-9, 9));
+    std::copy(values.begin(), values.end(), tensor.data());
+    return values;
+}
+
+inline Index dot(const Tensor& tensor, const std::vector<float>& other) {
+    return static_cast<Index>(std::inner_product(other.begin(), other.end(), tensor.data(), 0.0));
+}
+
+/// Collective. Returns <F x, y> and <x, F' y> for the edge F in front of a model's second layer.
+/// Each term of the gradient is a y of its own, for the boxes that it covers.
+inline std::pair<Index, Index> adjoint_products(const Communicator& world, const Model& model,
+                                                Index message_limit) {
+    const Communicator ranks = world.split(0);
+    ranks.set_message_limit(message_limit);
+    const auto backend = make_backend({.backend = BackendKind::reference, .threads = 1});
+    const Graph graph = resolve(model, ranks.size());
+    const Placement placement = place(graph, ranks.size());
+    const LayerPlacement& reader = placement.layers[1];
+    auto schedule =
+        std::make_unique<StepSchedule>(graph, placement, ranks.rank(), BackendKind::reference,
+                                       StepGoal{.share = BatchShare::whole(3)});
+    Draws draws(ranks.rank());
+    std::vector<float> x_values;
+    Index forward = 0;
+    Index backward = 0;
+    const TensorId x = schedule->tensor(placement.layers[0].writes);
+    const TensorId gradient = schedule->tensor(placement.layers[0].writes);
+    schedule->compute({}, {x},
+                      [&](Frame& frame) { x_values = fill_with_integers(frame[x], draws); });
+    const TensorId read = gather_input(*schedule, reader, x);
+    const TensorIds terms = gradient_terms(*schedule, reader, gradient);
+    for (const TensorId term : terms) {
+        schedule->compute({}, {read, term}, [&, term](Frame& frame) {
+            for (const Box& box : frame[term].boxes())
+                backend->copy(frame[read].view(box), frame[term].view(box));
+            const std::vector<float> seen(frame.data(term), frame.data(term) + frame[term].size());
+            fill_with_integers(frame[term], draws);
+            forward += dot(frame[term], seen);
+        });
+    }
+    scatter_gradient(*schedule, reader.input, terms, gradient, [] {});
+    schedule->compute({}, {gradient},
+                      [&](Frame& frame) { backward = dot(frame[gradient], x_values); });
+    schedule->finish();
+
+    const ParameterStore no_parameters({}, *backend, 0, 1, 0);
+    Runner runner({ranks, ranks, ranks}, graph, *backend, no_parameters, 0);
+    runner.load(std::move(schedule));
+    StepData data;
+    runner.run(data);
+    return {ranks.sum(forward), ranks.sum(backward)};
+}
+
+}  // namespace ganglion::testing

@@ -1,0 +1,161 @@
+#include "tests/support/layer_checks.hpp"
+
+#include <fmt/format.h>
+
+#include "tests/support/thread_ranks.hpp"
+#include "train/training.hpp"
+
+namespace ganglion::testing {
+namespace {
+
+Job job_around(const std::string& input, const std::string& first, const std::string& layers) {
+    return parse_job(
+        fmt::format("model.input = {}\n"
+                    "layer = [{}, {}, {{ type = 'dense', size = 3 }}]\n"
+                    "data.synthetic = 7\n"
+                    "run.threads = 1\n"
+                    "[train]\n"
+                    "loss = 'mse'\nlr = 0.05\nmomentum = 0.5\nbatch = 7\nsample_grain = 2",
+                    input, first, layers),
+        "layer_checks.toml");
+}
+
+struct Outcome {
+    std::vector<Digest> digests;
+    std::vector<float> predictions;
+    Index bytes_in_a_step = 0;
+};
+
+Outcome train_briefly(const Context& context, const Job& job) {
+    const Communicator& ranks = context.communicator();
+    const Dataset data = load_data(job).train;
+    Network network(context, job.model, job.run);
+    Training training(network.engine(), job.train);
+    training.find_gradients(data);
+    Contents trace = training.trace();
+    std::erase_if(trace.entries,
+                  [](const Entry& entry) { return !entry.path.starts_with("/layers"); });
+    Outcome outcome{digests_of(ranks, trace.entries), {}};
+    training.apply_gradients();
+    training.step(data);
+    const Index before = ranks.traffic().bytes_sent;
+    training.step(data);
+    outcome.bytes_in_a_step = ranks.sum(ranks.traffic().bytes_sent - before);
+    outcome.digests.push_back(network.digest());
+    outcome.predictions = network.predict(Draws(1).reals(2 * job.model.input.size()));
+    return outcome;
+}
+
+void check_same_bits(Job job) {
+    job.run.backend = BackendKind::reference;
+    const auto train = [&](const Context& context) { return train_briefly(context, job); };
+    const Outcome serial = on_ranks(1, train)[0];
+    const auto check = [&](int ranks, const RunOptions& run) {
+        job.run = run;
+        const Outcome outcome = on_ranks(ranks, train).back();
+        BOOST_TEST_CONTEXT(ranks << " ranks and\n" << to_toml(job)) {
+            BOOST_TEST(outcome.digests == serial.digests);
+            BOOST_TEST(same_bits(outcome.predictions, serial.predictions));
+            BOOST_TEST(outcome.bytes_in_a_step == plan_launch(job, ranks).bytes_sent_per_step);
+        }
+    };
+    for (const int ranks : {1, 2, 3, 5, 8, 13}) {
+        check(ranks, {.threads = 1, .conv_split = ConvSplit::rows});
+        if (job.model.input.image) check(ranks, {.threads = 1, .conv_split = ConvSplit::filters});
+    }
+    check(6, {.threads = 1, .replicas = 3});
+    check(5, {.backend = BackendKind::reference, .replicas = 5});
+    check(1, {.backend = BackendKind::cuda});  // the emulator serves one thread
+}
+
+/// A parameter's gradient along some direction, as the backward pass and as differences give it.
+struct Slope {
+    std::string name;
+    double derived;
+    double measured;
+};
+
+/// +1 or -1, by a value's place in its parameter.
+float direction(Index place) { return digest_of<Index>({&place, 1}) % 2 == 0 ? 1 : -1; }
+
+std::vector<Slope> measure_slopes(const Context& context, const Job& job) {
+    constexpr float step = 3e-4F;
+    const Dataset data = load_data(job).train;
+    Engine engine(context, job.model, job.run, 1);
+    // Each Training is at step 1, and so draws the same dropout masks.
+    const auto loss = [&] {
+        Training training(engine, job.train);
+        training.find_gradients(data);
+        return double{training.record.history.loss.back()};
+    };
+    std::vector<Slope> slopes;
+    for (const Parameter& parameter : engine.parameters()) {
+        if (!parameter.trained()) continue;
+        const Index width = parameter.width();
+        const auto rows_of = [&](const float* array) {
+            std::vector<float> all;
+            parameter.read(array, parameter.rows, [&](Range, std::span<float> values) {
+                all.insert(all.end(), values.begin(), values.end());
+            });
+            return all;
+        };
+        const std::vector<float> start = rows_of(parameter.values());
+        const Index first = parameter.rows.begin * width;
+        const auto loss_at = [&](float distance) {
+            parameter.write(parameter.values(), [&](Range, std::span<float> values) {
+                for (Index i = 0; i < std::ssize(values); ++i)
+                    values[i] = start[i] + distance * direction(first + i);
+            });
+            return loss();
+        };
+        const double above = loss_at(step);
+        const double below = loss_at(-step);
+        const double here = loss_at(0);
+        Slope slope{parameter.layer->name + "/" + parameter.name(), 0, 0};
+        const std::vector<float> gradient = rows_of(engine.gradient(parameter));
+        double own = 0;
+        for (Index i = parameter.owned.begin * width; i < parameter.owned.end * width; ++i)
+            own += gradient[i - first] * direction(i);
+        for (const double part : context.communicator().all_gather(own)) slope.derived += part;
+        // A maximum has corners, and one may lie within a step. The other side is then still right.
+        slope.measured =
+            std::min({(above - below) / (2 * step), (above - here) / step, (here - below) / step},
+                     [&](double a, double b) {
+                         return std::abs(a - slope.derived) < std::abs(b - slope.derived);
+                     });
+        slopes.push_back(slope);
+    }
+    return slopes;
+}
+
+void check_gradients(const Job& job) {
+    for (const int ranks : {1, 2, 3, 5}) {
+        const auto slopes =
+            on_ranks(ranks, [&](const Context& context) { return measure_slopes(context, job); });
+        // The first layer's slope passes through the input gradient of the layers under test.
+        BOOST_TEST(std::abs(slopes[0][0].measured) > 1e-3);
+        for (const auto& [name, derived, measured] : slopes[0]) {
+            BOOST_TEST(std::abs(derived - measured) <= 3e-4 + 0.02 * std::abs(measured),
+                       name << " on " << ranks << " ranks: " << derived
+                            << " by the backward pass, and " << measured << " by differences, in\n"
+                            << to_toml(job));
+        }
+    }
+}
+
+}  // namespace
+
+void check_on_images(const std::string& layers) {
+    const Job job = job_around(
+        "[2, 7, 6]", "{ type = 'conv', filters = 5, kernel = 2, activation = 'tanh' }", layers);
+    check_same_bits(job);
+    check_gradients(job);
+}
+
+void check_on_vectors(const std::string& layers) {
+    const Job job = job_around("5", "{ type = 'dense', size = 19, activation = 'tanh' }", layers);
+    check_same_bits(job);
+    check_gradients(job);
+}
+
+}  // namespace ganglion::testing

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+namespace ganglion::testing {
+
+/// Checks all that a layer promises, on ranks that are threads. `layers` is a list of TOML tables,
+/// which are put between a first layer with parameters and a last dense layer.
+///
+/// - On 1, 2, 3 and 5 ranks, the gradients match finite differences.
+/// - Every rank count, split, replica count and back end gives the same bits in a trace, in the
+///   weights and in predictions.
+/// - `plan` gives the bytes that each step really sends.
+void check_on_images(const std::string& layers);
+void check_on_vectors(const std::string& layers);
+
+}  // namespace ganglion::testing

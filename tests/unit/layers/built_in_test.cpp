@@ -1,0 +1,56 @@
+#include "job/layer_registry.hpp"
+#include "tests/support/check.hpp"
+#include "tests/support/layer_checks.hpp"
+
+namespace ganglion::testing {
+
+BOOST_AUTO_TEST_SUITE(built_in_layers)
+
+/// A new type is covered here as soon as it is registered. Its required keys are all set to 3.
+BOOST_AUTO_TEST_CASE(every_registered_type_keeps_the_promises) {
+    const std::vector<std::string_view> types = layer_type_names();
+    BOOST_TEST(types.size() >= std::variant_size_v<LayerSpec>);
+    for (std::size_t type = 0; type < types.size(); ++type) {
+        std::string table = "{ type = '" + std::string(types[type]) + "'";
+        for (const LayerKey& key : make_layer(type)->keys()) {
+            if (key.required) table += ", " + key.name + " = 3";
+        }
+        check_on_images(table + " }");
+        check_on_images(table + ", activation = 'gelu_tanh' }");
+    }
+}
+
+BOOST_AUTO_TEST_CASE(the_first_types_are_in_the_order_of_layer_spec) {
+    for (std::size_t type = 0; type < std::variant_size_v<LayerSpec>; ++type)
+        BOOST_TEST(make_layer(type)->to_spec().value_or(Dense{}).index() == type);
+}
+
+BOOST_AUTO_TEST_CASE(dense_with_many_leaves_and_with_ghosts) {
+    check_on_vectors("{ type = 'dense', size = 32, grain = 2, activation = 'sigmoid' }");
+    for (const std::string ghosts : {"blocks = 1", "blocks = 4, halo = 0", "blocks = 5, halo = 3"})
+        check_on_vectors("{ type = 'dense', size = 11, connectivity = 'ghost', " + ghosts + " }");
+}
+
+BOOST_AUTO_TEST_CASE(conv_with_strides_and_padding) {
+    check_on_images("{ type = 'conv', filters = 8, kernel = [3, 2], stride = 2, padding = 2 }");
+    check_on_images("{ type = 'conv', filters = 3, kernel = 1, stride = 3 }");
+    // These share the buffers of their padded tensors.
+    const std::string padded = "{ type = 'conv', filters = 5, kernel = 3, padding = 1 }";
+    check_on_images(padded + ", " + padded + ", " + padded);
+}
+
+BOOST_AUTO_TEST_CASE(pools_with_overlap_gaps_and_padding) {
+    check_on_images("{ type = 'max_pool', kernel = 3, stride = 2, padding = 1 }");
+    check_on_images("{ type = 'max_pool', kernel = 1, stride = 3 }");
+    check_on_images("{ type = 'avg_pool', kernel = [2, 3], stride = 1, padding = 1 }");
+}
+
+BOOST_AUTO_TEST_CASE(norms_and_dropout_on_vectors) {
+    check_on_vectors("{ type = 'layer_norm', grain = 3 }");
+    check_on_vectors("{ type = 'batch_norm' }");
+    check_on_vectors("{ type = 'dropout', rate = 0.3 }");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace ganglion::testing

@@ -1,0 +1,89 @@
+#include "runtime/scheduler.hpp"
+
+#include "runtime/engine.hpp"
+#include "tests/support/thread_ranks.hpp"
+
+namespace ganglion::testing {
+namespace {
+
+constexpr Index depth = 12;
+constexpr Index layer_floats = Index{64} * 10;
+
+Model deep_model() {
+    Model model(64);
+    for (Index i = 0; i < depth; ++i) model.add(Dense{.size = 64, .activation = Activation::relu});
+    return model;
+}
+
+/// The memory of a step's tensors on one rank, in units of one layer's output.
+Index layers_of_memory(const StepGoal& goal) {
+    const Graph graph = resolve(deep_model(), 1);
+    const Placement placement = place(graph, 1);
+    Index floats = 0;
+    const auto schedule = schedule_step(graph, placement, 0, BackendKind::reference, goal);
+    for (const BufferPlan& buffer : schedule->buffers())
+        floats += buffer.sharing == Sharing::none ? 0 : buffer.floats;
+    return floats / layer_floats;
+}
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(scheduler)
+
+BOOST_AUTO_TEST_CASE(prediction_keeps_nothing_for_a_backward_pass) {
+    BOOST_TEST(layers_of_memory({.share = BatchShare::whole(10), .only_output = depth - 1}) == 2);
+    BOOST_TEST(layers_of_memory({.share = BatchShare::whole(10)}) == depth);
+}
+
+BOOST_AUTO_TEST_CASE(training_keeps_the_input_each_output_and_two_gradients) {
+    BOOST_TEST(layers_of_memory(StepGoal::training({}, 10, 1, 0, false)) == 1 + depth + 2);
+}
+
+BOOST_AUTO_TEST_CASE(one_rank_exchanges_nothing_between_dense_layers) {
+    const Graph graph = resolve(deep_model(), 1);
+    const Placement placement = place(graph, 1);
+    const auto schedule = schedule_step(graph, placement, 0, BackendKind::openmp,
+                                        StepGoal::training({}, 10, 1, 0, false));
+    for (const Action& action : schedule->actions())
+        BOOST_TEST(!std::holds_alternative<StartExchange>(action.what));
+}
+
+BOOST_AUTO_TEST_CASE(a_gpu_finds_the_weights_gradient_while_the_inputs_travels) {
+    const Graph graph = resolve(Model(8).add(Dense{.size = 8}).add(Dense{.size = 1024}), 2);
+    const Placement placement = place(graph, 2);
+    const auto overlapped = [&](BackendKind backend) {
+        const auto schedule =
+            schedule_step(graph, placement, 0, backend, StepGoal::training({}, 10, 1, 0, false));
+        double multiply_adds = 0;
+        bool travelling = false;
+        for (const Action& action : schedule->actions()) {
+            if (const auto* compute = std::get_if<Compute>(&action.what)) {
+                multiply_adds += travelling ? compute->work.multiply_adds : 0;
+            } else {
+                travelling = std::holds_alternative<StartExchange>(action.what);
+            }
+        }
+        return multiply_adds;
+    };
+    BOOST_TEST(overlapped(BackendKind::cuda) == 512 * 8 * 10);
+    BOOST_TEST(overlapped(BackendKind::openmp) == 0);
+}
+
+BOOST_AUTO_TEST_CASE(an_action_cannot_use_a_tensor_that_it_has_not_listed) {
+    const Context context(one_rank_transport());
+    const Engine engine(context, deep_model(), {}, 1);
+    auto schedule = std::make_unique<StepSchedule>(engine.graph(), engine.placement(), 0,
+                                                   BackendKind::openmp, StepGoal{});
+    const TensorId scratch = schedule->scratch(4);
+    schedule->compute({}, {scratch}, [](Frame&) {});
+    schedule->compute({}, {}, [=](Frame& frame) { frame.data(scratch); });
+    schedule->finish();
+    Runner runner(engine.groups(), engine.graph(), engine.backend(), engine.parameters(), 1);
+    runner.load(std::move(schedule));
+    StepData data;
+    BOOST_TEST(fails_with<RunError>([&] { runner.run(data); }, "did not list"));
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace ganglion::testing

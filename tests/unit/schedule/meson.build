@@ -1,0 +1,1 @@
+unit_sources += files('buffers_test.cpp', 'edges_test.cpp')
