@@ -29,16 +29,17 @@ struct GhostWindows {
     Range neurons_of(Index block) const { return even_part(neurons, blocks, block); }
     Index block_of(Index neuron) const { return ((neuron + 1) * blocks - 1) / neurons; }
 
-    /// The input blocks of consecutive blocks, without their halos.
+    /// The inputs that belong to a range of blocks, without the halos.
     Range core(Range block_range) const {
         return {block_range.begin * inputs / blocks, block_range.end * inputs / blocks};
     }
 
-    /// All that consecutive blocks see: their core and a halo each side, wrapping round the ends.
+    /// The inputs that a range of blocks sees: its core and a halo on each side, wrapping at the
+    /// ends.
     Runs window(Range block_range) const;
     Runs window(Index block) const { return window({block, block + 1}); }
 
-    /// The inputs before and after the core, in ring order. None is in both.
+    /// The ghosts before and after the core, in ring order. No input is in both lists.
     std::vector<Index> top_ghosts(Range block_range) const;
     std::vector<Index> bottom_ghosts(Range block_range) const;
 
@@ -46,7 +47,7 @@ struct GhostWindows {
     Index weight_count() const;
 };
 
-/// The weights of a layer, without its biases and without the padding of a ghost layer's rows.
+/// Counts a layer's weights, without its biases or the padding of a ghost layer's rows.
 Index weight_count(const GraphNode& layer);
 
 }  // namespace ganglion

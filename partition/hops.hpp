@@ -8,13 +8,13 @@
 
 namespace ganglion {
 
-/// A rank has buffers for about this much of a sum at a time.
+/// A rank buffers about this many bytes of a sum at a time.
 constexpr Index chunk_bytes = Index{16} << 20;
 
 /// MPI counts in `int`, so longer messages go in pieces.
 constexpr Index message_bytes = Index{1} << 30;
 
-/// Two ranks trade parts of an array.
+/// One step in which two ranks trade parts of an array.
 struct Hop {
     int peer = 0;
     Range send;
@@ -22,24 +22,26 @@ struct Hop {
     int round = 0;  ///< hops of one round touch different parts, and may overlap in time
 };
 
-/// Recursive halving among a power of two of ranks, nearest partner first. Each adds what it
-/// receives, which is the tree over the ranks, and is left with a slice. Backwards, the same hops
-/// give every rank every slice. The largest messages go the shortest way.
+/// Recursive halving among a power-of-two number of ranks, nearest partner first. Each rank adds
+/// what it receives, which follows the tree's order, and ends with one slice of the sum. Run in
+/// reverse, the same hops are an all-gather. The largest messages go to the nearest ranks.
 struct Butterfly {
     int ranks = 0;
     Index items = 0;
 
-    /// In floats, of which an item has `width`. None is much longer than `chunk`.
+    /// A rank's hops, with ranges in floats (`width` per item). No range is much longer than
+    /// `chunk`.
     std::vector<Hop> hops(int rank, Index width, Index chunk) const;
     Range slice(int rank) const;
 };
 
-/// For any number of ranks: each sends every other its even share of `items`, and adds its own.
+/// A reduce-scatter for any number of ranks. Each rank is sent every other rank's values for its
+/// own even share of `items`, and adds them.
 std::vector<Hop> scatter_hops(Range items, int ranks, int rank);
 
-/// Joins the layout that one layer writes to the one that another reads. Going forward it only
-/// copies: an all-gather, a ghost exchange and a flattening are all cases of it. Going backward it
-/// is the adjoint, and adds the gradients of each value's copies.
+/// Connects the layout that one layer writes to the one that another reads. The forward route only
+/// copies: an all-gather, a ghost exchange and a flattening are all cases of it. The backward route
+/// is its adjoint, and adds the gradients of each value's copies.
 struct Edge {
     /// Used where at least 8 ranks each hold one equal subtree of a dense layer. The two routes
     /// then carry only each rank's slice, and the butterfly does the rest.
@@ -51,24 +53,24 @@ struct Edge {
     Edge(const Layout& written, const Layout& read, const Terms& gradient);
 };
 
-/// In a reduction, two neighbouring groups of ranks join what they have. The left is as large, or
-/// one larger.
+/// One round of a reduction, in which two neighbouring groups of ranks combine their results. The
+/// left group is as large as the right, or one rank larger.
 struct Pairing {
     Range own;
     Range other;
 
     bool on_left() const { return own.begin < other.begin; }
-    /// These two are for a result that every rank gets.
+    /// In an all-reduce, the ranks of the other group that `rank` receives from and sends to.
     int source(int rank) const;
     std::vector<int> targets(int rank) const;
 };
 
-/// From pairs of ranks up to the two halves of all. A rank past them has none.
+/// A rank's pairings, from single ranks up to the two halves. It has none if rank >= ranks.
 std::vector<Pairing> pairings(int ranks, int rank);
 
-/// How many ranks pair up, where all get the result. If those past a power of two hold nothing,
-/// they stay out, so that the halves of the ranks are the halves of the tree. Each is then sent the
-/// result by the rank that is that many before it.
+/// How many ranks pair up in an all-reduce. If the ranks beyond a power of two hold nothing, they
+/// stay out, so that halving the ranks also halves the tree. Each such rank r then gets the result
+/// from rank r - pairing_ranks().
 int pairing_ranks(std::span<const Index> starts);
 
 /// The samples of a batch that a replica takes. Each takes one subtree of the leaves, so that it

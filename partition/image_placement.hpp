@@ -1,6 +1,6 @@
 #pragma once
 
-// What the placements of layers on images have in common. A band is a run of whole rows of pixels.
+// Shared code for placing image layers. A band is a run of whole rows of pixels.
 
 #include "partition/placement.hpp"
 #include "partition/sliding.hpp"
@@ -10,7 +10,7 @@ namespace ganglion {
 /// Each rank holds its band, with every channel.
 Layout band_layout(Shape shape, const Split& bands);
 
-/// The bands in which a layer leaves its input's gradient: those of its source, if that has any.
+/// The bands of a layer's input gradient: its source's if that is banded, or else a new split.
 Split input_bands(const GraphNode& layer, const PlacementRequest& request);
 
 /// A layout of `shape` in which each rank has change(box, rank) for each of its boxes in `from`.
@@ -23,8 +23,8 @@ Layout map_boxes(const Layout& from, Shape shape, Change change) {
     return layout;
 }
 
-/// For a layer that does not mix channels, such as pooling. It is split as its source is: by bands,
-/// or by channels. The default window is of one pixel.
+/// Places a layer that does not mix channels, such as pooling. It is split like its source, by
+/// bands or by channels. The default window is one pixel.
 LayerPlacement place_by_channel(const GraphNode& layer, const PlacementRequest& request,
                                 const SlidingWindow& window = {});
 

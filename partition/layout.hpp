@@ -1,6 +1,6 @@
 #pragma once
 
-// Who holds which part of a layer's values.
+// Describes which rank holds which part of a layer's values.
 
 #include <span>
 #include <vector>
@@ -32,7 +32,7 @@ Box whole(Shape shape);
 Box intersect(const Box& a, const Box& b);
 Index size_of(const Boxes& boxes);
 
-/// The boxes that hold runs of features, which count in channel, row, column order.
+/// The boxes that cover runs of features. Features are numbered in channel, row, column order.
 Boxes boxes_of(std::span<const Range> features, Shape shape);
 inline Boxes boxes_of(Range features, Shape shape) { return boxes_of({&features, 1}, shape); }
 
@@ -57,9 +57,9 @@ struct Layout {
     bool operator==(const Layout&) const = default;
 };
 
-/// Each rank holds its run of features.
+/// A layout in which each rank holds its run of features.
 Layout split_layout(Shape shape, const Split& features);
-/// Each rank holds whole channels.
+/// A layout in which each rank holds whole channels.
 Layout channel_layout(Shape shape, Order order, const Split& channels);
 
 }  // namespace ganglion

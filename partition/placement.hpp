@@ -1,6 +1,7 @@
 #pragma once
 
-// Where everything lives. It is a pure function of a model, a rank count and the [run] settings.
+// Which rank holds and computes each part of a model. A placement is a pure function of the model,
+// the rank count and the [run] settings.
 
 #include <vector>
 
@@ -16,13 +17,13 @@ struct LayerPlacement {
     Layout reads;          ///< the input, with its ghosts
     Layout writes;         ///< the output, and its gradient
     Terms input_gradient;  ///< the pieces in which the backward pass leaves the input's gradient
-    Split owners;          ///< of the neurons, and so of the rows of each parameter
-    Split blocks;          ///< of a ghost layer's blocks
-    Split bands;           ///< of the output's rows of pixels, if the layer is split by rows
+    Split owners;          ///< splits the neurons, and so the rows of each parameter
+    Split blocks;          ///< splits a ghost layer's blocks
+    Split bands;           ///< splits the output's pixel rows, if the layer is split by rows
 
     /// For a layer with a sliding window: fetches the ghosts of the output's gradient.
     ExchangeRoute gradient_ghosts;
-    /// Brings the input, and takes its gradient back. place() sets it from the fields above.
+    /// Delivers the input, and returns its gradient. place() sets it from the fields above.
     Edge input;
 
     bool banded() const { return !bands.starts.empty(); }
@@ -34,10 +35,10 @@ struct LayerPlacement {
     }
 };
 
-/// What a layer's type is told when it places a layer.
+/// The arguments that a layer type gets when it places a layer.
 struct PlacementRequest {
     int ranks;
-    const LayerPlacement* source;  ///< of the layer that it reads; null for the model's input
+    const LayerPlacement* source;  ///< the layer that it reads; null for the model's input
     const RunOptions& run;
 };
 
@@ -46,11 +47,11 @@ struct Placement {
     LayerPlacement loss;  ///< it reads the last layer's outputs, in whole leaves
     Split replicas;       ///< one item for each replica
 
-    /// In one replica.
+    /// The number of ranks in one replica.
     int ranks() const { return loss.owners.ranks(); }
 };
 
-/// `ranks` are those of one replica.
+/// Places every layer and the loss. `ranks` is the number of ranks in one replica.
 Placement place(const Graph& graph, int ranks, const RunOptions& run = {});
 
 /// Ranks own whole leaves of neurons, and each neuron reads the input neuron of its own index.
@@ -59,7 +60,7 @@ LayerPlacement place_by_neuron(const GraphNode& layer, int ranks);
 /// Ranks own whole leaves of neurons, and each neuron reads the whole input.
 LayerPlacement place_fully_connected(const GraphNode& layer, int ranks);
 
-/// Each value is worked on where the source has left it.
+/// Keeps the source's layout, so each value is processed on the rank that already holds it.
 LayerPlacement place_with_source(const LayerPlacement& source);
 
 }  // namespace ganglion

@@ -12,7 +12,7 @@ struct SlidingWindow {
     Extent stride = 1;
     Extent padding = 0;
 
-    /// For an input that has room for one window.
+    /// The output's shape. The padded input must have room for at least one window.
     Shape output_of(Shape input) const {
         return {input.channels, (input.rows + 2 * padding.rows - kernel.rows) / stride.rows + 1,
                 (input.columns + 2 * padding.columns - kernel.columns) / stride.columns + 1};
@@ -41,7 +41,7 @@ struct Sliding {
                                : Range{first_input(outputs.begin), inputs(outputs.end - 1).end};
     }
 
-    /// Those whose windows meet these inputs.
+    /// The outputs whose windows overlap these inputs.
     constexpr Range outputs(Range input_range) const {
         if (input_range.empty()) return {};
         return {floor_stride(input_range.begin + padding - kernel) + 1,

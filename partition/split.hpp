@@ -19,14 +19,14 @@ struct Split {
     bool operator==(const Split&) const = default;
 };
 
-/// Whole units of `unit` items, as evenly as possible. Earlier ranks take the odd ones.
+/// Splits whole units of `unit` items as evenly as possible. Earlier ranks take the remainder.
 Split split_evenly(Index items, int ranks, Index unit = 1);
 
-/// Whole leaves of `grain` items, cut at the coarsest power-of-two alignment whose heaviest rank
+/// Splits whole leaves of `grain` items, at the coarsest power-of-two alignment whose heaviest rank
 /// is within 4% of the best possible. Aligned ranks hold fewer subtrees, and so send less.
 Split split_leaves(Index items, Index grain, int ranks);
 
-/// The leaves of `grain` that hold these items.
+/// The leaves, of `grain` items each, that hold these items.
 inline Range leaves_of(Range items, Index grain) {
     return items.empty() ? Range{} : Range{items.begin / grain, divide_up(items.end, grain)};
 }

@@ -34,7 +34,7 @@ struct Terms {
 /// The boxes of a layout that does not overlap, as terms.
 Terms terms_of(const Layout& layout);
 
-/// A whole tensor for each subtree of each rank's leaves of `grain` items.
+/// Makes one whole-tensor term for each subtree that a rank owns. A leaf has `grain` items.
 Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order);
 
 /// What one exchange moves: the terms of a tensor, into a layout.
@@ -60,21 +60,22 @@ struct Transfer {
     Box box;
 };
 
-/// One rank's part. Two ranks list the transfers between them in the same order.
+/// One rank's part of an exchange. Two ranks list the transfers between them in the same order.
 struct TransferPlan {
     std::vector<Transfer> sends;     ///< to other ranks
-    std::vector<Transfer> receives;  ///< by box of the destination, then by term; its own included
+    std::vector<Transfer> receives;  ///< by destination box, then by term; includes local ones
 };
 
 TransferPlan plan_transfers(const Terms& from, const Layout& to, int rank);
 
-/// A tree's terms all wait in buffers until they are added. So a long sum travels in waves, each of
-/// which is a piece of every transfer.
+/// All terms of a tree sum wait in buffers until they are added. To limit that memory, a large sum
+/// is sent in rounds called waves, each of which carries a piece of every transfer.
 class Waves {
 public:
     Waves(const Terms& from, const Layout& to);
 
-    /// For no rank to receive much more than `chunk` floats in one. It is the same on every rank.
+    /// How many waves are needed so that no rank receives much more than `chunk` floats in one.
+    /// Every rank gets the same answer.
     Index count(Index samples, Index chunk) const {
         return std::clamp<Index>(divide_up(features_ * samples, chunk), 1, most_);
     }
@@ -84,7 +85,8 @@ private:
     Index most_ = 1;
 };
 
-/// The cut is across what is slowest in memory, so that a piece has no more gaps than the box.
+/// The piece of a box that one wave carries. The box is cut along its slowest dimension in memory,
+/// so that a piece has no more gaps than the box.
 Box wave_of(Box box, Order order, Index waves, Index wave);
 
 }  // namespace ganglion

@@ -44,7 +44,7 @@ template <class Absorb>
     return level;
 }
 
-/// The same for the last leaf, which absorbs every subtree that is still waiting.
+/// Like absorb_completed, but for the last leaf, which absorbs every subtree still waiting.
 template <class Absorb>
 [[gnu::always_inline]] constexpr void absorb_remaining(Index leaf, Absorb absorb) {
     for (int level = 0; leaf != 0; leaf >>= 1, ++level) {
@@ -69,14 +69,14 @@ void walk_tree(Index leaves, MakeLeaf make_leaf, Join join) {
     }
 }
 
-/// The same tree over leaves that all lie in memory, a level at a time. join_level(gap, pairs)
+/// Computes the same tree level by level, when all leaves are in memory. join_level(gap, pairs)
 /// adds, for each i below `pairs`, the value at 2 * gap * i + gap to the one at 2 * gap * i.
 template <class JoinLevel>
 void join_by_levels(Index leaves, JoinLevel join_level) {
     for (Index gap = 1; gap < leaves; gap *= 2) join_level(gap, divide_up(leaves - gap, 2 * gap));
 }
 
-/// The tree over single values, whose number need not be known beforehand.
+/// Adds single values in tree order. Their number need not be known in advance.
 template <class Value>
 class TreeSum {
 public:
@@ -85,7 +85,7 @@ public:
         waiting_[level] = leaf;
     }
 
-    /// With +0 added, so that a zero has one sign however it came about.
+    /// Returns the sum plus +0, so that a zero result is never negative.
     Value total() const {
         Value sum = 0;
         absorb_remaining(count_, [&](int at) { sum = waiting_[at] + sum; });

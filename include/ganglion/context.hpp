@@ -11,9 +11,9 @@ namespace ganglion {
 class Context {
 public:
 #ifndef GANGLION_NO_MPI
-    /// All ranks of the launch. Starts MPI, and later ends it, unless the caller has started it.
+    /// Uses all ranks of the launch. Starts MPI and later ends it, unless it is already started.
     Context(int& argc, char**& argv);
-    /// The ranks of the caller's own communicator.
+    /// Uses the ranks of the caller's own communicator.
     explicit Context(MPI_Comm ranks);
 #endif
     /// For the library's own use.
@@ -22,8 +22,11 @@ public:
     Context& operator=(const Context&) = delete;
     ~Context() = default;
 
+    /// This process's rank, counted from 0.
     int rank() const { return communicator_.rank(); }
+    /// The number of ranks.
     int ranks() const { return communicator_.size(); }
+    /// The communicator over these ranks.
     const Communicator& communicator() const { return communicator_; }
 
     /// Prints one line on stderr, from rank 0 alone.
@@ -32,7 +35,7 @@ public:
     /// Ends every rank of the launch at once.
     [[noreturn]] void abort(int status) const;
 
-    /// Silences say(), and so all progress.
+    /// Silences say(), and with it all progress output.
     bool quiet = false;
 
 private:

@@ -11,14 +11,16 @@
 
 namespace ganglion {
 
+/// The function that a layer applies to its output last.
 enum class Activation { identity, relu, leaky_relu, sigmoid, tanh, gelu_tanh };
 
 /// `broadcast`: a neuron sees every input. `ghost`: it sees its block of them and a halo.
 enum class Connectivity { broadcast, ghost };
 
-/// As `blocks`: one block for each rank of the first launch.
+/// A value for `blocks` that means one block for each rank of the first launch.
 constexpr Index blocks_from_ranks = -1;
 
+/// A layer of `size` neurons, each with a bias and a weight for every input that it sees.
 struct Dense {
     std::string name{};
     Index size = 0;
@@ -29,13 +31,14 @@ struct Dense {
     std::optional<Index> halo{};
 };
 
+/// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.
 struct Dropout {
     std::string name{};
     double rate = 0.5;
     Activation activation = Activation::identity;
 };
 
-/// Over all of a sample's values, with a weight and a bias for each.
+/// Normalises all of a sample's values together, then applies a weight and a bias to each.
 struct LayerNorm {
     std::string name{};
     Activation activation = Activation::identity;
@@ -43,6 +46,7 @@ struct LayerNorm {
     std::optional<Index> grain{};
 };
 
+/// A two-dimensional convolution with `filters` output channels.
 struct Conv {
     std::string name{};
     Index filters = 0;
@@ -53,11 +57,12 @@ struct Conv {
     std::optional<Index> grain{};
 };
 
+/// Takes the maximum of each window if `Largest` is true, and otherwise the average.
 template <bool Largest>
 struct Pool {
     std::string name{};
     Extent kernel{};
-    std::optional<Extent> stride{};  ///< the kernel
+    std::optional<Extent> stride{};  ///< defaults to the kernel size
     Extent padding = 0;
     Activation activation = Activation::identity;
 };
@@ -65,7 +70,7 @@ struct Pool {
 using MaxPool = Pool<true>;
 using AvgPool = Pool<false>;
 
-/// Of each channel of an image, or of each neuron, over the whole batch.
+/// Normalises each channel of an image, or each neuron, over the whole batch.
 struct BatchNorm {
     std::string name{};
     Activation activation = Activation::identity;
@@ -85,12 +90,12 @@ struct OtherLayer {
     std::shared_ptr<const LayerType> layer;
 };
 
-/// A description of a network. It knows no ranks and holds no weights.
+/// A description of a network. It holds no weights and does not depend on the ranks.
 struct Model {
     Shape input;
     std::vector<LayerSpec> layers;
 
-    /// For the dense layers that set none of their own, except the first and the last.
+    /// Defaults for the dense layers that do not set their own, except the first and the last.
     Connectivity connectivity = Connectivity::broadcast;
     Index blocks = 8;
     Index halo = 1;
@@ -98,8 +103,10 @@ struct Model {
     std::vector<OtherLayer> other_layers;
 
     Model() = default;
+    /// Makes a model with no layers, for samples of this shape.
     explicit Model(Shape input_shape) : input(input_shape) {}
 
+    /// Appends a built-in layer.
     Model& add(LayerSpec layer) {
         layers.push_back(std::move(layer));
         return *this;

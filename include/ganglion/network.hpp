@@ -19,20 +19,24 @@ class Engine;
 /// images, a neuron is a channel.
 class Neuron {
 public:
+    /// The neuron's global index in its layer.
     Index index() const { return index_; }
+    /// The rank that owns the neuron.
     int owner() const;
+    /// Whether this rank holds the neuron.
     bool is_local() const;
     /// The global indices of the inputs that it sees, in the order of its weights.
     std::vector<Index> inputs() const;
 
-    // On the owner only.
+    // weights(), bias() and activations() may be called only where is_local() is true.
     std::vector<float> weights() const;
+    /// The neuron's bias.
     float bias() const;
-    /// One for each sample of the last batch; of a channel, [sample][row][column], and only this
-    /// rank's rows if the layer is split by rows.
+    /// The neuron's output for each sample of the last batch. For a channel the order is
+    /// [sample][row][column], with only this rank's rows if the layer is split by rows.
     std::vector<float> activations() const;
 
-    /// Collective: the owner's weights, on every rank.
+    /// Collective. Returns the owner's weights on every rank.
     std::vector<float> fetch_weights() const;
 
 private:
@@ -49,17 +53,24 @@ private:
 /// A view of one layer of a Network.
 class Layer {
 public:
+    /// The layer's name.
     const std::string& name() const;
+    /// The name of the layer's type, as in a job file.
     std::string_view type() const;
+    /// The shape of one sample's output.
     Shape shape() const;
-    Index size() const;  ///< in neurons
+    Index size() const;  ///< the number of neurons
+    /// The number of weights on all ranks, not counting biases.
     Index weight_count() const;
+    /// The global indices of this rank's neurons.
     Range local_neurons() const;
+    /// The neuron with this global index.
     Neuron neuron(Index index) const;
 
-    /// The inputs before and after this rank's blocks that it sees, as global indices in ring
-    /// order. They are empty unless this is a ghost layer.
+    /// The ghost inputs before and after this rank's blocks, as global indices in ring order. Both
+    /// lists are empty unless this is a ghost layer.
     std::vector<Index> ghost_top() const;
+    /// The ghost inputs after this rank's blocks; see ghost_top().
     std::vector<Index> ghost_bottom() const;
 
 private:
@@ -73,22 +84,24 @@ private:
 /// A model's weights and activations, split over the ranks of a Context.
 class Network {
 public:
-    /// Collective. The seed gives the first weights, the dropout masks and the order of samples.
+    /// Collective. The seed determines the initial weights, dropout masks and order of samples.
     Network(const Context& context, const Model& model, const RunOptions& run = {}, Index seed = 1);
     Network(Network&&) noexcept;
     Network& operator=(Network&&) noexcept;
     ~Network();
 
-    /// With every default filled in.
+    /// The model, with every default filled in.
     const Model& model() const;
+    /// Views of all layers, in order.
     std::vector<Layer> layers() const;
+    /// A view of the layer with this name.
     Layer layer(std::string_view name) const;
 
-    /// Collective. From inputs [samples][features] to outputs [samples][size], both whole on every
-    /// rank. The inputs are taken as they are, with no scaling.
+    /// Collective. Maps inputs [samples][features] to outputs [samples][size]. Every rank passes
+    /// all of the inputs and gets all of the outputs. The inputs are not scaled.
     std::vector<float> predict(std::span<const float> inputs);
 
-    /// Collective. Equal digests mean equal parameters.
+    /// Collective. Returns a hash of the parameters. Equal digests mean equal parameters.
     std::uint64_t digest() const;
 
     /// For the library's own use.
@@ -98,10 +111,10 @@ private:
     std::unique_ptr<Engine> engine_;
 };
 
-/// Collective. The network of a checkpoint, on any number of ranks.
+/// Collective. Loads the network from a checkpoint, on any number of ranks.
 Network load_network(const Context& context, const Path& checkpoint, const RunOptions& run = {});
 
-/// Collective. Takes /layers/NAME/{weight,bias} from any HDF5 file, except for the layers in
+/// Collective. Reads /layers/NAME/{weight,bias} from any HDF5 file, except for the layers in
 /// `skip`.
 void load_weights(Network& network, const Path& file, const std::vector<std::string>& skip = {});
 

@@ -9,6 +9,7 @@
 
 namespace ganglion {
 
+/// How a Reduction computes its result and its gradient.
 enum class Form {
     derived,   ///< gathers the elements, and derives the adjoint from the operator
     optimised  ///< reduces inside the tree, and uses the operator's `pre` and `post`
@@ -22,7 +23,7 @@ class Reduction {
 public:
     using Result = ResultOf<Input, Operator>;
 
-    /// The tree says which elements this rank holds.
+    /// Collective. The tree says which elements this rank holds, and `root` gets the result.
     explicit Reduction(ReductionTree tree, int root = all_ranks, Operator op = {})
         : tree_(std::move(tree)),
           root_(root),
@@ -42,14 +43,15 @@ public:
         return results_;
     }
 
-    /// The same, but it keeps nothing for a backward call.
+    /// Like forward(), but saves nothing for a backward call.
     std::span<const Result> evaluate(std::span<const Input> x, Index width = 1) {
         run("evaluate", x, width);
         return results_;
     }
 
-    /// Undoes the latest forward call that is left, and adds to x_gradient. With all_ranks as the
-    /// root, each rank's result is a value of its own, and their gradients are added.
+    /// Backpropagates through the latest forward call that has had no backward call, and adds to
+    /// x_gradient. If the root is all_ranks, each rank's result counts as a separate value, and
+    /// their gradients are added.
     void backward(std::span<const Result> y_gradient, std::span<Input> x_gradient) {
         Frame& frame = undo("backward", y_gradient, x_gradient);
         if (root_ == all_ranks) {
@@ -64,8 +66,8 @@ public:
         reverse(frame, y_gradient, x_gradient);
     }
 
-    /// For a result that counts once however many ranks have it, such as an objective. They all
-    /// pass the same gradient, and with all_ranks as the root no message is needed.
+    /// Like backward(), for a result that counts once however many ranks hold it, such as a loss.
+    /// Those ranks all pass the same gradient. If the root is all_ranks, no message is sent.
     void backward_once(std::span<const Result> y_gradient, std::span<Input> x_gradient) {
         reverse(undo("backward_once", y_gradient, x_gradient), y_gradient, x_gradient);
     }
@@ -73,12 +75,12 @@ public:
 private:
     using State = StateOf<Input, Operator>;
 
-    /// What one forward call keeps.
+    /// What one forward call saves for its backward call.
     struct Frame {
         Index width = 0;
         std::vector<Input>
-            inputs{};  ///< derived: all of them, on the root; else its own, if needed
-        std::vector<State> states{};  ///< optimised: on the root
+            inputs{};  ///< derived form: all, on the root; optimised: this rank's, if needed
+        std::vector<State> states{};  ///< used by the optimised form, on the root
     };
 
     bool is_root() const { return root_ == all_ranks || root_ == tree_.communicator().rank(); }
@@ -135,7 +137,7 @@ private:
 
     void reverse(Frame& frame, std::span<const Result> y_gradient,
                  std::span<Input> x_gradient) requires(How == Form::optimised) {
-        // The one broadcast carries the seeds, and the result only if it was asked for.
+        // A single broadcast carries the seeds, and also the result if the operator needs it.
         using Seed = decltype(op_.pre(State{}, Result{}));
         struct Short {
             Seed seed;

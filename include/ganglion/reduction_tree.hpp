@@ -10,7 +10,7 @@
 
 namespace ganglion {
 
-/// As a root: every rank gets the result.
+/// Pass this as the root to give every rank the result.
 constexpr int all_ranks = -1;
 
 /// Reduces a sequence of elements that is spread over ranks, in an order that depends on the
@@ -22,10 +22,15 @@ public:
     /// first element must start a leaf.
     ReductionTree(const Communicator& ranks, Index count, Index grain = 1);
 
+    /// The ranks that take part.
     const Communicator& communicator() const { return ranks_; }
+    /// The number of elements on all ranks.
     Index size() const { return starts_.back(); }
+    /// The number of elements in a leaf.
     Index grain() const { return grain_; }
+    /// The global indices of the elements that `rank` holds.
     Range elements(int rank) const { return {starts_[rank], starts_[rank + 1]}; }
+    /// The global indices of this rank's elements.
     Range elements() const { return elements(ranks_.rank()); }
 
     /// Collective. Does `width` reductions side by side. term(element, column) gives the value at
@@ -50,8 +55,8 @@ public:
         return {reinterpret_cast<const Value*>(result), static_cast<std::size_t>(width)};
     }
 
-    /// Collective. The same for all ranks, where each can reduce whole subtrees faster by itself:
-    /// subtree(leaves, values) writes `width` values.
+    /// Collective. Like reduce() to all ranks, for a caller that can reduce a whole subtree faster
+    /// itself. subtree(leaves, values) must write the `width` results for those leaves.
     template <class Value, class Subtree, class Combine>
     std::span<Value> reduce_subtrees(Index width, Subtree subtree, Combine combine) {
         const auto values = [width](std::byte* bytes) {
@@ -62,16 +67,17 @@ public:
         return values(run_subtrees(width * Index{sizeof(Value)}, std::ref(fold), std::ref(merge)));
     }
 
-    /// Collective. reduce_subtrees, adding floats.
+    /// Collective. Like reduce_subtrees(), with float addition as the operator.
     std::span<float> sum_subtrees(Index width,
                                   const std::function<void(Range, std::span<float>)>& subtree);
 
     /// Collective. Copies the root's values to every rank, down the same tree of ranks.
     void broadcast(std::span<std::byte> bytes, int root);
 
-    /// Collective. Every rank's elements, all of one size, to the root. `all` is empty elsewhere.
+    /// Collective. Gathers all elements, which have equal size, on the root. `all` is empty
+    /// elsewhere.
     void gather(std::span<const std::byte> own, std::span<std::byte> all, int root);
-    /// Collective. The reverse; where every rank has them all, it needs no message.
+    /// Collective. The reverse of gather(). If the root is all_ranks, no message is sent.
     void scatter(std::span<const std::byte> all, std::span<std::byte> own, int root);
 
 private:

@@ -1,6 +1,6 @@
 #pragma once
 
-// The activations and their derivatives. Every back end compiles this text.
+// The activations and their derivatives, shared by every back end.
 
 #include <ganglion/math.hpp>
 #include <ganglion/model.hpp>
@@ -50,7 +50,7 @@ constexpr float activated_gradient(float saved, float gradient) {
     return gradient;
 }
 
-/// For a kind that is known only at run time.
+/// These overloads take an activation that is known only at run time.
 constexpr float activated(Activation kind, float x) {
     using enum Activation;
     if (kind == relu) return activated<relu>(x);

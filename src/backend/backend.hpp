@@ -53,10 +53,10 @@ struct DenseForward {
     Activation activation = Activation::identity;
 };
 
-/// Both gradients of some rows of a dense layer.
+/// Computes the input and weight gradients for some rows of a dense layer.
 struct DenseBackward {
     MatrixShape shape;
-    Range rows;  ///< starts a leaf, and is summed as a tree of its own
+    Range rows;  ///< starts at a leaf boundary, and is summed as a tree of its own
     Index samples;
     Index grain;
     Index sample_grain;
@@ -64,10 +64,10 @@ struct DenseBackward {
     const float* input;        ///< [columns][samples]
     const float* delta;        ///< [shape.rows][samples]: the gradient before the activation
     float* input_gradient;     ///< [columns][samples], from the weights as they were; may be null
-    const Update* update;      ///< applied in passing; if null, weights.gradient is stored
-    bool with_weights = true;  ///< otherwise it gives the input gradient alone
+    const Update* update;      ///< fused update; if null, weights.gradient is stored
+    bool with_weights = true;  ///< if false, only the input gradient is computed
     Activation fused_derivative =
-        Activation::identity;      ///< of the layer before, applied to the input gradient
+        Activation::identity;      ///< the previous layer's; applied to the input gradient
     const float* saved = nullptr;  ///< what that derivative needs
 };
 
@@ -84,7 +84,7 @@ struct SumRows {
 struct Fold;
 struct Map;
 
-/// Names the random numbers of one dropout mask.
+/// Identifies the random numbers of one dropout mask.
 struct DropoutMask {
     std::uint64_t seed;
     Index layer;
@@ -94,9 +94,9 @@ struct DropoutMask {
     Position origin;  ///< the global index of the view's first element
 };
 
-/// All arithmetic on weights and activations. Every implementation gives the bits of
-/// ReferenceBackend. A call may return before its work is done, but never before its host memory
-/// is free, and work is done in order.
+/// Does all arithmetic on weights and activations. Every implementation gives the same bits as
+/// ReferenceBackend. Calls run in order. A call may return before its work is done, but not before
+/// it has finished with the host memory that it was given.
 class Backend {
 public:
     Backend() = default;
@@ -104,29 +104,29 @@ public:
     Backend& operator=(const Backend&) = delete;
     virtual ~Backend() = default;
 
-    /// The SIMD target or the device.
+    /// The name of the SIMD target or the device.
     virtual std::string target() const = 0;
 
     /// Returns when all work is done.
     virtual void wait() {}
-    /// Whether work runs behind the caller. Messages then go through a courier.
+    /// Whether work may continue after a call returns. Messages then go through a DeviceStaging.
     virtual bool asynchronous() const { return false; }
     virtual std::unique_ptr<DeviceStaging> make_staging() { return nullptr; }
 
-    /// Filled with zeros.
+    /// Returns a buffer filled with zeros.
     virtual Buffer allocate(Index count) = 0;
     virtual void upload(std::span<const float> from, float* to) = 0;
     virtual void download(const float* from, std::span<float> to) = 0;
-    /// Between views, of which the first, or the second, is in host memory and has no gaps.
+    /// Copy from or to a view in host memory. That view must have no gaps.
     virtual void copy_in(const View& host, const View& to) = 0;
     virtual void copy_out(const View& from, const View& host) = 0;
     virtual void zero(float* values, Index count) = 0;
     virtual void copy(const View& from, const View& to) = 0;
-    /// sum = a + b; it may be either of them.
+    /// sum = a + b. `sum` may be `a` or `b`.
     virtual void add(const View& a, const View& b, const View& sum) = 0;
 
     virtual Index matrix_floats(MatrixShape shape) const = 0;
-    /// Rows to and from host memory, where they are `stride` apart.
+    /// Copy rows of a matrix from or to host memory, where they are `stride` floats apart.
     virtual void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
                             Index stride) = 0;
     virtual void read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
@@ -135,9 +135,9 @@ public:
     virtual void dense_forward(const DenseForward& task) = 0;
     virtual void dense_backward(const DenseBackward& task) = 0;
     virtual void sum_rows(const SumRows& task) = 0;
-    /// Of each row of a weight matrix, in leaves of `input_leaf`. The sums are in host memory.
+    /// Sums the squares of each row, in leaves of `input_leaf`. `sums` is in host memory.
     virtual void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) = 0;
-    /// The same for rows that lie one after another.
+    /// Like sum_squares, for a plain row-major matrix with no padding.
     virtual void sum_packed_squares(MatrixShape shape, const float* rows,
                                     std::span<float> sums) = 0;
 
@@ -154,18 +154,19 @@ public:
 
     /// `output` may be `input`.
     virtual void activate(Activation kind, const float* input, float* output, Index count) = 0;
-    /// In place. `saved` is the activation's input where needs_input(kind), else its output.
+    /// Multiplies `gradient` by the derivative, in place. `saved` is the activation's input if
+    /// needs_input(kind), and otherwise its output.
     virtual void activate_backward(Activation kind, const float* saved, float* gradient,
                                    Index count) = 0;
-    /// Its own adjoint.
+    /// Dropout is its own adjoint, so the backward pass calls this too.
     virtual void dropout(const DropoutMask& mask, const View& from, const View& to) = 0;
     virtual void update(const Update& rule, const Slots& slots, Index count) = 0;
 };
 
-/// What that back end's matrix_floats gives, without making one.
+/// Returns Backend::matrix_floats for that kind of back end, without creating one.
 Index matrix_floats(BackendKind kind, MatrixShape shape);
 
-/// What a back end needs to know of the launch.
+/// What a back end needs to know about the MPI launch.
 struct Surroundings {
     int node_rank = 0;
     bool cuda_aware = false;  ///< whether MPI takes pointers into a GPU's memory

@@ -1,6 +1,6 @@
 #pragma once
 
-// Batch norm's arithmetic on a run of pixels. Both CPU back ends compile this text.
+// Batch norm's arithmetic on a run of pixels, shared by both CPU back ends.
 
 #include <cmath>
 
@@ -8,7 +8,7 @@
 
 namespace ganglion {
 
-/// Continues the chains in `sums`. `pixels` count from the start of the task's box.
+/// Adds these pixels to the running `sums`. `pixels` count from the start of the task's box.
 inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __restrict sums) {
     const Index channels = task.x.channels();
     const float* centre = task.centre;

@@ -4,8 +4,9 @@
 
 namespace ganglion {
 
-/// Takes messages to and from a back end whose work runs behind the caller's. Its three calls come
-/// in this order, and the work that is given to the back end between them overlaps with theirs.
+/// Stages message buffers between MPI and an asynchronous back end. Call collect(), wait() and
+/// deliver() in that order. Work given to the back end between those calls overlaps with the
+/// copies.
 class DeviceStaging {
 public:
     using Parcels = std::span<std::span<float>>;
@@ -15,11 +16,11 @@ public:
     DeviceStaging& operator=(const DeviceStaging&) = delete;
     virtual ~DeviceStaging() = default;
 
-    /// Where MPI cannot reach the back end's memory, each parcel is replaced by one that it can.
+    /// If MPI cannot access the back end's memory, replaces each buffer with one that it can.
     virtual void collect(Parcels outgoing, Parcels incoming) = 0;
-    /// Returns once the outgoing parcels may be read, and the incoming ones written.
+    /// Returns once the outgoing buffers may be read, and the incoming ones written.
     virtual void wait() = 0;
-    /// The back end's later work sees what has come in.
+    /// Makes the received data visible to the back end's later work.
     virtual void deliver() = 0;
 };
 

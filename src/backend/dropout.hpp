@@ -5,7 +5,7 @@
 
 namespace ganglion {
 
-/// Dropout's arithmetic. One draw serves an element in four batch slots in a row.
+/// Dropout's arithmetic. One random draw covers one element in four consecutive batch slots.
 class DropoutRule {
 public:
     explicit DropoutRule(const DropoutMask& mask)
@@ -14,7 +14,7 @@ public:
           threshold_(static_cast<std::uint32_t>(mask.rate * 0x1p32)),
           scale_(static_cast<float>(1 / (1 - mask.rate))) {}
 
-    /// These two take a position in the view.
+    /// draw() returns four random words, and lane() picks the one for `p`, a position in the view.
     GANGLION_EVERYWHERE Index lane(const Position& p) const { return (mask_.origin[0] + p[0]) % 4; }
     GANGLION_EVERYWHERE std::array<std::uint32_t, 4> draw(const Position& p) const {
         const Position& origin = mask_.origin;

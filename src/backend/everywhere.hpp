@@ -1,7 +1,7 @@
 #pragma once
 
-/// Marks arithmetic that every back end compiles from the same text. nvcc also lets a kernel call
-/// whatever is constexpr.
+/// Marks a function that is compiled for both host and GPU. Constexpr functions need no mark,
+/// because nvcc lets kernels call them.
 #ifdef __CUDACC__
 #define GANGLION_EVERYWHERE __host__ __device__
 #else

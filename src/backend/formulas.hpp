@@ -9,7 +9,7 @@
 
 namespace ganglion {
 
-/// Calls formula(row, column) for all of them, in any order.
+/// Calls formula(row, column) for every row and column, in any order.
 struct Map {
     Index rows;
     Index columns;
@@ -19,13 +19,13 @@ struct Map {
         formula;
 };
 
-/// Joins formula.term(row, column) down each column. A leaf of `grain` rows is folded from the
-/// left, and the leaves are a tree of their own.
+/// Reduces formula.term(row, column) down each column. Each leaf of `grain` rows is folded from the
+/// left, and the leaves are joined as a tree of their own.
 struct Fold {
     Range rows;
     Index grain;
     Index columns;
-    void* states;  ///< one of the formula's for each column
+    void* states;  ///< the results: one State of the formula for each column
     std::variant<CrossEntropy, MeanSquare, MeanPlusMax, SampleMoments, MomentGradients> formula;
 };
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// The way into the CUDA back end. A build without one has these too, and they say so.
+// The entry points of the CUDA back end. In a build without CUDA, they report that it is missing.
 
 #include "backend/backend.hpp"
 
@@ -8,8 +8,8 @@ namespace ganglion {
 
 namespace gpu {
 
-/// A weight matrix is kept by rows, this far apart. Each starts a float4, and a long one a cache
-/// line. No result depends on what the padding holds.
+/// The distance between rows of a weight matrix. Rows are aligned to a float4, and long rows to a
+/// cache line. No result depends on what the padding holds.
 constexpr Index row_stride(MatrixShape shape) {
     return round_up(shape.columns, shape.columns < 256 ? 4 : 32);
 }
@@ -24,7 +24,7 @@ struct Gpu {
     double free_bytes = 0;
 };
 
-/// The GPU of a rank. Throws an InputError that says why, if there is none that works.
+/// Opens a rank's GPU. If no GPU works, throws an InputError that says why.
 Gpu open_gpu(int node_rank);
 
 std::unique_ptr<Backend> make_cuda_backend(Math math, const Surroundings& surroundings);

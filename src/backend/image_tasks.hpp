@@ -1,6 +1,6 @@
 #pragma once
 
-// What a back end does with images. Rows and columns are global indices throughout.
+// The tasks that a back end runs on images. Rows and columns are global indices throughout.
 
 #include <span>
 
@@ -24,7 +24,7 @@ struct Image {
     constexpr Index row_stride() const { return samples * sample_stride(); }
     constexpr Index size() const { return box.rows.size() * row_stride(); }
 
-    /// A pixel's channels.
+    /// Points to a pixel's channels.
     constexpr float* at(Index row, Index sample, Index column) const {
         return data + (row - box.rows.begin) * row_stride() + sample * sample_stride() +
                (column - box.columns.begin) * channels();
@@ -37,7 +37,7 @@ struct ConvForward {
     Image output;
     const float* weights;  ///< [the output's channels][the input's][kernel row][kernel column]
     const float* bias;
-    Activation activation;  ///< applied in passing
+    Activation activation;  ///< fused into the convolution
 };
 
 struct ConvInputGradient {
@@ -45,12 +45,12 @@ struct ConvInputGradient {
     Image delta;  ///< every output whose window meets the input's box, zeros past the edge included
     Image input_gradient;
     const float* weights;
-    Range filters;  ///< among delta's channels; starts a leaf, and is summed as a tree of its own
+    Range filters;  ///< delta's channels to sum, as a tree of their own; starts at a leaf boundary
     Index grain;
 };
 
-/// Sums over pixels, kept apart for each leaf of samples. One row of one such leaf is a chain, by
-/// sample and then by column, and the rows are a tree of their own.
+/// Sums over pixels, kept separate for each leaf of samples. Within a leaf, each pixel row is added
+/// sequentially, by sample and then by column. The rows are then added as a tree of their own.
 struct RowSums {
     Range rows;
     Index sample_grain;
@@ -61,7 +61,8 @@ struct RowSums {
     }
 };
 
-/// Sums [kernel row][kernel column][channel][filter], and then the bias's [filter].
+/// Sums the weight gradient as [kernel row][kernel column][channel][filter], followed by the bias
+/// gradient as [filter].
 struct ConvWeightGradient {
     SlidingWindow window;
     Image input;
@@ -74,7 +75,8 @@ struct PoolForward {
     Shape input_shape;  ///< windows are cut off at its edges
     Image input;
     Image output;
-    float* winners;  ///< as the output: the kernel position of each maximum; null for an average
+    /// each maximum's kernel position, laid out as the output; null for an average
+    float* winners;
 };
 
 struct PoolBackward {
@@ -82,11 +84,12 @@ struct PoolBackward {
     Image delta;  ///< every output whose window meets the input's box
     const float* winners;
     Image input_gradient;
-    Activation fused_derivative;  ///< of the layer before, whose derivative is applied in passing
+    Activation fused_derivative;  ///< the previous layer's activation, whose derivative is fused in
     const float* saved;           ///< that layer's output, laid out as the input gradient
 };
 
-/// With d = x - centre and a = factors or else d, sums a [channel] and then a * d [channel].
+/// Computes the sum of a for each channel, followed by the sum of a * d for each channel. Here d =
+/// x - centre, and a is `factors`, or d if that is null.
 struct ChannelSums {
     Image x;
     const float* centre;

@@ -13,7 +13,7 @@ struct LossArrays {
     const float* targets;
     Index samples;
     Index first;  ///< the global index of this rank's first output
-    float size;   ///< the outputs of all ranks
+    float size;   ///< the number of outputs on all ranks
 
     constexpr float output(Index row, Index sample) const {
         return outputs[row * samples + sample];
@@ -26,11 +26,11 @@ struct LossArrays {
     }
 };
 
-/// -sum(target * log softmax(output)), in one trip through the tree.
+/// -sum(target * log softmax(output)), computed in a single reduction.
 struct CrossEntropy : LossArrays {
     struct State {
         LogSumExp::State<float> exponentials;
-        float target;    ///< their sum, which is 1 for probabilities
+        float target;    ///< the sum of the targets, which is 1 for probabilities
         float weighted;  ///< the sum of target * output
     };
 
@@ -43,7 +43,8 @@ struct CrossEntropy : LossArrays {
         return {LogSumExp()(a.exponentials, b.exponentials), a.target + b.target,
                 a.weighted + b.weighted};
     }
-    /// For a class, the first difference is between two outputs, and so loses nothing.
+    /// For a one-hot target, the first subtraction is between two outputs, and so loses no
+    /// accuracy.
     static float loss(const State& sum) {
         return (sum.target * sum.exponentials.shift - sum.weighted) +
                sum.target * math::log(sum.exponentials.scale);
@@ -85,13 +86,13 @@ struct MeanPlusMax : LossArrays {
     }
 };
 
-/// Of the mean of the samples' losses.
+/// Computes the gradient of the mean of the samples' losses.
 template <class Kind>
 struct LossGradient {
     Kind loss;
     const typename Kind::State* sums;
     float* gradient;
-    float batch;  ///< the samples of all replicas
+    float batch;  ///< the number of samples in all replicas
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
         gradient[row * loss.samples + sample] = loss.slope(row, sample, sums[sample]) / batch;

@@ -1,4 +1,4 @@
-// Apart from backend.cpp, so that a program can link it without the OpenMP back end.
+// This is separate from backend.cpp, so that a program can link it without the OpenMP back end.
 
 #include "backend/gpu.hpp"
 #include "backend/openmp/panels.hpp"

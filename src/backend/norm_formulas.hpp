@@ -1,6 +1,7 @@
 #pragma once
 
-// Layer norm, on arrays [this rank's features][samples], and what batch norm does once a channel.
+// Layer norm's formulas, on arrays [this rank's features][samples], and batch norm's per-channel
+// formulas.
 
 #include <cmath>
 
@@ -39,7 +40,7 @@ struct Normalised {
     const float* x;
     Index samples;
     const SampleMoments::State* moments;
-    const float* inverse;  ///< of the deviation
+    const float* inverse;  ///< 1 / standard deviation
     const float* weight;
 
     GANGLION_EVERYWHERE Index at(Index row, Index sample) const { return row * samples + sample; }
@@ -101,10 +102,10 @@ struct LayerNormWeightTerms : MomentGradients {
 /// A batch norm's arrays, with a value for each channel.
 struct BatchStatistics {
     Index channels;
-    float count;        ///< of a channel's values in the batch
+    float count;        ///< how many values a channel has in the batch
     const float* sums;  ///< as ChannelSums leaves them
     float* mean;
-    float* inverse;  ///< of the deviation
+    float* inverse;  ///< 1 / standard deviation
     float* gain;
 };
 
@@ -112,7 +113,8 @@ struct BatchMeans : BatchStatistics {
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index c) const { mean[c] = sums[c] / count; }
 };
 
-/// From the sums about the mean; with no sums, from the running statistics.
+/// Computes the gains from the sums about the mean, and updates the running statistics. If `sums`
+/// is null, it uses the running statistics instead.
 struct BatchGains : BatchStatistics {
     const float* weight;
     float* running_mean;
@@ -138,7 +140,7 @@ struct BatchGains : BatchStatistics {
 struct BatchGradients : BatchStatistics {
     float* weight_gradient;
     float* bias_gradient;
-    float* slope;  ///< these two are for the input gradient's ChannelMap
+    float* slope;  ///< `slope` and `offset` go to the ChannelMap that gives the input gradient
     float* offset;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index c) const {

@@ -1,6 +1,7 @@
 #pragma once
 
-// Counter-based random numbers: each is a function of what it is for, never of who asks or when.
+// Counter-based random numbers. Each depends only on its seed, purpose and position, never on which
+// rank draws it or when.
 
 #include <array>
 #include <cstdint>
@@ -13,7 +14,7 @@
 
 namespace ganglion {
 
-/// The values are part of the arithmetic.
+/// Changing these values would change the results of every job.
 enum class Purpose : std::uint8_t {
     weight = 1,
     bias = 2,
@@ -24,8 +25,8 @@ enum class Purpose : std::uint8_t {
     test_rows = 7
 };
 
-/// Philox4x32-10, keyed by the seed. The counter holds the purpose, a layer and three indices.
-/// It is written out, so that an account without root need not find the Random123 library.
+/// Philox4x32-10, keyed by the seed. The counter holds the purpose, a layer and three indices. It
+/// is implemented here so that users without root need not install the Random123 library.
 class RandomStream {
 public:
     RandomStream(std::uint64_t seed, Purpose purpose, Index layer = 0)
@@ -44,7 +45,7 @@ public:
         return bits;
     }
 
-    /// In [0, bound), with a bias below 2^-33 for a bound that fits 31 bits.
+    /// Returns an integer in [0, bound). The bias is below 2^-33 if the bound fits in 31 bits.
     Index below(Index bound, Index first, Index second) const {
         const auto bits = block(first, second);
         return static_cast<Index>((std::uint64_t{bits[0]} << 32U | bits[1]) %

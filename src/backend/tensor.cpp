@@ -62,7 +62,7 @@ void Tensor::download(const Box& part, Order order, std::span<float> to) const {
 }
 
 void Tensor::upload(const Box& part, Order order, std::span<const float> from) const {
-    // A view does not say whether it is written; this one is only read.
+    // View has no const form, but this one is only read.
     backend_->copy_in(packed_view(const_cast<float*>(from.data()), part, samples_, order),
                       view(part));
 }

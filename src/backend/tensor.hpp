@@ -11,7 +11,7 @@ namespace ganglion {
 /// The view of a box of a batch that lies at `data` with no gaps.
 View packed_view(float* data, const Box& box, Index samples, Order order);
 
-/// The view of `count` floats in a row.
+/// The view of `count` consecutive floats.
 inline View run_view(float* data, Index count) { return {data, {1, count, 1, 1}, {0, 1, 0, 0}}; }
 
 /// Whether a view has no gaps.
@@ -38,13 +38,13 @@ public:
     Order order() const { return order_; }
     float* data() const { return data_; }
 
-    /// Of a tensor of one box, with its channels last.
+    /// The tensor as an Image. It must have one box, in channels_last order.
     Image image() const { return {data(), boxes_.at(0), samples_}; }
 
-    /// Of a part that lies within one of the boxes.
+    /// A view of `part`, which must lie within one of the boxes.
     View view(const Box& part) const;
 
-    /// One of the boxes, or a part of it, to or from host memory in any order.
+    /// Copy a box, or part of one, to or from host memory that is laid out in `order`.
     void download(const Box& part, Order order, std::span<float> to) const;
     void upload(const Box& part, Order order, std::span<const float> from) const;
 

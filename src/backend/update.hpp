@@ -1,6 +1,6 @@
 #pragma once
 
-// The optimisers' arithmetic on one weight. Every back end compiles this text.
+// The optimisers' arithmetic on one weight, shared by every back end.
 
 #include <cmath>
 
@@ -29,10 +29,10 @@ struct Update {
 
     Kind kind = Kind::sgd;
     float rate = 0;    ///< for Adam, divided by the first bias correction
-    float scale = 1;   ///< of the gradient, from clipping
-    float decay = 0;   ///< added to the gradient, times the weight
-    float shrink = 1;  ///< of the weight: AdamW's decay
-    float beta1 = 0;   ///< or the momentum
+    float scale = 1;   ///< multiplies the gradient, for clipping
+    float decay = 0;   ///< decay * weight is added to the gradient
+    float shrink = 1;  ///< multiplies the weight, for AdamW's decay
+    float beta1 = 0;   ///< Adam's beta1, or the momentum
     float beta2 = 0;
     float gain1 = 0;            ///< 1 - beta1
     float gain2 = 0;            ///< 1 - beta2

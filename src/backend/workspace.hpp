@@ -4,7 +4,7 @@
 
 namespace ganglion {
 
-/// Room in a back end's memory that grows on demand, and then loses what it held.
+/// Scratch memory in a back end. It grows on demand, and growing discards its contents.
 class Workspace {
 public:
     explicit Workspace(Backend& backend) : backend_(backend) {}

@@ -5,7 +5,7 @@
 namespace ganglion {
 namespace {
 
-/// Columns are the inner loops, and so can go in a vector's lanes.
+/// The inner loops run over columns, so that the compiler can vectorise them.
 template <class Formula>
 void fold_columns(const Formula formula, const Fold& task) {
     using State = typename Formula::State;

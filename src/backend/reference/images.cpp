@@ -20,7 +20,7 @@ void for_each_value(const Image& image, Body body) {
     }
 }
 
-/// Calls body(row, column) in that order.
+/// Calls body(row, column) in row-major order.
 template <class Body>
 void for_each_pixel(Range rows, Range columns, Body body) {
     for (Index row = rows.begin; row < rows.end; ++row) {
