@@ -21,9 +21,9 @@ class Neuron {
 public:
     /// The neuron's global index in its layer.
     Index index() const { return index_; }
-    /// The rank that owns the neuron.
+    /// The rank that owns the neuron in this replica.
     int owner() const;
-    /// Whether this rank holds the neuron.
+    /// Whether this rank owns the neuron.
     bool is_local() const;
     /// The global indices of the inputs that it sees, in the order of its weights.
     std::vector<Index> inputs() const;
@@ -60,7 +60,7 @@ public:
     /// The shape of one sample's output.
     Shape shape() const;
     Index size() const;  ///< the number of neurons
-    /// The number of weights on all ranks, not counting biases.
+    /// The number of weights in the whole layer, not counting biases.
     Index weight_count() const;
     /// The global indices of this rank's neurons.
     Range local_neurons() const;

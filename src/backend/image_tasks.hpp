@@ -75,7 +75,7 @@ struct PoolForward {
     Shape input_shape;  ///< windows are cut off at its edges
     Image input;
     Image output;
-    /// each maximum's kernel position, laid out as the output; null for an average
+    /// The kernel position of each maximum, laid out as the output. It is null for an average.
     float* winners;
 };
 

@@ -13,7 +13,7 @@ std::string described(const std::string& operation) {
     return fmt::format("{} of {}", operation, std::is_same_v<Real, float> ? "float" : "double");
 }
 
-/// For an operation in which every rank has the same count.
+/// Makes the call checker for an operation in which every rank has the same count.
 template <class Real>
 detail::Calls equal_calls(const Communicator& ranks, const char* name, Index count, int root) {
     detail::Calls calls(ranks, described<Real>(fmt::format("{}[{}]", name, count)), root);
@@ -21,7 +21,7 @@ detail::Calls equal_calls(const Communicator& ranks, const char* name, Index cou
     return calls;
 }
 
-/// Where all_ranks will not do.
+/// Checks an argument that must name a single rank, and so cannot be all_ranks.
 int one_rank(int rank) {
     if (rank < 0) throw InputError(fmt::format("there is no rank {}", rank));
     return rank;
@@ -68,7 +68,7 @@ Route halo_route(const Communicator& ranks, Index count, Index halo, bool period
     return route;
 }
 
-/// In each round a rank adds what the rank twice as far below it has so far.
+/// In each round, a rank adds the partial sum of the rank `gap` below it, and `gap` doubles.
 std::vector<Route> scan_routes(const Communicator& ranks, Index count) {
     std::vector<Route> routes;
     const int rank = ranks.rank();
@@ -98,7 +98,7 @@ Route all_to_all_route(const Communicator& ranks, const std::vector<Index>& coun
     return route;
 }
 
-/// Tags 0 and 1 belong to the collectives. An odd tag is an adjoint's.
+/// MPI tags 0 and 1 are reserved for the collectives. Odd tags carry the adjoint messages.
 Route send_route(Index count, int to, int tag) {
     if (count < 0 || tag < 0 || tag > 16000)
         throw InputError("a message needs a count of 0 or more, and a tag from 0 to 16000");

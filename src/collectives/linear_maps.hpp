@@ -1,6 +1,6 @@
 #pragma once
 
-// The few ways of moving values that all of Collective's operations and their adjoints are made of.
+// The basic communication patterns from which Collective's operations and adjoints are built.
 
 #include <algorithm>
 #include <functional>
@@ -20,7 +20,7 @@ public:
     virtual ~LinearMap() = default;
 
     virtual void start(std::span<const Real> input) = 0;
-    /// The output, which is valid until the next start.
+    /// Returns the output, which is valid until the next start().
     virtual std::span<const Real> finish() = 0;
 
     const Index inputs;
@@ -43,8 +43,8 @@ struct Route {
     Route transposed() const { return {outputs, inputs, receives, sends, tag ^ 1}; }
 };
 
-/// Routes, one after another. Pieces in a row that arrive for one place meet in the tree; any
-/// others that overlap are added in order. A place that gets nothing is zero.
+/// Runs routes one after another. Consecutive pieces that arrive for the same range are added in
+/// tree order; any others that overlap are added in sequence. A range that gets nothing is zero.
 template <class Real>
 class Routed final : public LinearMap<Real> {
 public:
@@ -80,7 +80,8 @@ private:
 
     std::span<const Real> collect(const Route& route) {
         messages_.wait();
-        // -0 is the one number whose addition changes no other, so a lone piece is copied exactly.
+        // Start from -0: adding it changes no value, not even a zero, so a lone piece is copied
+        // exactly.
         output_.assign(route.outputs, 0);
         for (const auto& [peer, place] : route.receives)
             std::fill_n(output_.data() + place.begin, place.size(), -Real{0});
@@ -110,7 +111,7 @@ private:
     std::vector<Real> output_;
 };
 
-/// The sum of every rank's values, on the root or on all.
+/// Sums every rank's values, onto the root or onto all ranks.
 template <class Real>
 class TreeSummed final : public LinearMap<Real> {
 public:
@@ -132,7 +133,7 @@ private:
     std::span<const Real> sums_;
 };
 
-/// The root's values on every rank: the adjoint of a sum on that root.
+/// Broadcasts the root's values to every rank. This is the adjoint of a sum onto that root.
 template <class Real>
 class TreeSpread final : public LinearMap<Real> {
 public:

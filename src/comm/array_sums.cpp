@@ -41,7 +41,7 @@ void Halving::finish_sum() {
 }
 
 void Halving::spread(Butterfly butterfly, float* values, Index width) {
-    // Nothing is buffered, and so nothing is cut.
+    // Values arrive in place with no buffer, so messages need not be cut into chunks.
     const std::vector<Hop> hops =
         butterfly.hops(ranks_.rank(), width, std::max<Index>(butterfly.items * width, 1));
     for (auto hop = hops.rbegin(); hop != hops.rend(); ++hop) {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Sums of one array from each rank, in place and in the order of the tree over the ranks.
+// Element-wise sums of one array from each rank, computed in place and in tree order.
 
 #include "backend/workspace.hpp"
 #include "comm/message_batch.hpp"

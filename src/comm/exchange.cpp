@@ -65,7 +65,7 @@ void Exchange::start_wave(const Tensor& to) {
 }
 
 void Exchange::join_tree(const Tensor& to) {
-    // Every term covers every box, so each box has a run of one arrival for each term.
+    // Every term covers every box, so each box has consecutive arrivals, one for each term.
     for (std::size_t first = 0; first < arrived_.size(); first += merges_.size() + 1) {
         const View* nodes = &arrived_[first];
         if (nodes[0].count() == 0) continue;

@@ -12,14 +12,14 @@
 
 namespace ganglion {
 
-/// Puts a tensor together from its terms, in another layout. Each part travels straight to the
-/// rank that needs it, and is added there in the terms' order, whenever it arrives.
+/// Assembles a tensor from its terms, in another layout. Each part is sent straight to the rank
+/// that needs it. That rank adds the parts in term order, whatever order they arrive in.
 class Exchange {
 public:
     Exchange(const Communicator& ranks, Backend& backend, const ExchangeRoute& route);
 
-    /// Collective, as is finish(). Other work may go on between the two. Terms that are added may
-    /// be overwritten.
+    /// start() and finish() are collective, and other work may run between them. If the terms are
+    /// summed, their tensors may be overwritten.
     void start(std::span<const Tensor* const> terms, const Tensor& to);
     void finish(const Tensor& to);
 

@@ -27,7 +27,7 @@ public:
     void finish() {
         if (empty()) return;
         if (staging_) {
-            // The back end has been given its next work by now, and does that while this one waits.
+            // The back end has its next work queued by now, and runs it while the host waits here.
             staging_->wait();
             hand_over();
         }

@@ -14,7 +14,7 @@ namespace {
 struct Round : Pairing {
     Index own_nodes;
     Index other_nodes;
-    MergePlan merging;  ///< of the left group's nodes followed by the right's
+    MergePlan merging;  ///< merges the left group's nodes followed by the right's
 };
 
 /// The one rank of a group that takes part when a single root gets the result.

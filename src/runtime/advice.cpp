@@ -30,7 +30,7 @@ std::optional<std::string> even_setting(const TrainOptions& train, Index replica
     return fmt::format("train.sample_grain={}", grain);
 }
 
-/// The most ranks that every layer with a twentieth of the work can use.
+/// The most ranks that can be used by every layer that does at least a twentieth of the work.
 Index usable_ranks(const Graph& model) {
     double total = 0;
     for (const GraphNode& layer : model.layers) total += layer.multiply_adds();
@@ -43,7 +43,7 @@ Index usable_ranks(const Graph& model) {
     return most;
 }
 
-/// The fewest replicas, dividing every count, that leave a replica no more ranks than it can use.
+/// The fewest replicas that divide every rank count and give no replica more ranks than it can use.
 Index needed_replicas(const Graph& model, const std::vector<Index>& counts, Index given) {
     const Index most = *std::max_element(counts.begin(), counts.end());
     const Index common = std::reduce(counts.begin(), counts.end(), most, std::gcd<Index, Index>);

@@ -7,7 +7,7 @@
 
 namespace ganglion {
 
-/// Says what would share a batch evenly among the replicas, if they do not already.
+/// If the replicas get uneven shares of a batch, returns advice on how to make them even.
 std::optional<std::string> uneven_replicas(const TrainOptions& train, Index replicas);
 
 }  // namespace ganglion

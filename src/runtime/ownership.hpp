@@ -4,7 +4,7 @@
 
 namespace ganglion {
 
-/// Collective. Says who owns what, and warns, with the fix, about idle ranks and wasted cores.
+/// Collective. Prints which rank owns what. Warns about idle ranks and wasted cores, with a fix.
 void say_ownership(const Engine& engine);
 
 }  // namespace ganglion

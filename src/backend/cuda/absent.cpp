@@ -1,4 +1,4 @@
-// Stands in for this folder where there is no nvcc.
+// Replaces the rest of this folder in a build without nvcc.
 
 #include <ganglion/error.hpp>
 

@@ -1,4 +1,4 @@
-// Convolutions as products of operands that are gathered where they lie.
+// Convolutions as implicit matrix products, whose operands are gathered in place.
 
 #include <ganglion/error.hpp>
 
@@ -8,7 +8,7 @@
 namespace ganglion::gpu {
 namespace {
 
-/// Rows that lie anywhere, each with its columns side by side.
+/// Writes each row of a product at its own offset, with its columns contiguous.
 struct ScatterSink {
     using Held = Quad;
 
@@ -44,7 +44,7 @@ Gathered gathered(const float* data, Walk lines, Walk terms, Index count, Index 
     return {data, lines, terms, static_cast<unsigned>(count), static_cast<unsigned>(batch_stride)};
 }
 
-/// Pixels by row, sample and column, from (row, column) on, and `step` apart.
+/// The offsets of pixels by row, sample and column, starting at (row, column), `step` apart.
 Walk pixels(const Image& image, Index row, Index column, Index samples, Index columns,
             Extent step) {
     return {{columns, step.columns * image.channels()},
@@ -54,7 +54,7 @@ Walk pixels(const Image& image, Index row, Index column, Index samples, Index co
                 (column - image.box.columns.begin) * image.channels()};
 }
 
-/// Along one direction, the inputs that are a whole number of strides apart meet the same taps.
+/// The inputs along one axis that are whole strides apart, and so meet the same kernel taps.
 struct Phase {
     Index first_input;
     Index inputs;
@@ -70,7 +70,7 @@ struct Phase {
           first_output((first_input + sliding.padding) / sliding.stride) {}
 };
 
-// [pixel of the phase][channel], over filters, kernel rows and kernel columns
+// Computes [pixel of the phase][channel], summing over filters, kernel rows and kernel columns.
 void input_gradient_phase(Device& device, const ConvInputGradient& task, Phase down, Phase across) {
     const Image& delta = task.delta;
     const Image& out = task.input_gradient;
@@ -100,8 +100,8 @@ void input_gradient_phase(Device& device, const ConvInputGradient& task, Phase d
                           window.stride)});
 }
 
-// [tap, and then the bias][filter], over rows, samples and columns, for leaves of equally many
-// samples
+// Computes [tap, and then the bias][filter], summing over rows, samples and columns. All of
+// `leaves` must have the same number of samples.
 void weight_gradient_leaves(Device& device, const ConvWeightGradient& task, Range leaves) {
     const Image& input = task.input;
     const Image& delta = task.delta;
@@ -130,7 +130,7 @@ void weight_gradient_leaves(Device& device, const ConvWeightGradient& task, Rang
 
 }  // namespace
 
-// [pixel][filter], over channels, kernel rows and kernel columns
+// Computes [pixel][filter], summing over channels, kernel rows and kernel columns.
 void CudaBackend::conv_forward(const ConvForward& task) {
     const Image& input = task.input;
     const Image& out = task.output;

@@ -9,7 +9,8 @@
 namespace ganglion::gpu {
 namespace {
 
-/// A copy that the program already has comes first, then the loader's, then the build's.
+/// Looks for cuBLAS in the running program, then on the loader's path, then where the build found
+/// it.
 void* open_library() {
     if (dlsym(RTLD_DEFAULT, "cublasSgemm_v2") != nullptr) return dlopen(nullptr, RTLD_NOW);
     const std::string name = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
@@ -41,7 +42,7 @@ Cublas::~Cublas() {
     try {
         call<decltype(cublasDestroy_v2)>("cublasDestroy_v2", handle_);
     } catch (const Error&) {
-        // It fails only after a fault, which some other call reports.
+        // Destroying the handle fails only after a GPU fault, which another call reports.
     }
 }
 
@@ -54,7 +55,7 @@ void Cublas::multiply(MatrixShape shape, Index terms, Factor a, Factor b, float*
                       float scale, float keep) const {
     const auto way = [](Factor factor) { return factor.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
     const auto small = [](Index size) { return static_cast<int>(size); };
-    // cuBLAS reads each matrix as its transpose, and so is asked for b' a'.
+    // cuBLAS is column-major and sees each matrix transposed, so ask it for b' a'.
     call<decltype(cublasSgemm_v2)>("cublasSgemm_v2", handle_, way(b), way(a), small(shape.columns),
                                    small(shape.rows), small(terms), &scale, b.data, small(b.stride),
                                    a.data, small(a.stride), &keep, out, small(stride));

@@ -13,7 +13,8 @@ struct Factor {
     bool transposed;
 };
 
-/// Products in TF32, in no promised order. The library is large, and is loaded only for this.
+/// Matrix products in TF32, with no fixed order of summation. cuBLAS is large, so it is loaded only
+/// when this class is used.
 class Cublas {
 public:
     explicit Cublas(const Stream& stream);
@@ -25,7 +26,7 @@ public:
     void multiply(MatrixShape shape, Index terms, Factor a, Factor b, float* out, Index stride,
                   float scale = 1, float keep = 0) const;
 
-    /// TF32 is on to begin with; without it the products are float32's.
+    /// TF32 is on by default. With it off, products use full float32.
     void use_tf32(bool on) const;
 
 private:

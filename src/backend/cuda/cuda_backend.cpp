@@ -1,4 +1,4 @@
-// Memory, and the ways in and out of it.
+// The CUDA back end's memory allocation, uploads and downloads.
 
 #include "backend/cuda/cuda_backend.hpp"
 
@@ -94,7 +94,7 @@ void CudaBackend::write_rows(MatrixShape shape, float* matrix, Range rows, const
 void CudaBackend::read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
                             Index stride) {
     std::vector<float> packed(rows.size() * shape.columns);
-    // A view does not say whether it is written; this one is only read.
+    // View has no const form, but this one is only read.
     copy_out(rows_view(const_cast<float*>(matrix) + rows.begin * row_stride(shape), rows.size(),
                        shape.columns, row_stride(shape)),
              rows_view(packed.data(), rows.size(), shape.columns, shape.columns));

@@ -6,7 +6,8 @@
 namespace ganglion::gpu {
 namespace {
 
-/// Through scratch memory, a piece of the rows at a time. sink_at(row) takes those from `row` on.
+/// Multiplies with cuBLAS into scratch memory, `most_rows` rows at a time. sink_at(row) returns the
+/// sink for the piece that starts at `row`.
 template <class SinkAt>
 void fast_product(Device& device, const Cublas& cublas, MatrixShape shape, Index terms, Factor a,
                   Factor b, Index most_rows, SinkAt sink_at) {
@@ -45,7 +46,7 @@ void fast_backward(Device& device, const Cublas& cublas, const DenseBackward& ta
     if (task.update != nullptr && task.update->plain())
         return cublas.multiply(shape, task.samples, delta, input, weights, stride,
                                -task.update->rate, 1);
-    constexpr Index piece_floats = Index{1} << 22;  // it stays in a large GPU's L2 cache
+    constexpr Index piece_floats = Index{1} << 22;  // small enough for a large GPU's L2 cache
     fast_product(device, cublas, shape, task.samples, delta, input, divide_up(piece_floats, stride),
                  [&](Index row) { return weight_sink(task, task.rows.begin + row); });
 }

@@ -1,6 +1,6 @@
-// Dense layers at a batch of up to four, which is one Quad. A thread has one leaf of a sum, so that
+// Dense layers for a batch of up to four samples, which fit one Quad. Each thread sums one leaf, so
 // even a single sample gives the GPU tens of thousands of threads, all reading the weights in whole
-// cache lines. A block's leaves are a subtree.
+// cache lines. The leaves of a thread block form a subtree.
 
 #include "backend/cuda/dense.hpp"
 #include "backend/cuda/sinks.cuh"
@@ -11,13 +11,13 @@ namespace {
 
 __device__ Quad add_quads(const Quad& a, const Quad& b) { return a + b; }
 
-/// A block's threads are `lanes` leaves of 128 / lanes neurons. Each needs another row of weights,
-/// so they fetch 32 terms of every chain together, and pass them through shared memory.
+/// A block's threads cover `lanes` leaves for each of 128 / lanes neurons. Each thread needs a
+/// different run of weights, so together they load 32 terms of every chain into shared memory.
 struct NarrowForward {
     static constexpr int threads = 128;
     static constexpr int terms = 32;
     static constexpr int most_lanes = 16;
-    // One quad of padding keeps the chains out of each other's banks.
+    // One quad of padding avoids shared-memory bank conflicts between the chains.
     static constexpr int chain_quads = terms / 4 + 1;
     static constexpr int lane_quads = terms + 1;
     static constexpr int shared_quads = threads * chain_quads + most_lanes * lane_quads;
@@ -35,7 +35,7 @@ struct NarrowForward {
     __device__ int lane_of(int chain) const { return (chain << lane_bits) / threads; }
     __device__ int neuron_of(int chain) const { return chain & (neurons() - 1); }
 
-    /// `first` is the input at which lane 0 goes on.
+    /// `first` is the next input that lane 0 needs.
     __device__ void fetch(unsigned first_neuron, unsigned first) const {
         constexpr int each = terms / 4;
         const int quad = static_cast<int>(threadIdx.x % each);
@@ -102,8 +102,8 @@ __global__ void __launch_bounds__(NarrowForward::threads)
     }
 }
 
-/// A warp has one leaf of neurons and 128 inputs. Each weight is read once: it adds its term to the
-/// input gradient, and takes its update.
+/// A warp handles one leaf of neurons and 128 inputs. Each weight is read once, used for the input
+/// gradient, and then updated.
 struct NarrowBackward {
     static constexpr int lanes = 8;
     static constexpr int threads = 32 * lanes;
@@ -211,7 +211,8 @@ void narrow_forward(Device& device, const DenseForward& task) {
 void narrow_backward(Device& device, const DenseBackward& task) {
     using Work = NarrowBackward;
     const bool summed = task.input_gradient != nullptr;
-    const Index grain = summed ? task.grain : 2 * Work::in_flight;  // free, where there is no sum
+    // With no input gradient to sum, the grain does not affect the result.
+    const Index grain = summed ? task.grain : 2 * Work::in_flight;
     Parts parts = narrow_parts(divide_up(task.rows.size(), Work::lanes * grain), task.shape.columns,
                                task.samples);
     if (summed) parts.data = device.scratch.floats(parts.floats());

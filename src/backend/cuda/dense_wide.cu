@@ -15,7 +15,7 @@ Strided<false> by_lines(const float* data, Index stride, Index lines) {
 
 }  // namespace
 
-// [neuron][sample], over the inputs
+// Computes [neuron][sample], summing over the inputs.
 void wide_forward(Device& device, const DenseForward& task) {
     multiply<128>(device, "a dense layer's forward kernel",
                   {task.shape.rows, task.samples, task.shape.columns, input_leaf},
@@ -23,7 +23,7 @@ void wide_forward(Device& device, const DenseForward& task) {
                   by_lines(task.input, task.samples, task.samples), output_sink(task));
 }
 
-// [input][sample], over the neurons
+// Computes [input][sample], summing over the neurons.
 void wide_input_gradient(Device& device, const DenseBackward& task) {
     const Index stride = row_stride(task.shape);
     multiply<128>(
@@ -34,8 +34,9 @@ void wide_input_gradient(Device& device, const DenseBackward& task) {
         input_gradient_sink(task));
 }
 
-// [neuron][input], over the samples. The update takes about as long as the sums, so the tile is one
-// of which two are resident: one block computes while the other waits for memory.
+// Computes [neuron][input], summing over the samples. The update takes about as long as the sums,
+// so the tile is small enough for two resident blocks: one computes while the other waits for
+// memory.
 void wide_weight_gradient(Device& device, const DenseBackward& task) {
     multiply<64>(
         device, "a dense layer's weight gradient kernel",

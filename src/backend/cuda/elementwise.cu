@@ -11,7 +11,7 @@
 namespace ganglion::gpu {
 namespace {
 
-/// Counts through a view in the order of its memory, so that a warp's writes are neighbours.
+/// Enumerates a view in memory order, so that a warp's writes are coalesced.
 class InOrderOf {
 public:
     explicit InOrderOf(const View& view)
@@ -40,7 +40,7 @@ private:
     Digits digits_;
 };
 
-/// A value of an image; the channel counts from the box's first.
+/// The position of one value in an image. `channel` counts from the box's first channel.
 struct Pixel {
     Index row;
     Index sample;
@@ -86,7 +86,7 @@ __device__ void pool_one(const PoolForward& task, Pixel out, Index number) {
     if (largest) task.winners[number] = static_cast<float>(winner);
 }
 
-/// Sliding::outputs for one input, by multiplying.
+/// Computes Sliding::outputs for one input, using a Divider in place of division.
 __device__ Range windows_over(Index input, Sliding sliding, const Divider<std::uint64_t>& stride) {
     auto last = static_cast<std::uint64_t>(input + sliding.padding);
     auto earlier =

@@ -50,7 +50,7 @@ __global__ void __launch_bounds__(fold_threads, 8)
 template <class Folder>
 void fold_columns(const Device& device, const char* name, const Folder& folder, Index columns,
                   Index leaves) {
-    // More lanes, until the GPU is full and no thread has a long way to go.
+    // Add lanes until the GPU is full and no thread has many leaves to sum.
     int lanes = 1;
     while (lanes < leaves && lanes < fold_threads &&
            (columns * lanes < 1024 * device.processors || (lanes < 16 && leaves > 8 * lanes)))

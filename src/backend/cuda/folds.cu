@@ -1,4 +1,4 @@
-// The sums that are not products.
+// The reductions that are not matrix products.
 
 #include "backend/cuda/cuda_backend.hpp"
 #include "backend/cuda/fold.cuh"
@@ -52,7 +52,8 @@ struct SquareSummer : Adding {
     __device__ void finish(Index row, float sum) const { sums[row] = sum; }
 };
 
-/// A column is a channel of a leaf of samples, and each row of the image is a leaf of its tree.
+/// Each column is one channel of one leaf of samples. Each image row is a leaf of that column's
+/// tree.
 struct ChannelSummer {
     struct State {
         float plain;

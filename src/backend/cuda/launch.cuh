@@ -1,13 +1,13 @@
 #pragma once
 
-// What every kernel uses.
+// Launch and indexing helpers that all kernels share.
 
 #include <cstdint>
 
 #include "backend/cuda/runtime.hpp"
 
-/// All of a block's shared memory. Its size is set at the launch, and stays within the 48 KiB that
-/// need no leave.
+/// A block's dynamic shared memory. Its size is set at launch, and stays within the 48 KiB that
+/// CUDA allows without an opt-in.
 extern __shared__ float4 shared_memory[];
 
 namespace ganglion::gpu {
@@ -53,13 +53,13 @@ void for_each(const Device& device, const char* name, Index count, const Body& b
            {std::min(divide_up(count, threads), 32 * device.processors), threads}, count, body);
 }
 
-/// Divides by multiplying: a GPU has no instruction for it.
+/// Divides by multiplying with a reciprocal, because a GPU has no integer divide instruction.
 template <class Unsigned>
 class Divider {
 public:
     Divider(Index by = 1) : by_(std::max<Index>(by, 1)), inverse_(~Unsigned{0} / by_) {}
 
-    /// Returns the remainder, and leaves the quotient.
+    /// Divides `value` in place, and returns the remainder.
     __device__ Unsigned take(Unsigned& value) const {
         const Unsigned guess = high_product(value, inverse_);  // right, or one too small
         const Unsigned rest = value - guess * by_;
@@ -77,7 +77,7 @@ private:
     Unsigned inverse_;
 };
 
-/// The four digits of a number, fastest first.
+/// Splits a number into four mixed-radix digits, least significant first.
 class Digits {
 public:
     Digits(Index first, Index second, Index third) : bases_{first, second, third} {}

@@ -1,9 +1,10 @@
 #pragma once
 
-// The factors of a product. Each has lines, which are the product's rows or its columns, and each
-// line has terms. A Loader brings a stage of them from global memory to registers, and later on to
-// shared memory as [term][line]. What lies past an operand's edge is never used. It may fill a
-// table in shared memory, with a word for each line, before a barrier.
+// The operands of a matrix product. An operand consists of lines, which are the product's rows or
+// its columns, and each line is a sequence of terms. A Loader fetches one stage of terms from
+// global memory into registers, and later stores it in shared memory as [term][line]. Values past
+// an operand's edge are never used. Before a barrier, a Loader may fill a table in shared memory
+// with one word for each line.
 
 #include "backend/cuda/quad.cuh"
 
@@ -12,10 +13,11 @@ namespace ganglion::gpu {
 /// The terms that shared memory holds at a time.
 constexpr int stage_terms = 16;
 
-/// With this much between terms, the 16 lines by 2 quads that a warp turns lie in 32 banks.
+/// With this stride between terms, the 16 lines by 2 quads that a warp transposes fall in 32
+/// different banks.
 constexpr int stage_stride(int lines) { return lines + 4; }
 
-/// A matrix. With `ByTerms` a line's terms are neighbours in memory; otherwise a term's lines are.
+/// A strided matrix. With `ByTerms`, a line's terms are contiguous; otherwise a term's lines are.
 template <bool ByTerms>
 struct Strided {
     const float* data;
@@ -75,7 +77,7 @@ struct Strided {
             }
         }
 
-        // Of the first value of this thread's quad i.
+        // The line and the term of the first value in this thread's quad i.
         __device__ static unsigned line(int i) {
             const unsigned t = threadIdx.x;
             return ByTerms ? t % 32 / 2 + t / 64 * 16 + i * (Threads / 4) : t % (Lines / 4) * 4;
@@ -94,7 +96,7 @@ struct Strided {
     };
 };
 
-/// The offsets of a nest of three loops, by the number of the turn.
+/// Maps the iteration number of three nested loops to a memory offset.
 class Walk {
 public:
     struct Loop {
@@ -102,7 +104,7 @@ public:
         Index stride;
     };
 
-    /// The outermost loop has no end.
+    /// The outermost loop is unbounded, so it has only a stride.
     Walk(Loop inner, Loop middle, Index outer_stride, Index origin = 0)
         : inner_(inner.count),
           middle_(middle.count),
@@ -126,7 +128,7 @@ private:
     unsigned origin_;
 };
 
-/// The windows of an image, or a kernel's taps, read where they lie: there is no im2col buffer.
+/// An operand gathered in place from an image's windows or a kernel's taps, with no im2col buffer.
 struct Gathered {
     const float* data;
     Walk line_offset;
@@ -134,7 +136,8 @@ struct Gathered {
     unsigned lines;  ///< any line beyond these is all ones, and so sums the other operand
     unsigned batch_stride;
 
-    /// A warp reads 8 lines of 4 terms, which is whole sectors where either are neighbours.
+    /// A warp reads 8 lines of 4 terms, which fills whole memory sectors if either the lines or the
+    /// terms are contiguous.
     template <int Lines, int Threads>
     class Loader {
         static_assert(Threads == 8 * stage_terms);
@@ -153,7 +156,7 @@ struct Gathered {
                     operand.line_offset(line < operand.lines ? line : 0);
         }
 
-        /// A line or a term that does not exist reads one that does, which takes no branch.
+        /// An out-of-range line or term reads a valid one instead, which avoids a branch.
         __device__ void fetch(unsigned first_term, int terms) {
             const int term = static_cast<int>(threadIdx.x / 8);
             const unsigned start =

@@ -1,6 +1,6 @@
 #pragma once
 
-// The one matrix product behind wide dense layers and convolutions, in the order of the tree.
+// The matrix product, summed in tree order, that wide dense layers and convolutions share.
 
 #include "backend/cuda/sinks.cuh"
 #include "backend/cuda/tile.cuh"
@@ -21,10 +21,10 @@ struct Product {
     }
 };
 
-/// How blocks share a product. A task is one tile and one part of its terms.
+/// How a product is divided among thread blocks. A task is one tile and one part of its terms.
 struct Tasks {
     Index count;
-    Digits digits;  ///< of a task: its tile's column and row, its part and its batch
+    Digits digits;  ///< splits a task number into tile column, tile row, part and batch
     unsigned terms;
     unsigned leaf;
     Index part_terms;  ///< a power of two of leaves, and so a subtree
@@ -33,8 +33,8 @@ struct Tasks {
     Index block_floats;
 };
 
-/// Brings a run of terms to shared memory, in stages that never cross the end of a leaf. While one
-/// is multiplied, the next is on its way.
+/// Loads a run of terms into shared memory, in stages that never cross the end of a leaf. The next
+/// stage is fetched while the current one is multiplied.
 template <class Sums, class Left, class Right>
 class Stages {
 public:
@@ -43,7 +43,7 @@ public:
         fetch();
     }
 
-    /// Of the coming stage; 0 when there is none.
+    /// The number of terms in the next stage, or 0 if there is none.
     __device__ int terms() const { return terms_; }
     __device__ bool starts_leaf() const { return starts_leaf_; }
 
@@ -80,8 +80,8 @@ private:
     bool starts_leaf_ = false;
 };
 
-/// The loops are nested, and not one with branches, because nvcc then copies no tile in the inner
-/// one.
+/// This uses nested loops rather than one loop with branches, so that nvcc does not copy a tile in
+/// the inner loop.
 template <class Sums, class Source>
 __device__ __forceinline__ void sum_terms(Sums& tile, Source stages, TileTree<Sums> tree) {
     for (;;) {
@@ -137,7 +137,8 @@ __global__ void __launch_bounds__(Sums::threads, Sums::resident)
                                                                        corner.batch, table);
         typename Right::template Loader<Sums::columns, Sums::threads> columns(
             right, corner.column, corner.batch, table + Sums::rows);
-        __syncthreads();  // for the tables, and for the last task's last stage
+        // Wait until the tables are filled and the previous task has finished its last stage.
+        __syncthreads();
         const Index begin = p[2] * tasks.part_terms;
         const Index end = begin + tasks.part_terms;
         Sums tile;
@@ -150,8 +151,8 @@ __global__ void __launch_bounds__(Sums::threads, Sums::resident)
     }
 }
 
-/// The leaves of a part: a power of two, chosen to finish soonest. More parts fill the GPU better,
-/// but each costs about as much as 64 terms to start, store and join.
+/// Chooses the number of leaves in a part: the power of two with the lowest estimated time. More
+/// parts fill the GPU better, but each costs about as much as 64 terms to start, store and join.
 inline Index leaves_of_part(const Product& product, Index tiles, Index blocks) {
     const auto time = [&](Index leaves) {
         const Index parts = divide_up(product.leaves(), leaves);
@@ -160,7 +161,7 @@ inline Index leaves_of_part(const Product& product, Index tiles, Index blocks) {
                (parts > 1 ? 64 : 0);
     };
     auto best = static_cast<Index>(std::bit_ceil(static_cast<std::uint64_t>(product.leaves())));
-    // Past 16 rounds little is left idle, and the parts would only take memory.
+    // Beyond 16 rounds of blocks the GPU is rarely idle, and more parts would only use memory.
     for (Index leaves = best / 2; leaves > 0 && tiles * (product.leaves() / leaves) <= 16 * blocks;
          leaves /= 2) {
         if (time(leaves) < time(best)) best = leaves;
@@ -197,8 +198,8 @@ void multiply_in_tiles(Device& device, const char* name, const Product& product,
     if (parts.count > 1) join_parts(device, parts, sink);
 }
 
-/// In the widest tile, up to `Width`, that is more than half used and leaves work for every
-/// multiprocessor.
+/// Multiplies using the widest tile, up to `Width`, that is more than half full and leaves work for
+/// every multiprocessor.
 template <int Width, class Left, class Right, class Sink>
 void multiply(Device& device, const char* name, const Product& product, const Left& left,
               const Right& right, const Sink& sink) {

@@ -13,7 +13,7 @@ struct alignas(16) Quad {
         return reinterpret_cast<std::uintptr_t>(place) % sizeof(float4) == 0;
     }
 
-    /// Of an aligned place.
+    /// Loads from an address that is aligned to 16 bytes.
     __device__ static Quad load(const float* from) {
         const float4 all = *reinterpret_cast<const float4*>(from);
         return {{all.x, all.y, all.z, all.w}};
@@ -22,7 +22,7 @@ struct alignas(16) Quad {
         *reinterpret_cast<float4*>(to) = make_float4(at[0], at[1], at[2], at[3]);
     }
 
-    /// Of any place, where only the first `count` exist. The others read as 0.
+    /// Loads from any address. Only the first `count` floats are read, and the others are 0.
     __device__ static Quad load(const float* from, int count) {
         if (count >= 4 && fits(from)) return load(from);
         Quad quad;
@@ -43,14 +43,14 @@ struct alignas(16) Quad {
             {at[0] + other.at[0], at[1] + other.at[1], at[2] + other.at[2], at[3] + other.at[3]}};
     }
 
-    /// The next term of four chains.
+    /// Adds factor * other to the four sums, with fused multiply-adds.
     __device__ void add_product(float factor, const Quad& other) {
 #pragma unroll
         for (int i = 0; i < 4; ++i) at[i] = fmaf(factor, other.at[i], at[i]);
     }
 };
 
-/// Of the `size` items, those from `first` on, up to four.
+/// How many of `size` items remain from `first` on, but at most four.
 __device__ inline int quad_count(unsigned first, unsigned size) {
     return first >= size ? 0 : size - first < 4 ? static_cast<int>(size - first) : 4;
 }

@@ -12,7 +12,7 @@ namespace ganglion {
 namespace gpu {
 namespace {
 
-/// Never none, so that a buffer is never null.
+/// Counts at least one float, so that even an empty buffer is not null.
 std::size_t bytes_of(Index floats) { return std::max<Index>(floats, 1) * sizeof(float); }
 
 }  // namespace
@@ -22,7 +22,7 @@ void check(cudaError_t status, const char* call) {
         throw RunError(fmt::format("CUDA: {} failed: {}", call, cudaGetErrorString(status)));
 }
 
-// What frees a handle cannot throw. It fails only after a fault, which some other call reports.
+// Deleters cannot throw. Freeing fails only after a GPU fault, which another call reports.
 
 Buffer device_floats(Index count) {
     void* memory = nullptr;
@@ -90,7 +90,7 @@ Gpu open_gpu(int node_rank) {
         refuse(fmt::format("this node has no usable GPU ({})",
                            driver == 0 ? "it has no NVIDIA driver" : cudaGetErrorString(status)));
     }
-    // Calls go to the current device, and so a process keeps to its first choice.
+    // CUDA calls go to the current device, so a process always uses the GPU that it chose first.
     static const int number = node_rank % count;
     cudaDeviceProp properties{};
     gpu::check(cudaGetDeviceProperties(&properties, number), "cudaGetDeviceProperties");

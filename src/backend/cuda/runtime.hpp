@@ -1,6 +1,6 @@
 #pragma once
 
-// The CUDA runtime's calls, checked, and its handles, owned.
+// Checked CUDA runtime calls, and RAII wrappers for its handles.
 
 #include <memory>
 #include <type_traits>
@@ -14,12 +14,12 @@ namespace ganglion::gpu {
 /// Throws a RunError that names the call. A kernel's fault shows in a later call.
 void check(cudaError_t status, const char* call);
 
-/// What it holds is undefined.
+/// Allocates uninitialised device memory.
 Buffer device_floats(Index count);
-/// Host memory that a copy can use while the host goes on.
+/// Allocates pinned host memory, which asynchronous copies can use.
 Buffer pinned_floats(Index count);
 
-/// Room that grows on demand, and then loses what it held.
+/// A buffer that grows on demand. Growing discards its contents.
 template <Buffer (*Allocate)(Index)>
 class Growing {
 public:
@@ -48,14 +48,14 @@ public:
 
     cudaStream_t get() const { return stream_; }
     void wait() const;
-    /// One side is pinned host memory.
+    /// Queues a copy between the device and pinned host memory.
     void copy(const float* from, float* to, Index count, cudaMemcpyKind way) const;
 
 private:
     cudaStream_t stream_ = nullptr;
 };
 
-/// A point in a stream's work. One that was never recorded has been reached.
+/// A point in a stream's work. An event that was never recorded counts as reached.
 class Event {
 public:
     Event();
@@ -65,18 +65,18 @@ public:
 
     void record(const Stream& stream) const;
     void wait() const;
-    /// The stream's later work waits for it.
+    /// Makes the stream's later work wait for this event.
     void precede(const Stream& stream) const;
 
 private:
     cudaEvent_t event_ = nullptr;
 };
 
-/// What a launch needs.
+/// What a kernel launch needs.
 struct Device {
     Stream stream;
     Index processors = 0;  ///< streaming multiprocessors
-    /// For use within one call of the back end.
+    /// Scratch memory, valid only within one call of the back end.
     Growing<device_floats> scratch{};
 };
 

@@ -1,7 +1,7 @@
 #pragma once
 
-// Where the sums of a product go, and what is done to them on the way. A sink's `fetch` reads what
-// its `put` will need, so that a thread can have several reads in flight before it writes.
+// A sink is a product's epilogue: it post-processes the sums and stores them. Its `fetch` reads
+// what its `put` will need, so that a thread can have several reads in flight before it writes.
 
 #include "backend/activation.hpp"
 #include "backend/cuda/cuda_backend.hpp"
@@ -10,7 +10,7 @@
 
 namespace ganglion::gpu {
 
-/// Up to four neighbours in a row of a product.
+/// The position of up to four adjacent values in a row of a product.
 struct Place {
     unsigned batch;
     unsigned row;
@@ -18,7 +18,7 @@ struct Place {
     int count;
 };
 
-/// Only these are applied in passing. The others are long enough to crowd out a tile's registers.
+/// Only these activations are fused. The others would take registers that a tile needs.
 constexpr bool is_fused(Activation kind) {
     return kind == Activation::identity || kind == Activation::relu ||
            kind == Activation::leaky_relu;
@@ -37,7 +37,7 @@ __device__ inline Quad fused_activation(Activation kind, Quad values) {
     return values;
 }
 
-/// A dense layer's [neuron][sample].
+/// Writes a dense layer's output, as [neuron][sample].
 struct OutputSink {
     using Held = float;
 
@@ -53,7 +53,7 @@ struct OutputSink {
     }
 };
 
-/// A dense layer's [input][sample].
+/// Writes a dense layer's input gradient, as [input][sample].
 struct InputGradientSink {
     using Held = Quad;
 
@@ -130,7 +130,7 @@ inline InputGradientSink input_gradient_sink(const DenseBackward& task) {
     return {task.input_gradient, task.samples, task.saved, fused_part(task.fused_derivative)};
 }
 
-/// Its row 0 is `first_row`.
+/// Makes a sink whose row 0 is row `first_row` of the weights.
 inline WeightSink weight_sink(const DenseBackward& task, Index first_row) {
     const Index stride = row_stride(task.shape);
     const bool updates = task.with_weights && task.update != nullptr;
@@ -138,13 +138,13 @@ inline WeightSink weight_sink(const DenseBackward& task, Index first_row) {
             updates ? *task.update : Update{}};
 }
 
-/// Ends a sum with +0, and passes it on.
+/// Adds the final +0 to the sums, and passes them to the sink.
 template <class Sink>
 __device__ void finish_sum(const Sink& sink, Place place, const Quad& sums) {
     sink.put(place, sums + Quad{}, sink.fetch(place));
 }
 
-/// The subtrees of a product that several blocks share: [part][batch][row][quad of columns].
+/// The subtree sums of a product that is split among blocks: [part][batch][row][quad of columns].
 struct Parts {
     float* data;
     Index count;
@@ -154,7 +154,7 @@ struct Parts {
 
     constexpr Index quads() const { return divide_up(columns, 4); }
     constexpr Index each() const { return batches * rows * quads(); }
-    /// With one part there is nothing to keep.
+    /// A product with only one part needs no storage.
     constexpr Index floats() const { return count > 1 ? 4 * count * each() : 0; }
 
     __device__ void store(Index part, Place place, const Quad& sums) const {
@@ -192,7 +192,7 @@ struct PartsFolder {
     }
 };
 
-/// Finishes the tree.
+/// Adds the parts in tree order, and passes the results to the sink.
 template <class Sink>
 void join_parts(const Device& device, const Parts& parts, const Sink& sink) {
     fold_columns(device, "the join of a product",

@@ -5,7 +5,7 @@
 namespace ganglion::gpu {
 namespace {
 
-/// For an MPI that reaches into the GPU's memory, but knows nothing of streams.
+/// Used with a CUDA-aware MPI, which can access GPU memory but knows nothing of streams.
 class NoStaging final : public DeviceStaging {
 public:
     explicit NoStaging(const Stream& work) : work_(work) {}
@@ -19,7 +19,7 @@ private:
     Event packed_;
 };
 
-/// Copies parcels through pinned memory, in a stream of its own beside the kernels'.
+/// Copies message buffers through pinned memory, in a separate stream from the kernels.
 class HostStaging final : public DeviceStaging {
 public:
     HostStaging(const Stream& work, const Stream& copies) : work_(work), copies_(copies) {}
@@ -60,7 +60,8 @@ private:
         }
     };
 
-    /// Parcels mostly follow each other in memory, or are one that goes to many ranks.
+    /// Merges buffers into few copies. Most are adjacent in memory, or are one buffer sent to many
+    /// ranks.
     void list_runs(Parcels parcels, std::vector<Run>& runs) {
         runs.clear();
         for (const std::span<float> parcel : parcels) {

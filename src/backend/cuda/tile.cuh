@@ -5,8 +5,8 @@
 
 namespace ganglion::gpu {
 
-/// A thread's part of a block's 128 rows by `Columns` of a product, in registers: quads of rows by
-/// quads of columns, which lie half a block apart so that a warp reads shared memory in one piece.
+/// One thread's share, in registers, of a block's 128 x `Columns` results. It consists of quads of
+/// rows by quads of columns, half a block apart so that a warp reads shared memory contiguously.
 template <int Columns>
 struct Tile {
     static constexpr int rows = 128;
@@ -15,8 +15,8 @@ struct Tile {
     static constexpr int own_quads = Columns > 32 ? 2 : 1;
     static constexpr int across = Columns / (4 * own_quads);
     static constexpr int threads = across * rows / own_rows;
-    /// On a multiprocessor with 65,536 registers. Two 8 x 8 tiles need nearly all of a thread's
-    /// 255.
+    /// How many blocks fit on a multiprocessor with 65,536 registers. Two 8 x 8 tiles need nearly
+    /// all of a thread's 255 registers.
     static constexpr int resident = Columns == 128 ? 1 : Columns == 64 ? 2 : 3;
     static constexpr int stage_floats = stage_terms * (stage_stride(rows) + stage_stride(Columns));
 
@@ -35,13 +35,13 @@ struct Tile {
         }
     }
 
-    /// Continues every chain through a stage: the left operand's terms, and then the right one's.
+    /// Accumulates one stage, which holds the left operand's terms followed by the right operand's.
     __device__ __forceinline__ void multiply(const float* stage) {
 #pragma unroll
         for (int term = 0; term < stage_terms; ++term) add_term(stage, term);
     }
 
-    /// The same for a short stage.
+    /// Accumulates a short stage, of only `terms` terms.
     __device__ __forceinline__ void multiply(const float* stage, int terms) {
 #pragma unroll 1
         for (int term = 0; term < terms; ++term) add_term(stage, term);
@@ -62,8 +62,8 @@ private:
     }
 };
 
-/// The tree of a sum, for tiles. Its lowest level takes half of all the work, and is in
-/// registers; the others are in global memory that belongs to this block, and stay in cache.
+/// Adds tiles in tree order. The lowest level does half of all the work, and is kept in registers.
+/// The other levels are in global memory that belongs to this block, and stay in cache.
 template <class Sums>
 class TileTree {
 public:

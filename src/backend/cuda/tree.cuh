@@ -1,6 +1,6 @@
 #pragma once
 
-// The tree of a sum, for kernels. partition/tree.hpp describes it, and has the same for the host.
+// The summation tree for kernels. partition/tree.hpp describes it, and has the host's version.
 
 #include "backend/cuda/launch.cuh"
 
@@ -15,7 +15,7 @@ __device__ __forceinline__ int absorb_completed(unsigned leaf, Absorb absorb) {
     return level;
 }
 
-/// The same for the last leaf, which absorbs every subtree that is still waiting.
+/// Like absorb_completed, but for the last leaf, which absorbs every subtree still waiting.
 template <class Absorb>
 __device__ __forceinline__ void absorb_remaining(unsigned leaf, Absorb absorb) {
     for (int level = 0; leaf >> level != 0; ++level) {

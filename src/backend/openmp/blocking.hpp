@@ -8,7 +8,7 @@
 
 namespace ganglion {
 
-/// `count` items in the fewest parts of at most `most`, as equal as can be.
+/// Splits `count` items as evenly as possible into the fewest parts of at most `most` items.
 class Parts {
 public:
     Parts(Index count, Index most)
@@ -26,7 +26,7 @@ private:
     Index larger_;
 };
 
-/// How many subtrees a sum of this many leaves stacks at most.
+/// The greatest number of subtrees that a sum of this many leaves keeps on its stack.
 inline Index stack_levels(Index leaves) {
     return static_cast<Index>(std::bit_width(static_cast<std::uint64_t>(leaves)));
 }
@@ -34,8 +34,8 @@ inline Index stack_levels(Index leaves) {
 /// Spreads the fetching of the next block's memory over the tiles of this block.
 class Prefetcher {
 public:
-    /// The next block is the runs that are added after this, each of `floats`. This block's tiles
-    /// have `terms` terms in all.
+    /// Starts describing the next block, as runs of `floats` values that are added after this call.
+    /// The current block's tiles have `terms` terms in all.
     void reset(Index floats, Index terms) {
         run_bytes_ = floats * Index{sizeof(float)};
         terms_ = terms;

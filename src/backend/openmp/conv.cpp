@@ -45,7 +45,8 @@ struct LineProduct {
                 const Range part = groups[group];
                 tile.a = in + part.begin * in_pixel;
                 tile.out = sums + part.begin * tile.out_row + first;
-                // What the pixels two tiles on will find in no cache: the window's last row.
+                // Prefetch the window's last row for the pixels two tiles ahead, as it is not
+                // cached yet.
                 tile.prefetch = reinterpret_cast<const char*>(tile.a + offsets[terms - 1] +
                                                               2 * part.size() * in_pixel);
                 tile.prefetch_step =
@@ -58,12 +59,13 @@ struct LineProduct {
     }
 };
 
-/// The kernel positions that reach inputs whose index plus padding is `phase` modulo the stride.
+/// Counts the kernel positions that reach inputs with (index + padding) % stride == phase.
 Index taps_of(const Sliding& sliding, Index phase) {
     return std::max<Index>(divide_up(sliding.kernel - phase, sliding.stride), 0);
 }
 
-/// One product for each pair of phases, whose terms are filters and then that phase's taps.
+/// Computes the input gradient as one product for each pair of row and column phases. Its terms run
+/// over the filters, and within each filter over that phase's taps.
 class InputGradient {
 public:
     InputGradient(const ConvInputGradient& task, const Kernels& kernels, Scratch& shared)

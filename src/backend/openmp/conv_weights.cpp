@@ -25,7 +25,7 @@ public:
     void run(Team& team, Scratch& shared) {
         const Range rows = task_.out.rows;
         const Index work = rows.size() * task_.delta.row_stride() / filters_ * padded_ * taps_;
-        // Threads take subtrees of rows, where the blocks alone would leave some of them waiting.
+        // If there are too few blocks to keep all threads busy, also split the rows into subtrees.
         const Index blocks = leaves_ * tap_blocks_.size() * filter_blocks_.size();
         const Index threads = team.threads_for(work);
         auto chunk = static_cast<Index>(std::bit_ceil<std::uint64_t>(rows.size()));
@@ -58,7 +58,8 @@ private:
     static constexpr Index block_groups = 49;
     static constexpr Index block_filters = 64;
 
-    /// Of each pixel of a leaf in the input; then as many zeros, for the bias's constant input.
+    /// Lists the input offset of each pixel of a leaf, followed by as many zero offsets for the
+    /// bias's constant input.
     void list_offsets(Scratch& shared) {
         const Index columns = task_.delta.box.columns.size();
         const Index samples = task_.out.leaf(0, task_.delta.samples).size();

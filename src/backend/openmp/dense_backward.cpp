@@ -5,8 +5,8 @@
 namespace ganglion {
 namespace {
 
-/// One pass down one panel, with inputs in the lanes. While a chunk of its weights is in L1 it
-/// gives its share of the input gradient and takes its update, so memory sees each weight once.
+/// The backward pass over one panel, vectorised over inputs. Each chunk of weights is used for the
+/// input gradient and then updated while it is in L1, so each weight is read from memory once.
 class PanelBackward {
 public:
     PanelBackward(const DenseBackward& task, const Kernels& kernels, Index panel, Scratch& scratch)
@@ -53,7 +53,7 @@ public:
     }
 
 private:
-    /// 16 KiB of weights, beside as much of inputs at batch 64.
+    /// A chunk is 16 KiB of weights. At batch 64, the inputs take another 16 KiB.
     static constexpr Index chunk_rows = 64;
 
     void plan_prefetch(Range rows) {

@@ -10,7 +10,8 @@ Range leaf_columns(Index leaf, MatrixShape shape) {
     return {leaf * input_leaf, std::min((leaf + 1) * input_leaf, shape.columns)};
 }
 
-/// Samples in the lanes, weights broadcast. The batch is cut into strips one tile wide.
+/// The forward pass vectorised over samples, with each weight broadcast to all lanes. The batch is
+/// cut into strips one tile wide.
 class WideForward {
 public:
     WideForward(const DenseForward& task, const Kernels& kernels)
@@ -24,7 +25,7 @@ public:
 
     void run(Team& team, Scratch& shared) {
         if (strips_.size() > 1 || padded_ != task_.samples) pack(team, shared);
-        // A chunk's weights for one leaf take 96 KiB, and stay in L2 while the strips pass.
+        // A chunk's weights for one leaf take 96 KiB, so they stay in L2 across all the strips.
         const Index work = task_.shape.rows * task_.shape.columns * padded_;
         const Parts chunks(
             task_.shape.rows,
@@ -38,7 +39,7 @@ private:
         return {strips_[strip].begin * kernels_.lanes, strips_[strip].end * kernels_.lanes};
     }
 
-    /// Into [strip][input][the strip's samples].
+    /// Repacks the input as [strip][input][the strip's samples].
     void pack(Team& team, Scratch& shared) {
         const Index inputs = task_.shape.columns;
         float* packed = shared.floats(inputs * padded_);
@@ -130,7 +131,7 @@ private:
     const float* input_;
 };
 
-/// Neurons in the lanes, for a batch that would leave half of them empty.
+/// The forward pass vectorised over neurons, for a batch that would leave half the lanes empty.
 void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neurons,
                     Scratch& scratch) {
     const Panels panels(task.shape);
@@ -174,7 +175,7 @@ void OpenmpBackend::dense_forward(const DenseForward& task) {
 void OpenmpBackend::dense_sums(const DenseForward& task) {
     if (task.samples > kernels_.narrow_samples)
         return WideForward(task, kernels_).run(team_, shared_);
-    // Chunks of up to 1,024 neurons read 256 KiB in a row, which the prefetchers need.
+    // Chunks of up to 1,024 neurons read 256 KiB contiguously, which hardware prefetchers need.
     const Index work = task.shape.rows * task.shape.columns * stream_cost;
     const Index groups = divide_up(task.shape.rows, 16);
     const Parts chunks(groups, std::min<Index>(64, divide_up(groups, team_.threads_for(work))));

@@ -1,7 +1,7 @@
 #pragma once
 
-// The inner loops that are compiled once for each SIMD target. The blocking and the threads round
-// them are compiled once for all.
+// The inner loops, which are compiled once for each SIMD target. The blocking and threading code
+// around them is compiled only once.
 
 #include <algorithm>
 #include <array>
@@ -12,9 +12,9 @@
 
 namespace ganglion {
 
-/// A register tile of a product: out[r][j] = the sum over t of a[r * a_row + a_offsets[t]] *
-/// b[t * b_term + j]. Lanes hold different j, so each output is one chain of fused multiply-adds.
-/// A long sum takes several calls, each of whole leaves, which meet in `stack`.
+/// A register tile of a product: out[r][j] = the sum over t of a[r * a_row + a_offsets[t]] * b[t *
+/// b_term + j]. Lanes hold different j, so each output is one chain of fused multiply-adds. A long
+/// sum takes several calls, each of whole leaves; `stack` carries subtrees between them.
 struct Tile {
     const float* a = nullptr;
     Index a_row = 0;
@@ -34,8 +34,8 @@ struct Tile {
     Index prefetch_step = 0;
 };
 
-/// Continues chains with neurons in the lanes, for a batch too narrow to fill them:
-/// sums[s][n] = fma(weights[n][t], input[t][s], sums[s][n]) for each t in turn.
+/// Accumulates sums vectorised over neurons, for a batch too small to fill the lanes: sums[s][n] =
+/// fma(weights[n][t], input[t][s], sums[s][n]) for each t in turn.
 struct NarrowChains {
     const float* weights;
     Index weight_row;
@@ -52,12 +52,13 @@ struct Tiles {
 };
 
 struct Kernels {
-    /// No tile holds more sums than this many rows of the widest.
+    /// No tile holds more sums than `most_rows` rows of the widest tile.
     static constexpr int most_rows = 8;
     static constexpr int most_vectors = 4;
-    /// Values of `a_row` that may have tiles of their own, after 0 for any other. Rows at a fixed
-    /// distance need no register each, so a narrow tile can be taller. These are neighbouring
-    /// taps, the pixels of the usual channel counts, and the neurons of a panel.
+    /// The values of `a_row` that may have specialised tiles; 0 stands for any other value. Rows at
+    /// a compile-time distance need no pointer register each, so a narrow tile can be taller. The
+    /// distances are those of neighbouring taps, of pixels at the usual channel counts, and of the
+    /// neurons in a panel.
     static constexpr std::array<Index, 6> fixed_distances{0, 1, 3, 16, 32, 64};
 
     const Tiles& tiles(Index width, Index a_row) const {
@@ -80,7 +81,7 @@ struct Kernels {
     void (*add)(const float* a, const float* b, float* sum, Index count);
     /// Continues 16 chains: sums[j] = fma(values[t][j], values[t][j], sums[j]) for each t in turn.
     void (*add_squares)(const float* values, Index terms, float* sums);
-    // Each takes one row of one sample of what it writes.
+    // Each pooling kernel writes one row of one sample.
     void (*pool_line)(const PoolForward& task, Index row, Index sample);
     void (*unpool_line)(const PoolBackward& task, Index row, Index sample);
     void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
@@ -90,7 +91,7 @@ struct Kernels {
     void (*activate_backward)(Activation kind, const float* saved, float* gradient, Index count);
 };
 
-/// Those that this machine can run, best first.
+/// The kernel sets that this CPU can run, best first.
 std::vector<Kernels> available_kernels();
 
 }  // namespace ganglion

@@ -5,8 +5,7 @@
 
 namespace ganglion {
 
-/// Calls body(row, sample, scratch) for each line of an image, on as many threads as `work`
-/// deserves.
+/// Calls body(row, sample, scratch) for each line of an image. `work` sets the number of threads.
 template <class Body>
 void for_each_line(Team& team, const Image& image, Index work, Body body) {
     const Index lines = image.box.rows.size() * image.samples;
@@ -18,8 +17,7 @@ void for_each_line(Team& team, const Image& image, Index work, Body body) {
     });
 }
 
-/// Joins `count` arrays of `width`, which lie one after another, in the tree. The sum is in the
-/// first.
+/// Adds `count` consecutive arrays of `width` floats in tree order, leaving the sum in the first.
 inline void join_arrays(const Kernels& kernels, float* arrays, Index count, Index width) {
     join_by_levels(count, [&](Index gap, Index pairs) {
         for (Index pair = 0; pair < pairs; ++pair) {

@@ -24,7 +24,7 @@ Index activation_cost(Activation kind) {
                                                                       : 8 * stream_cost;
 }
 
-/// Sixteen rows at a time are turned on their side, so that their chains run in the lanes.
+/// Sixteen rows at a time are transposed, so that each row is summed in its own vector lane.
 constexpr Index band = 16;
 
 struct Lanes {

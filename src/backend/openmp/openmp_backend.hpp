@@ -6,8 +6,8 @@
 
 namespace ganglion {
 
-/// SIMD kernels on a team of threads. It inherits host memory, and the plain loops where a tuned
-/// one would gain nothing.
+/// Runs SIMD kernels on a team of threads. From ReferenceBackend it inherits the handling of host
+/// memory, and any plain loop that tuning would not speed up.
 class OpenmpBackend final : public ReferenceBackend {
 public:
     /// `simd` is "auto" or the name of a target.

@@ -4,8 +4,8 @@
 
 namespace ganglion {
 
-/// How a weight matrix is kept for good: [panel of inputs][neuron][width], padded with zeros.
-/// The backward pass streams through one panel, and no step repacks anything.
+/// The permanent layout of a weight matrix: [panel of inputs][neuron][width], padded with zeros.
+/// The backward pass streams through one panel at a time, and no step repacks the weights.
 struct Panels {
     /// Four AVX-512 vectors: the widest register tile.
     static constexpr Index widest = 64;
@@ -24,7 +24,7 @@ struct Panels {
     }
     Index offset(Index panel, Index row) const { return (panel * shape.rows + row) * width; }
 
-    /// With room for a last vector of neurons that runs past the end.
+    /// The size includes room for a last vector of neurons that runs past the end.
     Index floats() const { return offset(count, 16); }
 };
 

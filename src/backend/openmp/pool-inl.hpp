@@ -1,4 +1,4 @@
-// Compiled once for each SIMD target, by kernels.cpp. Channels lie in the lanes.
+// Compiled once for each SIMD target, by kernels.cpp. The loops are vectorised over channels.
 #if defined(GANGLION_POOL_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef GANGLION_POOL_INL
 #undef GANGLION_POOL_INL
@@ -11,7 +11,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace ganglion::HWY_NAMESPACE {
 
-/// `Width` channels at a time from `first` on; what is left goes to a narrower vector.
+/// Pools `Width` channels at a time, starting at `first`. The remainder uses a narrower vector.
 template <Index Width, bool Largest>
 void pool_channels(const PoolForward& task, Index row, Index sample, Index first) {
     const hn::CappedTag<float, Width> d;
@@ -89,7 +89,7 @@ void unpool_channels(const PoolBackward& task, Index row, Index y, Index sample,
     }
 }
 
-/// Whether it is the usual case, which has loops of its own: maxima of 2 x 2 with stride 2.
+/// Whether this is 2 x 2 max pooling with stride 2, a common case that has its own loops.
 inline bool is_halving(const SlidingWindow& window, const float* winners, Index channels) {
     return winners != nullptr && channels % lanes == 0 && window.kernel == 2 &&
            window.stride == 2 && window.padding == 0;

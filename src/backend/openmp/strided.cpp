@@ -11,7 +11,7 @@ struct Loop {
     std::array<Index, 3> stride{1, 1, 1};
 };
 
-/// Innermost first, by the destination's strides. Dimensions that continue each other are joined.
+/// Orders the loops by the destination's strides, innermost first, and merges contiguous ones.
 std::array<Loop, 4> loops_of(const View& to, const View& a, const View& b) {
     std::array<std::size_t, 4> order{0, 1, 2, 3};
     std::sort(order.begin(), order.end(),

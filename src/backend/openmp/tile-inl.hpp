@@ -97,8 +97,8 @@ struct TileSums {
     }
 };
 
-/// `Distance` is the tile's `a_row`, or 0 for any. Every call in it is inlined, so that the sums
-/// stay in registers.
+/// `Distance` is the tile's `a_row`, or 0 if that is known only at run time. Every call in this
+/// function is inlined, so that the sums stay in registers.
 template <int Rows, int Vectors, Index Distance = 0>
 HWY_FLATTEN void multiply_tile(const Tile& tile) {
     constexpr int pointers = Distance == 0 ? Rows : 1;  // NOLINT(bugprone-branch-clone)
@@ -106,7 +106,7 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
 #pragma GCC unroll 8
     for (int r = 0; r < pointers; ++r) {
         a[r] = tile.a + r * tile.a_row;
-        // Keeps each row in a register. Otherwise the compiler works it out again for every term.
+        // Keeps each row pointer in a register, or the compiler would recompute it for every term.
         asm("" : "+r"(a[r]));
     }
     const float* b = tile.b;
@@ -147,7 +147,8 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
 
 template <int Samples>
 void continue_narrow(const NarrowChains& task) {
-    constexpr Index distance = 2048;  // floats ahead: about what memory delivers in its latency
+    // Prefetch this many floats ahead, which is about what memory delivers within its latency.
+    constexpr Index distance = 2048;
     const Index row = task.weight_row;
     for (Index neuron = 0; neuron < task.neurons; neuron += lanes) {
         const float* weights = task.weights + neuron * row;
@@ -175,7 +176,7 @@ void continue_narrow(const NarrowChains& task) {
 
 #endif
 
-/// Those taller than the tiles for any distance.
+/// Registers the fixed-distance tiles that are taller than the general ones.
 template <int Vectors, int Rows, std::size_t Which = 1>
 void list_fixed_tiles(Kernels& kernels) {
     if constexpr (Rows <= tallest_fixed_tile(Vectors) && Which < Kernels::fixed_distances.size()) {

@@ -18,7 +18,7 @@ using Tag = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Tag>;
 constexpr Index lanes = hn::MaxLanes(Tag());
 
-/// Highway's MulAdd rounds twice on a target without the instruction.
+/// A true fused multiply-add. Highway's MulAdd rounds twice on a target without the instruction.
 HWY_INLINE Vector fused(Vector a, Vector b, Vector c) {
 #if HWY_NATIVE_FMA
     return hn::MulAdd(a, b, c);
@@ -34,7 +34,7 @@ HWY_INLINE Vector fused(Vector a, Vector b, Vector c) {
 
 #if HWY_TARGET != HWY_SCALAR
 
-/// Four floats from each of several places, `stride` apart.
+/// Loads four floats from each of several addresses, `stride` apart.
 template <class D>
 HWY_INLINE hn::Vec<D> load_quads(D d, const float* from, Index stride) {
     constexpr Index quads = hn::MaxLanes(D()) / 4;
@@ -47,8 +47,8 @@ HWY_INLINE hn::Vec<D> load_quads(D d, const float* from, Index stride) {
     }
 }
 
-/// Four columns of as many rows as there are lanes. The loads do the part of the transposition
-/// that crosses 128-bit blocks, which leaves two cheap shuffles a vector.
+/// Loads four columns, with one row in each lane. The loads do the part of the transposition that
+/// crosses 128-bit blocks, which leaves only two cheap shuffles per vector.
 template <class D>
 HWY_INLINE void load_columns(D d, const float* from, Index row, hn::Vec<D> (&columns)[4]) {
     const hn::Repartition<double, D> pairs;
@@ -68,7 +68,7 @@ HWY_INLINE void load_columns(D d, const float* from, Index row, hn::Vec<D> (&col
 
 #endif
 
-/// Takes `Width` rows at a time, and hands what is left to a narrower vector.
+/// Transposes `Width` rows at a time. The remainder uses a narrower vector.
 template <Index Width>
 void transpose(const float* from, Index from_row, float* to, Index to_row, Index rows,
                Index columns) {
