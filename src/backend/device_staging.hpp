@@ -9,7 +9,7 @@ namespace ganglion {
 /// copies.
 class DeviceStaging {
 public:
-    using Parcels = std::span<std::span<float>>;
+    using Buffers = std::span<std::span<float>>;
 
     DeviceStaging() = default;
     DeviceStaging(const DeviceStaging&) = delete;
@@ -17,7 +17,7 @@ public:
     virtual ~DeviceStaging() = default;
 
     /// If MPI cannot access the back end's memory, replaces each buffer with one that it can.
-    virtual void collect(Parcels outgoing, Parcels incoming) = 0;
+    virtual void collect(Buffers outgoing, Buffers incoming) = 0;
     /// Returns once the outgoing buffers may be read, and the incoming ones written.
     virtual void wait() = 0;
     /// Makes the received data visible to the back end's later work.

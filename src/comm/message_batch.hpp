@@ -20,7 +20,7 @@ public:
 
     void start() {
         if (empty()) return;
-        if (staging_) return staging_->collect(outgoing_.parcels, incoming_.parcels);
+        if (staging_) return staging_->collect(outgoing_.buffers, incoming_.buffers);
         hand_over();
     }
 
@@ -43,16 +43,16 @@ private:
 
     struct List {
         std::vector<int> peers;
-        std::vector<std::span<float>> parcels;
+        std::vector<std::span<float>> buffers;
 
         void add(int peer, float* values, Index count) {
             if (count == 0) return;
             peers.push_back(peer);
-            parcels.emplace_back(values, count);
+            buffers.emplace_back(values, count);
         }
         void clear() {
             peers.clear();
-            parcels.clear();
+            buffers.clear();
         }
     };
 
@@ -60,10 +60,10 @@ private:
 
     void hand_over() {
         for (std::size_t i = 0; i < incoming_.peers.size(); ++i)
-            messages_.receive(incoming_.peers[i], std::as_writable_bytes(incoming_.parcels[i]),
+            messages_.receive(incoming_.peers[i], std::as_writable_bytes(incoming_.buffers[i]),
                               tag);
         for (std::size_t i = 0; i < outgoing_.peers.size(); ++i)
-            messages_.send(outgoing_.peers[i], std::as_bytes(outgoing_.parcels[i]), tag);
+            messages_.send(outgoing_.peers[i], std::as_bytes(outgoing_.buffers[i]), tag);
     }
 
     Messages messages_;

@@ -10,7 +10,7 @@ class NoStaging final : public DeviceStaging {
 public:
     explicit NoStaging(const Stream& work) : work_(work) {}
 
-    void collect(Parcels /*outgoing*/, Parcels /*incoming*/) override { packed_.record(work_); }
+    void collect(Buffers /*outgoing*/, Buffers /*incoming*/) override { packed_.record(work_); }
     void wait() override { packed_.wait(); }
     void deliver() override {}
 
@@ -24,7 +24,7 @@ class HostStaging final : public DeviceStaging {
 public:
     HostStaging(const Stream& work, const Stream& copies) : work_(work), copies_(copies) {}
 
-    void collect(Parcels outgoing, Parcels incoming) override {
+    void collect(Buffers outgoing, Buffers incoming) override {
         floats_ = 0;
         list_runs(outgoing, sent_);
         list_runs(incoming, received_);
@@ -54,30 +54,30 @@ private:
         Index count;
         Index offset;  ///< in the pinned memory
 
-        bool holds(std::span<float> parcel) const {
-            return std::less_equal<>()(device, parcel.data()) &&
-                   std::less_equal<>()(parcel.data() + parcel.size(), device + count);
+        bool holds(std::span<float> buffer) const {
+            return std::less_equal<>()(device, buffer.data()) &&
+                   std::less_equal<>()(buffer.data() + buffer.size(), device + count);
         }
     };
 
     /// Merges buffers into few copies. Most are adjacent in memory, or are one buffer sent to many
     /// ranks.
-    void list_runs(Parcels parcels, std::vector<Run>& runs) {
+    void list_runs(Buffers buffers, std::vector<Run>& runs) {
         runs.clear();
-        for (const std::span<float> parcel : parcels) {
-            if (!runs.empty() && runs.back().holds(parcel)) continue;
-            if (runs.empty() || runs.back().device + runs.back().count != parcel.data())
-                runs.push_back({parcel.data(), 0, floats_});
-            runs.back().count += std::ssize(parcel);
-            floats_ += std::ssize(parcel);
+        for (const std::span<float> buffer : buffers) {
+            if (!runs.empty() && runs.back().holds(buffer)) continue;
+            if (runs.empty() || runs.back().device + runs.back().count != buffer.data())
+                runs.push_back({buffer.data(), 0, floats_});
+            runs.back().count += std::ssize(buffer);
+            floats_ += std::ssize(buffer);
         }
     }
 
-    void point_into(const std::vector<Run>& runs, Parcels parcels) const {
+    void point_into(const std::vector<Run>& runs, Buffers buffers) const {
         auto run = runs.begin();
-        for (std::span<float>& parcel : parcels) {
-            if (!run->holds(parcel)) ++run;
-            parcel = {pinned_ + run->offset + (parcel.data() - run->device), parcel.size()};
+        for (std::span<float>& buffer : buffers) {
+            if (!run->holds(buffer)) ++run;
+            buffer = {pinned_ + run->offset + (buffer.data() - run->device), buffer.size()};
         }
     }
 
