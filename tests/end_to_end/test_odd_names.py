@@ -8,7 +8,7 @@ from pathlib import Path
 
 import h5py
 import pytest
-from harness import assert_same_bits, finish, start, train
+from harness import assert_same_bits, dense, finish, start, train, write_job
 
 ODD = "caf\udce9\x1b[2J"  # Python writes \udce9 in a path as the single byte E9
 
@@ -35,6 +35,27 @@ def test_a_run_under_an_odd_path_stores_a_valid_job_and_resumes(job, ranks):
     train(f"{ODD}/run", *words, "--resume", job=f"{ODD}/{job}", ranks=ranks)
     train("unbroken", "--set", "train.init=first/latest.h5")
     assert_same_bits("unbroken/latest.h5", f"{ODD}/run/latest.h5")
+
+
+def test_no_command_prints_a_control_character():
+    Path(ODD).mkdir()
+    rows = [f"{row},{row % 3},{'ab'[row % 2]}\x1b[1m" for row in range(12)]
+    Path(f"{ODD}/t.csv").write_text("\n".join(["x\x1b[2J,z\x07,kind\x1b", *rows]))
+    data = {"train": "t.csv", "label": "kind\x1b"}
+    job, run = write_job(2, [dense(2)], f"{ODD}/job.toml", data=data), f"{ODD}/run"
+    assert r"caf\xE9\x1B[2J/run" in printed("train", job, "--out", run, "--resume")
+    printed("verify", job, "--steps", 1)
+    printed("bench", job, "--seconds", 0)
+    printed("plan", job, "--ranks", 2)
+    printed("predict", run, f"{ODD}/t.csv", "--out", f"{ODD}/p.csv")
+    printed("inspect", run)
+    with h5py.File(shutil.copy(f"{run}/latest.h5", f"{ODD}/edited.h5"), "r+") as file:
+        file["layers/\x1b[2J/bias"] = [1.0]
+    assert r"\x1B[2J/bias" in printed("inspect", f"{ODD}/edited.h5", status=2)
+    assert r"\x1B[2J/bias" in printed("diff", run, f"{ODD}/edited.h5", "--all", status=1)
+    for setting in ("layer.layer1.name", "data.label", "data.train", "train.optimizer"):
+        assert r"\x1B" in printed("train", job, "--set", f"{setting}={ODD}", status=2)
+    printed(ODD, status=2)
 
 
 def test_a_key_of_very_many_parts_is_refused(job):
