@@ -157,10 +157,6 @@ std::vector<std::string> lines_of(const std::string& text) {
     return lines;
 }
 
-std::string nearest(std::string_view word, std::span<const std::string> candidates) {
-    return best_match(word, candidates).candidate;
-}
-
 std::optional<std::string> near_match(std::string_view word,
                                       std::span<const std::string> candidates) {
     const Match best = best_match(word, candidates);

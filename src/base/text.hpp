@@ -33,9 +33,6 @@ std::string as_lines(std::span<const std::string> lines);
 /// Splits a text at its newlines.
 std::vector<std::string> lines_of(const std::string& text);
 
-/// The candidate with the fewest edits from `word`, however many they are.
-std::string nearest(std::string_view word, std::span<const std::string> candidates);
-
 /// The candidate that `word` probably misspells or abbreviates, if there is one.
 std::optional<std::string> near_match(std::string_view word,
                                       std::span<const std::string> candidates);

@@ -249,10 +249,10 @@ Index TableForm::require_column(const std::string& name, const std::string& sour
                                 const std::string& remedy) const {
     const Index column = find_column(name);
     if (column >= 0) return column;
-    refuse(fmt::format("has no column `{}`, which {} names; {}{}", name, source,
-                       header_.empty() ? "it has no header, so give a column's number, from 1"
-                                       : "the nearest is `" + nearest(name, header_) + "`",
-                       remedy));
+    std::string hint = "its columns are " + abridged(header_);
+    if (header_.empty()) hint = "it has no header, so give a column's number, from 1";
+    if (const auto near = near_match(name, header_)) hint = "the nearest is `" + *near + "`";
+    refuse(fmt::format("has no column `{}`, which {} names; {}{}", name, source, hint, remedy));
 }
 
 std::vector<Index> TableForm::usable_columns() {

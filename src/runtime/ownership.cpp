@@ -98,8 +98,8 @@ void warn_of_binding(const Engine& engine) {
     if (cores.in_use < cores.offered && each > cores.bound) {
         engine.context().say(
             fmt::format("warning: mpirun bound this node's ranks to {} of its {} cores; use mpirun "
-                        "--map-by slot:PE={} or --bind-to none",
-                        cores.in_use, cores.offered, each));
+                        "--map-by ppr:{}:node:PE={} or --bind-to none",
+                        cores.in_use, cores.offered, cores.node_ranks, each));
     } else if (engine.options().threads > cores.bound) {
         engine.context().say(fmt::format(
             "warning: {} threads share {}; use --threads {}, or give each rank more cores",

@@ -22,7 +22,7 @@ class GanglionError(ValueError):
 
 
 def text_of(value: object) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 @dataclass(frozen=True)
