@@ -64,7 +64,7 @@ FitResult run_job(const Context& context, const Job& job);
 /// call it.
 void request_stop();
 
-/// Makes USR1, TERM and INT call request_stop().
+/// Makes USR1, USR2, TERM, INT, HUP and XCPU call request_stop().
 void stop_on_signals();
 
 }  // namespace ganglion

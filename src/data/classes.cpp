@@ -100,6 +100,12 @@ private:
         return code == std::floor(code) ? fmt::format("{:.0f}", code + 0) : fmt::format("{}", code);
     }
 
+    /// For an error about a class that the model lacks.
+    std::string own_classes() const {
+        const std::vector<std::string>& own = targets_->about().classes;
+        return own.empty() ? "" : fmt::format(" (this file has {})", abridged(own));
+    }
+
     /// Replaces each code with the position of its name in about_.classes.
     void renumber() {
         const std::vector<std::string>& classes = about_.classes;
@@ -115,9 +121,9 @@ private:
             const auto found = numbers.find(name);
             if (found == numbers.end()) {
                 throw InputError(
-                    fmt::format("{}: sample {} has the class `{}`, but {} has only {}{}",
+                    fmt::format("{}: sample {} has the class `{}`, but {} has only {}{}{}",
                                 targets_->name(), sample, name, expected_.names_source,
-                                abridged(classes), expected_.names_remedy));
+                                abridged(classes), own_classes(), expected_.names_remedy));
             }
             code = found->second;
         }

@@ -138,4 +138,4 @@ def test_plain_subclasses_shared_activations_and_removed_norms_are_carried_over(
     assert layers == [{"type": "dense", "size": size, "activation": "relu"} for size in (3, 2)]
     weights = read("model/weights.h5")
     assert (weights["layers/layer1/weight"] == np.eye(3)).all()
-    assert (weights["layers/layer2/weight"] == normed.weight.detach().numpy()).all()
+    assert (weights["layers/layer2/weight"] == normed.weight.detach().float().numpy()).all()

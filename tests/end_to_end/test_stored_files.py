@@ -7,7 +7,7 @@ from harness import ROOT, assert_same_bits, finish, read, run, start, train
 
 STORED = ROOT / "tests/stored"
 GOLDEN = dict(line.split() for line in (STORED / "golden.txt").read_text().splitlines())
-RUNS = [line.split() for line in (STORED / "version-1/runs.txt").read_text().splitlines()[2:]]
+RUNS = [line.split() for line in (STORED / "version-1-runs.txt").read_text().splitlines()[2:]]
 
 
 @pytest.mark.parametrize("name", GOLDEN)
