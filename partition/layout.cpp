@@ -48,6 +48,12 @@ Boxes boxes_of(std::span<const Range> features, Shape shape) {
     return boxes;
 }
 
+Range features_of(const Boxes& boxes, Shape shape) {
+    const Box& first = boxes.front();
+    const Index row = first.channels.begin * shape.rows + first.rows.begin;
+    return Range{0, size_of(boxes)}.shifted(row * shape.columns + first.columns.begin);
+}
+
 int Layout::owner(Index feature) const {
     const Box point = first_box({feature, feature + 1}, shape);
     for (int rank = 0; rank < ranks(); ++rank) {

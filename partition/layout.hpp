@@ -36,6 +36,9 @@ Index size_of(const Boxes& boxes);
 Boxes boxes_of(std::span<const Range> features, Shape shape);
 inline Boxes boxes_of(Range features, Shape shape) { return boxes_of({&features, 1}, shape); }
 
+/// The reverse of boxes_of(), for boxes that cover one run.
+Range features_of(const Boxes& boxes, Shape shape);
+
 /// How a rank keeps a box of a batch in memory, slowest index first.
 enum class Order {
     samples_last,   ///< [channel][row][column][sample], which is [feature][sample]

@@ -1,10 +1,14 @@
 partition_sources = files(
-  'hops.cpp',
+  'butterfly.cpp',
+  'edge.cpp',
+  'ghost_windows.cpp',
+  'grid.cpp',
+  'grid_choice.cpp',
   'image_placement.cpp',
   'layout.cpp',
+  'pairings.cpp',
   'placement.cpp',
   'split.cpp',
   'transfers.cpp',
   'tree.cpp',
-  'ghost_windows.cpp',
 )

@@ -8,7 +8,8 @@
 #include <ganglion/options.hpp>
 
 #include "job/graph.hpp"
-#include "partition/hops.hpp"
+#include "partition/edge.hpp"
+#include "partition/grid.hpp"
 
 namespace ganglion {
 
@@ -21,6 +22,13 @@ struct LayerPlacement {
     Split blocks;          ///< splits a ghost layer's blocks
     Split bands;           ///< splits the output's pixel rows, if the layer is split by rows
 
+    /// For a fully connected layer: which rank holds which weights.
+    Grid grid;
+    /// If the grid splits the inputs: the pieces in which the forward pass leaves the output, and
+    /// the edge that adds them on the owners and brings the output's gradient back.
+    Terms partial_sums;
+    Edge output;
+
     /// For a layer with a sliding window: fetches the ghosts of the output's gradient.
     ExchangeRoute gradient_ghosts;
     /// Delivers the input, and returns its gradient. place() sets it from the fields above.
@@ -29,6 +37,13 @@ struct LayerPlacement {
     bool banded() const { return !bands.starts.empty(); }
     /// What the ranks divide: the rows of pixels if the layer is banded, or else the neurons.
     const Split& work_split() const { return banded() ? bands : owners; }
+    /// A rank's part of that. On a grid, it shares its neurons with the other ranks of its row.
+    Range work_of(int rank) const {
+        return grid.splits_inputs() ? grid.neurons_of(rank) : work_split().of(rank);
+    }
+    int busy_ranks() const {
+        return grid.splits_inputs() ? grid.busy_ranks() : work_split().busy_ranks();
+    }
     /// The neurons whose parameters a rank needs. With bands, that is all of them.
     Range held_neurons(int rank) const {
         return banded() ? Range{0, owners.total()} : owners.of(rank);
@@ -40,6 +55,7 @@ struct PlacementRequest {
     int ranks;
     const LayerPlacement* source;  ///< the layer that it reads; null for the model's input
     const RunOptions& run;
+    const std::optional<Grid>& grid;  ///< for a layer that `can_split_inputs`
 };
 
 struct Placement {
@@ -57,8 +73,8 @@ Placement place(const Graph& graph, int ranks, const RunOptions& run = {});
 /// Ranks own whole leaves of neurons, and each neuron reads the input neuron of its own index.
 LayerPlacement place_by_neuron(const GraphNode& layer, int ranks);
 
-/// Ranks own whole leaves of neurons, and each neuron reads the whole input.
-LayerPlacement place_fully_connected(const GraphNode& layer, int ranks);
+/// Each neuron reads the whole input, and the ranks hold the blocks of a grid.
+LayerPlacement place_on_grid(const GraphNode& layer, const Grid& grid, int ranks);
 
 /// Keeps the source's layout, so each value is processed on the rank that already holds it.
 LayerPlacement place_with_source(const LayerPlacement& source);

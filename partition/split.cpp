@@ -1,5 +1,7 @@
 #include "partition/split.hpp"
 
+#include <bit>
+
 namespace ganglion {
 
 int Split::owner(Index item) const {
@@ -43,6 +45,13 @@ Index grain_for_ranks(Index items, int ranks) {
     Index grain = 1;
     while (divide_up(items, 2 * grain) >= ranks && 2 * grain <= items) grain *= 2;
     return grain;
+}
+
+Range replica_share(Index samples, Index sample_grain, int replicas, int replica) {
+    const auto leaves =
+        static_cast<std::uint64_t>(divide_up(divide_up(samples, sample_grain), replicas));
+    const Index each = static_cast<Index>(std::bit_ceil(leaves)) * sample_grain;
+    return intersect(Range{0, each}.shifted(replica * each), {0, samples});
 }
 
 }  // namespace ganglion

@@ -34,4 +34,8 @@ inline Range leaves_of(Range items, Index grain) {
 /// The largest power-of-two grain that gives every rank a leaf, or 1.
 Index grain_for_ranks(Index items, int ranks);
 
+/// The samples of a batch that a replica takes. Each takes one subtree of the leaves, so that it
+/// has one gradient, and the tree over the replicas finishes the sum.
+Range replica_share(Index samples, Index sample_grain, int replicas, int replica);
+
 }  // namespace ganglion

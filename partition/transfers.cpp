@@ -1,5 +1,7 @@
 #include "partition/transfers.hpp"
 
+#include <tuple>
+
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -13,13 +15,24 @@ void add_overlaps(const Terms& from, std::size_t term, const Box& wanted, int pe
     }
 }
 
+/// Puts the terms of a tree that cover the same box next to each other, from `first` on.
+void group_by_box(const Terms& from, std::vector<Transfer>& transfers, std::size_t first) {
+    if (from.join != Terms::Join::tree) return;
+    const auto corner = [](const Transfer& transfer) {
+        return std::tuple(transfer.box.channels.begin, transfer.box.rows.begin,
+                          transfer.box.columns.begin);
+    };
+    std::stable_sort(transfers.begin() + static_cast<std::ptrdiff_t>(first), transfers.end(),
+                     [&](const Transfer& a, const Transfer& b) { return corner(a) < corner(b); });
+}
+
 Range& slowest(Box& box, Order order) {
     if (order == Order::channels_last) return box.rows;
     return box.channels.size() > 1 ? box.channels : box.rows.size() > 1 ? box.rows : box.columns;
 }
 
-ExchangeRoute make_route(const Terms& from, const Layout& to, bool is_gradient) {
-    ExchangeRoute route{from, to, is_gradient};
+ExchangeRoute make_route(const Terms& from, const Layout& to, bool is_sum) {
+    ExchangeRoute route{from, to, is_sum};
     for (int rank = 0; rank < to.ranks(); ++rank) {
         const bool idle = to.boxes[rank].empty() && from.of(rank).empty();
         route.moves_nothing &= idle || route.in_place(rank);
@@ -51,10 +64,19 @@ std::span<const Term> Terms::of(int rank) const {
     return {from(rank), from(rank + 1)};
 }
 
+std::vector<Range> Terms::subtrees() const {
+    std::vector<Range> nodes;
+    for (const Term& term : terms) {
+        if (term.boxes == terms[0].boxes) nodes.push_back(term.node);
+    }
+    return nodes;
+}
+
 Waves::Waves(const Terms& from, const Layout& to) {
     if (from.join != Terms::Join::tree || to.ranks() == 1) return;
+    const Index subtrees = std::ssize(from.subtrees());
     for (const Boxes& boxes : to.boxes) {
-        features_ = std::max(features_, size_of(boxes) * std::ssize(from.terms));
+        features_ = std::max(features_, size_of(boxes) * subtrees);
         for (Box box : boxes) most_ = std::max(most_, slowest(box, from.order).size());
     }
 }
@@ -74,11 +96,14 @@ Terms terms_of(const Layout& layout) {
     return terms;
 }
 
-Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order) {
-    Terms terms{Terms::Join::tree, order, divide_up(items.total(), grain), {}};
-    for (int rank = 0; rank < items.ranks(); ++rank) {
-        for (const Range node : subtrees(leaves_of(items.of(rank), grain), terms.leaves))
-            terms.terms.push_back({rank, {whole(shape)}, node});
+Terms subtree_terms(std::span<const SumPart> parts, Index count, Index grain, Shape shape,
+                    Order order) {
+    Terms terms{Terms::Join::copy, order, divide_up(count, grain), {}};
+    for (int rank = 0; rank < std::ssize(parts); ++rank) {
+        for (const Range node : subtrees(leaves_of(parts[rank].summed, grain), terms.leaves)) {
+            terms.terms.push_back({rank, boxes_of(parts[rank].features, shape), node});
+            if (node.size() < terms.leaves) terms.join = Terms::Join::tree;
+        }
     }
     return terms;
 }
@@ -90,14 +115,17 @@ TransferPlan plan_transfers(const Terms& from, const Layout& to, int rank) {
     for (int distance = 1; distance < to.ranks(); ++distance) {
         const int peer = (rank + distance) % to.ranks();
         for (const Box& wanted : to.boxes[peer]) {
+            const std::size_t first = plan.sends.size();
             for (const Term& term : own)
                 add_overlaps(from, &term - from.terms.data(), wanted, peer, plan.sends);
+            group_by_box(from, plan.sends, first);
         }
     }
     for (const Box& wanted : to.boxes[rank]) {
-        for (std::size_t term = 0; term < from.terms.size(); ++term) {
+        const std::size_t first = plan.receives.size();
+        for (std::size_t term = 0; term < from.terms.size(); ++term)
             add_overlaps(from, term, wanted, from.terms[term].rank, plan.receives);
-        }
+        group_by_box(from, plan.receives, first);
     }
     return plan;
 }

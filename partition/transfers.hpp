@@ -8,6 +8,12 @@
 
 namespace ganglion {
 
+/// A rank buffers about this many bytes of a sum at a time.
+constexpr Index chunk_bytes = Index{16} << 20;
+
+/// MPI counts in `int`, so longer messages go in pieces.
+constexpr Index message_bytes = Index{1} << 30;
+
 /// One rank's share of a tensor that is still to be put together.
 struct Term {
     int rank = 0;
@@ -19,7 +25,9 @@ struct Term {
 struct Terms {
     enum class Join {
         copy,  ///< no two terms overlap
-        tree,  ///< each term covers the whole tensor and is a subtree of a sum of `leaves` leaves
+        /// Each term is a subtree of a sum of `leaves` leaves, over one run of features. Two terms
+        /// have the same run or do not overlap, and each run's leaves are cut in the same way.
+        tree,
         chain  ///< terms that overlap are added in order
     };
 
@@ -29,21 +37,30 @@ struct Terms {
     std::vector<Term> terms;
 
     std::span<const Term> of(int rank) const;
+    /// The subtrees into which each run of a tree is cut.
+    std::vector<Range> subtrees() const;
 };
 
 /// The boxes of a layout that does not overlap, as terms.
 Terms terms_of(const Layout& layout);
 
-/// Makes one whole-tensor term for each subtree that a rank owns. A leaf has `grain` items.
-Terms subtree_terms(const Split& items, Index grain, Shape shape, Order order);
+/// What a rank adds to a sum: for each of `features`, the terms numbered `summed`.
+struct SumPart {
+    Range features;
+    Range summed;
+};
+
+/// Makes a term for each subtree of each rank's part. A leaf has `grain` of the `count` terms.
+Terms subtree_terms(std::span<const SumPart> parts, Index count, Index grain, Shape shape,
+                    Order order);
 
 /// What one exchange moves: the terms of a tensor, into a layout.
 struct ExchangeRoute {
     Terms from;
     Layout to;
-    /// Values are copied from terms that do not overlap, into boxes that may. Gradients go the
-    /// other way, and are added where they overlap.
-    bool is_gradient = false;
+    /// A copy goes from terms that do not overlap, into boxes that may. A sum goes the other way,
+    /// and adds the terms where they overlap.
+    bool is_sum = false;
     bool moves_nothing = true;  ///< true if every rank already holds exactly what it needs
 
     static ExchangeRoute copy(const Layout& from, const Layout& to);
@@ -63,7 +80,7 @@ struct Transfer {
 /// One rank's part of an exchange. Two ranks list the transfers between them in the same order.
 struct TransferPlan {
     std::vector<Transfer> sends;     ///< to other ranks
-    std::vector<Transfer> receives;  ///< by destination box, then by term; includes local ones
+    std::vector<Transfer> receives;  ///< includes local ones; those of one box are consecutive
 };
 
 TransferPlan plan_transfers(const Terms& from, const Layout& to, int rank);

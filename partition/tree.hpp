@@ -4,6 +4,7 @@
 // largest power of two below n.
 
 #include <array>
+#include <bit>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -12,8 +13,14 @@
 
 namespace ganglion {
 
-/// The leaf length of a sum over a neuron's inputs.
+/// The leaf length of a sum over a neuron's inputs, unless its layer sets `input_grain`.
 constexpr Index input_leaf = 256;
+
+/// The two subtrees of a node of more than one leaf.
+inline std::pair<Range, Range> halves(Range leaves) {
+    const auto left = static_cast<Index>(std::bit_floor<std::uint64_t>(leaves.size() - 1));
+    return {{leaves.begin, leaves.begin + left}, {leaves.begin + left, leaves.end}};
+}
 
 /// The fewest complete subtrees that cover `leaves`, in a tree of `total` leaves, in order.
 std::vector<Range> subtrees(Range leaves, Index total);

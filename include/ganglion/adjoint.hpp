@@ -69,6 +69,40 @@ auto fold(const Operator& op, Range elements, Index grain, const Term& term)
     return state;
 }
 
+template <class Value>
+using ScalarOf = typename Members<Value>::Scalar;
+template <class Value>
+using TrackedOf = typename Members<Value>::template With<math::Tracked<ScalarOf<Value>>>;
+
+/// A copy of a value whose scalars are new numbers on the tape.
+template <class Value>
+TrackedOf<Value> track(const Value& value) {
+    using Real = ScalarOf<Value>;
+    auto tracked = std::bit_cast<TrackedOf<Value>>(value);
+    for (const std::size_t offset : scalar_offsets<Value>())
+        set_member(tracked, offset, math::Tracked<Real>(member<Real>(value, offset)));
+    return tracked;
+}
+
+/// Gives a recorded result its gradient, and sweeps the tape.
+template <class Value>
+void sweep_from(const auto& result, const Value& gradient) {
+    using Real = ScalarOf<Value>;
+    for (const std::size_t offset : scalar_offsets<Value>())
+        member<math::Tracked<Real>>(result, offset).gradient() += member<Real>(gradient, offset);
+    math::Tracked<Real>::sweep();
+}
+
+/// The gradient of what track() returned, after a sweep.
+template <class Value>
+Value gradient_of(const TrackedOf<Value>& tracked) {
+    Value gradient{};
+    for (const std::size_t offset : scalar_offsets<Value>())
+        set_member(gradient, offset,
+                   member<math::Tracked<ScalarOf<Value>>>(tracked, offset).gradient());
+    return gradient;
+}
+
 }  // namespace detail
 
 /// The type that an operator combines: the result of its `lift`, or Input if it has no `lift`.
@@ -85,32 +119,18 @@ using ResultOf =
 template <class Input, class Operator>
 std::vector<Input> derive_gradient(const Operator& op, const std::vector<Input>& x,
                                    const ResultOf<Input, Operator>& y_gradient, Index grain = 1) {
-    using detail::member;
-    using Real = typename detail::Members<Input>::Scalar;
-    using Tracked = math::Tracked<Real>;
-    using TrackedInput = typename detail::Members<Input>::template With<Tracked>;
-    const std::vector<std::size_t>& offsets = detail::scalar_offsets<Input>();
     if (x.empty() || grain < 1)
         throw InputError("a reduction needs an element, and a grain of 1 or more");
 
-    const typename Tracked::SeparateTape separate;  // the caller may be recording too
-    std::vector<TrackedInput> tracked;
-    for (const Input& element : x) {
-        tracked.push_back(std::bit_cast<TrackedInput>(element));
-        for (const std::size_t offset : offsets)
-            detail::set_member(tracked.back(), offset, Tracked(member<Real>(element, offset)));
-    }
-    const auto y = detail::finish(
-        op, detail::fold(op, {0, std::ssize(x)}, grain, [&](Index i) { return tracked[i]; }));
-    for (const std::size_t offset : detail::scalar_offsets<ResultOf<Input, Operator>>())
-        member<Tracked>(y, offset).gradient() += member<Real>(y_gradient, offset);
-    Tracked::sweep();
+    // The caller may be recording too.
+    const typename math::Tracked<detail::ScalarOf<Input>>::SeparateTape separate;
+    std::vector<detail::TrackedOf<Input>> tracked;
+    for (const Input& element : x) tracked.push_back(detail::track(element));
+    const auto y = detail::fold(op, {0, std::ssize(x)}, grain, [&](Index i) { return tracked[i]; });
+    detail::sweep_from(detail::finish(op, y), y_gradient);
 
-    std::vector<Input> gradient(x.size());
-    for (std::size_t i = 0; i < x.size(); ++i) {
-        for (const std::size_t offset : offsets)
-            detail::set_member(gradient[i], offset, member<Tracked>(tracked[i], offset).gradient());
-    }
+    std::vector<Input> gradient;
+    for (const auto& element : tracked) gradient.push_back(detail::gradient_of<Input>(element));
     return gradient;
 }
 

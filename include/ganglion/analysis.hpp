@@ -130,13 +130,16 @@ Benchmark bench(const Context& context, const Job& job, double seconds = 3);
 
 /// What one rank holds, and what it does in a step.
 struct RankPlan {
-    /// The neurons that it owns in each layer, or the channels or rows, as LayerPlan::unit says.
+    /// The neurons that it computes in each layer, or the channels or rows, as LayerPlan::unit
+    /// says.
     std::vector<Range> neurons{};
     Index bytes = 0;  ///< an estimate of its peak memory
     double multiply_adds = 0;
     /// The bytes of the values that it fetches and of the sums that it sends. The total over all
     /// ranks counts every message once.
     Index traffic_bytes = 0;
+    /// In each fully connected layer, the inputs whose weights it holds. Empty for other layers.
+    std::vector<Range> inputs{};
 };
 
 /// How one layer is split among the ranks.
@@ -144,6 +147,9 @@ struct LayerPlan {
     std::string name{};
     std::string unit{};    ///< "neurons", "channels" or "rows"
     Index busy_ranks = 0;  ///< how many ranks of a replica own a part of it
+    /// For a dense layer with full connectivity: how many ranges of neurons (`rows`) and of inputs
+    /// (`columns`) its weights are cut into. For other layers, both are 0.
+    Extent grid{};
 };
 
 /// The result of plan_launch().
@@ -156,6 +162,7 @@ struct LaunchPlan {
     double balance = 0;  ///< the mean of the ranks' multiply-adds, divided by the largest
     std::vector<LayerPlan> layers{};
     std::vector<RankPlan> each_rank{};
+    std::string advice{};  ///< names a setting that would be faster and change no bit, if one would
 };
 
 /// Works out what a job would need on `ranks` ranks. It needs no Context, allocates no weights and

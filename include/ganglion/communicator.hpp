@@ -60,6 +60,9 @@ public:
     /// Returns 1, 2, 3 and so on, to number the operations that are made on this group.
     Index next_serial() const;
 
+    /// Gives MPI a moment to move the messages that are under way. It never waits.
+    void progress() const;
+
     /// The ranks that pass the same colour, in the order that they have here.
     Communicator split(int colour) const;
     /// A split that shares this group's count of traffic and its message limit.

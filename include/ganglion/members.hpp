@@ -46,6 +46,7 @@ struct Probe {
 
     Probe() { places.push_back(this); }
     Probe(double /*initial*/) : Probe() {}
+    Probe operator-() const { return {}; }
 
     Real room = 0;
 };

@@ -29,6 +29,7 @@ struct Dense {
     std::optional<Connectivity> connectivity{};
     std::optional<Index> blocks{};
     std::optional<Index> halo{};
+    std::optional<Index> input_grain{};
 };
 
 /// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.

@@ -29,6 +29,8 @@ public:
     std::vector<Index> inputs() const;
 
     // weights(), bias() and activations() may be called only where is_local() is true.
+
+    /// The neuron's weights. If `run.dense_split` has spread them over several ranks, this throws.
     std::vector<float> weights() const;
     /// The neuron's bias.
     float bias() const;
@@ -36,7 +38,7 @@ public:
     /// [sample][row][column], with only this rank's rows if the layer is split by rows.
     std::vector<float> activations() const;
 
-    /// Collective. Returns the owner's weights on every rank.
+    /// Collective. Returns the neuron's weights on every rank, however they are split.
     std::vector<float> fetch_weights() const;
 
 private:

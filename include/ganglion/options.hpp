@@ -76,6 +76,7 @@ struct TrainOptions {
 enum class BackendKind { reference, openmp, cuda };
 enum class Math { exact, fast };
 enum class ConvSplit { automatic, rows, filters };
+enum class DenseSplit { neurons, grid, automatic };
 
 /// How a network is executed. Nothing here changes a result.
 struct RunOptions {
@@ -84,8 +85,9 @@ struct RunOptions {
     std::string simd = "auto";
     ConvSplit conv_split = ConvSplit::automatic;
     Math math = Math::exact;
-    Index replicas = 1;                     ///< a divisor of the rank count
-    std::optional<double> stall_timeout{};  ///< seconds; by default 1800, and 0 is never
+    Index replicas = 1;                       ///< a divisor of the rank count
+    std::optional<double> stall_timeout{};    ///< seconds; by default 1800, and 0 is never
+    std::optional<DenseSplit> dense_split{};  ///< by default, `neurons`
 };
 
 /// A number of steps, or else of seconds. If both are zero, the event never happens.

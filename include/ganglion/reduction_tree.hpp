@@ -59,12 +59,44 @@ public:
     /// itself. subtree(leaves, values) must write the `width` results for those leaves.
     template <class Value, class Subtree, class Combine>
     std::span<Value> reduce_subtrees(Index width, Subtree subtree, Combine combine) {
-        const auto values = [width](std::byte* bytes) {
-            return std::span(reinterpret_cast<Value*>(bytes), static_cast<std::size_t>(width));
+        const auto fold = [&](Range leaves, std::byte* to) {
+            subtree(leaves, values_at<Value>(to, width));
         };
-        const auto fold = [&](Range leaves, std::byte* bytes) { subtree(leaves, values(bytes)); };
         const auto merge = merger<Value>(width, combine);
-        return values(run_subtrees(width * Index{sizeof(Value)}, std::ref(fold), std::ref(merge)));
+        return values_at<Value>(
+            run_subtrees(width * Index{sizeof(Value)}, std::ref(fold), std::ref(merge)), width);
+    }
+
+    /// Collective. Like reduce(), for a caller that wants to see the leaves and the joins.
+    /// fold(elements, values) must write a leaf's `width` values, and join(left, right) must leave
+    /// the combined values in `left`.
+    template <class Value, class FoldLeaf, class JoinNodes>
+    std::span<const Value> reduce_leaves(Index width, FoldLeaf fold, JoinNodes join, int root) {
+        const auto leaf = [&](Range elements, std::byte* to) {
+            fold(elements, values_at<Value>(to, width));
+        };
+        const auto merge = [&](std::byte* left, const std::byte* right) {
+            join(values_at<Value>(left, width), values_at<const Value>(right, width));
+        };
+        return values_at<const Value>(
+            run(width * Index{sizeof(Value)}, std::ref(leaf), std::ref(merge), root), width);
+    }
+
+    /// Collective. Takes the steps of reduce_leaves() backward, starting from the root's `seeds`.
+    /// unjoin(left, right) gets what belongs to a join's result in `left`, and must write what
+    /// belongs to each operand. unfold(elements, values) gets what belongs to a leaf. If the root
+    /// is all_ranks, every rank must give the same seeds, and no message is sent.
+    template <class Value, class Unfold, class Unjoin>
+    void reverse(Index width, std::span<const Value> seeds, Unfold unfold, Unjoin unjoin,
+                 int root) {
+        const auto leaf = [&](Range elements, std::byte* from) {
+            unfold(elements, values_at<const Value>(from, width));
+        };
+        const auto part = [&](std::byte* left, std::byte* right) {
+            unjoin(values_at<Value>(left, width), values_at<Value>(right, width));
+        };
+        run_backward(width * Index{sizeof(Value)}, std::as_bytes(seeds), std::ref(leaf),
+                     std::ref(part), root);
     }
 
     /// Collective. Like reduce_subtrees(), with float addition as the operator.
@@ -83,7 +115,13 @@ public:
 private:
     using Fold = std::function<void(Range, std::byte*)>;
     using Join = std::function<void(std::byte*, const std::byte*)>;
+    using Part = std::function<void(std::byte*, std::byte*)>;
     struct Plan;
+
+    template <class Value, class Byte>
+    static std::span<Value> values_at(Byte* bytes, Index width) {
+        return {reinterpret_cast<Value*>(bytes), static_cast<std::size_t>(width)};
+    }
 
     template <class Value, class Combine>
     static auto merger(Index width, Combine& combine) {
@@ -103,6 +141,11 @@ private:
         const std::size_t each = all.size() / size();
         return all.subspan(starts_[rank] * each, elements(rank).size() * each);
     }
+    void run_backward(Index node_bytes, std::span<const std::byte> seeds, const Fold& unfold,
+                      const Part& unjoin, int root);
+    void part_ranks(Index node_bytes, const Part& unjoin, int root);
+    void part_subtree(Range leaves, std::byte* node, Index node_bytes, const Fold& unfold,
+                      const Part& unjoin);
     void reduce_locally(Index node_bytes, const Fold& fold, const Join& join);
 
     Communicator ranks_;

@@ -51,6 +51,7 @@ struct DenseForward {
     const float* input;  ///< [columns][samples]
     float* output;       ///< [rows][samples]
     Activation activation = Activation::identity;
+    Index input_grain = input_leaf;
 };
 
 /// Computes the input and weight gradients for some rows of a dense layer.
@@ -61,14 +62,17 @@ struct DenseBackward {
     Index grain;
     Index sample_grain;
     Slots weights;
-    const float* input;        ///< [columns][samples]
-    const float* delta;        ///< [shape.rows][samples]: the gradient before the activation
-    float* input_gradient;     ///< [columns][samples], from the weights as they were; may be null
-    const Update* update;      ///< fused update; if null, weights.gradient is stored
-    bool with_weights = true;  ///< if false, only the input gradient is computed
+    const float* input;     ///< [columns][samples]
+    const float* delta;     ///< [shape.rows][samples]: the gradient before the activation
+    float* input_gradient;  ///< [columns][samples], from the weights as they were; may be null
+    const Update* update;   ///< fused update; if null, weights.gradient is stored
+    Index postponed = 0;    ///< this many of the last rows get no weight gradient in this call
     Activation fused_derivative =
         Activation::identity;      ///< the previous layer's; applied to the input gradient
     const float* saved = nullptr;  ///< what that derivative needs
+
+    /// The rows that get a weight gradient.
+    Range weight_rows() const { return {rows.begin, rows.end - postponed}; }
 };
 
 /// The gradient of a parameter with one value for each row, such as a bias: the sum of
@@ -135,9 +139,10 @@ public:
     virtual void dense_forward(const DenseForward& task) = 0;
     virtual void dense_backward(const DenseBackward& task) = 0;
     virtual void sum_rows(const SumRows& task) = 0;
-    /// Sums the squares of each row, in leaves of `input_leaf`. `sums` is in host memory.
-    virtual void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) = 0;
-    /// Like sum_squares, for a plain row-major matrix with no padding.
+    /// Sums the squares of each row, in leaves of `leaf`. `sums` is in host memory.
+    virtual void sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+                             std::span<float> sums) = 0;
+    /// Like sum_squares, for a plain row-major matrix with no padding, in leaves of `input_leaf`.
     virtual void sum_packed_squares(MatrixShape shape, const float* rows,
                                     std::span<float> sums) = 0;
 

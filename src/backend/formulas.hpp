@@ -9,13 +9,24 @@
 
 namespace ganglion {
 
+/// Adds each neuron's bias to its values, which are [neuron][sample].
+struct AddBias {
+    float* values;
+    const float* bias;
+    Index samples;
+
+    GANGLION_EVERYWHERE void operator()(Index neuron, Index sample) const {
+        values[neuron * samples + sample] += bias[neuron];
+    }
+};
+
 /// Calls formula(row, column) for every row and column, in any order.
 struct Map {
     Index rows;
     Index columns;
     std::variant<LossGradient<CrossEntropy>, LossGradient<MeanSquare>, LossGradient<MeanPlusMax>,
                  InverseDeviations, LayerNormOutput, LayerNormInputGradient, LayerNormWeightTerms,
-                 BatchMeans, BatchGains, BatchGradients>
+                 BatchMeans, BatchGains, BatchGradients, AddBias>
         formula;
 };
 

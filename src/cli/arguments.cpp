@@ -7,6 +7,7 @@
 #include <ganglion/version.hpp>
 
 #include "base/text.hpp"
+#include "job/names.hpp"
 
 namespace ganglion::cli {
 namespace {
@@ -52,6 +53,19 @@ std::vector<Range> parse_neurons(const std::string& list) {
     return runs;
 }
 
+/// An option that takes the word which a job file has for an enumerator.
+template <class Enum, class Field>
+void add_choice(CLI::App& command, const std::string& flag, Field& field) {
+    constexpr auto all = names(Enum{});
+    const std::vector<std::string> list(all.begin(), all.end());
+    const auto take = [&field, list](const std::string& word) {
+        field = static_cast<Enum>(std::find(list.begin(), list.end(), word) - list.begin());
+    };
+    command.add_option_function<std::string>(flag, take, "One of " + join(list))
+        ->check(CLI::IsMember(list).description(""))
+        ->type_name("NAME");
+}
+
 void add_predict(CLI::App& app, Arguments& arguments) {
     CLI::App& command =
         add_command(app, arguments, "predict", "Write a layer's outputs for a dataset");
@@ -71,13 +85,8 @@ void add_predict(CLI::App& app, Arguments& arguments) {
         "--neurons", [&options](const std::string& list) { options.neurons = parse_neurons(list); },
         "Write only these neurons, such as 17,40:50 (50 is left out)");
     command.add_option("--threads", options.run.threads, "Threads for each rank");
-    command.add_option("--backend", options.run.backend, "reference, openmp or cuda")
-        ->transform(CLI::CheckedTransformer(
-                        std::map<std::string, BackendKind>{{"reference", BackendKind::reference},
-                                                           {"openmp", BackendKind::openmp},
-                                                           {"cuda", BackendKind::cuda}})
-                        .description(""))
-        ->type_name("NAME");
+    add_choice<BackendKind>(command, "--backend", options.run.backend);
+    add_choice<DenseSplit>(command, "--dense-split", options.run.dense_split);
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {

@@ -13,10 +13,24 @@ constexpr Index listed_in_json = 1025;
 
 std::string bytes(Index count) { return format_bytes(static_cast<double>(count)); }
 
+std::string range_text(Range run) {
+    return run.empty() ? "-" : fmt::format("{}-{}", run.begin, run.end - 1);
+}
+
+Json ranges_json(const std::vector<Range>& runs) {
+    Json list = Json::array();
+    for (const Range run : runs) list.push_back(Json::array({run.begin, run.end}));
+    return list;
+}
+
 std::string text_of(const LaunchPlan& plan, bool all) {
     std::vector<std::vector<std::string>> rows{{"rank", "memory", "multiply-adds", "traffic"}};
     std::vector<std::string> busy{"busy", "", "", ""};
+    std::vector<std::string> grids{"grid", "", "", ""};
     for (const LayerPlan& layer : plan.layers) {
+        grids.push_back(layer.grid.size() > 0
+                            ? fmt::format("{} x {}", layer.grid.rows, layer.grid.columns)
+                            : "-");
         rows[0].push_back(layer.unit == "neurons" ? layer.name : layer.name + " " + layer.unit);
         busy.push_back(fmt::format("{} of {}", layer.busy_ranks, plan.ranks / plan.replicas));
     }
@@ -29,16 +43,20 @@ std::string text_of(const LaunchPlan& plan, bool all) {
         rows.push_back({std::to_string(rank), bytes(own.bytes),
                         format_count(static_cast<Index>(own.multiply_adds)),
                         bytes(own.traffic_bytes)});
-        for (const Range run : own.neurons)
-            rows.back().push_back(run.empty() ? "-" : fmt::format("{}-{}", run.begin, run.end - 1));
+        for (std::size_t layer = 0; layer < plan.layers.size(); ++layer) {
+            rows.back().push_back(range_text(own.neurons[layer]));
+            if (plan.layers[layer].grid.columns > 1 && !own.inputs[layer].empty())
+                rows.back().back() += " x " + range_text(own.inputs[layer]);
+        }
     }
+    rows.push_back(grids);
     rows.push_back(busy);
     return fmt::format(
-        "{}{} at batch {}: {} sent a step, at most {} a rank, work {:.0f}% balanced\n{}\n\n",
+        "{}{} at batch {}: {} sent a step, at most {} a rank, work {:.0f}% balanced\n{}\n{}\n",
         counted(plan.ranks, "rank"),
         plan.replicas > 1 ? fmt::format(" in {} replicas", plan.replicas) : "", plan.batch,
         bytes(plan.bytes_sent_per_step), bytes(plan.peak_rank_bytes), 100 * plan.balance,
-        format_table(rows));
+        format_table(rows), plan.advice.empty() ? "" : plan.advice + "\n");
 }
 
 Json json_of(const LaunchPlan& plan, bool all) {
@@ -48,14 +66,17 @@ Json json_of(const LaunchPlan& plan, bool all) {
               {"bytes_sent_per_step", plan.bytes_sent_per_step},
               {"peak_rank_bytes", plan.peak_rank_bytes},
               {"balance", plan.balance}};
-    for (const LayerPlan& layer : plan.layers)
+    if (!plan.advice.empty()) json["advice"] = plan.advice;
+    for (const LayerPlan& layer : plan.layers) {
         json["layers"].push_back(
             {{"name", layer.name}, {"unit", layer.unit}, {"busy_ranks", layer.busy_ranks}});
+        if (layer.grid.size() > 0)
+            json["layers"].back()["grid"] = {layer.grid.rows, layer.grid.columns};
+    }
     if (!all && plan.ranks > listed_in_json) return json;
     for (const RankPlan& own : plan.each_rank) {
-        Json neurons = Json::array();
-        for (const Range run : own.neurons) neurons.push_back(Json::array({run.begin, run.end}));
-        json["each_rank"].push_back({{"neurons", neurons},
+        json["each_rank"].push_back({{"neurons", ranges_json(own.neurons)},
+                                     {"inputs", ranges_json(own.inputs)},
                                      {"bytes", own.bytes},
                                      {"multiply_adds", own.multiply_adds},
                                      {"traffic_bytes", own.traffic_bytes}});
@@ -77,7 +98,7 @@ Outcome describe_plans(const Job& job, const Arguments& arguments) {
     outcome.json["settings"] = settings;
     if (job.data.synthetic == 0) outcome.text += "Memory leaves out the data.\n";
     outcome.text += settings.empty() ? "No setting would share the work better."
-                                     : "These would keep the ranks busy. All but run.replicas "
+                                     : "These would keep the ranks busy. Those outside [run] "
                                        "change the bits, and blocks the model:";
     for (const std::string& setting : settings) outcome.text += "\n  --set " + setting;
     return outcome;

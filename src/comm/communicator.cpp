@@ -8,7 +8,7 @@
 #include "base/clock.hpp"
 #include "base/digest.hpp"
 #include "comm/transport.hpp"
-#include "partition/hops.hpp"
+#include "partition/transfers.hpp"
 
 namespace ganglion {
 namespace {
@@ -139,6 +139,11 @@ void Communicator::on_first_rank(const std::function<void()>& work) const {
     agree([&] {
         if (rank_ == 0) work();
     });
+}
+
+void Communicator::progress() const {
+    const Stopwatch timed(state_->account->traffic.seconds);
+    transport().progress();
 }
 
 void Messages::start(const detail::Request& whole) {

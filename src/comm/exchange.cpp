@@ -12,10 +12,8 @@ Exchange::Exchange(const Communicator& ranks, Backend& backend, const ExchangeRo
       first_own_term_(route.from.of(ranks.rank()).data() - route.from.terms.data()),
       messages_(ranks, backend),
       staging_(backend) {
-    if (join_ != Terms::Join::tree) return;
-    std::vector<Range> nodes;
-    for (const Term& term : route.from.terms) nodes.push_back(term.node);
-    merges_ = plan_merges(nodes, route.from.leaves).merges;
+    if (join_ == Terms::Join::tree)
+        merges_ = plan_merges(route.from.subtrees(), route.from.leaves).merges;
 }
 
 Box Exchange::in_wave(const Transfer& transfer) const {
@@ -65,12 +63,12 @@ void Exchange::start_wave(const Tensor& to) {
 }
 
 void Exchange::join_tree(const Tensor& to) {
-    // Every term covers every box, so each box has consecutive arrivals, one for each term.
+    // Each box has consecutive arrivals, one for each subtree.
     for (std::size_t first = 0; first < arrived_.size(); first += merges_.size() + 1) {
         const View* nodes = &arrived_[first];
         if (nodes[0].count() == 0) continue;
         const View result = to.view(in_wave(plan_.receives[first]));
-        const bool direct = !merges_.empty() && to.order() == order_;
+        const bool direct = to.order() == order_;
         for (const Merge& merge : merges_) {
             const bool last = &merge == &merges_.back();
             backend_.add(nodes[merge.left], nodes[merge.right],

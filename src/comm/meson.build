@@ -1,5 +1,4 @@
 library_sources += files(
-  'array_sums.cpp',
   'communicator.cpp',
   'context.cpp',
   'exchange.cpp',

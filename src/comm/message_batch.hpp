@@ -5,7 +5,7 @@
 #include <ganglion/communicator.hpp>
 
 #include "backend/backend.hpp"
-#include "partition/hops.hpp"
+#include "partition/transfers.hpp"
 
 namespace ganglion {
 

@@ -125,6 +125,12 @@ public:
         }
     }
 
+    void progress() override {
+        int found = 0;
+        check(MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, group_, &found, MPI_STATUS_IGNORE),
+              "MPI_Iprobe");
+    }
+
     void set_timeout(double seconds) override { detector_->set_limit(seconds); }
     double timeout() const override { return detector_->limit(); }
 

@@ -5,7 +5,8 @@
 #include <ganglion/error.hpp>
 #include <ganglion/reduction_tree.hpp>
 
-#include "partition/hops.hpp"
+#include "partition/pairings.hpp"
+#include "partition/split.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -20,6 +21,12 @@ struct Round : Pairing {
 /// The one rank of a group that takes part when a single root gets the result.
 int delegate(Range group, int root) {
     return group.contains(root) ? root : static_cast<int>(group.begin);
+}
+
+/// Whether a rank hands its nodes to the other group in this round, and takes no further part.
+bool hands_over(const Round& round, int root) {
+    return root != all_ranks &&
+           (round.other.contains(root) || (!round.own.contains(root) && !round.on_left()));
 }
 
 }  // namespace
@@ -120,7 +127,7 @@ void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
             for (const int peer : round.targets(rank)) messages_.send(peer, own);
         } else {
             source = delegate(round.other, root);
-            if (round.other.contains(root) || (!round.own.contains(root) && !round.on_left())) {
+            if (hands_over(round, root)) {
                 messages_.send(source, own);
                 messages_.wait();
                 break;
@@ -143,6 +150,56 @@ void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
     if (rank >= plan_->pairing) messages_.receive(rank - plan_->pairing, result);
     if (rank + plan_->pairing < ranks_.size()) messages_.send(rank + plan_->pairing, result);
     messages_.wait();
+}
+
+void ReductionTree::run_backward(Index node_bytes, std::span<const std::byte> seeds,
+                                 const Fold& unfold, const Part& unjoin, int root) {
+    if (node_bytes == 0) return;
+    nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
+    std::copy(seeds.begin(), seeds.end(), nodes_.begin());
+    part_ranks(node_bytes, unjoin, root);
+    for (std::size_t i = plan_->own_nodes.size(); i-- > 0;)
+        part_subtree(plan_->own_nodes[i], &nodes_[i * node_bytes], node_bytes, unfold, unjoin);
+}
+
+/// The reverse of join_ranks().
+void ReductionTree::part_ranks(Index node_bytes, const Part& unjoin, int root) {
+    const auto nodes = [&](Index first, Index count) {
+        return std::span(nodes_).subspan(first * node_bytes, count * node_bytes);
+    };
+    const auto node = [&](std::size_t index) { return nodes_.data() + index * node_bytes; };
+    const std::vector<Round>& rounds = root == all_ranks ? plan_->shared_rounds : plan_->rounds;
+    const auto last = std::find_if(rounds.begin(), rounds.end(),
+                                   [&](const Round& round) { return hands_over(round, root); });
+    if (last != rounds.end()) {
+        messages_.receive(delegate(last->other, root), nodes(0, last->own_nodes));
+        messages_.wait();
+    }
+    for (auto round = std::make_reverse_iterator(last); round != rounds.rend(); ++round) {
+        const auto& [merges, remaining] = round->merging;
+        for (std::size_t i = remaining.size(); i-- > 1;)
+            std::memmove(node(remaining[i]), node(i), node_bytes);
+        for (auto merge = merges.rbegin(); merge != merges.rend(); ++merge)
+            unjoin(node(merge->left), node(merge->right));
+        if (root != all_ranks) {
+            messages_.send(delegate(round->other, root),
+                           nodes(round->on_left() ? round->own_nodes : 0, round->other_nodes));
+            messages_.wait();
+        }
+        if (!round->on_left())
+            std::memmove(node(0), node(round->other_nodes), round->own_nodes * node_bytes);
+    }
+}
+
+/// The nodes after `node` serve as the stack.
+void ReductionTree::part_subtree(Range leaves, std::byte* node, Index node_bytes,
+                                 const Fold& unfold, const Part& unjoin) {
+    if (leaves.size() == 1)
+        return unfold({leaves.begin * grain_, std::min(leaves.end * grain_, size())}, node);
+    const auto [left, right] = halves(leaves);
+    unjoin(node, node + node_bytes);
+    part_subtree(right, node + node_bytes, node_bytes, unfold, unjoin);
+    part_subtree(left, node, node_bytes, unfold, unjoin);
 }
 
 void ReductionTree::gather(std::span<const std::byte> own, std::span<std::byte> all, int root) {

@@ -31,6 +31,8 @@ public:
     virtual void start(detail::Request& request) = 0;
     /// Returns when all of the requests are done, with `arrived` set for each receive.
     virtual void wait(std::span<detail::Request> requests) = 0;
+    /// Lets the messages that are under way move on, without waiting for any.
+    virtual void progress() {}
 
     /// The longest wait in seconds, for this group and those split from it. 0 is no limit.
     virtual void set_timeout(double seconds) = 0;

@@ -11,6 +11,8 @@
 
 #include <ganglion/layer_type.hpp>
 
+#include "partition/tree.hpp"
+
 namespace ganglion {
 
 /// Raised whenever the order of a sum, a random stream or an elementary function changes.
@@ -26,8 +28,9 @@ inline Index product(std::span<const Index> extents) {
 /// A parameter of a layer, whichever ranks hold it. The first index of its shape is the neuron, and
 /// one neuron's values are called a row.
 struct ParameterSpec {
-    /// Writes a neuron's row of first values.
-    using Initialiser = std::function<void(std::uint64_t seed, Index neuron, std::span<float> row)>;
+    /// Writes the first values of some columns of a neuron's row.
+    using Initialiser =
+        std::function<void(std::uint64_t seed, Index neuron, Range columns, float* values)>;
 
     std::string name;
     std::vector<Index> shape;
@@ -47,10 +50,12 @@ struct GraphNode {
     Shape output;     ///< starts as the input's shape
     Index grain = 1;  ///< the leaf length of a sum over its neurons; starts as the source's
     std::vector<ParameterSpec> parameters;
-    Index fan_in = 0;             ///< the multiply-adds that one output value takes
-    bool has_grain_key = false;   ///< whether a job can set `grain` on it
-    bool can_split_rows = false;  ///< whether `run.conv_split` chooses its placement
-    Index blocks = 0;             ///< 0 unless it is a ghost layer
+    Index fan_in = 0;                ///< the multiply-adds that one output value takes
+    bool has_grain_key = false;      ///< whether a job can set `grain` on it
+    bool can_split_rows = false;     ///< whether `run.conv_split` chooses its placement
+    bool can_split_inputs = false;   ///< whether `run.dense_split` does
+    Index input_grain = input_leaf;  ///< the leaf length of a sum over its inputs
+    Index blocks = 0;                ///< 0 unless it is a ghost layer
     Index halo = 0;
 
     bool ghost() const { return blocks > 0; }

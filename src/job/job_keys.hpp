@@ -90,6 +90,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("threads", job.run.threads);
         visit("simd", job.run.simd);
         visit("conv_split", job.run.conv_split);
+        visit("dense_split", job.run.dense_split);
         visit("math", job.run.math);
         visit("replicas", job.run.replicas);
         visit("stall_timeout", TimeKey{job.run.stall_timeout});

@@ -27,6 +27,7 @@ constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw");
 constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
 constexpr auto names(ConvSplit /*kind*/) { return words("auto", "rows", "filters"); }
+constexpr auto names(DenseSplit /*kind*/) { return words("neurons", "grid", "auto"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 constexpr auto trace_tensor_names =

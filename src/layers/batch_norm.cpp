@@ -5,6 +5,7 @@
 #include "layers/op.hpp"
 #include "layers/split_sums.hpp"
 #include "partition/image_placement.hpp"
+#include "schedule/replica_sums.hpp"
 
 namespace ganglion {
 namespace {
@@ -83,7 +84,7 @@ private:
                 frame.backend.channel_sums(
                     {frame.image(input), list(frame, centre), frame.data(factors), out});
             });
-        schedule.sum_over_replicas(sums, 2 * channels_);
+        sum_over_replicas(schedule, sums, 2 * channels_);
         return sums;
     }
 

@@ -123,8 +123,11 @@ public:
             });
         } else {
             placed.writes = channel_layout(layer.output, Order::channels_last, placed.owners);
-            placed.input_gradient =
-                subtree_terms(placed.owners, layer.grain, layer.input, Order::channels_last);
+            std::vector<SumPart> parts(request.ranks);
+            for (int rank = 0; rank < request.ranks; ++rank)
+                parts[rank] = {{0, layer.input.size()}, placed.owners.of(rank)};
+            placed.input_gradient = subtree_terms(parts, layer.output.channels, layer.grain,
+                                                  layer.input, Order::channels_last);
             ghosts = map_boxes(placed.writes, layer.output, [&](const Box& box, int) {
                 return outputs_for(box.channels, {0, layer.input.rows});
             });

@@ -1,8 +1,10 @@
 #pragma once
 
-#include <ganglion/model.hpp>
+#include "layers/op.hpp"
 
 namespace ganglion {
+
+std::unique_ptr<Op> make_dense_op(const OpSetting& setting);
 
 /// `blocks = "ranks"` means the ranks of a run's first launch. This replaces it, wherever `model`
 /// says it, by the count in the model that an earlier launch stored.

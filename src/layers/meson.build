@@ -3,6 +3,7 @@ library_sources += files(
   'built_in.cpp',
   'conv.cpp',
   'dense.cpp',
+  'dense_op.cpp',
   'dropout.cpp',
   'layer_norm.cpp',
   'losses.cpp',

@@ -9,6 +9,7 @@
 #include "job/validate.hpp"
 #include "layers/op.hpp"
 #include "partition/ghost_windows.hpp"
+#include "partition/grid_choice.hpp"
 
 namespace ganglion {
 namespace {
@@ -165,11 +166,11 @@ ParameterSpec spec_of(const NeuronParameter& parameter, const GraphNode& layer,
     std::vector shape{layer.output.channels};
     if (parameter.per_neuron > 1) shape.push_back(parameter.per_neuron);
     const auto position = static_cast<Index>(layer.position);
-    return {parameter.name, shape, [=](std::uint64_t seed, Index neuron, std::span<float> row) {
+    return {parameter.name, shape,
+            [=](std::uint64_t seed, Index neuron, Range columns, float* values) {
                 RandomStream(seed, Purpose::weight, position)
-                    .uniform(neuron, Range{0, std::ssize(row)}.shifted(first_column),
-                             parameter.spread, row.data());
-                for (float& value : row) value += parameter.mean;
+                    .uniform(neuron, columns.shifted(first_column), parameter.spread, values);
+                for (float& value : std::span(values, columns.size())) value += parameter.mean;
             }};
 }
 
@@ -205,8 +206,9 @@ void NeuronLayer::resolve(GraphNode& layer, const ModelOutline& /*model*/) {
 }
 
 LayerPlacement NeuronLayer::place(const GraphNode& layer, const PlacementRequest& request) const {
-    return layer.fan_in > 0 ? place_fully_connected(layer, request.ranks)
-                            : place_by_neuron(layer, request.ranks);
+    return layer.fan_in > 0
+               ? place_on_grid(layer, grid_by_neurons(layer, request.ranks), request.ranks)
+               : place_by_neuron(layer, request.ranks);
 }
 
 std::unique_ptr<Op> NeuronLayer::make_op(const OpSetting& setting) const {

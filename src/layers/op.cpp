@@ -30,16 +30,15 @@ Work Op::cost(Index leaf, Index parameter_passes) const {
 }
 
 ParameterSpec::Initialiser constant_values(float value) {
-    return [value](std::uint64_t /*seed*/, Index /*neuron*/, std::span<float> row) {
-        std::fill(row.begin(), row.end(), value);
+    return [value](std::uint64_t /*seed*/, Index /*neuron*/, Range columns, float* values) {
+        std::fill_n(values, columns.size(), value);
     };
 }
 
 ParameterSpec::Initialiser uniform_values(const GraphNode& layer, Purpose purpose, float bound) {
     const auto position = static_cast<Index>(layer.position);
-    return [=](std::uint64_t seed, Index neuron, std::span<float> row) {
-        RandomStream(seed, purpose, position)
-            .uniform(neuron, {0, std::ssize(row)}, bound, row.data());
+    return [=](std::uint64_t seed, Index neuron, Range columns, float* values) {
+        RandomStream(seed, purpose, position).uniform(neuron, columns, bound, values);
     };
 }
 

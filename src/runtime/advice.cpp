@@ -9,7 +9,7 @@
 #include "base/text.hpp"
 #include "job/graph.hpp"
 #include "job/validate.hpp"
-#include "partition/hops.hpp"
+#include "partition/grid_choice.hpp"
 
 namespace ganglion {
 namespace {
@@ -77,7 +77,68 @@ std::optional<std::string> layer_setting(const GraphNode& layer, const std::vect
     return fmt::format("layer.{}.grain={}", layer.name, grain);
 }
 
+bool splits_by_neurons(const RunOptions& run) {
+    return run.dense_split.value_or(DenseSplit::neurons) == DenseSplit::neurons;
+}
+
+/// For each layer, whether its grid shares the work evenly at all of these rank counts.
+std::vector<bool> even_grids(const Graph& model, const std::vector<Index>& groups,
+                             DenseSplit setting) {
+    std::vector<bool> even(model.layers.size(), true);
+    for (const Index ranks : groups) {
+        const GridChoice choice = choose_grids(model, static_cast<int>(ranks), setting);
+        for (std::size_t layer = 0; layer < even.size(); ++layer) {
+            const std::optional<Grid>& grid = choice.grids[layer];
+            even[layer] = even[layer] && grid &&
+                          is_near(grid->rows.heaviest() * grid->columns.heaviest(),
+                                  divide_up(grid->rows.total() * grid->columns.total(), ranks));
+        }
+    }
+    return even;
+}
+
+/// The grains and blocks that would keep the ranks busy. If grids alone would do for every dense
+/// layer, that setting takes the place of their grains, since it changes no bit.
+std::vector<std::string> layer_settings(const Graph& model, const std::vector<Index>& groups,
+                                        const RunOptions& run) {
+    const std::vector<bool> even = even_grids(
+        model, groups, splits_by_neurons(run) ? DenseSplit::automatic : *run.dense_split);
+    const bool grids_suffice = std::all_of(
+        model.layers.begin(), model.layers.end(),
+        [&](const GraphNode& layer) { return !layer.can_split_inputs || even[layer.position]; });
+    std::vector<std::string> settings;
+    bool needs_grids = false;
+    for (const GraphNode& layer : model.layers) {
+        const auto setting = layer_setting(layer, groups);
+        if (!setting) continue;
+        if (even[layer.position] && (grids_suffice || !splits_by_neurons(run))) {
+            needs_grids = true;
+        } else {
+            settings.push_back(*setting);
+        }
+    }
+    if (needs_grids && splits_by_neurons(run))
+        settings.insert(settings.begin(), "run.dense_split=auto");
+    return settings;
+}
+
 }  // namespace
+
+std::optional<std::string> grid_advice(const Graph& graph, int ranks, const RunOptions& run) {
+    if (!splits_by_neurons(run)) return {};
+    double other_layers = 0;
+    for (const GraphNode& layer : graph.layers)
+        other_layers += layer.can_split_inputs ? 0 : 3 * layer.multiply_adds() / ranks;
+    const double gain = (other_layers + choose_grids(graph, ranks, DenseSplit::neurons).cost) /
+                        (other_layers + choose_grids(graph, ranks, DenseSplit::automatic).cost);
+    if (gain >= 1.1) {
+        return fmt::format(
+            "--set run.dense_split=auto would split dense layers on a grid, by their inputs too. "
+            "That changes no bit, and by estimate is {:.1f} times as fast.",
+            gain);
+    }
+    return {};
+}
 
 std::optional<std::string> uneven_replicas(const TrainOptions& train, Index replicas) {
     const auto setting = even_setting(train, replicas);
@@ -103,9 +164,8 @@ std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>&
     if (const auto setting = even_setting(job.train, replicas)) settings.push_back(*setting);
     std::vector<Index> groups = rank_counts;
     for (Index& ranks : groups) ranks /= replicas;
-    for (const GraphNode& layer : model.layers) {
-        if (const auto setting = layer_setting(layer, groups)) settings.push_back(*setting);
-    }
+    for (std::string& setting : layer_settings(model, groups, job.run))
+        settings.push_back(std::move(setting));
     return settings;
 }
 

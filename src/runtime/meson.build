@@ -1,5 +1,6 @@
 library_sources += files(
   'advice.cpp',
+  'clipping.cpp',
   'engine.cpp',
   'network.cpp',
   'ownership.cpp',

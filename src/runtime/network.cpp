@@ -1,4 +1,4 @@
-#include <cstring>
+#include <bit>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
@@ -10,15 +10,17 @@
 namespace ganglion {
 namespace {
 
-std::vector<float> row_of(const Engine& engine, std::size_t layer, std::size_t parameter,
-                          Index row) {
+const Parameter& parameter_of(const Engine& engine, std::size_t layer, std::size_t which) {
     const std::span<const Parameter> parameters = engine.parameters().of_layer(layer);
-    if (parameter >= parameters.size()) {
+    if (which >= parameters.size()) {
         throw InputError(fmt::format("layer {} has no {}", engine.graph().layers[layer].name,
                                      parameters.empty() ? "weights" : "bias"));
     }
+    return parameters[which];
+}
+
+std::vector<float> row_of(const Parameter& held, Index row) {
     std::vector<float> values;
-    const Parameter& held = parameters[parameter];
     held.read(held.values(), {row, row + 1},
               [&](Range, std::span<float> chunk) { values.assign(chunk.begin(), chunk.end()); });
     return values;
@@ -52,15 +54,22 @@ std::vector<Index> Neuron::inputs() const {
 }
 
 std::vector<float> Neuron::weights() const {
+    const Grid& grid = engine_->placement().layers[layer_].grid;
+    if (grid.splits_inputs()) {
+        throw InputError(fmt::format(
+            "no rank holds all the weights of {}:{}, because run.dense_split puts the layer on a "
+            "grid of {} x {}. Call fetch_weights() on every rank, or split by \"neurons\"",
+            engine_->graph().layers[layer_].name, index_, grid.rows.ranks(), grid.columns.ranks()));
+    }
     require_local("weights");
-    std::vector<float> values = row_of(*engine_, layer_, 0, index_);
+    std::vector<float> values = row_of(parameter_of(*engine_, layer_, 0), index_);
     if (engine_->graph().layers[layer_].ghost()) values.resize(inputs().size());
     return values;
 }
 
 float Neuron::bias() const {
     require_local("bias");
-    return row_of(*engine_, layer_, 1, index_)[0];
+    return row_of(parameter_of(*engine_, layer_, 1), index_)[0];
 }
 
 std::vector<float> Neuron::activations() const {
@@ -76,13 +85,21 @@ std::vector<float> Neuron::activations() const {
 }
 
 std::vector<float> Neuron::fetch_weights() const {
-    std::vector<float> values;
+    // Each value's bits come from one rank, and are added to the zeros of the others.
+    std::vector<std::uint64_t> bits;
     engine_->ranks().agree([&] {
-        if (is_local()) values = weights();
+        const Parameter& weight = parameter_of(*engine_, layer_, 0);
+        bits.resize(weight.width());
+        if (!weight.owned.contains(index_)) return;
+        const std::vector<float> own = row_of(weight, index_);
+        std::transform(own.begin(), own.end(), bits.begin() + weight.columns.begin,
+                       [](float value) { return std::bit_cast<std::uint32_t>(value); });
     });
-    values.resize(engine_->ranks().max(std::ssize(values)));
-    engine_->loss_tree().broadcast(std::as_writable_bytes(std::span(values)),
-                                   owner() % engine_->groups().replica.size());
+    engine_->groups().replica.sum(bits);
+    std::vector<float> values(engine_->graph().layers[layer_].ghost() ? inputs().size()
+                                                                      : bits.size());
+    for (std::size_t i = 0; i < values.size(); ++i)
+        values[i] = std::bit_cast<float>(static_cast<std::uint32_t>(bits[i]));
     return values;
 }
 

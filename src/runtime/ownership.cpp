@@ -6,6 +6,7 @@
 #include "comm/gpus.hpp"
 #include "job/names.hpp"
 #include "partition/ghost_windows.hpp"
+#include "runtime/advice.hpp"
 
 namespace ganglion {
 namespace {
@@ -23,6 +24,14 @@ std::string owners_text(const Split& owners) {
     return join(parts, "  ");
 }
 
+std::string type_text(const GraphNode& layer, const LayerPlacement& placed) {
+    if (layer.ghost())
+        return fmt::format("ghost, {}, halo {}", counted(layer.blocks, "block"), layer.halo);
+    if (!placed.grid.splits_inputs()) return std::string(layer.type_name());
+    return fmt::format("{}, grid {} x {}", layer.type_name(), placed.grid.rows.ranks(),
+                       placed.grid.columns.ranks());
+}
+
 std::string layer_table(const Engine& engine) {
     std::vector<std::vector<std::string>> rows{
         {"layer", "type", "output", "weights", "ranks", "rank: neurons"}};
@@ -33,12 +42,8 @@ std::string layer_table(const Engine& engine) {
         const std::string unit = placed.banded()      ? "rows  "
                                  : layer.output.image ? "channels  "
                                                       : "";
-        const std::string type =
-            layer.ghost()
-                ? fmt::format("ghost, {}, halo {}", counted(layer.blocks, "block"), layer.halo)
-                : std::string(layer.type_name());
-        rows.push_back({layer.name, type, format_shape(layer.output),
-                        format_count(weight_count(layer)), std::to_string(owners.busy_ranks()),
+        rows.push_back({layer.name, type_text(layer, placed), format_shape(layer.output),
+                        format_count(weight_count(layer)), std::to_string(placed.busy_ranks()),
                         unit + owners_text(owners)});
     }
     return format_table(rows);
@@ -63,11 +68,15 @@ void warn_of_idle_ranks(const Engine& engine, const GraphNode& layer,
                         const LayerPlacement& placed) {
     const Split& owners = placed.work_split();
     const int ranks = owners.ranks();
-    const int idle = ranks - owners.busy_ranks();
+    const int idle = ranks - placed.busy_ranks();
     if (idle == 0 || layer.fan_in == 0 || !layer.has_grain_key) return;
     const Index size = owners.total();
     std::string advice = "an aligned cut sends less, and the busiest rank has at most 4% more work";
-    if (layer.can_split_rows && size < ranks) {
+    if (placed.grid.splits_inputs()) {
+        advice = fmt::format(
+            "its best grid is {} x {}, of whole leaves of {} neurons and {} inputs",
+            placed.grid.rows.ranks(), placed.grid.columns.ranks(), layer.grain, layer.input_grain);
+    } else if (layer.can_split_rows && size < ranks) {
         advice = fmt::format("it has only {}", counted(size, placed.banded() ? "row" : "filter"));
         if (std::max(layer.output.rows, layer.output.channels) >= ranks)
             advice +=
@@ -130,6 +139,9 @@ void say_ownership(const Engine& engine) {
         warn_of_idle_ranks(engine, engine.graph().layers[position],
                            engine.placement().layers[position]);
     }
+    if (const auto advice =
+            grid_advice(engine.graph(), engine.placement().ranks(), engine.options()))
+        engine.context().say("note: " + *advice);
     warn_of_binding(engine);
 }
 

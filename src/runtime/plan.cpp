@@ -1,5 +1,6 @@
 #include <ganglion/analysis.hpp>
 
+#include "runtime/advice.hpp"
 #include "runtime/price.hpp"
 #include "runtime/scheduler.hpp"
 
@@ -21,14 +22,14 @@ public:
     void receive(int /*peer*/, Index /*bytes*/) override {}
     void wait() override {}
 
-    /// Values count on the rank that fetches them, and gradients on the rank that sends them.
+    /// Values count on the rank that fetches them, and sums on the rank that sends them.
     void start_exchange(const ExchangeRoute& route, Index samples) override {
         const Boxes& wanted = route.to.boxes[rank_];
         Index features = 0;
         for (const Box& box : wanted)
-            features += route.is_gradient ? 0 : intersect(box, whole(route.to.shape)).size();
+            features += route.is_sum ? 0 : intersect(box, whole(route.to.shape)).size();
         for (const Term& term : route.from.of(rank_)) {
-            features += route.is_gradient ? size_of(term.boxes) : 0;
+            features += route.is_sum ? size_of(term.boxes) : 0;
             for (const Box& held : term.boxes) {
                 for (const Box& box : wanted) features -= intersect(held, box).size();
             }
@@ -57,8 +58,10 @@ Index host_floats(const PlannedLaunch& launch, const StepSchedule& schedule) {
 RankPlan plan_rank(const PlannedLaunch& launch, int rank) {
     const auto schedule = launch.schedule(rank);
     RankPlan plan;
-    for (const LayerPlacement& placed : launch.placement.layers)
-        plan.neurons.push_back(placed.work_split().of(schedule->rank));
+    for (const LayerPlacement& placed : launch.placement.layers) {
+        plan.neurons.push_back(placed.work_of(schedule->rank));
+        plan.inputs.push_back(placed.grid.inputs_of(schedule->rank));
+    }
     const bool traces = !launch.job.fit.output.trace_steps.empty();
     plan.bytes = static_cast<Index>(
         process_bytes + static_cast<double>(host_floats(launch, *schedule)) * sizeof(float) +
@@ -80,8 +83,11 @@ LaunchPlan plan_launch(const Job& job, Index ranks) {
                                placed.banded()      ? "rows"
                                : layer.output.image ? "channels"
                                                     : "neurons",
-                               placed.work_split().busy_ranks()});
+                               placed.busy_ranks()});
+        if (!layer.can_split_inputs) continue;
+        plan.layers.back().grid = {placed.grid.rows.ranks(), placed.grid.columns.ranks()};
     }
+    plan.advice = grid_advice(launch.graph, launch.replica_ranks, job.run).value_or("");
     double total = 0;
     double most = 0;
     for (int rank = 0; rank < ranks; ++rank) {

@@ -20,9 +20,8 @@ const char* activity_of(const Action& action) {
 
 /// Adds an action's time to a layer's computing, except for the part that was spent on messages.
 void add_cost(LayerCost& cost, const Action& action, double seconds, Traffic traffic) {
-    const bool computes = std::holds_alternative<Compute>(action.what) ||
-                          std::holds_alternative<Reduce>(action.what) ||
-                          std::holds_alternative<ReplicaSum>(action.what);
+    const bool computes =
+        std::holds_alternative<Compute>(action.what) || std::holds_alternative<Reduce>(action.what);
     const double on_messages = computes ? traffic.seconds : seconds;
     cost.message_seconds += on_messages;
     (action.phase == Phase::forward ? cost.forward_seconds : cost.backward_seconds) +=
@@ -37,8 +36,6 @@ Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& its_backen
     : Frame(its_backend, its_parameters, its_seed),
       groups_(groups),
       graph_(graph),
-      halving_(groups.replica, backend),
-      over_replicas_(groups.counterparts, backend),
       costs_(graph.layers.size()) {}
 
 void Runner::load(std::unique_ptr<const StepSchedule> schedule) {
@@ -67,7 +64,7 @@ const Tensor& Runner::operator[](TensorId id) const {
 }
 
 ReductionTree& Runner::tree(const TreeShape& shape) {
-    const Communicator& ranks = shape.over_replicas ? groups_.counterparts : groups_.replica;
+    const Communicator& ranks = groups_[shape.peers];
     const Index count = shape.elements({ranks.rank(), ranks.rank() + 1}).size();
     return trees_.try_emplace(shape, ranks, count, shape.grain).first->second;
 }
@@ -76,27 +73,39 @@ Exchange& Runner::exchange(const ExchangeRoute& route) {
     return exchanges_.try_emplace(&route, groups_.replica, backend, route).first->second;
 }
 
+void Runner::perform(const Compute& action) {
+    action.run(*this);
+    if (under_way_ > 0) groups_.all.progress();
+}
+
 void Runner::perform(const StartExchange& action) {
     std::vector<const Tensor*> terms;
     terms.reserve(action.terms.size());
     for (const TensorId term : action.terms) terms.push_back(&(*this)[term]);
     exchange(*action.route).start(terms, (*this)[action.to]);
+    ++under_way_;
 }
 
 void Runner::perform(const FinishExchange& action) {
     exchange(*action.route).finish((*this)[action.to]);
+    --under_way_;
 }
 
-void Runner::perform(const StartHalving& action) {
-    halving_.start_sum(action.butterfly, data(action.values), schedule_->samples());
+void Runner::perform(const StartMessages& action) {
+    MessageBatch& batch =
+        batches_.try_emplace({action.peers, action.batch}, groups_[action.peers], backend)
+            .first->second;
+    for (const auto& [peer, values] : action.receives)
+        batch.receive(peer, data(values.tensor) + values.floats.begin, values.floats.size());
+    for (const auto& [peer, values] : action.sends)
+        batch.send(peer, data(values.tensor) + values.floats.begin, values.floats.size());
+    batch.start();
+    ++under_way_;
 }
 
-void Runner::perform(const Spread& action) {
-    halving_.spread(action.butterfly, data(action.values), schedule_->samples());
-}
-
-void Runner::perform(const ReplicaSum& action) {
-    over_replicas_.run(data(action.values), action.floats, schedule_->goal.share.idle());
+void Runner::perform(const FinishMessages& action) {
+    batches_.at({action.peers, action.batch}).finish();
+    --under_way_;
 }
 
 void Runner::run(StepData& data) {

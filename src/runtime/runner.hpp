@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "comm/array_sums.hpp"
 #include "comm/exchange.hpp"
 #include "schedule/frame.hpp"
 
@@ -21,6 +20,10 @@ struct RankGroups {
     Communicator all;
     Communicator replica;       ///< the ranks among which the model is placed
     Communicator counterparts;  ///< the ranks that have this one's place in each replica
+
+    const Communicator& operator[](Peers peers) const {
+        return peers == Peers::replica ? replica : counterparts;
+    }
 };
 
 /// Runs schedules. It keeps their memory, and the state of their messages, from one to the next.
@@ -52,13 +55,11 @@ private:
     void run_until(std::size_t end, StepData& data);
     Exchange& exchange(const ExchangeRoute& route);
 
-    void perform(const Compute& action) { action.run(*this); }
+    void perform(const Compute& action);
     void perform(const StartExchange& action);
     void perform(const FinishExchange& action);
-    void perform(const StartHalving& action);
-    void perform(const FinishHalving& /*action*/) { halving_.finish_sum(); }
-    void perform(const Spread& action);
-    void perform(const ReplicaSum& action);
+    void perform(const StartMessages& action);
+    void perform(const FinishMessages& action);
     void perform(const Reduce& action) { action.run(*this, tree(action.tree)); }
 
     RankGroups groups_;
@@ -71,8 +72,8 @@ private:
 
     std::map<const ExchangeRoute*, Exchange> exchanges_;
     std::map<TreeShape, ReductionTree> trees_;
-    Halving halving_;
-    ArraySum over_replicas_;
+    std::map<std::pair<Peers, std::size_t>, MessageBatch> batches_;
+    Index under_way_ = 0;  ///< exchanges and batches that are started and not finished
 
     std::vector<LayerCost> costs_;
     bool waits_after_actions_ = false;

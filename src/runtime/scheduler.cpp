@@ -10,6 +10,7 @@
 #include "layers/op.hpp"
 #include "runtime/clipping.hpp"
 #include "schedule/edges.hpp"
+#include "schedule/replica_sums.hpp"
 
 namespace ganglion {
 namespace {
@@ -58,7 +59,11 @@ void require_finite(float loss, Index step) {
 class Scheduler {
 public:
     Scheduler(const Graph& graph, StepSchedule& schedule)
-        : graph_(graph), schedule_(schedule), goal_(schedule.goal), layers_(graph.layers.size()) {}
+        : graph_(graph),
+          schedule_(schedule),
+          goal_(schedule.goal),
+          layers_(graph.layers.size()),
+          replica_sums_(schedule) {}
 
     void add_step() {
         for (const GraphNode& layer : graph_.layers) add_forward(layer);
@@ -66,6 +71,7 @@ public:
         if (!goal_.trains()) return;
         for (auto layer = graph_.layers.rbegin(); layer != graph_.layers.rend(); ++layer)
             add_backward(*layer);
+        replica_sums_.finish();
         if (!defers_update()) return;
         schedule_.enter(Phase::update);
         if (goal_.clip_norm) add_clipping(schedule_, *goal_.clip_norm);
@@ -145,9 +151,10 @@ private:
         if (!goal_.trains()) return;
         add_batch_loss();
         last.gradient = schedule_.tensor(placed(graph_.layers.back()).writes);
-        const TensorIds terms = gradient_terms(schedule_, reader, last.gradient);
+        const TensorIds terms =
+            make_terms(schedule_, reader.input, reader.input_gradient, last.gradient);
         for (const TensorId term : terms) loss->backward(outputs, term);
-        scatter_gradient(schedule_, reader.input, terms, last.gradient, [] {});
+        add_terms(schedule_, reader.input, terms, last.gradient);
     }
 
     /// The mean of the samples' losses, over all replicas.
@@ -161,7 +168,7 @@ private:
             frame.step().batch_loss = sum[0] / static_cast<float>(batch);
             require_finite(frame.step().batch_loss, frame.step().step);
         };
-        const TreeShape tree{.items = &schedule_.placement.replicas, .over_replicas = true};
+        const TreeShape tree{.items = &schedule_.placement.replicas, .peers = Peers::counterparts};
         schedule_.reduce<float>({}, {}, tree, 1, own_sum, std::plus<>(), take_mean);
     }
 
@@ -178,7 +185,8 @@ private:
         const GraphNode& source_layer = graph_.layers[*layer.source];
         LayerState& source = layers_[*layer.source];
         source.gradient = schedule_.tensor(placed(source_layer).writes);
-        tensors.terms = gradient_terms(schedule_, placed(layer), source.gradient);
+        tensors.terms = make_terms(schedule_, placed(layer).input, placed(layer).input_gradient,
+                                   source.gradient);
         // A trace shows the gradient from before the derivative, so a traced step cannot fuse it.
         source.has_derivative = state.op->fuses_derivative && !goal_.traced &&
                                 tensors.terms == TensorIds{source.gradient};
@@ -187,8 +195,8 @@ private:
             tensors.saved = source.saved;
         }
         state.op->backward(tensors);
-        scatter_gradient(schedule_, placed(layer).input, tensors.terms, source.gradient,
-                         [&] { state.op->finish_backward(tensors); });
+        add_terms(schedule_, placed(layer).input, tensors.terms, source.gradient,
+                  [&] { state.op->finish_backward(tensors); });
         add_layer_update(state);
     }
 
@@ -212,14 +220,22 @@ private:
                           });
     }
 
-    /// Adds a layer's gradients over the replicas, and applies them unless that has to wait.
+    /// Starts to add a layer's gradients over the replicas. Each is applied when its sum is done,
+    /// unless that has to wait for all of them.
     void add_layer_update(const LayerState& state) {
         if (state.op->fuses_update && schedule_.updates_in_passing()) return;
         for (const ParameterLayout& parameter : state.parameters) {
-            if (parameter.trained() && !state.op->sums_over_replicas)
-                schedule_.sum_over_replicas(schedule_.gradient(parameter), parameter.floats);
-            if (!defers_update()) add_update(parameter);
+            if (!parameter.trained()) continue;
+            const auto apply = [this, &parameter] {
+                if (!defers_update()) add_update(parameter);
+            };
+            if (state.op->sums_over_replicas) {
+                apply();
+            } else {
+                replica_sums_.add(schedule_.gradient(parameter), parameter.floats, apply);
+            }
         }
+        replica_sums_.advance();
     }
 
     void add_update(const ParameterLayout& parameter) {
@@ -241,6 +257,7 @@ private:
     StepSchedule& schedule_;
     const StepGoal& goal_;
     std::vector<LayerState> layers_;
+    ReplicaSums replica_sums_;
     std::size_t parameters_seen_ = 0;
 };
 

@@ -9,7 +9,7 @@
 
 #include <ganglion/reduction_tree.hpp>
 
-#include "partition/hops.hpp"
+#include "partition/transfers.hpp"
 
 namespace ganglion {
 
@@ -34,12 +34,18 @@ struct Work {
     }
 };
 
+/// The ranks that an action's peers are numbered among.
+enum class Peers {
+    replica,      ///< those among which the model is placed
+    counterparts  ///< those that have this rank's place in each replica
+};
+
 /// How the elements of a reduction are spread over ranks.
 struct TreeShape {
     const Split* items;  ///< a part of the placement, which outlives the schedule
     Index elements_per_item = 1;
     Index grain = 1;
-    bool over_replicas = false;  ///< if not, it is over the ranks of this replica
+    Peers peers = Peers::replica;
 
     Range elements(Range ranks) const {
         return {items->starts[ranks.begin] * elements_per_item,
@@ -67,26 +73,29 @@ struct FinishExchange {
     TensorId to;
 };
 
-/// Starts to add a tensor over the ranks of a butterfly, so that each is left with a slice.
-struct StartHalving {
-    Butterfly butterfly;
-    TensorId values;
+/// Consecutive floats of a tensor.
+struct Stretch {
+    TensorId tensor = TensorId::none;
+    Range floats{};
 };
 
-struct FinishHalving {
-    Butterfly butterfly;
+struct Message {
+    int peer;
+    Stretch values;
 };
 
-/// The adjoint of a halving: gives each rank of a butterfly every rank's slice.
-struct Spread {
-    Butterfly butterfly;
-    TensorId values;
+/// Starts messages that go straight from and into tensors. Batches that are under way at the same
+/// time have different numbers.
+struct StartMessages {
+    Peers peers;
+    std::size_t batch;
+    std::vector<Message> sends;
+    std::vector<Message> receives;
 };
 
-/// Replaces the first `floats` of a tensor by their sums over the replicas.
-struct ReplicaSum {
-    TensorId values;
-    Index floats;
+struct FinishMessages {
+    Peers peers;
+    std::size_t batch;
 };
 
 /// Computes this rank's subtrees of a reduction, and joins them with those of the other ranks.
@@ -100,8 +109,8 @@ struct Reduce {
 enum class Phase { forward, loss, backward, update };
 
 struct Action {
-    using What = std::variant<Compute, StartExchange, FinishExchange, StartHalving, FinishHalving,
-                              Spread, ReplicaSum, Reduce>;
+    using What =
+        std::variant<Compute, StartExchange, FinishExchange, StartMessages, FinishMessages, Reduce>;
 
     What what;
     Phase phase;

@@ -1,21 +1,26 @@
 #pragma once
 
-// The actions that carry a tensor along an Edge, and its gradient back.
+// The actions that carry a tensor along an Edge, and that add terms along it the other way.
 
 #include "schedule/step_schedule.hpp"
 
 namespace ganglion {
 
-/// Brings what a layer reads of its source's output. The result may be `written` itself.
+/// Copies the owners' values to the ranks that read them. The result may be `owned` itself. After a
+/// butterfly, it holds the features of the rank's group as [feature][sample].
+TensorId gather(StepSchedule& schedule, const Edge& edge, TensorId owned);
+
+/// Like gather(), for a layer's input. The result has the layout that the layer reads.
 TensorId gather_input(StepSchedule& schedule, const LayerPlacement& reader, TensorId written);
 
-/// The tensors in which a layer leaves its terms of the input's gradient. The only one may be
-/// `gradient` itself, which is the gradient of the source's output.
-TensorIds gradient_terms(StepSchedule& schedule, const LayerPlacement& reader, TensorId gradient);
+/// The tensors in which this rank leaves its `terms` of a sum along an edge. The only one may be
+/// `sum` itself.
+TensorIds make_terms(StepSchedule& schedule, const Edge& edge, const Terms& terms, TensorId sum);
 
-/// The adjoint of gather_input(): adds the terms of all ranks into `gradient`. The actions that
-/// `meanwhile` adds overlap with the messages.
-void scatter_gradient(StepSchedule& schedule, const Edge& edge, const TensorIds& terms,
-                      TensorId gradient, const std::function<void()>& meanwhile);
+/// The adjoint of gather(): adds the terms of all ranks into `sum`, and may overwrite them. The
+/// actions that `meanwhile` adds overlap with the messages.
+void add_terms(
+    StepSchedule& schedule, const Edge& edge, const TensorIds& terms, TensorId sum,
+    const std::function<void()>& meanwhile = [] {});
 
 }  // namespace ganglion

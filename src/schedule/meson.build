@@ -1,6 +1,8 @@
 library_sources += files(
   'buffers.cpp',
   'edges.cpp',
+  'message_rounds.cpp',
   'parameters.cpp',
+  'replica_sums.cpp',
   'step_schedule.cpp',
 )

@@ -8,10 +8,17 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
     for (const GraphNode& layer : graph.layers) {
         const LayerPlacement& placed = placement.layers[layer.position];
         for (const ParameterSpec& spec : layer.parameters) {
-            ParameterLayout layout{layouts.size(),         &layer, &spec, placed.held_neurons(rank),
-                                   placed.owners.of(rank), {},     0};
-            if (&spec == layer.parameters.data())
+            ParameterLayout layout{
+                layouts.size(),         &layer, &spec, placed.held_neurons(rank), {},
+                placed.owners.of(rank), {},     0};
+            layout.columns = {0, layout.width()};
+            if (&spec == layer.parameters.data()) {
                 layout.matrices = layer.type->matrices(layer, placed, rank);
+                if (placed.grid.splits_inputs()) {
+                    layout.rows = layout.owned = placed.grid.neurons_of(rank);
+                    layout.columns = placed.grid.inputs_of(rank);
+                }
+            }
             if (layout.matrices.empty()) layout.floats = layout.rows.size() * layout.width();
             for (MatrixBlock& matrix : layout.matrices) {
                 matrix.offset = layout.floats;
@@ -25,54 +32,59 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
 
 void Parameter::for_each_chunk(Range wanted, const Chunk& body) const {
     constexpr Index chunk_floats = Index{1} << 19;
-    const Index step = std::min(divide_up(chunk_floats, width()), wanted.size());
-    std::vector<float> host(step * width());
+    if (wanted.empty()) return;
+    const Index step = std::min(divide_up(chunk_floats, columns.size()), wanted.size());
+    std::vector<float> host(step * columns.size());
     for (Index begin = wanted.begin; begin < wanted.end; begin += step) {
         const Range chunk{begin, std::min(begin + step, wanted.end)};
-        body(chunk, std::span(host).first(chunk.size() * width()));
+        body(chunk, std::span(host).first(chunk.size() * columns.size()));
     }
 }
 
 void Parameter::read(const float* array, Range wanted, const Chunk& take) const {
+    const Index stride = columns.size();
     for_each_chunk(wanted, [&](Range chunk, std::span<float> host) {
-        if (matrices.empty())
-            backend_->download(array + (chunk.begin - rows.begin) * width(), host);
+        if (matrices.empty()) backend_->download(array + (chunk.begin - rows.begin) * stride, host);
+        if (layer->ghost() && !matrices.empty()) std::fill(host.begin(), host.end(), 0.0F);
         for (const MatrixBlock& matrix : matrices) {
             const Range part = intersect(chunk, matrix.rows);
             if (part.empty()) continue;
-            float* first = host.data() + (part.begin - chunk.begin) * width();
-            if (matrix.columns < width()) std::fill_n(first, part.size() * width(), 0.0F);
+            float* first =
+                &host[(part.begin - chunk.begin) * stride + matrix.columns.begin - columns.begin];
             backend_->read_rows(matrix.shape(), array + matrix.offset,
-                                part.shifted(-matrix.rows.begin), first, width());
+                                part.shifted(-matrix.rows.begin), first, stride);
         }
         take(chunk, host);
     });
 }
 
 void Parameter::write(float* array, const Chunk& give) const {
+    const Index stride = columns.size();
     for_each_chunk(rows, [&](Range chunk, std::span<float> host) {
         give(chunk, host);
-        if (matrices.empty()) backend_->upload(host, array + (chunk.begin - rows.begin) * width());
+        if (matrices.empty()) backend_->upload(host, array + (chunk.begin - rows.begin) * stride);
         for (const MatrixBlock& matrix : matrices) {
             const Range part = intersect(chunk, matrix.rows);
             if (part.empty()) continue;
+            const float* first =
+                &host[(part.begin - chunk.begin) * stride + matrix.columns.begin - columns.begin];
             backend_->write_rows(matrix.shape(), array + matrix.offset,
-                                 part.shifted(-matrix.rows.begin),
-                                 host.data() + (part.begin - chunk.begin) * width(), width());
+                                 part.shifted(-matrix.rows.begin), first, stride);
         }
     });
 }
 
 std::vector<float> Parameter::row_squares(const float* array) const {
-    std::vector<float> sums(owned.size());
+    std::vector<float> sums;
     if (matrices.empty() && !owned.empty()) {
+        sums.resize(owned.size());
         backend_->sum_packed_squares({owned.size(), width()},
                                      array + (owned.begin - rows.begin) * width(), sums);
     }
     for (const MatrixBlock& matrix : matrices) {
-        backend_->sum_squares(
-            matrix.shape(), array + matrix.offset,
-            std::span(sums).subspan(matrix.rows.begin - rows.begin, matrix.rows.size()));
+        sums.resize(sums.size() + matrix.rows.size());
+        backend_->sum_squares(matrix.shape(), layer->input_grain, array + matrix.offset,
+                              std::span(sums).last(matrix.rows.size()));
     }
     return sums;
 }
@@ -80,7 +92,10 @@ std::vector<float> Parameter::row_squares(const float* array) const {
 Digest Parameter::digest() const {
     Digest sum = 0;
     read(values(), saved, [&](Range chunk, std::span<float> host) {
-        sum += digest_of<float>(host, chunk.begin * width());
+        for (Index row = 0; row < chunk.size(); ++row) {
+            sum += digest_of<float>(host.subspan(row * columns.size(), columns.size()),
+                                    (chunk.begin + row) * width() + columns.begin);
+        }
     });
     return sum;
 }
@@ -91,10 +106,11 @@ ParameterStore::ParameterStore(std::span<const ParameterLayout> layouts, Backend
         const Range saved =
             even_part(layout.owned.size(), replicas, replica).shifted(layout.owned.begin);
         const Parameter& parameter = parameters_.emplace_back(layout, backend, saved);
-        const Index width = layout.width();
         parameter.write(parameter.values(), [&](Range rows, std::span<float> host) {
-            for (Index row = rows.begin; row < rows.end; ++row)
-                layout.spec->initialise(seed, row, host.subspan((row - rows.begin) * width, width));
+            for (Index row = rows.begin; row < rows.end; ++row) {
+                layout.spec->initialise(seed, row, layout.columns,
+                                        &host[(row - rows.begin) * layout.columns.size()]);
+            }
         });
     }
 }

@@ -12,22 +12,23 @@
 
 namespace ganglion {
 
-/// Rows of a parameter that form one matrix, whose order in memory is the back end's choice.
+/// A part of a parameter that forms one matrix, whose order in memory is the back end's choice.
 struct MatrixBlock {
     Range rows;
-    Index columns = 0;
+    Range columns;
     Index offset = 0;  ///< in floats, from the start of the parameter
 
-    MatrixShape shape() const { return {rows.size(), columns}; }
+    MatrixShape shape() const { return {rows.size(), columns.size()}; }
 };
 
-/// Which rows of a parameter a rank holds, and how they lie in its back end's memory.
+/// Which part of a parameter a rank holds, and how it lies in its back end's memory.
 struct ParameterLayout {
     std::size_t index;  ///< among all parameters of the network, in job order
     const GraphNode* layer;
     const ParameterSpec* spec;
     Range rows;
-    Range owned;  ///< those of the rows that no other rank of this replica counts
+    Range columns;  ///< all of them, unless a grid splits the layer's inputs
+    Range owned;    ///< those of the rows whose columns no other rank of this replica counts
     std::vector<MatrixBlock> matrices;  ///< if there are none, the rows lie one after another
     Index floats;
 
@@ -36,6 +37,7 @@ struct ParameterLayout {
     bool trained() const { return spec->trained; }
     /// The length of a row. In host memory, a shorter row of a ghost layer is padded with zeros.
     Index width() const { return product(std::span(shape()).subspan(1)); }
+    bool has_whole_rows() const { return columns.size() == width(); }
 };
 
 /// The layouts refer to the graph.
@@ -46,6 +48,7 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
 /// layout: the values, a gradient, or some of an optimiser's state.
 class Parameter : public ParameterLayout {
 public:
+    /// The values are [rows][this rank's columns].
     using Chunk = std::function<void(Range rows, std::span<float> values)>;
 
     Parameter(const ParameterLayout& layout, Backend& backend, Range saved_rows)
@@ -61,7 +64,8 @@ public:
     /// Has `give` fill all of this rank's rows, a few MiB at a time.
     void write(float* array, const Chunk& give) const;
 
-    /// The sum of squares in each of the owned rows.
+    /// The sum of squares in each of the owned rows. Where rows are not whole, each matrix has its
+    /// own sums, one after another.
     std::vector<float> row_squares(const float* array) const;
 
     /// This rank's part of the digest of the values.

@@ -10,7 +10,8 @@ StepGoal StepGoal::training(const TrainOptions& train, Index samples, int replic
             .sample_grain = train.sample_grain,
             .clip_norm = train.clip_norm,
             .optimizer_arrays = std::ssize(OptimizerState::array_names(train)),
-            .traced = traced};
+            .traced = traced,
+            .replica = replica};
 }
 
 StepSchedule::StepSchedule(const Graph& graph, const Placement& placed, int rank_in_replica,
@@ -37,8 +38,8 @@ TensorId StepSchedule::tensor(const Layout& layout) {
         {boxes, layout.order, samples(), padded ? Sharing::same_boxes : Sharing::any, inside});
 }
 
-TensorId StepSchedule::tensor(const Boxes& boxes, Order order) {
-    return add_tensor({boxes, order, samples()});
+TensorId StepSchedule::tensor(const Boxes& boxes, Order order, Index width) {
+    return add_tensor({boxes, order, width});
 }
 
 TensorId StepSchedule::scratch(Index floats) { return add_tensor({{Box{{0, floats}}}}); }
@@ -90,8 +91,19 @@ TensorId StepSchedule::fetch(const ExchangeRoute& route, TensorId from) {
     return to;
 }
 
-void StepSchedule::sum_over_replicas(TensorId values, Index floats) {
-    if (placement.replicas.ranks() > 1) add(ReplicaSum{values, floats}, {values});
+std::size_t StepSchedule::start_messages(Peers peers, std::vector<Message> sends,
+                                         std::vector<Message> receives) {
+    std::size_t batch = 0;
+    while (open_batches_.contains({peers, batch})) ++batch;
+    TensorIds& uses = open_batches_[{peers, batch}];
+    for (const Message& message : sends) uses.push_back(message.values.tensor);
+    for (const Message& message : receives) uses.push_back(message.values.tensor);
+    add(StartMessages{peers, batch, std::move(sends), std::move(receives)}, uses);
+    return batch;
+}
+
+void StepSchedule::finish_messages(Peers peers, std::size_t batch) {
+    add(FinishMessages{peers, batch}, open_batches_.extract({peers, batch}).mapped());
 }
 
 void StepSchedule::finish() {

@@ -3,6 +3,7 @@
 // One rank's step as a list of actions. Making the list needs no back end, no memory for tensors
 // and no other rank: the engine runs it, and `plan` prices it.
 
+#include <map>
 #include <memory>
 
 #include "schedule/actions.hpp"
@@ -43,6 +44,7 @@ struct StepGoal {
     bool traced = false;
     /// If set, only this layer's output can be read afterwards. The others share their memory.
     std::optional<std::size_t> only_output{};
+    int replica = 0;  ///< of this rank; it matters only in training
 
     /// A step of training on a batch of `samples`, as one of the replicas takes it.
     static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
@@ -69,6 +71,8 @@ public:
     const std::vector<ParameterLayout> parameters;
 
     Index samples() const { return goal.share.samples(); }
+    /// This rank's number among its counterparts.
+    int replica() const { return goal.replica; }
     /// Whether a kernel may update a parameter as soon as it has the gradient.
     bool updates_in_passing() const {
         return !goal.clip_norm && !goal.traced && placement.replicas.ranks() == 1;
@@ -78,7 +82,8 @@ public:
 
     /// This rank's boxes of a layout, for every sample. What lies outside the shape is always zero.
     TensorId tensor(const Layout& layout);
-    TensorId tensor(const Boxes& boxes, Order order);
+    /// `width` values of each feature. That is usually samples().
+    TensorId tensor(const Boxes& boxes, Order order, Index width);
     TensorId scratch(Index floats);
     /// An array that starts as zeros, and whose memory nothing else uses.
     TensorId zeros(Index floats);
@@ -91,6 +96,8 @@ public:
 
     /// The actions that are added next belong to this phase and layer.
     void enter(Phase phase, std::optional<std::size_t> layer = {});
+    Phase phase() const { return phase_; }
+    std::optional<std::size_t> layer() const { return layer_; }
     void add(Action::What what, const TensorIds& uses);
 
     void compute(Work work, const TensorIds& uses, std::function<void(Frame&)> run) {
@@ -114,7 +121,10 @@ public:
     void finish_exchange(const ExchangeRoute& route, const TensorIds& terms, TensorId to);
     /// Copies a tensor along a route. The result may be `from` itself.
     TensorId fetch(const ExchangeRoute& route, TensorId from);
-    void sum_over_replicas(TensorId values, Index floats);
+    /// Returns the number of the batch, for finish_messages().
+    std::size_t start_messages(Peers peers, std::vector<Message> sends,
+                               std::vector<Message> receives);
+    void finish_messages(Peers peers, std::size_t batch);
 
     /// Keeps an object that the actions refer to for as long as the schedule lives.
     void own(std::shared_ptr<const void> object) { owned_.push_back(std::move(object)); }
@@ -145,6 +155,8 @@ private:
     std::vector<BufferPlan> buffers_;
     TensorIds kept_;
     std::vector<std::shared_ptr<const void>> owned_;
+    /// The tensors of each batch of messages that is under way.
+    std::map<std::pair<Peers, std::size_t>, TensorIds> open_batches_;
     Phase phase_ = Phase::forward;
     std::optional<std::size_t> layer_;
 };

@@ -60,11 +60,20 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     return contents;
 }
 
+Slab slab_of(const Parameter& parameter, Range rows) {
+    Slab slab = rows_of(parameter.shape(), rows);
+    if (!parameter.has_whole_rows()) {
+        slab.start[1] = parameter.columns.begin;
+        slab.count[1] = parameter.columns.size();
+    }
+    return slab;
+}
+
 Entry parameter_entry(std::string path, const Parameter& parameter, const float* array) {
     return {std::move(path), Element::float32, parameter.shape(),
             [&parameter, array](const Entry::Sink& sink) {
                 parameter.read(array, parameter.saved, [&](Range rows, std::span<float> values) {
-                    sink(rows_of(parameter.shape(), rows), values.data());
+                    sink(slab_of(parameter, rows), values.data());
                 });
             }};
 }

@@ -27,6 +27,9 @@ struct DataRecord {
 Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
                          const DataRecord& data, Index step);
 
+/// Where a rank's columns of some rows lie in a parameter's tensor.
+Slab slab_of(const Parameter& parameter, Range rows);
+
 /// An entry that the ranks fill from their rows of a parameter.
 Entry parameter_entry(std::string path, const Parameter& parameter, const float* array);
 

@@ -94,7 +94,7 @@ StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
 
 void read_rows(const StoredTensor& tensor, const Parameter& parameter, float* array) {
     parameter.write(array, [&](Range rows, std::span<float> values) {
-        tensor.read(rows_of(tensor.shape(), rows), Element::float32, values.data());
+        tensor.read(slab_of(parameter, rows), Element::float32, values.data());
     });
 }
 

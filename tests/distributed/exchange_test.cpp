@@ -1,6 +1,4 @@
-#include "comm/array_sums.hpp"
 #include "tests/support/adjoint_check.hpp"
-#include "tests/support/backends.hpp"
 #include "tests/support/ranks.hpp"
 
 namespace ganglion::testing {
@@ -52,21 +50,12 @@ BOOST_AUTO_TEST_CASE(the_reduction_tree_gives_the_serial_bits_on_any_cut) {
     }
 }
 
-BOOST_AUTO_TEST_CASE(an_array_sum_is_the_tree_over_the_ranks_even_in_tiny_chunks) {
-    const auto backend = reference_backend();
+BOOST_AUTO_TEST_CASE(a_sum_over_replicas_is_the_tree_even_in_tiny_pieces) {
     for (const int most : {4, 8, 1000}) {
         const Communicator ranks = world().communicator().split(world().rank() / most);
-        for (const Index limit : {12, 1 << 20}) {
-            ranks.set_message_limit(limit);
-            for (const Index count : {1, 50}) {
-                std::vector<float> values = Draws(ranks.rank()).reals(count);
-                ArraySum(ranks, *backend).run(values.data(), count, false);
-                for (Index i = 0; i < count; ++i) {
-                    BOOST_TEST(values[i] == ordered_sum(ranks.size(), 1, [&](float, Index rank) {
-                                   return Draws(rank).reals(count)[i];
-                               }));
-                }
-            }
+        for (const Index piece : {3, 1 << 20}) {
+            for (const Index count : {1, 50})
+                BOOST_TEST(replicas_add_in_tree_order(ranks, count, piece));
         }
     }
 }

@@ -113,6 +113,21 @@ struct PlainProduct : Needs<true, Honest> {
     double post(double x, double y, double seed) const { return seed * y / x; }
 };
 
+/// The product of the two largest elements, with a state that cannot go in a message.
+struct TopTwo {
+    template <class Real>
+    std::vector<Real> lift(Real x, Index /*index*/) const {
+        return {x};
+    }
+    template <class Real>
+    std::vector<Real> operator()(std::vector<Real> a, const std::vector<Real>& b) const {
+        a.insert(a.end(), b.begin(), b.end());
+        std::stable_sort(a.begin(), a.end(), std::greater<>());
+        return {a[0], a[1]};
+    }
+    auto finish(const auto& y) const { return y[0] * y[1]; }
+};
+
 const std::vector<double> ties{1, 3, -2, 0.5, 3, -2, 3, -2, 1};
 const std::vector<double> one_zero{2, 3, 1, 1, 0, -1, 5};
 const std::vector<double> two_zeros{2, 0, 1, 1, 3, -1, 0};
@@ -204,6 +219,28 @@ BOOST_AUTO_TEST_CASE(the_optimised_form_sends_only_what_was_asked_for) {
     };
     BOOST_TEST(backward_bytes(PlainProduct<false>()) == 8 * (ranks.size() - 1));
     BOOST_TEST(backward_bytes(PlainProduct<true>()) == 16 * (ranks.size() - 1));
+}
+
+BOOST_AUTO_TEST_CASE(the_derived_form_sends_as_little_as_the_optimised) {
+    const Communicator& ranks = world().communicator();
+    const std::vector<double> x = Draws(ranks.rank()).reals<double>(64);
+    const auto bytes = [&](auto reduction) {
+        std::vector<double> gradient(x.size());
+        const Index before = ranks.traffic().bytes_sent;
+        reduction.backward(reduction.forward(x), gradient);
+        return ranks.sum(ranks.traffic().bytes_sent - before);
+    };
+    for (const int root : {0, all_ranks}) {
+        BOOST_TEST(
+            bytes(Reduction<double, L2Norm, Form::derived>(ReductionTree(ranks, 64), root)) <=
+            2 * bytes(Reduction<double, L2Norm>(ReductionTree(ranks, 64), root)));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_state_that_owns_memory_is_derived_too) {
+    const Outcome outcome = run_everywhere<Form::derived>(TopTwo(), one_zero);
+    BOOST_TEST(outcome.result == std::vector{15.0});
+    BOOST_TEST(outcome.gradient == (std::vector<double>{0, 5, 0, 0, 0, 0, 3}));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

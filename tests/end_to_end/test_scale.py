@@ -26,6 +26,8 @@ from test_cuda import CUDA, GPU
 MANY = int(os.environ.get("MANY_RANKS", 33))
 LAYER_NORM = {"type": "layer_norm"}
 DROPOUT = {"type": "dropout", "rate": 0.2}
+GRID = sets(run={"dense_split": "grid"})
+AUTO = sets(run={"dense_split": "auto"})
 
 
 def replicas(count):
@@ -44,8 +46,9 @@ def mixed():
         conv(4, 2),
         LAYER_NORM,
     ]
-    layers += [pool("avg", 2, stride=1), dense(32, "relu", grain=2), NORM]
-    layers += [dense(24, "tanh", connectivity="ghost", blocks=3), LAYER_NORM, dense(16), dense(10)]
+    layers += [pool("avg", 2, stride=1), dense(32, "relu", grain=2, input_grain=3), NORM]
+    layers += [dense(24, "tanh", connectivity="ghost", blocks=3, input_grain=5), LAYER_NORM]
+    layers += [dense(16, input_grain=4), dense(10, input_grain=1)]
     keys = {"optimizer": "adam", "lr": 0.01, "batch": 11, "sample_grain": 2, "epochs": 2}
     data = {"train": "data.h5", "test": "data.h5"}
     return write_job([2, 9, 8], layers, data=data, train=keys, output={"trace_steps": [2, 3]})
@@ -57,6 +60,39 @@ def test_replicas_change_no_bit(mixed):
     assert_same_runs([*launches, (6, *replicas(2), *split("filters"))])
     with h5py.File("run3/latest.h5") as file:
         assert (file["run"].attrs["ranks"], file["run"].attrs["replicas"]) == (4, 2)
+
+
+def test_grids_change_no_bit(mixed):
+    launches = [(ranks, *GRID) for ranks in (1, 2, 3, 5, 11)]
+    assert_same_runs([*launches, (5, *AUTO), (6, *GRID, *replicas(2))])
+
+
+def test_grids_on_gpus(mixed):
+    assert_same_runs([(3, *GRID, *CUDA), (4, *GRID, *replicas(2), *CUDA)], **GPU)
+
+
+def test_grids_clip_verify_predict_and_resume_under_another_split(mixed):
+    keys = sets(train={"clip_norm": 0.3})
+    assert run("verify", mixed, *keys, *GRID, ranks=4)["identical"]
+    train("whole", *keys)
+    train("parts", *keys, *GRID, "--stop-at", 2, ranks=4, status=75)
+    train("parts", *keys, "--resume", "--stop-at", 4, ranks=2, status=75)
+    train("parts", *keys, *GRID, "--resume", ranks=5)
+    assert_same_bits("whole/latest.h5", "parts/latest.h5")
+    run("predict", "whole/latest.h5", "data.h5", "--out", "serial.h5")
+    run("predict", "whole/latest.h5", "data.h5", "--out", "grid.h5", "--dense-split=grid", ranks=3)
+    assert_same_bits("serial.h5", "grid.h5")
+
+
+def test_a_grid_fills_a_thousand_ranks_with_a_tenth_of_the_traffic():
+    counts = ("--ranks", "1024,1025")
+    by_neurons = run("plan", ROOT / "jobs/large-1024.toml", *counts)["plans"]
+    on_grids = run("plan", ROOT / "jobs/large.toml", *counts, *AUTO)["plans"]
+    for before, after in zip(by_neurons, on_grids, strict=True):
+        assert after["bytes_sent_per_step"] <= before["bytes_sent_per_step"] / 10
+        assert after["balance"] >= 0.9
+    out, _ = finish(start("plan", ROOT / "jobs/large.toml", "--ranks", 1024))
+    assert "run.dense_split=auto" in out
 
 
 def test_replicas_on_gpus(mixed):
@@ -78,15 +114,16 @@ def test_replicas_that_do_not_fit_are_named(job):
     assert "--set train.sample_grain=5" in train("run", *replicas(2), ranks=2)["log"]
 
 
-@pytest.mark.parametrize("ghost", [False, True])
-def test_many_ranks_give_the_serial_bits(ghost):
+@pytest.mark.parametrize("kind", ["broadcast", "ghost", "grid"])
+def test_many_ranks_give_the_serial_bits(kind):
     """All but one rank have equal subtrees, and so add by recursive halving."""
     write_data("data.h5", 20)
     width = 2 * (MANY - 1)
-    layers = [dense(4 * width, "relu", grain=2), dense(width, "tanh", grain=1), dense(10)]
-    model = {"connectivity": "ghost", "blocks": MANY - 1} if ghost else {}
+    layers = [dense(4 * width, "relu", grain=2), dense(width, "tanh", grain=1, input_grain=8)]
+    layers += [dense(10, input_grain=4)]
+    model = {"connectivity": "ghost", "blocks": MANY - 1} if kind == "ghost" else {}
     write_job(20, layers, model=model, train={"lr": 0.05, "batch": 9, "steps": 3})
-    assert_same_runs([(MANY,)])
+    assert_same_runs([(MANY, *GRID) if kind == "grid" else (MANY,)])
 
 
 @pytest.mark.parametrize(
@@ -96,6 +133,8 @@ def test_many_ranks_give_the_serial_bits(ghost):
         (3, [*split("rows"), *sets(train={"clip_norm": 1, "loss": "l1_lmax"})]),
         (5, split("filters")),
         (8, []),
+        (7, [*GRID, *sets(train={"clip_norm": 1})]),
+        (18, GRID),
         (6, replicas(3)),
         (8, [*replicas(4), *split("rows"), "--backend", "reference"]),
     ],

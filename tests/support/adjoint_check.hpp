@@ -4,6 +4,7 @@
 
 #include "runtime/runner.hpp"
 #include "schedule/edges.hpp"
+#include "schedule/replica_sums.hpp"
 #include "tests/support/draws.hpp"
 
 namespace ganglion::testing {
@@ -18,6 +19,43 @@ inline std::vector<float> fill_with_integers(const Tensor& tensor, Draws& draws)
 
 inline Index dot(const Tensor& tensor, const std::vector<float>& other) {
     return static_cast<Index>(std::inner_product(other.begin(), other.end(), tensor.data(), 0.0));
+}
+
+inline void run_once(std::unique_ptr<StepSchedule> schedule, const RankGroups& ranks,
+                     const Graph& graph, Backend& backend) {
+    schedule->finish();
+    const ParameterStore no_parameters({}, backend, 0, 1, 0);
+    Runner runner(ranks, graph, backend, no_parameters, 0);
+    runner.load(std::move(schedule));
+    StepData data;
+    runner.run(data);
+}
+
+/// Collective. Each rank is a replica, and adds `count` floats in pieces of `piece`.
+inline bool replicas_add_in_tree_order(const Communicator& ranks, Index count, Index piece) {
+    const auto backend = make_backend({.backend = BackendKind::reference, .threads = 1});
+    const Graph graph = resolve(Model(1).add(Dense{.size = 1}), 1);
+    const Placement placement = place(graph, 1, {.replicas = ranks.size()});
+    auto schedule = std::make_unique<StepSchedule>(
+        graph, placement, 0, BackendKind::reference,
+        StepGoal{.share = BatchShare::whole(1), .replica = ranks.rank()});
+    const TensorId values = schedule->scratch(count);
+    schedule->compute({}, {values}, [&](Frame& frame) {
+        backend->upload(Draws(ranks.rank()).reals(count), frame.data(values));
+    });
+    ReplicaSums sums(*schedule, piece);
+    sums.add(values, count, [] {});
+    sums.finish();
+    bool right = true;
+    schedule->compute({}, {values}, [&](Frame& frame) {
+        for (Index i = 0; i < count; ++i) {
+            right &= frame.data(values)[i] == ordered_sum(ranks.size(), 1, [&](float, Index rank) {
+                         return Draws(rank).reals(count)[i];
+                     });
+        }
+    });
+    run_once(std::move(schedule), {ranks, ranks.split(ranks.rank()), ranks}, graph, *backend);
+    return right;
 }
 
 /// Collective. Returns <F x, y> and <x, F' y> for the edge F in front of a model's second layer.
@@ -42,7 +80,7 @@ inline std::pair<Index, Index> adjoint_products(const Communicator& world, const
     schedule->compute({}, {x},
                       [&](Frame& frame) { x_values = fill_with_integers(frame[x], draws); });
     const TensorId read = gather_input(*schedule, reader, x);
-    const TensorIds terms = gradient_terms(*schedule, reader, gradient);
+    const TensorIds terms = make_terms(*schedule, reader.input, reader.input_gradient, gradient);
     for (const TensorId term : terms) {
         schedule->compute({}, {read, term}, [&, term](Frame& frame) {
             for (const Box& box : frame[term].boxes())
@@ -52,16 +90,10 @@ inline std::pair<Index, Index> adjoint_products(const Communicator& world, const
             forward += dot(frame[term], seen);
         });
     }
-    scatter_gradient(*schedule, reader.input, terms, gradient, [] {});
+    add_terms(*schedule, reader.input, terms, gradient);
     schedule->compute({}, {gradient},
                       [&](Frame& frame) { backward = dot(frame[gradient], x_values); });
-    schedule->finish();
-
-    const ParameterStore no_parameters({}, *backend, 0, 1, 0);
-    Runner runner({ranks, ranks, ranks}, graph, *backend, no_parameters, 0);
-    runner.load(std::move(schedule));
-    StepData data;
-    runner.run(data);
+    run_once(std::move(schedule), {ranks, ranks, ranks}, graph, *backend);
     return {ranks.sum(forward), ranks.sum(backward)};
 }
 

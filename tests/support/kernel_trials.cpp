@@ -46,12 +46,15 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
     const Buffer input = uploaded(backend, draws.reals(shape.columns * samples));
     const Buffer output = backend.allocate(shape.rows * samples);
     const Buffer input_gradient = backend.allocate(shape.columns * samples);
-    backend.dense_forward(
-        {shape, samples, slots[0].get(), bias.get(), input.get(), output.get(), activation});
+    const Index input_grain = draws.between(0, 1) == 0 ? input_leaf : size(300, 32);
+    backend.dense_forward({shape, samples, slots[0].get(), bias.get(), input.get(), output.get(),
+                           activation, input_grain});
+    const Range rows{draws.between(0, shape.rows / 2), shape.rows};
+    const std::array<Index, 4> postponed{0, 0, draws.between(0, rows.size()), rows.size()};
     const Update update = some_update(draws);
     const Index sample_grain = size(40, 16);
     backend.dense_backward({shape,
-                            {draws.between(0, shape.rows / 2), shape.rows},
+                            rows,
                             samples,
                             grain,
                             sample_grain,
@@ -60,7 +63,7 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
                             output.get(),
                             draws.between(0, 4) > 0 ? input_gradient.get() : nullptr,
                             draws.between(0, 3) > 0 ? &update : nullptr,
-                            draws.between(0, 5) > 0,
+                            postponed[draws.between(0, 3)],
                             activation,
                             input.get()});
     const Buffer state = backend.allocate(3 * shape.rows);
@@ -72,7 +75,7 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
          draws.between(0, 1) > 0 ? &update : nullptr});
 
     std::vector<float> results(2 * shape.rows);
-    backend.sum_squares(shape, slots[0].get(), std::span(results).first(shape.rows));
+    backend.sum_squares(shape, input_grain, slots[0].get(), std::span(results).first(shape.rows));
     backend.sum_packed_squares({shape.rows, samples}, output.get(),
                                std::span(results).last(shape.rows));
     append(results, backend, state, 3 * shape.rows);
@@ -285,7 +288,7 @@ std::array<std::vector<float>, 3> dense_products(Backend& backend, Draws draws) 
                             delta.get(),
                             out.get(),
                             way > 0 ? &rule : nullptr,
-                            true,
+                            0,
                             Activation::relu,
                             input.get()});
     append(results[1], backend, out, shape.columns * samples);

@@ -11,7 +11,7 @@ namespace {
 Job job_around(const std::string& input, const std::string& first, const std::string& layers) {
     return parse_job(
         fmt::format("model.input = {}\n"
-                    "layer = [{}, {}, {{ type = 'dense', size = 3 }}]\n"
+                    "layer = [{}, {}, {{ type = 'dense', size = 3, input_grain = 2 }}]\n"
                     "data.synthetic = 7\n"
                     "run.threads = 1\n"
                     "[train]\n"
@@ -63,7 +63,9 @@ void check_same_bits(Job job) {
         check(ranks, {.threads = 1, .conv_split = ConvSplit::rows});
         if (job.model.input.image) check(ranks, {.threads = 1, .conv_split = ConvSplit::filters});
     }
-    check(6, {.threads = 1, .replicas = 3});
+    for (const int ranks : {2, 5, 9}) check(ranks, {.threads = 1, .dense_split = DenseSplit::grid});
+    check(3, {.threads = 1, .dense_split = DenseSplit::automatic});
+    check(6, {.threads = 1, .replicas = 3, .dense_split = DenseSplit::grid});
     check(5, {.backend = BackendKind::reference, .replicas = 5});
     check(1, {.backend = BackendKind::cuda});  // the emulator serves one thread
 }

@@ -71,7 +71,8 @@ LAYOUTS = [
         "large-1024-ghost",
         {"layer.fc4.connectivity": "broadcast"},
     ),
-    Layout("broadcast, batch 64", "large-1024", {}),
+    Layout("broadcast on grids, batch 64", "large", {"run.dense_split": "auto"}),
+    Layout("broadcast by neurons, batch 64", "large-1024", {}),
     Layout("broadcast, replicas of 32 ranks, batch 8,192", "large", {"train.batch": 8192}, 32),
     Layout("broadcast, replicas of 16 ranks, batch 32,768", "large", {"train.batch": 32768}, 16),
 ]

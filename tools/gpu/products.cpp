@@ -110,7 +110,7 @@ void time_products(MatrixShape shape, Index samples, double seconds) {
                              delta.device.get(),
                              of_weights ? nullptr : out.get(),
                              nullptr,
-                             of_weights});
+                             of_weights ? 0 : shape.rows});
     };
     fmt::print("{} neurons, {} inputs, batch {}\n", shape.rows, shape.columns, samples);
     for (const Product& product : {Product{"forward",

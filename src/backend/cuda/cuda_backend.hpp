@@ -36,7 +36,8 @@ public:
     void dense_forward(const DenseForward& task) override;
     void dense_backward(const DenseBackward& task) override;
     void sum_rows(const SumRows& task) override;
-    void sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) override;
+    void sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+                     std::span<float> sums) override;
     void sum_packed_squares(MatrixShape shape, const float* rows, std::span<float> sums) override;
 
     void conv_forward(const ConvForward& task) override;
@@ -66,7 +67,7 @@ private:
     static constexpr Index slot_floats = Index{1} << 20;
 
     Slot& free_slot();
-    void sum_strided_squares(MatrixShape shape, Index stride, const float* rows,
+    void sum_strided_squares(MatrixShape shape, Index leaf, Index stride, const float* rows,
                              std::span<float> sums);
 
     std::string name_;

@@ -32,7 +32,7 @@ void fast_forward(Device& device, const Cublas& cublas, const DenseForward& task
 }
 
 void fast_backward(Device& device, const Cublas& cublas, const DenseBackward& task) {
-    const MatrixShape shape{task.rows.size(), task.shape.columns};
+    MatrixShape shape{task.rows.size(), task.shape.columns};
     const Index stride = row_stride(task.shape);
     float* const weights = task.weights.value + task.rows.begin * stride;
     const Factor delta{task.delta + task.rows.begin * task.samples, task.samples, false};
@@ -42,7 +42,8 @@ void fast_backward(Device& device, const Cublas& cublas, const DenseBackward& ta
                      {weights, stride, true}, delta, shape.columns,
                      [&](Index /*row*/) { return input_gradient_sink(task); });
     }
-    if (!task.with_weights) return;
+    shape.rows = task.weight_rows().size();
+    if (shape.rows == 0) return;
     if (task.update != nullptr && task.update->plain())
         return cublas.multiply(shape, task.samples, delta, input, weights, stride,
                                -task.update->rate, 1);
@@ -56,7 +57,7 @@ void fast_backward(Device& device, const Cublas& cublas, const DenseBackward& ta
 void CudaBackend::dense_forward(const DenseForward& task) {
     if (cublas_) {
         fast_forward(device_, *cublas_, task);
-    } else if (task.samples <= narrow_samples) {
+    } else if (task.samples <= narrow_samples && task.input_grain % narrow_terms == 0) {
         narrow_forward(device_, task);
     } else {
         wide_forward(device_, task);
@@ -72,7 +73,7 @@ void CudaBackend::dense_backward(const DenseBackward& task) {
         narrow_backward(device_, task);
     } else {
         if (task.input_gradient != nullptr) wide_input_gradient(device_, task);
-        if (task.with_weights) wide_weight_gradient(device_, task);
+        if (!task.weight_rows().empty()) wide_weight_gradient(device_, task);
     }
     if (task.input_gradient != nullptr && !is_fused(task.fused_derivative))
         activate_backward(task.fused_derivative, task.saved, task.input_gradient,

@@ -15,7 +15,7 @@ __device__ Quad add_quads(const Quad& a, const Quad& b) { return a + b; }
 /// different run of weights, so together they load 32 terms of every chain into shared memory.
 struct NarrowForward {
     static constexpr int threads = 128;
-    static constexpr int terms = 32;
+    static constexpr int terms = narrow_terms;
     static constexpr int most_lanes = 16;
     // One quad of padding avoids shared-memory bank conflicts between the chains.
     static constexpr int chain_quads = terms / 4 + 1;
@@ -26,6 +26,7 @@ struct NarrowForward {
     Index stride;
     const float* input;
     unsigned inputs;
+    unsigned leaf;
     int lane_bits;
     Parts parts;
     OutputSink sink;
@@ -46,13 +47,13 @@ struct NarrowForward {
 #pragma unroll
         for (int i = 0; i < each; ++i) {
             const unsigned neuron = first_neuron + neuron_of(chain(i));
-            const unsigned column = first + lane_of(chain(i)) * unsigned{input_leaf} + 4 * quad;
+            const unsigned column = first + lane_of(chain(i)) * leaf + 4 * quad;
             if (neuron < parts.rows && column < inputs)
                 held[i] = Quad::load(weights + neuron * stride + column);
         }
         Quad* const values = shared<Quad>() + threads * chain_quads;
         for (unsigned i = threadIdx.x; i < static_cast<unsigned>(lanes() * terms); i += threads) {
-            const unsigned column = first + i / terms * unsigned{input_leaf} + i % terms;
+            const unsigned column = first + i / terms * leaf + i % terms;
             values[i / terms * lane_quads + i % terms] =
                 Quad::load(input + column * sink.samples,
                            column < inputs ? static_cast<int>(sink.samples) : 0);
@@ -63,7 +64,7 @@ struct NarrowForward {
 
     __device__ void add_terms(unsigned first, Quad& sums) const {
         const int lane = lane_of(static_cast<int>(threadIdx.x));
-        const unsigned begin = first + lane * unsigned{input_leaf};
+        const unsigned begin = first + lane * leaf;
         const unsigned count = begin < inputs ? inputs - begin : 0;
         const Quad* const values = shared<Quad>() + threads * chain_quads + lane * lane_quads;
 #pragma unroll
@@ -82,9 +83,9 @@ __global__ void __launch_bounds__(NarrowForward::threads)
     for (Index number = blockIdx.x; number < tasks; number += gridDim.x) {
         const Index part = number % task.parts.count;
         const auto first_neuron = static_cast<unsigned>(number / task.parts.count * task.neurons());
-        const auto begin = static_cast<unsigned>(part * task.lanes() * input_leaf);
+        const auto begin = static_cast<unsigned>(part * task.lanes() * task.leaf);
         Quad sums{};
-        for (unsigned first = begin; first < begin + input_leaf && first < task.inputs;
+        for (unsigned first = begin; first < begin + task.leaf && first < task.inputs;
              first += NarrowForward::terms) {
             task.fetch(first_neuron, first);
             __syncthreads();
@@ -92,7 +93,7 @@ __global__ void __launch_bounds__(NarrowForward::threads)
             __syncthreads();
         }
         shared<Quad>()[threadIdx.x] = sums;
-        const Index leaves = divide_up(task.inputs - begin, input_leaf);
+        const Index leaves = divide_up(task.inputs - begin, task.leaf);
         join_lanes(shared<Quad>(), leaves < task.lanes() ? static_cast<int>(leaves) : task.lanes(),
                    task.neurons(), add_quads);
         const Place place{0, first_neuron + threadIdx.x, 0, static_cast<int>(task.sink.samples)};
@@ -114,7 +115,7 @@ struct NarrowBackward {
     const float* delta;
     Index neurons;
     Index grain;
-    bool with_weights;
+    Index changed;  ///< how many of the neurons get a weight gradient
     Parts parts;
     WeightSink weights;
     InputGradientSink sink;
@@ -151,7 +152,7 @@ struct NarrowBackward {
                     sums[j].add_product(held[i].value.at[j], deltas[i]);
                     gradient.add_product(deltas[i].at[j], values[j]);
                 }
-                if (with_weights) weights.put(place(i), gradient + Quad{}, held[i]);
+                if (first + i < changed) weights.put(place(i), gradient + Quad{}, held[i]);
             }
         }
     }
@@ -192,14 +193,18 @@ Parts narrow_parts(Index count, Index rows, Index samples) {
 }  // namespace
 
 void narrow_forward(Device& device, const DenseForward& task) {
-    const Index leaves = divide_up(task.shape.columns, input_leaf);
+    const Index leaves = divide_up(task.shape.columns, task.input_grain);
     int lane_bits = 0;
     while (1 << lane_bits < std::min<Index>(leaves, NarrowForward::most_lanes)) ++lane_bits;
     Parts parts = narrow_parts(divide_up(leaves, 1 << lane_bits), task.shape.rows, task.samples);
     parts.data = device.scratch.floats(parts.floats());
-    const NarrowForward work{task.weights,     row_stride(task.shape),
-                             task.input,       static_cast<unsigned>(task.shape.columns),
-                             lane_bits,        parts,
+    const NarrowForward work{task.weights,
+                             row_stride(task.shape),
+                             task.input,
+                             static_cast<unsigned>(task.shape.columns),
+                             static_cast<unsigned>(task.input_grain),
+                             lane_bits,
+                             parts,
                              output_sink(task)};
     const Index tasks = parts.count * divide_up(task.shape.rows, work.neurons());
     launch(device, "a dense layer's narrow forward kernel", narrow_forward_kernel,
@@ -220,7 +225,7 @@ void narrow_backward(Device& device, const DenseBackward& task) {
                     task.delta + task.rows.begin * task.samples,
                     task.rows.size(),
                     grain,
-                    task.with_weights,
+                    task.weight_rows().size(),
                     parts,
                     weight_sink(task, task.rows.begin),
                     input_gradient_sink(task)};

@@ -1,6 +1,5 @@
 #include "backend/cuda/dense.hpp"
 #include "backend/cuda/product.cuh"
-#include "partition/tree.hpp"
 
 namespace ganglion::gpu {
 namespace {
@@ -18,7 +17,7 @@ Strided<false> by_lines(const float* data, Index stride, Index lines) {
 // Computes [neuron][sample], summing over the inputs.
 void wide_forward(Device& device, const DenseForward& task) {
     multiply<128>(device, "a dense layer's forward kernel",
-                  {task.shape.rows, task.samples, task.shape.columns, input_leaf},
+                  {task.shape.rows, task.samples, task.shape.columns, task.input_grain},
                   by_terms(task.weights, row_stride(task.shape), task.shape.rows),
                   by_lines(task.input, task.samples, task.samples), output_sink(task));
 }
@@ -38,11 +37,12 @@ void wide_input_gradient(Device& device, const DenseBackward& task) {
 // so the tile is small enough for two resident blocks: one computes while the other waits for
 // memory.
 void wide_weight_gradient(Device& device, const DenseBackward& task) {
-    multiply<64>(
-        device, "a dense layer's weight gradient kernel",
-        {task.rows.size(), task.shape.columns, task.samples, task.sample_grain},
-        by_terms(task.delta + task.rows.begin * task.samples, task.samples, task.rows.size()),
-        by_terms(task.input, task.samples, task.shape.columns), weight_sink(task, task.rows.begin));
+    const Index neurons = task.weight_rows().size();
+    multiply<64>(device, "a dense layer's weight gradient kernel",
+                 {neurons, task.shape.columns, task.samples, task.sample_grain},
+                 by_terms(task.delta + task.rows.begin * task.samples, task.samples, neurons),
+                 by_terms(task.input, task.samples, task.shape.columns),
+                 weight_sink(task, task.rows.begin));
 }
 
 }  // namespace ganglion::gpu

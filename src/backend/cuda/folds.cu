@@ -38,12 +38,13 @@ struct RowSummer : Adding {
 
 struct SquareSummer : Adding {
     Index columns;
+    Index grain;
     Index stride;
     const float* rows;
     float* sums;
 
     __device__ float leaf(Index row, Index number) const {
-        const Range own = leaf_of({0, columns}, input_leaf, number).shifted(row * stride);
+        const Range own = leaf_of({0, columns}, grain, number).shifted(row * stride);
         float sum = 0;
 #pragma unroll 8
         for (Index i = own.begin; i < own.end; ++i) sum = fmaf(rows[i], rows[i], sum);
@@ -125,21 +126,22 @@ void CudaBackend::sum_rows(const SumRows& task) {
                  task.shape.rows, divide_up(task.shape.columns, task.leaf));
 }
 
-void CudaBackend::sum_strided_squares(MatrixShape shape, Index stride, const float* rows,
-                                      std::span<float> sums) {
+void CudaBackend::sum_strided_squares(MatrixShape shape, Index leaf, Index stride,
+                                      const float* rows, std::span<float> sums) {
     float* const found = device_.scratch.floats(shape.rows);
     fold_columns(device_, "the clipping kernel",
-                 SquareSummer{{}, shape.columns, stride, rows, found}, shape.rows,
-                 divide_up(shape.columns, input_leaf));
+                 SquareSummer{{}, shape.columns, leaf, stride, rows, found}, shape.rows,
+                 divide_up(shape.columns, leaf));
     download(found, sums);
 }
 
-void CudaBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {
-    sum_strided_squares(shape, row_stride(shape), matrix, sums);
+void CudaBackend::sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+                              std::span<float> sums) {
+    sum_strided_squares(shape, leaf, row_stride(shape), matrix, sums);
 }
 
 void CudaBackend::sum_packed_squares(MatrixShape shape, const float* rows, std::span<float> sums) {
-    sum_strided_squares(shape, shape.columns, rows, sums);
+    sum_strided_squares(shape, input_leaf, shape.columns, rows, sums);
 }
 
 void CudaBackend::channel_sums(const ChannelSums& task) {

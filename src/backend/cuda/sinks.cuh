@@ -133,7 +133,7 @@ inline InputGradientSink input_gradient_sink(const DenseBackward& task) {
 /// Makes a sink whose row 0 is row `first_row` of the weights.
 inline WeightSink weight_sink(const DenseBackward& task, Index first_row) {
     const Index stride = row_stride(task.shape);
-    const bool updates = task.with_weights && task.update != nullptr;
+    const bool updates = !task.weight_rows().empty() && task.update != nullptr;
     return {task.weights.at(first_row * stride), stride, updates,
             updates ? *task.update : Update{}};
 }

@@ -38,14 +38,15 @@ public:
             std::fill_n(input_, samples * width_, 0.0F);
             std::fill_n(gradient_, Kernels::most_rows * width_, 0.0F);
         }
-        if (task_.with_weights)
+        if (!task_.weight_rows().empty())
             kernels_.transpose(task_.input + columns_.begin * samples, samples, input_, width_,
                                columns_.size(), samples);
         for (Index begin = task_.rows.begin; begin < task_.rows.end; begin += chunk_) {
             const Range rows{begin, std::min(begin + chunk_, task_.rows.end)};
             plan_prefetch(rows);
             if (task_.input_gradient != nullptr) add_to_input_gradient(rows);
-            if (task_.with_weights) change_weights(rows);
+            const Range changed = intersect(rows, task_.weight_rows());
+            if (!changed.empty()) change_weights(changed);
         }
         if (task_.input_gradient == nullptr) return;
         kernels_.transpose(input_gradient_, width_, task_.input_gradient + columns_.begin * samples,

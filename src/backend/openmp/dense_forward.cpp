@@ -6,8 +6,10 @@
 namespace ganglion {
 namespace {
 
-Range leaf_columns(Index leaf, MatrixShape shape) {
-    return {leaf * input_leaf, std::min((leaf + 1) * input_leaf, shape.columns)};
+/// The inputs from the start of leaf number `first`, for `count` leaves.
+Range leaf_columns(const DenseForward& task, Index first, Index count = 1) {
+    return {first * task.input_grain,
+            std::min((first + count) * task.input_grain, task.shape.columns)};
 }
 
 /// The forward pass vectorised over samples, with each weight broadcast to all lanes. The batch is
@@ -20,12 +22,14 @@ public:
           panels_(task.shape),
           padded_(round_up(task.samples, kernels.lanes)),
           strips_(padded_ / kernels.lanes, kernels.vectors),
-          leaves_(divide_up(task.shape.columns, input_leaf)),
+          leaves_(divide_up(task.shape.columns, task.input_grain)),
+          leaves_at_once_(std::max<Index>(block_columns / task.input_grain, 1)),
           input_(task.input) {}
 
     void run(Team& team, Scratch& shared) {
         if (strips_.size() > 1 || padded_ != task_.samples) pack(team, shared);
-        // A chunk's weights for one leaf take 96 KiB, so they stay in L2 across all the strips.
+        // A chunk's weights for one block of columns take 96 KiB, so they stay in L2 across all the
+        // strips.
         const Index work = task_.shape.rows * task_.shape.columns * padded_;
         const Parts chunks(
             task_.shape.rows,
@@ -35,6 +39,11 @@ public:
     }
 
 private:
+    /// A tile takes whole leaves, of about this many columns together.
+    static constexpr Index block_columns = 256;
+
+    Range block_at(Index leaf) const { return leaf_columns(task_, leaf, leaves_at_once_); }
+
     Range strip_samples(Index strip) const {
         return {strips_[strip].begin * kernels_.lanes, strips_[strip].end * kernels_.lanes};
     }
@@ -61,11 +70,10 @@ private:
         const Index tiles =
             strips_.size() *
             divide_up(neurons.size(), kernels_.tiles(strips_.largest(), panels_.width).tallest);
-        prefetcher.reset(neurons.size() * panels_.width,
-                         tiles * leaf_columns(leaf, task_.shape).size());
-        const bool wraps = leaf + 1 == leaves_;
+        prefetcher.reset(neurons.size() * panels_.width, tiles * block_at(leaf).size());
+        const bool wraps = leaf + leaves_at_once_ >= leaves_;
         if (wraps && neurons.end == task_.shape.rows) return;
-        const Range next = leaf_columns(wraps ? 0 : leaf + 1, task_.shape);
+        const Range next = block_at(wraps ? 0 : leaf + leaves_at_once_);
         for (Index panel = next.begin / panels_.width; panel * panels_.width < next.end; ++panel) {
             prefetcher.add(task_.weights +
                            panels_.offset(panel, wraps ? neurons.end : neurons.begin));
@@ -85,17 +93,19 @@ private:
     void run_chunk(Range neurons, Scratch& scratch) const {
         const Index levels = stack_levels(leaves_);
         float* sums = scratch.floats((1 + levels) * neurons.size() * padded_);
-        Index* offsets = scratch.offsets(input_leaf);
-        Tile tile{
-            .a_row = panels_.width, .a_offsets = offsets, .leaf = input_leaf, .out_row = padded_};
+        Index* offsets = scratch.offsets(block_at(0).size());
+        Tile tile{.a_row = panels_.width,
+                  .a_offsets = offsets,
+                  .leaf = task_.input_grain,
+                  .out_row = padded_};
         Prefetcher prefetcher;
-        for (Index leaf = 0; leaf < leaves_; ++leaf) {
-            const Range columns = leaf_columns(leaf, task_.shape);
+        for (Index leaf = 0; leaf < leaves_; leaf += leaves_at_once_) {
+            const Range columns = block_at(leaf);
             list_offsets(columns, offsets);
             plan_prefetch(prefetcher, neurons, leaf);
             tile.terms = columns.size();
             tile.first_leaf = leaf;
-            tile.last = leaf + 1 == leaves_;
+            tile.last = columns.end == task_.shape.columns;
             tile.stack = sums + neurons.size() * padded_;
             for (Index strip = 0; strip < strips_.size(); ++strip) {
                 const Range samples = strip_samples(strip);
@@ -128,6 +138,7 @@ private:
     Index padded_;
     Parts strips_;
     Index leaves_;
+    Index leaves_at_once_;
     const float* input_;
 };
 
@@ -135,14 +146,14 @@ private:
 void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neurons,
                     Scratch& scratch) {
     const Panels panels(task.shape);
-    const Index leaves = divide_up(task.shape.columns, input_leaf);
+    const Index leaves = divide_up(task.shape.columns, task.input_grain);
     const Index padded = round_up(neurons.size(), kernels.lanes);
     const Index floats = padded * task.samples;
     float* const bottom = scratch.floats((1 + stack_levels(leaves)) * floats);
     const auto make_leaf = [&](Index leaf, Index place) {
         float* const top = bottom + place * floats;
         std::fill_n(top, floats, 0.0F);
-        const Range columns = leaf_columns(leaf, task.shape);
+        const Range columns = leaf_columns(task, leaf);
         for (Index panel = columns.begin / panels.width; panel * panels.width < columns.end;
              ++panel) {
             const Range part = intersect(columns, panels.columns(panel));
@@ -173,7 +184,8 @@ void OpenmpBackend::dense_forward(const DenseForward& task) {
 }
 
 void OpenmpBackend::dense_sums(const DenseForward& task) {
-    if (task.samples > kernels_.narrow_samples)
+    // The narrow kernel loads four columns at a time, which must not reach past a panel's row.
+    if (task.samples > kernels_.narrow_samples || task.input_grain % 4 != 0)
         return WideForward(task, kernels_).run(team_, shared_);
     // Chunks of up to 1,024 neurons read 256 KiB contiguously, which hardware prefetchers need.
     const Index work = task.shape.rows * task.shape.columns * stream_cost;

@@ -86,23 +86,24 @@ void OpenmpBackend::sum_rows(const SumRows& task) {
     if (task.update != nullptr) update(*task.update, task.parameter, shape.rows);
 }
 
-void OpenmpBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {
+void OpenmpBackend::sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+                                std::span<float> sums) {
     const Panels panels(shape);
     team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
               [&](Index part, Scratch& scratch) {
                   float* turned = scratch.floats(band * panels.width);
                   TreeSum<Lanes> tree;
-                  Lanes leaf = 0;
+                  Lanes chain = 0;
                   for (Index panel = 0; panel < panels.count; ++panel) {
                       const Range columns = panels.columns(panel);
                       kernels_.transpose(matrix + panels.offset(panel, part * band), panels.width,
                                          turned, band, band, columns.size());
                       for (Index begin = columns.begin; begin < columns.end;) {
-                          const Index end = std::min(columns.end, round_up(begin + 1, input_leaf));
+                          const Index end = std::min(columns.end, round_up(begin + 1, leaf));
                           kernels_.add_squares(turned + (begin - columns.begin) * band, end - begin,
-                                               leaf.sums.data());
-                          if (end % input_leaf == 0 || end == shape.columns)
-                              tree.add(std::exchange(leaf, 0));
+                                               chain.sums.data());
+                          if (end % leaf == 0 || end == shape.columns)
+                              tree.add(std::exchange(chain, 0));
                           begin = end;
                       }
                   }

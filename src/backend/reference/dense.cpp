@@ -11,6 +11,11 @@ float dot(Index count, Index leaf, const float* a, Index a_stride, const float* 
     });
 }
 
+void sum_row_squares(MatrixShape shape, Index leaf, const float* rows, std::span<float> sums) {
+    for (Index row = 0; row < shape.rows; ++row, rows += shape.columns)
+        sums[row] = dot(shape.columns, leaf, rows, 1, rows, 1);
+}
+
 }  // namespace
 
 void ReferenceBackend::write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
@@ -32,8 +37,8 @@ void ReferenceBackend::dense_forward(const DenseForward& task) {
     for (Index neuron = 0; neuron < neurons; ++neuron) {
         for (Index sample = 0; sample < task.samples; ++sample) {
             task.output[neuron * task.samples + sample] =
-                dot(inputs, input_leaf, task.weights + neuron * inputs, 1, task.input + sample,
-                    task.samples) +
+                dot(inputs, task.input_grain, task.weights + neuron * inputs, 1,
+                    task.input + sample, task.samples) +
                 task.bias[neuron];
         }
     }
@@ -55,7 +60,7 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
     if (task.input_gradient != nullptr && task.fused_derivative != Activation::identity)
         activate_all_backward(task.fused_derivative, task.saved, task.input_gradient,
                               inputs * samples);
-    for (Index neuron = task.rows.begin; task.with_weights && neuron < task.rows.end; ++neuron) {
+    for (Index neuron = task.rows.begin; neuron < task.weight_rows().end; ++neuron) {
         for (Index input = 0; input < inputs; ++input) {
             float gradient = dot(samples, task.sample_grain, task.delta + neuron * samples, 1,
                                  task.input + input * samples, 1);
@@ -70,14 +75,14 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
     }
 }
 
-void ReferenceBackend::sum_squares(MatrixShape shape, const float* matrix, std::span<float> sums) {
-    sum_packed_squares(shape, matrix, sums);
+void ReferenceBackend::sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+                                   std::span<float> sums) {
+    sum_row_squares(shape, leaf, matrix, sums);
 }
 
 void ReferenceBackend::sum_packed_squares(MatrixShape shape, const float* rows,
                                           std::span<float> sums) {
-    for (Index row = 0; row < shape.rows; ++row, rows += shape.columns)
-        sums[row] = dot(shape.columns, input_leaf, rows, 1, rows, 1);
+    sum_row_squares(shape, input_leaf, rows, sums);
 }
 
 void ReferenceBackend::sum_rows(const SumRows& task) {

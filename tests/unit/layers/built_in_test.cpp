@@ -27,6 +27,7 @@ BOOST_AUTO_TEST_CASE(the_first_types_are_in_the_order_of_layer_spec) {
 
 BOOST_AUTO_TEST_CASE(dense_with_many_leaves_and_with_ghosts) {
     check_on_vectors("{ type = 'dense', size = 32, grain = 2, activation = 'sigmoid' }");
+    check_on_vectors("{ type = 'dense', size = 21, input_grain = 3, activation = 'gelu_tanh' }");
     for (const std::string ghosts : {"blocks = 1", "blocks = 4, halo = 0", "blocks = 5, halo = 3"})
         check_on_vectors("{ type = 'dense', size = 11, connectivity = 'ghost', " + ghosts + " }");
 }

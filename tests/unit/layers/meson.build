@@ -1,1 +1,1 @@
-unit_sources += files('built_in_test.cpp', 'losses_test.cpp', 'neuron_layer_test.cpp')
+unit_sources += files('built_in_test.cpp', 'dense_grid_test.cpp', 'losses_test.cpp', 'neuron_layer_test.cpp')

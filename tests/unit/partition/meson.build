@@ -1,4 +1,1 @@
-unit_sources += files(
-  'hops_test.cpp',
-  'partition_test.cpp',
-)
+unit_sources += files('butterfly_test.cpp', 'grid_test.cpp', 'partition_test.cpp')

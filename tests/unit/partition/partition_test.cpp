@@ -18,7 +18,7 @@ float defined_sum(std::span<const float> leaves) {
     return defined_sum(leaves.first(left)) + defined_sum(leaves.subspan(left));
 }
 
-std::vector<Index> features_of(const Boxes& boxes, Shape shape) {
+std::vector<Index> listed_features(const Boxes& boxes, Shape shape) {
     std::vector<Index> features;
     for (const Box& box : boxes) {
         for (const Index channel : indices_of({box.channels})) {
@@ -101,7 +101,7 @@ BOOST_AUTO_TEST_CASE(boxes_hold_a_run_of_features_in_order) {
         for (Index end = begin; end <= 60; ++end) {
             const Boxes boxes = boxes_of(Range{begin, end}, shape);
             BOOST_REQUIRE(boxes.size() <= 5);
-            BOOST_REQUIRE(features_of(boxes, shape) == indices_of({{begin, end}}));
+            BOOST_REQUIRE(listed_features(boxes, shape) == indices_of({{begin, end}}));
         }
     }
 }

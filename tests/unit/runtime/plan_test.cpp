@@ -1,3 +1,4 @@
+#include "runtime/advice.hpp"
 #include "tests/support/thread_ranks.hpp"
 
 namespace ganglion::testing {
@@ -49,6 +50,14 @@ BOOST_AUTO_TEST_CASE(its_settings_give_idle_ranks_work) {
     BOOST_TEST(settings ==
                (std::vector<std::string>{"layer.layer1.grain=16", "layer.layer2.grain=16"}));
     BOOST_TEST(plan_launch(wide_job(settings), 16).balance == 1);
+}
+
+BOOST_AUTO_TEST_CASE(it_recommends_a_grid_only_where_that_gains) {
+    const Job job = wide_job({"layer.layer1.size=4096", "layer.layer2.size=4096"});
+    const Graph graph = resolve(job.model, 1);
+    BOOST_TEST(grid_advice(graph, 256, job.run).value().find("run.dense_split") !=
+               std::string::npos);
+    BOOST_TEST(!grid_advice(graph, 1, job.run));
 }
 
 BOOST_AUTO_TEST_SUITE_END()

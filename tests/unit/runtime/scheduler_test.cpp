@@ -48,7 +48,7 @@ BOOST_AUTO_TEST_CASE(one_rank_exchanges_nothing_between_dense_layers) {
         BOOST_TEST(!std::holds_alternative<StartExchange>(action.what));
 }
 
-BOOST_AUTO_TEST_CASE(a_gpu_finds_the_weights_gradient_while_the_inputs_travels) {
+BOOST_AUTO_TEST_CASE(weights_get_their_gradient_while_the_inputs_travels) {
     const Graph graph = resolve(Model(8).add(Dense{.size = 8}).add(Dense{.size = 1024}), 2);
     const Placement placement = place(graph, 2);
     const auto overlapped = [&](BackendKind backend) {
@@ -66,7 +66,7 @@ BOOST_AUTO_TEST_CASE(a_gpu_finds_the_weights_gradient_while_the_inputs_travels) 
         return multiply_adds;
     };
     BOOST_TEST(overlapped(BackendKind::cuda) == 512 * 8 * 10);
-    BOOST_TEST(overlapped(BackendKind::openmp) == 0);
+    BOOST_TEST(overlapped(BackendKind::openmp) == 128 * 8 * 10);
 }
 
 BOOST_AUTO_TEST_CASE(an_action_cannot_use_a_tensor_that_it_has_not_listed) {

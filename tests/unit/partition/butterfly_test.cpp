@@ -1,53 +1,49 @@
-#include "partition/hops.hpp"
+#include "partition/butterfly.hpp"
+
+#include <bit>
 
 #include "partition/placement.hpp"
-#include "partition/tree.hpp"
 #include "tests/support/check.hpp"
 
 namespace ganglion::testing {
 
-BOOST_AUTO_TEST_SUITE(hops)
+BOOST_AUTO_TEST_SUITE(butterflies)
 
-BOOST_AUTO_TEST_CASE(recursive_halving_is_the_tree_over_the_ranks) {
-    for (const auto& [ranks, items] : {std::pair{2, 1}, {8, 5}, {16, 77}, {1024, 1030}}) {
-        const Butterfly butterfly{ranks, items};
-        std::vector<std::vector<float>> values;
-        std::vector<std::vector<Hop>> routes;
-        for (int rank = 0; rank < ranks; ++rank) {
-            values.push_back(Draws(rank).reals(Index{2} * items));
-            routes.push_back(butterfly.hops(rank, 2, 7));
-        }
-        const auto terms = values;
-        for (int round = 0; 1 << round < ranks; ++round) {
-            const auto before = values;
-            for (int rank = 0; rank < ranks; ++rank) {
-                for (const Hop& hop : routes[rank]) {
-                    if (hop.round != round) continue;
-                    BOOST_REQUIRE(hop.receive.size() <= 7);
-                    for (Index i = hop.receive.begin; i < hop.receive.end; ++i)
-                        values[rank][i] += before[hop.peer][i];
-                }
-            }
-        }
+BOOST_AUTO_TEST_CASE(any_count_takes_few_rounds_with_few_partners) {
+    for (const int members : {2, 3, 8, 13, 31, 33, 100, 257, 1000, 1024}) {
+        const Butterfly butterfly(split_evenly(members, members));
+        const Index items = 5000;
         Index covered = 0;
-        for (int rank = 0; rank < ranks; ++rank) {
-            const Range slice = butterfly.slice(rank);
-            for (Index i = 2 * slice.begin; i < 2 * slice.end; ++i, ++covered)
-                BOOST_REQUIRE_EQUAL(values[rank][i], ordered_sum(ranks, 1, [&](float, Index from) {
-                                        return terms[from][i];
-                                    }));
+        for (int member = 0; member < members; ++member) {
+            const auto rounds = butterfly.rounds(member, items);
+            BOOST_REQUIRE(rounds.size() <= std::bit_width<unsigned>(members - 1) + 1);
+            Index sent = 0;
+            for (const Butterfly::Round& round : rounds) {
+                BOOST_REQUIRE(round.sends.size() <= 4);
+                for (const Butterfly::Hop& hop : round.sends) sent += hop.items.size();
+            }
+            BOOST_REQUIRE(sent <= 2 * items);
+            covered += butterfly.slice(member, items).size();
         }
-        BOOST_CHECK_EQUAL(covered, 2 * items);
+        BOOST_CHECK_EQUAL(covered, items);
     }
 }
 
-BOOST_AUTO_TEST_CASE(a_butterfly_needs_equal_subtrees) {
+BOOST_AUTO_TEST_CASE(the_largest_messages_go_to_the_nearest_member) {
+    const auto rounds = Butterfly(split_evenly(16, 16)).rounds(5, 1600);
+    for (std::size_t round = 0; round < 4; ++round) {
+        BOOST_REQUIRE(rounds[round].sends.size() == 1);
+        BOOST_TEST(rounds[round].sends[0].member == (5 ^ (1 << round)));
+        BOOST_TEST(rounds[round].sends[0].items.size() == 800 >> round);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(an_edge_has_one_from_eight_ranks_on) {
     const auto members = [](int ranks) {
         const Model model = Model(4).add(Dense{.size = 9}).add(Dense{.size = 4096, .grain = 4});
-        const LayerPlacement placed = place(resolve(model, ranks), ranks).layers[1];
-        return placed.input.butterfly.ranks;
+        return place(resolve(model, ranks), ranks).layers[1].input.butterfly.members();
     };
-    for (const auto& [ranks, expected] : {std::pair{4, 0}, {8, 8}, {12, 0}, {33, 32}, {1025, 1024}})
+    for (const auto& [ranks, expected] : {std::pair{4, 0}, {8, 8}, {11, 11}, {1025, 1024}})
         BOOST_CHECK_EQUAL(members(ranks), expected);
 }
 
@@ -71,7 +67,7 @@ BOOST_AUTO_TEST_CASE(each_replica_takes_one_subtree_of_the_samples) {
 
 BOOST_AUTO_TEST_CASE(waves_bound_what_a_rank_receives_at_once) {
     const Model model = Model(4).add(Dense{.size = 32768}).add(Dense{.size = 8192});
-    const Placement placement = place(resolve(model, 24), 24);
+    const Placement placement = place(resolve(model, 7), 7);
     const Terms& terms = placement.layers[1].input_gradient;
     const Layout& to = placement.layers[0].writes;
     const Index samples = 65536;  // 8 GiB in each term

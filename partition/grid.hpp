@@ -1,0 +1,44 @@
+#pragma once
+
+// A fully connected layer's weights, cut into blocks by neurons and by inputs.
+
+#include <vector>
+
+#include "partition/transfers.hpp"
+
+namespace ganglion {
+
+/// A rank holds the weights of one row of the grid, which is a range of neurons, for one column,
+/// which is a range of inputs. Going forward, the ranks of a row add their sums. Going backward,
+/// those of a column do. The ranks past the last block hold none.
+class Grid {
+public:
+    Grid() = default;
+    /// Each part of a split is whole leaves. Empty parts at the end are dropped.
+    Grid(Split neuron_split, Split input_split);
+
+    Split rows;
+    Split columns;
+
+    /// Whether a neuron's weights are on several ranks.
+    bool splits_inputs() const { return columns.ranks() > 1; }
+    int busy_ranks() const { return static_cast<int>(cells_.size()); }
+    Range neurons_of(int rank) const {
+        return rank < busy_ranks() ? rows.of(cells_[rank].row) : Range{};
+    }
+    Range inputs_of(int rank) const {
+        return rank < busy_ranks() ? columns.of(cells_[rank].column) : Range{};
+    }
+
+private:
+    struct Cell {
+        int row;
+        int column;
+    };
+
+    void number_cells(Range row_range, Range column_range);
+
+    std::vector<Cell> cells_;  ///< of each busy rank
+};
+
+}  // namespace ganglion
