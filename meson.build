@@ -47,30 +47,41 @@ libraries = [
 public_includes = include_directories('include')
 private_includes = include_directories('.', 'src')
 
+# A folder's sources are compiled as one unit, which takes a third of the time. So the names in
+# their anonymous namespaces must differ.
+as_one_unit = ['unity=on', 'unity_size=1000']
+add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
+units = {}
 subdir('partition')
 subdir('src')
 
-# Everything except the CUDA back end, which the tests replace with an emulated one.
-core = static_library(
-  'ganglion_core',
-  partition_sources + library_sources,
-  include_directories: [public_includes, private_includes],
-  cpp_args: [
-    '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
-    '-DGANGLION_DEBUG=@0@'.format(get_option('debug').to_int()),
-  ],
-  dependencies: libraries,
-)
 own_headers = declare_dependency(
   include_directories: [public_includes, private_includes],
   dependencies: libraries,
 )
+
+# Everything except the CUDA back end, which the tests replace with an emulated one.
+core_objects = []
+foreach name, sources : units
+  core_objects += static_library(
+    name,
+    sources,
+    cpp_args: [
+      '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
+      '-DGANGLION_DEBUG=@0@'.format(get_option('debug').to_int()),
+    ],
+    dependencies: own_headers,
+    override_options: as_one_unit,
+    build_by_default: false,
+  ).extract_all_objects(recursive: false)
+endforeach
+core = static_library('ganglion_core', objects: core_objects, link_language: 'cpp')
 core_dep = declare_dependency(link_with: core, dependencies: own_headers)
 
 ganglion_library = library(
   'ganglion',
   cuda_sources,
-  objects: core.extract_all_objects(recursive: false),
+  objects: core_objects,
   cpp_args: cuda_args,
   dependencies: [own_headers, cuda_dep],
   install: true,
@@ -83,11 +94,18 @@ ganglion_dep = declare_dependency(
 )
 internal_dep = declare_dependency(dependencies: [ganglion_dep, own_headers])
 
+command_line = static_library(
+  'command_line',
+  argument_sources,
+  dependencies: [own_headers, dependency('CLI11')],
+  override_options: ['optimization=1'],
+)
 ganglion_program = executable(
   'ganglion',
   program_sources,
-  dependencies: [internal_dep, dependency('CLI11'), dependency('nlohmann_json')],
-  override_options: ['optimization=1'],
+  link_with: command_line,
+  dependencies: [internal_dep, dependency('nlohmann_json')],
+  override_options: as_one_unit + ['optimization=1'],
   install: true,
 )
 

@@ -1,14 +1,16 @@
-partition_sources = files(
-  'butterfly.cpp',
-  'edge.cpp',
-  'ghost_windows.cpp',
-  'grid.cpp',
-  'grid_choice.cpp',
-  'image_placement.cpp',
-  'layout.cpp',
-  'pairings.cpp',
-  'placement.cpp',
-  'split.cpp',
-  'transfers.cpp',
-  'tree.cpp',
-)
+units += {
+  'partition': files(
+    'butterfly.cpp',
+    'edge.cpp',
+    'ghost_windows.cpp',
+    'grid.cpp',
+    'grid_choice.cpp',
+    'image_placement.cpp',
+    'layout.cpp',
+    'pairings.cpp',
+    'placement.cpp',
+    'split.cpp',
+    'transfers.cpp',
+    'tree.cpp',
+  ),
+}

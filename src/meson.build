@@ -1,5 +1,4 @@
 # Each folder lists its own sources.
-library_sources = []
 subdir('backend')
 subdir('base')
 subdir('cli')

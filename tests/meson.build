@@ -22,11 +22,21 @@ kernel_trials = static_library(
   dependencies: own_headers,
   override_options: quick_build,
 )
+test_libraries = []
+foreach name, sources : test_units
+  test_libraries += static_library(
+    name + '_tests',
+    sources,
+    include_directories: emulator_headers,
+    dependencies: [own_headers, boost_test],
+    override_options: as_one_unit + ['optimization=0'],
+  )
+endforeach
 unit_tests = executable(
   'unit_tests',
-  unit_sources,
-  objects: ganglion_program.extract_objects(argument_sources),
-  link_with: kernel_trials,
+  'unit/main.cpp',
+  link_whole: test_libraries,
+  link_with: [command_line, kernel_trials],
   dependencies: [emulated_dep, boost_test],
   override_options: quick_build,
 )
@@ -37,7 +47,7 @@ executable(
   'distributed_tests',
   distributed_sources,
   dependencies: [internal_dep, boost_test],
-  override_options: quick_build,
+  override_options: ['optimization=0'],
 )
 executable(
   'released_api',
@@ -48,12 +58,14 @@ executable(
 executable(
   'ganglion_emulated',
   objects: ganglion_program.extract_all_objects(recursive: false),
+  link_with: command_line,
   dependencies: emulated_dep,
 )
 executable(
   'ganglion_without_cuda',
   absent_sources,
   objects: ganglion_program.extract_all_objects(recursive: false),
+  link_with: command_line,
   dependencies: core_dep,
 )
 executable('planted', planted_sources, cpp_args: emulator_args, dependencies: emulated_dep)

@@ -21,18 +21,24 @@ BUILD = ROOT / "build"
 ALONE = re.compile(r"^int main\(|foreach_target|BOOST_TEST_MODULE", re.MULTILINE)
 
 
+def sources_in(unit: Path) -> list[Path]:
+    """The file itself, or those that it lists if Meson wrote it to compile a folder."""
+    if BUILD not in unit.parents:
+        return [unit]
+    return [Path(name) for name in re.findall("#include<(.*)>", unit.read_text())]
+
+
 def groups() -> dict[tuple[str, ...], list[Path]]:
     found: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     seen = set()
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        source = (BUILD / entry["file"]).resolve()
-        if source in seen:
-            continue
-        seen.add(source)
         words = shlex.split(entry["command"])
         flags = [word for word in words[: words.index("-MD")] if word.startswith(("-", "/"))]
-        place = source if ALONE.search(source.read_text()) else source.parent
-        found[(str(place), *flags)].append(source)
+        for source in sources_in((BUILD / entry["file"]).resolve()):
+            if source not in seen:
+                seen.add(source)
+                place = source if ALONE.search(source.read_text()) else source.parent
+                found[(str(place), *flags)].append(source)
     return found
 
 

@@ -1,20 +1,28 @@
 subdir('cuda')
 
-library_sources += files(
-  'backend.cpp',
-  'host_memory.cpp',
-  'matrix_floats.cpp',
-  'openmp/conv.cpp',
-  'openmp/conv_weights.cpp',
-  'openmp/dense_backward.cpp',
-  'openmp/dense_forward.cpp',
-  'openmp/kernels.cpp',
-  'openmp/openmp_backend.cpp',
-  'openmp/pool_and_norm.cpp',
-  'openmp/strided.cpp',
-  'reference/dense.cpp',
-  'reference/elementwise.cpp',
-  'reference/formulas.cpp',
-  'reference/images.cpp',
-  'tensor.cpp',
-)
+units += {
+  'backend': files(
+    'host_memory.cpp',
+    'matrix_floats.cpp',
+    'reference/dense.cpp',
+    'reference/elementwise.cpp',
+    'reference/formulas.cpp',
+    'reference/images.cpp',
+    'tensor.cpp',
+  ),
+}
+units += {
+  'openmp': files(
+    'openmp/conv.cpp',
+    'openmp/conv_weights.cpp',
+    'openmp/dense_backward.cpp',
+    'openmp/dense_forward.cpp',
+    'openmp/openmp_backend.cpp',
+    'openmp/pool_and_norm.cpp',
+    'openmp/strided.cpp',
+  ),
+}
+# tools/gpu-check links its own make_backend in place of this one.
+units += {'make_backend': files('backend.cpp')}
+# Highway includes this file again for each SIMD target.
+units += {'kernels': files('openmp/kernels.cpp')}

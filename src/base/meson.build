@@ -1,6 +1,1 @@
-library_sources += files(
-  'file_format.cpp',
-  'text.cpp',
-  'text_file.cpp',
-  'version.cpp',
-)
+units += {'base': files('file_format.cpp', 'text.cpp', 'text_file.cpp', 'version.cpp')}

@@ -1,6 +1,6 @@
 # The unit tests link this one too.
 argument_sources = files('arguments.cpp')
-program_sources = argument_sources + files(
+program_sources = files(
   'bench.cpp',
   'diff.cpp',
   'inspect.cpp',

@@ -1,4 +1,1 @@
-library_sources += files(
-  'calls.cpp',
-  'collectives.cpp',
-)
+units += {'collectives': files('calls.cpp', 'collectives.cpp')}

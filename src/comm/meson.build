@@ -1,11 +1,13 @@
-library_sources += files(
-  'communicator.cpp',
-  'context.cpp',
-  'exchange.cpp',
-  'gpus.cpp',
-  'mpi_transport.cpp',
-  'node.cpp',
-  'reduction_tree.cpp',
-  'stall_detector.cpp',
-  'thread_transport.cpp',
-)
+units += {
+  'comm': files(
+    'communicator.cpp',
+    'context.cpp',
+    'exchange.cpp',
+    'gpus.cpp',
+    'mpi_transport.cpp',
+    'node.cpp',
+    'reduction_tree.cpp',
+    'stall_detector.cpp',
+    'thread_transport.cpp',
+  ),
+}

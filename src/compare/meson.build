@@ -1,6 +1,1 @@
-library_sources += files(
-  'diff.cpp',
-  'tensors.cpp',
-  'tolerance.cpp',
-  'verify.cpp',
-)
+units += {'compare': files('diff.cpp', 'tensors.cpp', 'tolerance.cpp', 'verify.cpp')}

@@ -1,8 +1,10 @@
-library_sources += files(
-  'graph.cpp',
-  'job_document.cpp',
-  'job_reader.cpp',
-  'job_writer.cpp',
-  'layer_registry.cpp',
-  'validate.cpp',
-)
+units += {
+  'job': files(
+    'graph.cpp',
+    'job_document.cpp',
+    'job_reader.cpp',
+    'job_writer.cpp',
+    'layer_registry.cpp',
+    'validate.cpp',
+  ),
+}

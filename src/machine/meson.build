@@ -1,5 +1,2 @@
 libraries += dependency('hwloc', version: '>=2.1')
-library_sources += files(
-  'cores.cpp',
-  'machine.cpp',
-)
+units += {'machine': files('cores.cpp', 'machine.cpp')}

@@ -1,8 +1,10 @@
-library_sources += files(
-  'buffers.cpp',
-  'edges.cpp',
-  'message_rounds.cpp',
-  'parameters.cpp',
-  'replica_sums.cpp',
-  'step_schedule.cpp',
-)
+units += {
+  'schedule': files(
+    'buffers.cpp',
+    'edges.cpp',
+    'message_rounds.cpp',
+    'parameters.cpp',
+    'replica_sums.cpp',
+    'step_schedule.cpp',
+  ),
+}

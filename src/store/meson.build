@@ -1,8 +1,10 @@
-library_sources += files(
-  'checkpoint.cpp',
-  'preparation.cpp',
-  'run_folder.cpp',
-  'stored_file.cpp',
-  'trace.cpp',
-  'weights.cpp',
-)
+units += {
+  'store': files(
+    'checkpoint.cpp',
+    'preparation.cpp',
+    'run_folder.cpp',
+    'stored_file.cpp',
+    'trace.cpp',
+    'weights.cpp',
+  ),
+}

@@ -1,5 +1,5 @@
 # The folders mirror the source tree.
-unit_sources = files('../fuzz/readers.cpp', '../support/layer_checks.cpp', 'main.cpp')
+test_units = {'support': files('../fuzz/readers.cpp', '../support/layer_checks.cpp')}
 subdir('backend')
 subdir('base')
 subdir('cli')

@@ -1,6 +1,8 @@
-unit_sources += files(
-  'backend_test.cpp',
-  'cuda_test.cpp',
-  'math_test.cpp',
-  'team_test.cpp',
-)
+test_units += {
+  'backend': files(
+    'backend_test.cpp',
+    'cuda_test.cpp',
+    'math_test.cpp',
+    'team_test.cpp',
+  ),
+}

@@ -1,5 +1,1 @@
-unit_sources += files(
-  'digest_test.cpp',
-  'text_file_test.cpp',
-  'text_test.cpp',
-)
+test_units += {'base': files('digest_test.cpp', 'text_file_test.cpp', 'text_test.cpp')}

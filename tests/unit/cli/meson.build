@@ -1,3 +1,1 @@
-unit_sources += files(
-  'arguments_test.cpp',
-)
+test_units += {'cli': files('arguments_test.cpp')}

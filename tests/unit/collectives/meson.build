@@ -1,1 +1,1 @@
-unit_sources += files('reduction_test.cpp')
+test_units += {'collectives': files('reduction_test.cpp')}

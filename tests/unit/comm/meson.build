@@ -1,1 +1,1 @@
-unit_sources += files('communicator_test.cpp')
+test_units += {'comm': files('communicator_test.cpp')}

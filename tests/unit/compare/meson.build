@@ -1,3 +1,1 @@
-unit_sources += files(
-  'diff_test.cpp',
-)
+test_units += {'compare': files('diff_test.cpp')}

@@ -1,4 +1,1 @@
-unit_sources += files(
-  'entry_test.cpp',
-  'storage_test.cpp',
-)
+test_units += {'hdf5': files('entry_test.cpp', 'storage_test.cpp')}

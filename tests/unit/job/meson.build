@@ -1,4 +1,1 @@
-unit_sources += files(
-  'job_document_test.cpp',
-  'job_test.cpp',
-)
+test_units += {'job': files('job_document_test.cpp', 'job_test.cpp')}

@@ -1,1 +1,8 @@
-unit_sources += files('built_in_test.cpp', 'dense_grid_test.cpp', 'losses_test.cpp', 'neuron_layer_test.cpp')
+test_units += {
+  'layers': files(
+    'built_in_test.cpp',
+    'dense_grid_test.cpp',
+    'losses_test.cpp',
+    'neuron_layer_test.cpp',
+  ),
+}

@@ -1,3 +1,1 @@
-unit_sources += files(
-  'machine_test.cpp',
-)
+test_units += {'machine': files('machine_test.cpp')}

@@ -1,1 +1,1 @@
-unit_sources += files('buffers_test.cpp', 'edges_test.cpp')
+test_units += {'schedule': files('buffers_test.cpp', 'edges_test.cpp')}

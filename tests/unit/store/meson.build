@@ -1,3 +1,1 @@
-unit_sources += files(
-  'run_folder_test.cpp',
-)
+test_units += {'store': files('run_folder_test.cpp')}

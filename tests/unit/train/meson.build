@@ -1,5 +1,1 @@
-unit_sources += files(
-  'progress_test.cpp',
-  'schedule_test.cpp',
-  'stopping_test.cpp',
-)
+test_units += {'train': files('progress_test.cpp', 'schedule_test.cpp', 'stopping_test.cpp')}
