@@ -6,13 +6,14 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from launch import JOBS, ganglion, mebibytes, milliseconds, print_header, print_row
+from launch import JOBS, ganglion, mebibytes, print_header, print_row
 
 
 def main() -> None:
     random = np.random.default_rng(0)
     block = random.normal(size=(2000, 3, 32, 32)).astype("f4")
-    print_header("Data", "Peak memory of a rank", "Step")
+    print_header("Data", "Peak memory of a rank", "Step, over the first row's")
+    first = None
     for samples in (20_000, 200_000):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, "data.h5")
@@ -24,7 +25,8 @@ def main() -> None:
             settings = {"data.synthetic": 0, "data.train": str(path), "train.batch": 32}
             found = ganglion("bench", JOBS / "cnn32.toml", ranks=2, settings=settings)
             sizes = map(mebibytes, (path.stat().st_size, found["peak_rank_bytes"]))
-            print_row([*sizes, milliseconds(found["step_seconds"])])
+            first = first or found["step_seconds"]
+            print_row([*sizes, f"{found['step_seconds'] / first:.2f}"])
 
 
 if __name__ == "__main__":
