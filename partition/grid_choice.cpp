@@ -49,7 +49,7 @@ struct Candidate {
 };
 
 double input_cost(const GraphNode& layer, const Grid& grid, const Split* source_owners) {
-    if (!layer.source) return float_read * real(grid.columns.heaviest());
+    if (!layer.source()) return float_read * real(grid.columns.heaviest());
     return traffic_cost(
         grid, source_owners, grid.rows.ranks(), [&](int rank) { return grid.inputs_of(rank); },
         [&](int rank) {
@@ -59,7 +59,7 @@ double input_cost(const GraphNode& layer, const Grid& grid, const Split* source_
 
 Candidate candidate_of(const GraphNode& layer, const Grid& grid, int ranks) {
     Candidate candidate{grid, neuron_owners(layer, grid, ranks)};
-    candidate.own_cost = (layer.source ? 3 : 2) * block_size(grid);
+    candidate.own_cost = (layer.source() ? 3 : 2) * block_size(grid);
     if (!grid.splits_inputs()) return candidate;
     candidate.own_cost += traffic_cost(
         grid, &candidate.owners, 1, [&](int rank) { return grid.neurons_of(rank); },
@@ -115,7 +115,7 @@ std::vector<Candidate> candidates_for(const GraphNode& layer, const GraphNode* r
 
 /// The dense layer whose outputs a layer reads, directly or through layers that keep their shape.
 const GraphNode* dense_source(const Graph& graph, const GraphNode& layer) {
-    for (auto source = layer.source; source; source = graph.layers[*source].source) {
+    for (auto source = layer.source(); source; source = graph.layers[*source].source()) {
         const GraphNode& earlier = graph.layers[*source];
         if (earlier.can_split_inputs) return &earlier;
         if (earlier.fan_in > 0 || earlier.input != earlier.output) break;

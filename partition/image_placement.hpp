@@ -7,9 +7,6 @@
 
 namespace ganglion {
 
-/// Each rank holds its band, with every channel.
-Layout band_layout(Shape shape, const Split& bands);
-
 /// The bands of a layer's input gradient: its source's if that is banded, or else a new split.
 Split input_bands(const GraphNode& layer, const PlacementRequest& request);
 
@@ -23,9 +20,29 @@ Layout map_boxes(const Layout& from, Shape shape, Change change) {
     return layout;
 }
 
-/// Places a layer that does not mix channels, such as pooling. It is split like its source, by
-/// bands or by channels. The default window is one pixel.
+/// How the rows of a layer's output depend on those of its input. By default, each on its own.
+struct RowReach {
+    using Rows = std::function<Range(Range)>;
+
+    Rows inputs = std::identity();   ///< that some outputs need; they may reach past the edges
+    Rows outputs = std::identity();  ///< that need some inputs
+    /// Where a band of the output starts, if the input's starts at this row.
+    std::function<Index(Index)> band_start = std::identity();
+
+    static RowReach of(Sliding rows) {
+        return {[=](Range out) { return rows.inputs(out); },
+                [=](Range in) { return rows.outputs(in); },
+                [=](Index row) { return divide_up(row, rows.stride); }};
+    }
+};
+
+/// Places a layer that mixes channels only within groups of `group_size`, such as pooling. It is
+/// split like its source, by bands or by channels.
 LayerPlacement place_by_channel(const GraphNode& layer, const PlacementRequest& request,
-                                const SlidingWindow& window = {});
+                                const RowReach& reach = {}, Index group_size = 1);
+
+/// Places a layer that works on each value alone. It keeps its source's layout, so each value is
+/// processed on the rank that already holds it.
+LayerPlacement place_by_value(const GraphNode& layer, const PlacementRequest& request);
 
 }  // namespace ganglion

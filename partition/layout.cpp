@@ -73,6 +73,15 @@ Layout channel_layout(Shape shape, Order order, const Split& channels) {
     return layout;
 }
 
+Layout band_layout(Shape shape, const Split& bands, Order order) {
+    Layout layout{shape, order, std::vector<Boxes>(bands.ranks())};
+    for (int rank = 0; rank < bands.ranks(); ++rank) {
+        if (!bands.of(rank).empty())
+            layout.boxes[rank] = {{{0, shape.channels}, bands.of(rank), {0, shape.columns}}};
+    }
+    return layout;
+}
+
 Layout split_layout(Shape shape, const Split& features) {
     Layout layout{shape, Order::samples_last, {}};
     for (int rank = 0; rank < features.ranks(); ++rank) {

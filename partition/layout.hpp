@@ -62,6 +62,8 @@ struct Layout {
 
 /// A layout in which each rank holds its run of features.
 Layout split_layout(Shape shape, const Split& features);
+/// A layout in which each rank holds its band of rows, with every channel.
+Layout band_layout(Shape shape, const Split& bands, Order order = Order::channels_last);
 /// A layout in which each rank holds whole channels.
 Layout channel_layout(Shape shape, Order order, const Split& channels);
 

@@ -7,9 +7,9 @@ namespace ganglion {
 LayerPlacement place_by_neuron(const GraphNode& layer, int ranks) {
     LayerPlacement placed;
     placed.owners = split_leaves(layer.output.channels, layer.grain, ranks);
-    placed.reads = channel_layout(layer.input, Order::samples_last, placed.owners);
+    placed.input().reads = channel_layout(layer.input, Order::samples_last, placed.owners);
     placed.writes = channel_layout(layer.output, Order::samples_last, placed.owners);
-    placed.input_gradient = terms_of(placed.reads);
+    placed.input().terms = terms_of(placed.input().reads);
     return placed;
 }
 
@@ -19,34 +19,24 @@ LayerPlacement place_on_grid(const GraphNode& layer, const Grid& grid, int ranks
     placed.grid = grid;
     placed.owners = neuron_owners(layer, grid, ranks);
     placed.writes = channel_layout(layer.output, order, placed.owners);
-    placed.reads = {layer.input, order, {}};
+    placed.input().reads = {layer.input, order, {}};
     std::vector<SumPart> parts;
     for (int rank = 0; rank < ranks; ++rank) {
-        placed.reads.boxes.push_back(boxes_of(grid.inputs_of(rank), layer.input));
+        placed.input().reads.boxes.push_back(boxes_of(grid.inputs_of(rank), layer.input));
         parts.push_back({grid.inputs_of(rank), grid.neurons_of(rank)});
     }
-    placed.input_gradient =
-        subtree_terms(parts, grid.rows.total(), layer.grain, layer.input, order);
+    placed.input().terms = subtree_terms(parts, grid.rows.total(), layer.grain, layer.input, order);
     if (!grid.splits_inputs()) return placed;
 
     // The forward sum mirrors the backward one, with the neurons and the inputs exchanged.
-    Layout computed{layer.output, order, {}};
+    placed.output.reads = {layer.output, order, {}};
     for (SumPart& part : parts) {
         std::swap(part.features, part.summed);
-        computed.boxes.push_back(boxes_of(part.features, layer.output));
+        placed.output.reads.boxes.push_back(boxes_of(part.features, layer.output));
     }
-    placed.partial_sums =
+    placed.output.terms =
         subtree_terms(parts, grid.columns.total(), layer.input_grain, layer.output, order);
-    placed.output = {placed.writes, computed, placed.partial_sums};
-    return placed;
-}
-
-LayerPlacement place_with_source(const LayerPlacement& source) {
-    LayerPlacement placed;
-    placed.owners = source.owners;
-    placed.bands = source.bands;
-    placed.reads = placed.writes = source.writes;
-    placed.input_gradient = terms_of(placed.reads);
+    placed.output.connect(placed.writes);
     return placed;
 }
 
@@ -54,17 +44,32 @@ Placement place(const Graph& graph, int ranks, const RunOptions& run) {
     Placement placement;
     const GridChoice choice = choose_grids(graph, ranks, run.dense_split);
     for (const GraphNode& layer : graph.layers) {
-        const LayerPlacement* source = layer.source ? &placement.layers[*layer.source] : nullptr;
+        const LayerPlacement* source = nullptr;
+        for (const LayerInput& input : layer.inputs) {
+            if (source == nullptr && input.source) source = &placement.layers[*input.source];
+        }
         LayerPlacement placed =
             layer.type->place(layer, {ranks, source, run, choice.grids[layer.position]});
-        if (source != nullptr) placed.input = {source->writes, placed.reads, placed.input_gradient};
+        for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+            if (const auto from = layer.inputs[i].source)
+                placed.inputs[i].connect(placement.layers[*from].writes);
+        }
         placement.layers.push_back(std::move(placed));
     }
-    LayerPlacement& loss = placement.loss;
-    loss.owners = split_leaves(graph.output().size(), graph.layers.back().grain, ranks);
-    loss.reads = split_layout(graph.output(), loss.owners);
-    loss.input_gradient = terms_of(loss.reads);
-    loss.input = {placement.layers.back().writes, loss.reads, loss.input_gradient};
+    const Shape output = graph.output();
+    const LayerPlacement& last = placement.layers.back();
+    const auto connect = [&](LayerPlacement& loss, const Layout& reads) {
+        loss.input() = {reads, terms_of(reads), {}};
+        loss.input().connect(last.writes);
+    };
+    placement.loss.owners = split_leaves(output.size(), graph.layers.back().grain, ranks);
+    connect(placement.loss, split_layout(output, placement.loss.owners));
+    if (output.image) {
+        placement.pixel_loss.bands =
+            last.banded() ? last.bands : split_leaves(output.rows, 1, ranks);
+        connect(placement.pixel_loss,
+                band_layout(output, placement.pixel_loss.bands, Order::samples_last));
+    }
     placement.replicas = split_evenly(run.replicas, static_cast<int>(run.replicas));
     return placement;
 }

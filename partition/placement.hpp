@@ -13,30 +13,43 @@
 
 namespace ganglion {
 
+/// How a tensor gets from its owners to the ranks that compute with it, and how sums get back.
+struct Connection {
+    Layout reads;  ///< what those ranks need, with their ghosts
+    Terms terms;   ///< the pieces in which they leave a sum of the same shape
+    Edge edge;
+
+    /// Plans the edge from the other two.
+    void connect(const Layout& owned) { edge = {owned, reads, terms}; }
+};
+
 /// What each rank reads, computes and holds of one layer. The ranks are those of one replica.
 struct LayerPlacement {
-    Layout reads;          ///< the input, with its ghosts
-    Layout writes;         ///< the output, and its gradient
-    Terms input_gradient;  ///< the pieces in which the backward pass leaves the input's gradient
-    Split owners;          ///< splits the neurons, and so the rows of each parameter
-    Split blocks;          ///< splits a ghost layer's blocks
-    Split bands;           ///< splits the output's pixel rows, if the layer is split by rows
+    /// One for each input. Their terms are those of its gradient, and place() connects them.
+    std::vector<Connection> inputs = std::vector<Connection>(1);
+    Layout writes;            ///< the output, and its gradient
+    Split owners;             ///< splits the neurons, and so the rows of each parameter
+    Split transposed_owners;  ///< splits the rows of a transposed weight, in place of `owners`
+    Split blocks;             ///< splits a ghost layer's blocks
+    Split bands;              ///< splits the output's pixel rows, if the layer is split by rows
+    Split input_bands;        ///< splits the input's, for a layer that sums over those rows
 
     /// For a fully connected layer: which rank holds which weights.
     Grid grid;
-    /// If the grid splits the inputs: the pieces in which the forward pass leaves the output, and
-    /// the edge that adds them on the owners and brings the output's gradient back.
-    Terms partial_sums;
-    Edge output;
+    /// Used if the forward pass leaves the output in terms. The output's gradient is then read.
+    Connection output;
 
-    /// For a layer with a sliding window: fetches the ghosts of the output's gradient.
+    /// For a layer with a sliding window: fetches the ghosts that its adjoint needs.
     ExchangeRoute gradient_ghosts;
-    /// Delivers the input, and returns its gradient. place() sets it from the fields above.
-    Edge input;
 
+    Connection& input() { return inputs[0]; }
+    const Connection& input() const { return inputs[0]; }
     bool banded() const { return !bands.starts.empty(); }
-    /// What the ranks divide: the rows of pixels if the layer is banded, or else the neurons.
-    const Split& work_split() const { return banded() ? bands : owners; }
+    const Split& weight_owners() const {
+        return transposed_owners.starts.empty() ? owners : transposed_owners;
+    }
+    /// What the ranks divide: the rows of pixels if the layer is banded, or else the weight's rows.
+    const Split& work_split() const { return banded() ? bands : weight_owners(); }
     /// A rank's part of that. On a grid, it shares its neurons with the other ranks of its row.
     Range work_of(int rank) const {
         return grid.splits_inputs() ? grid.neurons_of(rank) : work_split().of(rank);
@@ -44,24 +57,21 @@ struct LayerPlacement {
     int busy_ranks() const {
         return grid.splits_inputs() ? grid.busy_ranks() : work_split().busy_ranks();
     }
-    /// The neurons whose parameters a rank needs. With bands, that is all of them.
-    Range held_neurons(int rank) const {
-        return banded() ? Range{0, owners.total()} : owners.of(rank);
-    }
 };
 
 /// The arguments that a layer type gets when it places a layer.
 struct PlacementRequest {
     int ranks;
-    const LayerPlacement* source;  ///< the layer that it reads; null for the model's input
+    const LayerPlacement* source;  ///< the first layer that it reads; null if there is none
     const RunOptions& run;
     const std::optional<Grid>& grid;  ///< for a layer that `can_split_inputs`
 };
 
 struct Placement {
     std::vector<LayerPlacement> layers;
-    LayerPlacement loss;  ///< it reads the last layer's outputs, in whole leaves
-    Split replicas;       ///< one item for each replica
+    LayerPlacement loss;        ///< it reads the last layer's outputs, in whole leaves
+    LayerPlacement pixel_loss;  ///< the same in bands, for an image with a class for each pixel
+    Split replicas;             ///< one item for each replica
 
     /// The number of ranks in one replica.
     int ranks() const { return loss.owners.ranks(); }
@@ -75,8 +85,5 @@ LayerPlacement place_by_neuron(const GraphNode& layer, int ranks);
 
 /// Each neuron reads the whole input, and the ranks hold the blocks of a grid.
 LayerPlacement place_on_grid(const GraphNode& layer, const Grid& grid, int ranks);
-
-/// Keeps the source's layout, so each value is processed on the rank that already holds it.
-LayerPlacement place_with_source(const LayerPlacement& source);
 
 }  // namespace ganglion

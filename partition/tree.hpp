@@ -11,10 +11,9 @@
 
 #include <ganglion/shape.hpp>
 
-namespace ganglion {
+#include "base/arithmetic.hpp"
 
-/// The leaf length of a sum over a neuron's inputs, unless its layer sets `input_grain`.
-constexpr Index input_leaf = 256;
+namespace ganglion {
 
 /// The two subtrees of a node of more than one leaf.
 inline std::pair<Range, Range> halves(Range leaves) {

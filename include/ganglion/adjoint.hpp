@@ -125,11 +125,13 @@ std::vector<Input> derive_gradient(const Operator& op, const std::vector<Input>&
     // The caller may be recording too.
     const typename math::Tracked<detail::ScalarOf<Input>>::SeparateTape separate;
     std::vector<detail::TrackedOf<Input>> tracked;
+    tracked.reserve(x.size());
     for (const Input& element : x) tracked.push_back(detail::track(element));
     const auto y = detail::fold(op, {0, std::ssize(x)}, grain, [&](Index i) { return tracked[i]; });
     detail::sweep_from(detail::finish(op, y), y_gradient);
 
     std::vector<Input> gradient;
+    gradient.reserve(x.size());
     for (const auto& element : tracked) gradient.push_back(detail::gradient_of<Input>(element));
     return gradient;
 }

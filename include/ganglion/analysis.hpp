@@ -84,6 +84,7 @@ struct PredictOptions {
     std::string layer{};           ///< the layer whose outputs are written; by default the last
     std::vector<Range> neurons{};  ///< the neurons to write; by default all
     RunOptions run{};
+    bool keep_shape = false;  ///< writes each sample in the layer's shape, and not as one row
 };
 
 /// Collective. Reads data in the way that a checkpoint's training data was read. A table's columns

@@ -30,9 +30,13 @@ struct LayerKey {
 
     std::string name;
     std::variant<bool*, Index*, float*, double*, std::string*, Extent*, std::optional<Index>*,
-                 std::optional<Extent>*, std::optional<Connectivity>*, Blocks>
+                 std::optional<Extent>*, std::optional<Connectivity>*, std::vector<Index>*,
+                 PaddingMode*, Interpolation*, Blocks>
         field;
     bool required = false;  ///< if not, the field's initial value is the default
+    /// If false, a stored job has the key only if it is not at its default. A key that is added to
+    /// a released type must say so, for older releases to read the jobs that do not use it.
+    bool always_stored = true;
 };
 
 /// All that Ganglion knows about one type of layer. Each type is a class derived from this one, and
@@ -49,10 +53,14 @@ public:
 
     std::string name;  ///< of the layer; if empty, "layer" and its position
     Activation activation = Activation::identity;
+    LayerOptions options;
 
-    /// The layer's keys, besides `type`, `name` and `activation`.
+    /// The layer's keys, besides `type`, `name`, `activation` and those of LayerOptions. One that
+    /// has the name of an option takes that option's place.
     virtual std::vector<LayerKey> keys() { return {}; }
 
+    /// Whether the layer reads two or more inputs, and not one.
+    virtual bool joins_inputs() const { return false; }
     /// Checks the settings, fills in their defaults, and sets the layer's output and parameters.
     virtual void resolve(GraphNode& layer, const ModelOutline& model) = 0;
     /// Decides which rank reads, computes and holds what.
@@ -66,9 +74,10 @@ public:
     virtual std::vector<MatrixBlock> matrices(const GraphNode& layer, const LayerPlacement& placed,
                                               int rank) const;
 
-    /// The types that are alternatives of LayerSpec convert to and from it with these two.
+    /// A built-in type takes its settings from its struct in layers.hpp. It gives them back if that
+    /// is an alternative of LayerSpec.
+    virtual void from_spec(const std::any& /*spec*/) {}
     virtual std::optional<LayerSpec> to_spec() const { return {}; }
-    virtual void from_spec(const LayerSpec& /*spec*/) {}
 
 protected:
     LayerType() = default;

@@ -65,6 +65,76 @@ constexpr double rough_exp(double x) {
 
 constexpr double rough_sigmoid(double x) { return 1 / (1 + rough_exp(-x)); }
 
+/// e^x - 1, which keeps its digits near 0.
+constexpr double rough_exp_minus_one(double x) {
+    const Exponential e = rough_exponential(x);
+    return e.power * e.excess + (e.power - 1);
+}
+
+/// The polynomial with these coefficients, from the constant term up.
+template <class... Rest>
+constexpr double polynomial(double x, double first, Rest... rest) {
+    if constexpr (sizeof...(rest) == 0) {
+        return first;
+    } else {
+        return first + x * polynomial(x, rest...);
+    }
+}
+
+/// log(1 + e^x).
+constexpr double rough_softplus(double x) {
+    // log(1 + e) = 2 atanh(s), and s is at most a third.
+    const double e = rough_exp(x < 0 ? x : -x);
+    const double s = e / (2 + e);
+    return (x < 0 ? 0 : x) + 2 * s *
+                                 polynomial(s * s, 1, 1.0 / 3, 1.0 / 5, 1.0 / 7, 1.0 / 9, 1.0 / 11,
+                                            1.0 / 13, 1.0 / 15, 1.0 / 17);
+}
+
+constexpr double rough_normal_density(double x) {
+    return 0x1.9884533d43651p-2 * rough_exp(-x * x / 2);
+}
+
+/// The probability that a standard normal value is below x.
+constexpr double rough_normal_below(double x) {
+    // A least-squares fit of the tail over e^(-x^2 / 2). Its relative error is under 3e-10 up to
+    // |x| = 15, where the tail is far below the least float.
+    const double t = 1 / (1 + (x < 0 ? -x : x) / 4);
+    const double tail =
+        rough_exp(-x * x / 2) * t *
+        polynomial(t, 0.09973374912591984, 0.09978099767336998, 0.0930077632960389,
+                   0.08410753900021761, 0.05156376759937685, 0.07276225566263428,
+                   -0.020159851968726446, 0.033329142084227464, 0.02433978462978547,
+                   -0.07369147027498599, 0.04374588731063287, -0.008519564256289447);
+    return x < 0 ? tail : 1 - tail;
+}
+
+/// What is left of a value after the nearest whole number is taken away; 0 if it is above 2^51.
+constexpr double fraction(double x) {
+    constexpr double rounder = 0x1.8p52;
+    return x > 0x1p51 || x < -0x1p51 ? x - x : x - ((x + rounder) - rounder);
+}
+
+/// An angle in whole turns, from -1/2 to 1/2. The first two parts of 1 / (2 pi) have 29 bits, so
+/// their products with a float are exact.
+constexpr double turns_of(float x) {
+    return fraction(fraction(x * 0x1.45f306dp-3) + fraction(x * 0x1.9391054p-32) +
+                    fraction(x * 0x1.4fe13abe8fa9ap-61));
+}
+
+/// sin(2 pi t), for |t| <= 1/2.
+constexpr double rough_sine_of_turns(double t) {
+    t = t > 0.25 ? 0.5 - t : t;
+    t = t < -0.25 ? -0.5 - t : t;
+    const double angle = t * 0x1.921fb54442d18p2;
+    return angle * polynomial(-angle * angle, 1, 1.0 / 6, 1.0 / 120, 1.0 / 5040, 1.0 / 362880,
+                              1.0 / 39916800, 1.0 / 6227020800);
+}
+
+constexpr double rough_cosine_of_turns(double t) {
+    return rough_sine_of_turns(0.25 - (t < 0 ? -t : t));
+}
+
 }  // namespace detail
 
 /// e to the power x.
@@ -112,10 +182,19 @@ constexpr float sigmoid(float x) { return static_cast<float>(detail::rough_sigmo
 
 /// The hyperbolic tangent.
 constexpr float tanh(float x) {
-    const auto e = detail::rough_exponential(2 * static_cast<double>(x));
-    const double minus_one = e.power * e.excess + (e.power - 1);
+    const double minus_one = detail::rough_exp_minus_one(2 * static_cast<double>(x));
     const auto result = static_cast<float>(minus_one / (minus_one + 2));
     return x == 0 ? x : result;
+}
+
+/// The sine of an angle in radians. Beyond 2^50 it stays between -1 and 1, but is not accurate.
+constexpr float sin(float x) {
+    return static_cast<float>(detail::rough_sine_of_turns(detail::turns_of(x)));
+}
+
+/// The cosine, with the range of sin().
+constexpr float cos(float x) {
+    return static_cast<float>(detail::rough_cosine_of_turns(detail::turns_of(x)));
 }
 
 /// sin(x pi / 2), for |x| <= 1.

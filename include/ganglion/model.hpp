@@ -1,83 +1,15 @@
 #pragma once
 
+#include <any>
 #include <memory>
-#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include <ganglion/shape.hpp>
+#include <ganglion/layers.hpp>
 
 namespace ganglion {
-
-/// The function that a layer applies to its output last.
-enum class Activation { identity, relu, leaky_relu, sigmoid, tanh, gelu_tanh };
-
-/// `broadcast`: a neuron sees every input. `ghost`: it sees its block of them and a halo.
-enum class Connectivity { broadcast, ghost };
-
-/// A value for `blocks` that means one block for each rank of the first launch.
-constexpr Index blocks_from_ranks = -1;
-
-/// A layer of `size` neurons, each with a bias and a weight for every input that it sees.
-struct Dense {
-    std::string name{};
-    Index size = 0;
-    Activation activation = Activation::identity;
-    std::optional<Index> grain{};
-    std::optional<Connectivity> connectivity{};
-    std::optional<Index> blocks{};
-    std::optional<Index> halo{};
-    std::optional<Index> input_grain{};
-};
-
-/// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.
-struct Dropout {
-    std::string name{};
-    double rate = 0.5;
-    Activation activation = Activation::identity;
-};
-
-/// Normalises all of a sample's values together, then applies a weight and a bias to each.
-struct LayerNorm {
-    std::string name{};
-    Activation activation = Activation::identity;
-    float eps = 1e-5F;
-    std::optional<Index> grain{};
-};
-
-/// A two-dimensional convolution with `filters` output channels.
-struct Conv {
-    std::string name{};
-    Index filters = 0;
-    Extent kernel{};
-    Extent stride = 1;
-    Extent padding = 0;
-    Activation activation = Activation::identity;
-    std::optional<Index> grain{};
-};
-
-/// Takes the maximum of each window if `Largest` is true, and otherwise the average.
-template <bool Largest>
-struct Pool {
-    std::string name{};
-    Extent kernel{};
-    std::optional<Extent> stride{};  ///< defaults to the kernel size
-    Extent padding = 0;
-    Activation activation = Activation::identity;
-};
-
-using MaxPool = Pool<true>;
-using AvgPool = Pool<false>;
-
-/// Normalises each channel of an image, or each neuron, over the whole batch.
-struct BatchNorm {
-    std::string name{};
-    Activation activation = Activation::identity;
-    float eps = 1e-5F;
-    float momentum = 0.1F;
-};
 
 /// The seven oldest types of layer. This list never grows, so that a program may visit all of its
 /// alternatives. Layers of any other type are kept in Model::other_layers.
@@ -107,10 +39,16 @@ struct Model {
     /// Makes a model with no layers, for samples of this shape.
     explicit Model(Shape input_shape) : input(input_shape) {}
 
-    /// Appends a built-in layer.
+    /// Appends a layer of one of the seven oldest types.
     Model& add(LayerSpec layer) {
         layers.push_back(std::move(layer));
         return *this;
+    }
+
+    /// Appends a layer of any other built-in type.
+    template <class Spec, class = decltype(Spec::type)>
+    Model& add(Spec layer) {
+        return add_built_in(Spec::type, std::move(layer));
     }
 
     /// Adds a layer of a type that the program has registered.
@@ -130,6 +68,9 @@ struct Model {
         halo = halo_width;
         return *this;
     }
+
+private:
+    Model& add_built_in(std::string_view type, const std::any& spec);
 };
 
 }  // namespace ganglion

@@ -53,6 +53,15 @@ enum class LossKind { cross_entropy, mse, l1_lmax, custom };
 enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step };
 
+/// Random changes to the training images. They depend only on the seed, the step and a sample's
+/// place in the batch. Targets that are images move with their inputs.
+struct Augment {
+    bool flip = false;  ///< mirrors half of the samples along their last axis
+    Index shift = 0;    ///< moves each by up to this many pixels along each axis, and fills with 0
+
+    bool operator==(const Augment&) const = default;
+};
+
 struct TrainOptions {
     LossKind loss = LossKind::cross_entropy;
     Optimizer optimizer = Optimizer::sgd;
@@ -71,6 +80,7 @@ struct TrainOptions {
     Index batch = 64;
     Index sample_grain = 32;
     bool shuffle = true;
+    Augment augment{};  ///< in a job file, it is a key of [data]
 };
 
 enum class BackendKind { reference, openmp, cuda };

@@ -7,10 +7,21 @@
 
 namespace ganglion {
 
-/// Whether the derivative is taken from the activation's input, and not from its output.
-constexpr bool needs_input(Activation kind) { return kind == Activation::gelu_tanh; }
+struct ActivationFunction {
+    Activation kind;
+    float slope;
 
-namespace gelu {
+    constexpr ActivationFunction(Activation its_kind, float its_slope = default_slope)
+        : kind(its_kind), slope(its_slope) {}
+};
+
+/// Whether the derivative is taken from the function's input, and not from its output. Such a
+/// function, and its derivative, are never fused into another kernel.
+constexpr bool needs_input(ActivationFunction function) {
+    return function.kind >= Activation::gelu_tanh || function.slope != default_slope;
+}
+
+namespace tanh_gelu {
 
 // x (1 + tanh u) / 2 = x sigmoid(2 u), with 2 u = slope (x + cubic x^3).
 constexpr double slope = 0x1.9884533d43651p0;  // 2 sqrt(2 / pi)
@@ -25,75 +36,82 @@ constexpr double derivative(double x) {
     return open + x * open * (1 - open) * slope * (1 + 3 * cubic * x * x);
 }
 
-}  // namespace gelu
-
-constexpr float leak = 0.01F;
+}  // namespace tanh_gelu
 
 template <Activation Kind>
-constexpr float activated(float x) {
+constexpr float activated(float x, float slope = default_slope) {
+    using namespace math::detail;
+    constexpr auto narrow = [](double value) { return static_cast<float>(value); };
     if constexpr (Kind == Activation::relu) return x <= 0 ? 0.0F : x;
-    if constexpr (Kind == Activation::leaky_relu) return x <= 0 ? leak * x : x;
+    if constexpr (Kind == Activation::leaky_relu) return x <= 0 ? slope * x : x;
     if constexpr (Kind == Activation::sigmoid) return math::sigmoid(x);
     if constexpr (Kind == Activation::tanh) return math::tanh(x);
-    if constexpr (Kind == Activation::gelu_tanh) return static_cast<float>(x * gelu::gate(x));
+    if constexpr (Kind == Activation::gelu_tanh) return narrow(x * tanh_gelu::gate(x));
+    if constexpr (Kind == Activation::gelu) return narrow(x * rough_normal_below(x));
+    if constexpr (Kind == Activation::silu) return narrow(x * rough_sigmoid(x));
+    if constexpr (Kind == Activation::elu) return x <= 0 ? narrow(rough_exp_minus_one(x)) : x;
+    if constexpr (Kind == Activation::softplus) return narrow(rough_softplus(x));
+    if constexpr (Kind == Activation::sin) return math::sin(x);
     return x;
 }
 
+/// The derivative of a smooth function that needs_input().
 template <Activation Kind>
-constexpr float activated_gradient(float saved, float gradient) {
+constexpr double derivative_at(float x) {
+    using namespace math::detail;
+    if constexpr (Kind == Activation::gelu_tanh) return tanh_gelu::derivative(x);
+    if constexpr (Kind == Activation::gelu)
+        return rough_normal_below(x) + x * rough_normal_density(x);
+    if constexpr (Kind == Activation::silu) {
+        const double open = rough_sigmoid(x);
+        return open + x * open * (1 - open);
+    }
+    if constexpr (Kind == Activation::elu) return x > 0 ? 1 : rough_exp(x);
+    if constexpr (Kind == Activation::softplus) return rough_sigmoid(x);
+    return rough_cosine_of_turns(turns_of(x));
+}
+
+template <Activation Kind>
+constexpr float activated_gradient(float saved, float gradient, float slope = default_slope) {
     if constexpr (Kind == Activation::relu) return saved <= 0 ? 0.0F : gradient;
-    if constexpr (Kind == Activation::leaky_relu) return saved <= 0 ? leak * gradient : gradient;
+    if constexpr (Kind == Activation::leaky_relu) return saved <= 0 ? slope * gradient : gradient;
     if constexpr (Kind == Activation::sigmoid) return gradient * (saved * (1 - saved));
     if constexpr (Kind == Activation::tanh) return gradient * ((1 - saved) * (1 + saved));
-    if constexpr (Kind == Activation::gelu_tanh)
-        return static_cast<float>(gradient * gelu::derivative(saved));
+    if constexpr (needs_input(Kind))
+        return static_cast<float>(gradient * derivative_at<Kind>(saved));
     return gradient;
 }
 
-/// These overloads take an activation that is known only at run time.
-constexpr float activated(Activation kind, float x) {
-    using enum Activation;
-    if (kind == relu) return activated<relu>(x);
-    if (kind == leaky_relu) return activated<leaky_relu>(x);
-    if (kind == sigmoid) return activated<sigmoid>(x);
-    if (kind == tanh) return activated<tanh>(x);
-    return kind == gelu_tanh ? activated<gelu_tanh>(x) : x;
-}
-
+/// For a derivative that is fused into another kernel, and is known only at run time.
 constexpr float activated_gradient(Activation kind, float saved, float gradient) {
     using enum Activation;
     if (kind == relu) return activated_gradient<relu>(saved, gradient);
     if (kind == leaky_relu) return activated_gradient<leaky_relu>(saved, gradient);
     if (kind == sigmoid) return activated_gradient<sigmoid>(saved, gradient);
-    if (kind == tanh) return activated_gradient<tanh>(saved, gradient);
-    return kind == gelu_tanh ? activated_gradient<gelu_tanh>(saved, gradient) : gradient;
+    return kind == tanh ? activated_gradient<tanh>(saved, gradient) : gradient;
 }
 
 /// Calls `body` with the activation as a compile-time constant.
-template <class Body>
+template <Activation Kind = Activation::identity, class Body>
 inline void with_activation(Activation kind, Body body) {
-    using enum Activation;
-    switch (kind) {
-        case identity: return body(std::integral_constant<Activation, identity>());
-        case relu: return body(std::integral_constant<Activation, relu>());
-        case leaky_relu: return body(std::integral_constant<Activation, leaky_relu>());
-        case sigmoid: return body(std::integral_constant<Activation, sigmoid>());
-        case tanh: return body(std::integral_constant<Activation, tanh>());
-        case gelu_tanh: return body(std::integral_constant<Activation, gelu_tanh>());
-    }
+    if (kind == Kind) return body(std::integral_constant<Activation, Kind>());
+    if constexpr (Kind != Activation::sin)
+        with_activation<static_cast<Activation>(static_cast<int>(Kind) + 1)>(kind, body);
 }
 
-inline void activate_all(Activation kind, const float* input, float* output, Index count) {
-    with_activation(kind, [=](auto known) {
-        for (Index i = 0; i < count; ++i) output[i] = activated<known.value>(input[i]);
+inline void activate_all(ActivationFunction function, const float* input, float* output,
+                         Index count) {
+    with_activation(function.kind, [=](auto known) {
+        for (Index i = 0; i < count; ++i)
+            output[i] = activated<known.value>(input[i], function.slope);
     });
 }
 
-inline void activate_all_backward(Activation kind, const float* saved, float* gradient,
+inline void activate_all_backward(ActivationFunction function, const float* saved, float* gradient,
                                   Index count) {
-    with_activation(kind, [=](auto known) {
+    with_activation(function.kind, [=](auto known) {
         for (Index i = 0; i < count; ++i)
-            gradient[i] = activated_gradient<known.value>(saved[i], gradient[i]);
+            gradient[i] = activated_gradient<known.value>(saved[i], gradient[i], function.slope);
     });
 }
 

@@ -8,6 +8,7 @@
 #include <ganglion/model.hpp>
 #include <ganglion/options.hpp>
 
+#include "backend/activation.hpp"
 #include "backend/device_staging.hpp"
 #include "backend/image_tasks.hpp"
 #include "backend/update.hpp"
@@ -153,15 +154,17 @@ public:
     virtual void pool_backward(const PoolBackward& task) = 0;
     virtual void channel_sums(const ChannelSums& task) = 0;
     virtual void channel_map(const ChannelMap& task) = 0;
+    virtual void resample(const Resample& task) = 0;
 
     virtual void map(const Map& task) = 0;
     virtual void fold(const Fold& task) = 0;
 
     /// `output` may be `input`.
-    virtual void activate(Activation kind, const float* input, float* output, Index count) = 0;
+    virtual void activate(ActivationFunction function, const float* input, float* output,
+                          Index count) = 0;
     /// Multiplies `gradient` by the derivative, in place. `saved` is the activation's input if
-    /// needs_input(kind), and otherwise its output.
-    virtual void activate_backward(Activation kind, const float* saved, float* gradient,
+    /// needs_input(function), and otherwise its output.
+    virtual void activate_backward(ActivationFunction function, const float* saved, float* gradient,
                                    Index count) = 0;
     /// Dropout is its own adjoint, so the backward pass calls this too.
     virtual void dropout(const DropoutMask& mask, const View& from, const View& to) = 0;

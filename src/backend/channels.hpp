@@ -1,6 +1,6 @@
 #pragma once
 
-// Batch norm's arithmetic on a run of pixels, shared by both CPU back ends.
+// Batch norm's and group norm's arithmetic on a run of pixels, shared by both CPU back ends.
 
 #include <cmath>
 
@@ -8,10 +8,16 @@
 
 namespace ganglion {
 
+/// Where the values for a pixel's sample start in an array [sample][channel].
+constexpr Index list_start(const Image& image, Index pixel) {
+    return pixel / image.row_pixels() % image.samples * image.channels();
+}
+
 /// Adds these pixels to the running `sums`. `pixels` count from the start of the task's box.
 inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __restrict sums) {
     const Index channels = task.x.channels();
-    const float* centre = task.centre;
+    const float* centre =
+        task.centre + (task.for_each_sample ? list_start(task.x, pixels.begin) : 0);
     for (Index at = pixels.begin * channels; at < pixels.end * channels; at += channels) {
         const float* x = task.x.data + at;
         const float* factors = task.factors != nullptr ? task.factors + at : nullptr;
@@ -26,21 +32,25 @@ inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __res
 
 inline void map_channels(const ChannelMap& task, Range pixels) {
     const Index channels = task.x.channels();
-    for (Index at = pixels.begin * channels; at < pixels.end * channels; at += channels) {
+    for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+        const Index first = task.for_each_sample ? list_start(task.x, pixel) : 0;
+        const Index at = pixel * channels;
         float* __restrict out = task.out + at;
-        for (Index c = 0; c < channels; ++c)
-            out[c] = std::fma(task.x.data[at + c] - task.centre[c], task.slope[c], task.offset[c]);
+        for (Index c = 0; c < channels; ++c) {
+            out[c] = std::fma(task.x.data[at + c] - task.centre[first + c], task.slope[first + c],
+                              task.offset[first + c]);
+        }
         if (task.extra == nullptr) continue;
         for (Index c = 0; c < channels; ++c)
-            out[c] = std::fma(task.extra[at + c], task.gain[c], out[c]);
+            out[c] = std::fma(task.extra[at + c], task.gain[first + c], out[c]);
     }
 }
 
 /// The pixels of some samples in one row.
 inline Range pixels_of(const Image& image, Index row, Range samples) {
     const Index first = (row - image.box.rows.begin) * image.samples;
-    const Index columns = image.box.columns.size();
-    return {(first + samples.begin) * columns, (first + samples.end) * columns};
+    return {(first + samples.begin) * image.row_pixels(),
+            (first + samples.end) * image.row_pixels()};
 }
 
 }  // namespace ganglion

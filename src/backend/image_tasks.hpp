@@ -1,8 +1,9 @@
 #pragma once
 
-// The tasks that a back end runs on images. Rows and columns are global indices throughout.
+// The tasks that a back end runs on images. Rows, lines and columns are global indices throughout.
 
 #include <span>
+#include <vector>
 
 #include <ganglion/model.hpp>
 
@@ -12,32 +13,74 @@
 
 namespace ganglion {
 
-/// A box of a batch, as [row][sample][column][channel]. Where the box reaches past the edge of the
-/// image, it holds zeros.
+struct Pixel {
+    Index row;
+    Index sample;
+    Index line;
+    Index column;
+};
+
+/// A box of a batch, as [row][sample][line][column][channel]. Where the box reaches past the edge
+/// of the image, it holds the padding.
 struct Image {
     float* data = nullptr;
     Box box;
     Index samples = 0;
+    Range lines{0, 1};  ///< with more than one, the box's columns are those of a line
 
+    constexpr Region region() const { return {box.rows, lines, box.columns}; }
     constexpr Index channels() const { return box.channels.size(); }
-    constexpr Index sample_stride() const { return box.columns.size() * channels(); }
+    /// In one row of one sample.
+    constexpr Index row_pixels() const { return lines.size() * box.columns.size(); }
+    constexpr Index line_stride() const { return box.columns.size() * channels(); }
+    constexpr Index sample_stride() const { return lines.size() * line_stride(); }
     constexpr Index row_stride() const { return samples * sample_stride(); }
     constexpr Index size() const { return box.rows.size() * row_stride(); }
 
+    constexpr Index offset(Pixel pixel) const {
+        return (pixel.row - box.rows.begin) * row_stride() + pixel.sample * sample_stride() +
+               (pixel.line - lines.begin) * line_stride() +
+               (pixel.column - box.columns.begin) * channels();
+    }
     /// Points to a pixel's channels.
-    constexpr float* at(Index row, Index sample, Index column) const {
-        return data + (row - box.rows.begin) * row_stride() + sample * sample_stride() +
-               (column - box.columns.begin) * channels();
+    constexpr float* at(Pixel pixel) const { return data + offset(pixel); }
+    constexpr Pixel first_pixel(Index row, Index sample) const {
+        return {row, sample, lines.begin, box.columns.begin};
     }
 };
+
+/// The first input of an output's window.
+constexpr Pixel window_start(const SlidingWindow& window, Pixel out) {
+    return {window.rows.first_input(out.row), out.sample, window.lines.first_input(out.line),
+            window.columns.first_input(out.column)};
+}
+
+/// How far each position of a kernel lies from the start of its window.
+inline std::vector<Index> window_offsets(const SlidingWindow& window, const Image& input) {
+    std::vector<Index> offsets;
+    for (Index y = 0; y < window.rows.kernel; ++y) {
+        for (Index z = 0; z < window.lines.kernel; ++z) {
+            for (Index x = 0; x < window.columns.kernel; ++x) {
+                offsets.push_back(y * window.rows.dilation * input.row_stride() +
+                                  z * window.lines.dilation * input.line_stride() +
+                                  x * window.columns.dilation * input.channels());
+            }
+        }
+    }
+    return offsets;
+}
+
+// In a convolution's tasks, the channels of both images are cut into `groups` equal parts, and a
+// filter sees only the channels of its own part.
 
 struct ConvForward {
     SlidingWindow window;
     Image input;
     Image output;
-    const float* weights;  ///< [the output's channels][the input's][kernel row][kernel column]
+    const float* weights;  ///< [filter][channel of its group][kernel position]
     const float* bias;
     Activation activation;  ///< fused into the convolution
+    Index groups = 1;
 };
 
 struct ConvInputGradient {
@@ -45,12 +88,13 @@ struct ConvInputGradient {
     Image delta;  ///< every output whose window meets the input's box, zeros past the edge included
     Image input_gradient;
     const float* weights;
-    Range filters;  ///< delta's channels to sum, as a tree of their own; starts at a leaf boundary
+    Range filters;  ///< of each group, to sum as a tree of their own; starts at a leaf boundary
     Index grain;
+    Index groups = 1;
 };
 
 /// Sums over pixels, kept separate for each leaf of samples. Within a leaf, each pixel row is added
-/// sequentially, by sample and then by column. The rows are then added as a tree of their own.
+/// sequentially, by sample, line and column. The rows are then added as a tree of their own.
 struct RowSums {
     Range rows;
     Index sample_grain;
@@ -61,13 +105,14 @@ struct RowSums {
     }
 };
 
-/// Sums the weight gradient as [kernel row][kernel column][channel][filter], followed by the bias
+/// Sums the weight gradient as [kernel position][channel of a group][filter], followed by the bias
 /// gradient as [filter].
 struct ConvWeightGradient {
     SlidingWindow window;
     Image input;
     Image delta;
     RowSums out;
+    Index groups = 1;
 };
 
 struct PoolForward {
@@ -95,6 +140,7 @@ struct ChannelSums {
     const float* centre;
     const float* factors;  ///< laid out as x; may be null
     RowSums out;
+    bool for_each_sample = false;  ///< `centre` is [sample][channel], and a leaf is one sample
 };
 
 /// out = (x - centre) * slope + offset, plus extra * gain if `extra` is set. `out` and `extra` are
@@ -107,6 +153,24 @@ struct ChannelMap {
     float* out;
     const float* extra = nullptr;
     const float* gain = nullptr;
+    bool for_each_sample = false;  ///< those arrays are [sample][channel]
+};
+
+/// The taps of a linear map along one axis, as [output][width][2]. A tap is the bits of a 32-bit
+/// index, and a weight. The first weight of 0 ends an output's taps.
+struct AxisTaps {
+    const float* table;
+    Index width;
+};
+
+/// Each pixel of `to` becomes a weighted sum of some of `from`. The indices in the tables count
+/// from the start of each image's box.
+struct Resample {
+    Image from;
+    Image to;
+    AxisTaps rows;
+    AxisTaps lines;
+    AxisTaps columns;
 };
 
 }  // namespace ganglion

@@ -56,6 +56,34 @@ struct CrossEntropy : LossArrays {
     }
 };
 
+/// The mean over the pixels of each one's cross entropy. A row is a pixel: the outputs are
+/// [class][this rank's pixels][samples], and a target is the number of a class.
+struct PixelCrossEntropy : LossArrays {
+    using State = float;
+
+    Index classes;
+    Index pixels;  ///< of this rank
+
+    /// The largest output, and the sum of e^(output - largest) in the order of the classes.
+    GANGLION_EVERYWHERE LogSumExp::State<float> exponentials(Index pixel, Index sample) const {
+        LogSumExp::State<float> sum{output(pixel, sample), 0};
+        for (Index c = 1; c < classes; ++c) {
+            const float value = output(c * pixels + pixel, sample);
+            sum.shift = value > sum.shift ? value : sum.shift;
+        }
+        for (Index c = 0; c < classes; ++c)
+            sum.scale += math::exp(output(c * pixels + pixel, sample) - sum.shift);
+        return sum;
+    }
+    GANGLION_EVERYWHERE State term(Index pixel, Index sample) const {
+        const LogSumExp::State<float> sum = exponentials(pixel, sample);
+        const auto wanted = static_cast<Index>(target(pixel, sample));
+        return (sum.shift - output(wanted * pixels + pixel, sample)) + math::log(sum.scale);
+    }
+    GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
+    float loss(State sum) const { return sum / size; }
+};
+
 /// mean(x^2), for each sample's residuals.
 struct MeanSquare : LossArrays {
     using State = float;
@@ -98,5 +126,18 @@ struct LossGradient {
         gradient[row * loss.samples + sample] = loss.slope(row, sample, sums[sample]) / batch;
     }
 };
+
+template <>
+GANGLION_EVERYWHERE inline void LossGradient<PixelCrossEntropy>::operator()(Index pixel,
+                                                                            Index sample) const {
+    const LogSumExp::State<float> sum = loss.exponentials(pixel, sample);
+    const auto wanted = static_cast<Index>(loss.target(pixel, sample));
+    for (Index c = 0; c < loss.classes; ++c) {
+        const Index row = c * loss.pixels + pixel;
+        const float share = math::exp(loss.output(row, sample) - sum.shift) / sum.scale;
+        gradient[row * loss.samples + sample] =
+            (c == wanted ? share - 1 : share) / loss.size / batch;
+    }
+}
 
 }  // namespace ganglion

@@ -1,7 +1,7 @@
 #pragma once
 
-// Layer norm's formulas, on arrays [this rank's features][samples], and batch norm's per-channel
-// formulas.
+// The formulas of layer norm and RMS norm, on arrays [this rank's features][samples], and those
+// that batch norm and group norm apply to their sums.
 
 #include <cmath>
 
@@ -29,9 +29,11 @@ struct InverseDeviations {
     const SampleMoments::State* moments;
     float eps;
     float* inverse;
+    bool centred = true;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index sample) const {
-        inverse[sample] = 1 / std::sqrt(MeanVariance().finish(moments[sample]).variance + eps);
+        const auto [mean, variance] = MeanVariance().finish(moments[sample]);
+        inverse[sample] = 1 / std::sqrt((centred ? variance : variance + mean * mean) + eps);
     }
 };
 
@@ -42,10 +44,11 @@ struct Normalised {
     const SampleMoments::State* moments;
     const float* inverse;  ///< 1 / standard deviation
     const float* weight;
+    bool centred = true;  ///< false for RMS norm, which measures from 0 and not from the mean
 
     GANGLION_EVERYWHERE Index at(Index row, Index sample) const { return row * samples + sample; }
     GANGLION_EVERYWHERE float normal(Index row, Index sample) const {
-        return (x[at(row, sample)] - moments[sample].mean) * inverse[sample];
+        return (x[at(row, sample)] - (centred ? moments[sample].mean : 0)) * inverse[sample];
     }
 };
 
@@ -81,6 +84,12 @@ struct LayerNormInputGradient : MomentGradients {
     float* gradient;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
+        if (!centred) {
+            const float mean =
+                (sums[sample].weighted + 0.0F) / static_cast<float>(moments[sample].count);
+            gradient[at(row, sample)] = term(row, sample).plain - normal(row, sample) * mean;
+            return;
+        }
         const MeanVariance op;
         const auto seed = op.pre(
             moments[sample],
@@ -148,6 +157,83 @@ struct BatchGradients : BatchStatistics {
         bias_gradient[c] = sums[c];
         slope[c] = -gain[c] * inverse[c] * weight_gradient[c] / count;
         offset[c] = -gain[c] * sums[c] / count;
+    }
+};
+
+/// A group norm's arrays, which are [sample][channel]. Each formula is called for a sample and a
+/// group, and adds the group's channels in order.
+struct GroupStatistics {
+    Index channels;
+    Index group_size;
+    float count;        ///< how many values a group has in one sample
+    const float* sums;  ///< as ChannelSums leaves them, with a leaf for each sample
+    const float* weight;
+    float* mean;
+    float* inverse;  ///< 1 / standard deviation
+    float* gain;
+    float* offset;
+
+    constexpr Range channels_of(Index group) const {
+        return {group * group_size, (group + 1) * group_size};
+    }
+    constexpr float plain_sum(Index sample, Index c) const {
+        return sums[2 * sample * channels + c];
+    }
+    constexpr float weighted_sum(Index sample, Index c) const {
+        return plain_sum(sample, channels + c);
+    }
+};
+
+struct GroupMeans : GroupStatistics {
+    GANGLION_EVERYWHERE void operator()(Index sample, Index group) const {
+        const auto [first, end] = channels_of(group);
+        float sum = 0;
+        for (Index c = first; c < end; ++c) sum += plain_sum(sample, c);
+        for (Index c = first; c < end; ++c) mean[sample * channels + c] = sum / count;
+    }
+};
+
+/// Turns the squares about the mean into the ChannelMap that gives the output.
+struct GroupGains : GroupStatistics {
+    const float* bias;
+    float eps;
+
+    GANGLION_EVERYWHERE void operator()(Index sample, Index group) const {
+        const auto [first, end] = channels_of(group);
+        float squares = 0;
+        for (Index c = first; c < end; ++c) squares += weighted_sum(sample, c);
+        const float scale = 1 / std::sqrt(squares / count + eps);
+        for (Index c = first; c < end; ++c) {
+            inverse[sample * channels + c] = scale;
+            gain[sample * channels + c] = weight[c] * scale;
+            offset[sample * channels + c] = bias[c];
+        }
+    }
+};
+
+/// Turns the sums of the delta into the ChannelMap that gives the input's gradient, and into each
+/// sample's terms of the parameters' gradients.
+struct GroupGradients : GroupStatistics {
+    float* slope;
+    Index samples;
+    float* terms;  ///< [the weight's, and then the bias's][channel][sample]
+
+    GANGLION_EVERYWHERE void operator()(Index sample, Index group) const {
+        const auto [first, end] = channels_of(group);
+        const float scale = inverse[sample * channels + first];
+        float plain = 0;
+        float weighted = 0;
+        for (Index c = first; c < end; ++c) {
+            const float along = weighted_sum(sample, c) * scale;
+            terms[c * samples + sample] = along;
+            terms[(channels + c) * samples + sample] = plain_sum(sample, c);
+            plain = std::fma(weight[c], plain_sum(sample, c), plain);
+            weighted = std::fma(weight[c], along, weighted);
+        }
+        for (Index c = first; c < end; ++c) {
+            slope[sample * channels + c] = -scale * scale * weighted / count;
+            offset[sample * channels + c] = -scale * plain / count;
+        }
     }
 };
 

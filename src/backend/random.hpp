@@ -4,10 +4,12 @@
 // rank draws it or when.
 
 #include <array>
+#include <cmath>
 #include <cstdint>
 #include <numeric>
 #include <vector>
 
+#include <ganglion/math.hpp>
 #include <ganglion/shape.hpp>
 
 #include "backend/everywhere.hpp"
@@ -22,7 +24,8 @@ enum class Purpose : std::uint8_t {
     shuffle = 4,
     synthetic_input = 5,
     synthetic_target = 6,
-    test_rows = 7
+    test_rows = 7,
+    augment = 8
 };
 
 /// Philox4x32-10, keyed by the seed. The counter holds the purpose, a layer and three indices. It
@@ -69,6 +72,19 @@ public:
                     static_cast<std::int32_t>(bits[lane] >> 7U | 1U) - (1 << 24);
                 *out++ = static_cast<float>(odd) * 0x1p-24F * bound;
             }
+        }
+    }
+
+    /// Like uniform(), for normal values with mean 0. Each pair comes from Box and Muller's method.
+    void normal(Index row, Range columns, float deviation, float* out) const {
+        for (Index column = columns.begin; column < columns.end;) {
+            const auto bits = block(column / 2, row);
+            const double radius = deviation * std::sqrt(-2 * math::log((bits[0] + 0.5) * 0x1p-32));
+            const double turns = (bits[1] + 0.5) * 0x1p-32 - 0.5;
+            const std::array pair{math::detail::rough_cosine_of_turns(turns),
+                                  math::detail::rough_sine_of_turns(turns)};
+            for (Index lane = column % 2; lane < 2 && column < columns.end; ++lane, ++column)
+                *out++ = static_cast<float>(radius * pair[lane]);
         }
     }
 

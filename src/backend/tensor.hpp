@@ -41,6 +41,7 @@ public:
     /// The tensor as an Image. It must have one box, in channels_last order.
     Image image() const { return {data(), boxes_.at(0), samples_}; }
 
+    View flat() const { return run_view(data_, size()); }
     /// A view of `part`, which must lie within one of the boxes.
     View view(const Box& part) const;
 

@@ -103,10 +103,7 @@ std::string format_seconds(double seconds) {
     return fmt::format("{}h{:02}m", whole / 3600, whole / 60 % 60);
 }
 
-std::string format_shape(Shape shape) {
-    if (!shape.image) return std::to_string(shape.channels);
-    return fmt::format("{}x{}x{}", shape.channels, shape.rows, shape.columns);
-}
+std::string format_shape(Shape shape) { return fmt::format("{}", fmt::join(shape.extents(), "x")); }
 
 std::string format_list(std::span<const Index> values) {
     std::vector<std::string> parts;

@@ -84,6 +84,8 @@ void add_predict(CLI::App& app, Arguments& arguments) {
     command.add_option_function<std::string>(
         "--neurons", [&options](const std::string& list) { options.neurons = parse_neurons(list); },
         "Write only these neurons, such as 17,40:50 (50 is left out)");
+    command.add_flag("--keep-shape", options.keep_shape,
+                     "Write each sample in the layer's shape, and not as one row");
     command.add_option("--threads", options.run.threads, "Threads for each rank");
     add_choice<BackendKind>(command, "--backend", options.run.backend);
     add_choice<DenseSplit>(command, "--dense-split", options.run.dense_split);

@@ -97,6 +97,11 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
         const std::size_t axis = name.tensor.starts_with("activation") ? 1 : 0;
         slab.start.at(axis) = index;
         slab.count.at(axis) = 1;
+        if (layer.transposed_groups && name.tensor.starts_with("weight")) {
+            const Range rows = layer.weights_of(index).rows;
+            std::tie(slab.start[0], slab.count[0]) = std::pair(rows.begin, rows.size());
+            std::tie(slab.start.at(1), slab.count.at(1)) = std::pair(index % slab.count.at(1), 1);
+        }
         std::vector<float> values(slab.size());
         tensor.read(slab, Element::float32, values.data());
         if (name.tensor.starts_with("window_")) values.resize(inputs.size());

@@ -155,8 +155,14 @@ private:
         };
         const StoredFile& wider = files_[ranks(files_[0]) > ranks(files_[1]) ? 0 : 1];
         const std::string bands = "/run/bands/" + found.layer;
-        const bool banded = batched && shape.size() == 4 && wider.has(bands);
-        const std::string owners = banded ? bands : "/run/owners/" + found.layer;
+        const bool banded = batched && shape.size() > 2 && wider.has(bands);
+        // The first index of a transposed convolution's weight is an input channel.
+        const std::string by_input = "/run/weight_owners/" + found.layer;
+        const bool transposed = found.tensor.starts_with("weight") && wider.has(by_input);
+        if (transposed) found.neuron.reset();
+        const std::string owners = banded       ? bands
+                                   : transposed ? by_input
+                                                : "/run/owners/" + found.layer;
         if (!wider.has(owners)) return;
         const Split split{wider.tensor(owners).read_all<Index>()};
         if (split.starts.size() < 2) return;

@@ -46,9 +46,8 @@ private:
 
 class ChannelsFirstArray final : public Array {
 public:
-    ChannelsFirstArray(SharedArray images, const std::vector<Index>& stored, About about)
-        : Array(images->name(), {stored[0], stored[3], stored[1], stored[2]}, std::move(about)),
-          images_(std::move(images)) {}
+    ChannelsFirstArray(SharedArray images, const std::vector<Index>& reordered, About about)
+        : Array(images->name(), reordered, std::move(about)), images_(std::move(images)) {}
 
     void read(Index row, Range columns, float* out) const override {
         reorder(narrow_, row, columns, out);
@@ -182,11 +181,13 @@ void require_memory_to_read(const std::string& name, double bytes) {
 }
 
 SharedArray channels_first(const SharedArray& images) {
-    if (images->shape().size() != 4)
+    if (images->shape().size() < 3 || images->shape().size() > 5)
         throw InputError(images->name() + " is not [samples, rows, columns, channels]");
     Array::About about{.note = images->about().note};
     about.remark(images->name(), "its images have their channels last, and are reordered");
-    return std::make_shared<ChannelsFirstArray>(images, images->shape(), std::move(about));
+    std::vector<Index> shape = images->shape();
+    std::rotate(shape.begin() + 1, shape.end() - 1, shape.end());
+    return std::make_shared<ChannelsFirstArray>(images, shape, std::move(about));
 }
 
 }  // namespace ganglion

@@ -16,7 +16,7 @@ SharedArray read_idx(Stream& stream, ReadMode mode = {});
 SharedArray read_npy(Stream& stream, ReadMode mode = {});
 
 /// The header of an .npy file whose float32 values follow by rows, in this machine's byte order.
-std::string npy_header(Index rows, Index columns);
+std::string npy_header(const std::vector<Index>& shape);
 
 /// The names of the arrays in an .npz file.
 std::vector<std::string> npz_members(const Path& file);

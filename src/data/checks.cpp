@@ -31,6 +31,22 @@ void check_classes(const Dataset& data, Index classes) {
     }
 }
 
+void check_pixel_classes(const Dataset& data, Index classes) {
+    std::vector<float> labels(data.target_width());
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        data.read_targets(sample, {0, data.target_width()}, labels.data());
+        const auto wrong = std::find_if_not(labels.begin(), labels.end(), [=](float label) {
+            return label == std::floor(label) && label >= 0 && label < static_cast<float>(classes);
+        });
+        if (wrong == labels.end()) continue;
+        throw InputError(
+            fmt::format("{}: pixel {} of sample {} has the class {}, but the last layer's channels "
+                        "are the classes 0 to {}",
+                        data.target_array().name(), wrong - labels.begin(), data.row(sample),
+                        *wrong, classes - 1));
+    }
+}
+
 }  // namespace
 
 std::optional<Dataset> with_whole_targets(const Dataset& data) {
@@ -53,9 +69,9 @@ void check_inputs(const Dataset& data, Shape input) {
         return shape;
     };
     // A flat sample fits any image of its size. A sample with several axes must have the image's.
-    const bool fits = data.features() == input.size() &&
-                      (!input.image || stored.size() < 2 ||
-                       squeezed(stored) == squeezed({input.channels, input.rows, input.columns}));
+    const bool fits =
+        data.features() == input.size() &&
+        (!input.image || stored.size() < 2 || squeezed(stored) == squeezed(input.extents()));
     if (fits) return;
     if (const auto& columns = array.about().columns; !columns.empty()) {
         throw InputError(
@@ -64,13 +80,14 @@ void check_inputs(const Dataset& data, Shape input) {
                         array.name(), counted(std::ssize(columns), "column"), abridged(columns),
                         format_shape(input)));
     }
-    const bool channels_last = stored == std::vector{input.rows, input.columns, input.channels};
+    const bool channels_last = input.image && stored == channels_last_extents(input);
     throw InputError(fmt::format("{} has samples of the shape {}, but model.input is {}{}",
                                  array.name(), format_list(stored), format_shape(input),
                                  channels_last ? "; reorder it with Dataset::channels_first" : ""));
 }
 
-void check_targets(const Dataset& data, Index outputs, LossKind loss) {
+void check_targets(const Dataset& data, Shape output, LossKind loss) {
+    const Index outputs = output.size();
     if (data.target_width() == 0) {
         throw InputError(
             data.input_array().name() +
@@ -88,11 +105,14 @@ void check_targets(const Dataset& data, Index outputs, LossKind loss) {
                                      data.target_array().name(), names.size(), abridged(names),
                                      counted(outputs, "output")));
     }
-    if (has_classes(data, outputs, loss)) return check_classes(data, outputs);
+    const TargetKind kind = target_kind(data, output, loss);
+    if (kind == TargetKind::classes) return check_classes(data, outputs);
+    if (kind == TargetKind::pixel_classes) return check_pixel_classes(data, output.channels);
     if (data.target_width() != outputs) {
         throw InputError(fmt::format(
-            "{} has {} for a sample, but the last layer has {}", data.target_array().name(),
-            counted(data.target_width(), "target"), counted(outputs, "output")));
+            "{} has {} for a sample, but the last layer has {}{}", data.target_array().name(),
+            counted(data.target_width(), "target"), counted(outputs, "output"),
+            output.image ? ", as " + format_shape(output) : ""));
     }
 }
 

@@ -6,6 +6,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "data/checks.hpp"
 
 namespace ganglion {
 namespace {
@@ -15,12 +16,11 @@ std::vector<Index> sample_shape(const Array& array) {
 }
 
 bool fits_channels_first(const Array& array, Shape image) {
-    return sample_shape(array) == std::vector{image.channels, image.rows, image.columns};
+    return sample_shape(array) == image.extents();
 }
 
 bool fits_channels_last(const Array& array, Shape image) {
-    return image.image && image.channels > 1 &&
-           sample_shape(array) == std::vector{image.rows, image.columns, image.channels};
+    return image.image && image.channels > 1 && sample_shape(array) == channels_last_extents(image);
 }
 
 /// Whether one shape comes from the other by joining neighbouring axes.
@@ -36,6 +36,14 @@ bool is_regrouping(const std::vector<Index>& first, const std::vector<Index>& se
            std::includes(b.begin(), b.end(), a.begin(), a.end());
 }
 
+void check_pixel_order(const Array& targets, Shape output) {
+    if (is_regrouping(sample_shape(targets), output.with_channels(1).extents())) return;
+    throw InputError(
+        fmt::format("{} has targets of the shape {}, but the last layer gives {}; a class for each "
+                    "pixel needs the shape that follows the channels",
+                    targets.name(), format_list(sample_shape(targets)), format_shape(output)));
+}
+
 }  // namespace
 
 Arrays orient_images(Arrays arrays, const ModelInterface& model) {
@@ -43,13 +51,17 @@ Arrays orient_images(Arrays arrays, const ModelInterface& model) {
                              !fits_channels_first(*arrays.inputs, model.input);
     if (inputs_last) arrays.inputs = channels_first(arrays.inputs);
     const Shape output = model.output;
-    if (!arrays.targets || !output.image || arrays.targets->width() != output.size()) return arrays;
+    if (!arrays.targets || !output.image) return arrays;
+    if (arrays.targets->width() != output.size()) {
+        if (arrays.targets->width() == output.pixels()) check_pixel_order(*arrays.targets, output);
+        return arrays;
+    }
     // Where both orders fit the targets, they are taken to be in the order of the inputs.
     if (fits_channels_last(*arrays.targets, output) &&
         (inputs_last || !fits_channels_first(*arrays.targets, output)))
         arrays.targets = channels_first(arrays.targets);
     const std::vector<Index> stored = sample_shape(*arrays.targets);
-    if (!is_regrouping(stored, {output.channels, output.rows, output.columns})) {
+    if (!is_regrouping(stored, output.extents())) {
         throw InputError(fmt::format(
             "{} has targets of the shape {}, but the last layer gives {}; store them as [channels, "
             "rows, columns] or [rows, columns, channels]",

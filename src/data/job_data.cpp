@@ -161,7 +161,7 @@ Data load_data_on(const Communicator* node, const Job& job, const Preparation& g
     const Index outputs = expected.model->output.size();
     const auto checked = [&](Dataset dataset) {
         check_inputs(dataset, job.model.input);
-        check_targets(dataset, outputs, job.train.loss);
+        check_targets(dataset, expected.model->output, job.train.loss);
         return dataset;
     };
     if (options.synthetic == 0 && options.train.x.empty())

@@ -108,11 +108,11 @@ SharedArray read_npy(Stream& stream, ReadMode mode) {
                        order.starts_with("True"), mode);
 }
 
-std::string npy_header(Index rows, Index columns) {
+std::string npy_header(const std::vector<Index>& shape) {
     constexpr std::size_t length = 118;  // so that the values start at byte 128
     const std::string fields =
-        fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({}, {}), }}",
-                    std::endian::native == std::endian::big ? '>' : '<', rows, columns);
+        fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({}), }}",
+                    std::endian::native == std::endian::big ? '>' : '<', fmt::join(shape, ", "));
     return std::string(npy_magic) + std::string{1, 0, length, 0} +
            fmt::format("{:{}}\n", fields, length - 1);
 }

@@ -11,22 +11,22 @@
 
 #include <ganglion/layer_type.hpp>
 
-#include "partition/tree.hpp"
+#include "base/arithmetic.hpp"
 
 namespace ganglion {
 
-/// Raised whenever the order of a sum, a random stream or an elementary function changes.
-constexpr Index arithmetic_version = 1;
-
 /// The most neurons in a layer, samples in a batch, and so on. Products of two fit an Index.
 constexpr Index size_limit = (Index{1} << 31) - 1;
+
+/// What `inputs` calls the model's input.
+constexpr std::string_view model_input_name = "input";
 
 inline Index product(std::span<const Index> extents) {
     return std::accumulate(extents.begin(), extents.end(), Index{1}, std::multiplies<>());
 }
 
-/// A parameter of a layer, whichever ranks hold it. The first index of its shape is the neuron, and
-/// one neuron's values are called a row.
+/// A parameter of a layer, whichever ranks hold it. The values with the same first index are called
+/// a row. That index is the neuron, except in a transposed convolution's weight.
 struct ParameterSpec {
     /// Writes the first values of some columns of a neuron's row.
     using Initialiser =
@@ -38,19 +38,36 @@ struct ParameterSpec {
     bool trained = true;  ///< false for a running statistic, which has no gradient
 };
 
+/// Where a neuron's weights lie in its layer's first parameter.
+struct NeuronWeights {
+    Range rows;
+    Range columns;
+};
+
+/// What a layer reads.
+struct LayerInput {
+    std::optional<std::size_t> source;  ///< an earlier layer; none for the model's input
+    Shape shape;
+    std::string name;
+};
+
 /// One layer of a Graph. The fields from `output` on are set by its type's resolve().
 struct GraphNode {
     std::shared_ptr<const LayerType> type;  ///< with the layer's settings
     std::string name;
     Activation activation = Activation::identity;
     std::size_t position = 0;
-    std::optional<std::size_t> source;  ///< the layer that it reads; none for the model's input
-    Shape input;
+    std::vector<LayerInput> inputs;  ///< one, unless its type joins_inputs()
+    Shape input;                     ///< the shape of the first
+    Index readers = 0;               ///< how often later layers list it among their inputs
 
     Shape output;     ///< starts as the input's shape
     Index grain = 1;  ///< the leaf length of a sum over its neurons; starts as the source's
     std::vector<ParameterSpec> parameters;
-    Index fan_in = 0;                ///< the multiply-adds that one output value takes
+    Index fan_in = 0;  ///< the multiply-adds that one output value takes
+    /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
+    std::optional<Index> transposed_groups;
+    bool has_random_weights = false;
     bool has_grain_key = false;      ///< whether a job can set `grain` on it
     bool can_split_rows = false;     ///< whether `run.conv_split` chooses its placement
     bool can_split_inputs = false;   ///< whether `run.dense_split` does
@@ -58,8 +75,13 @@ struct GraphNode {
     Index blocks = 0;                ///< 0 unless it is a ghost layer
     Index halo = 0;
 
+    /// The layer that it reads first; none for the model's input.
+    std::optional<std::size_t> source() const { return inputs[0].source; }
+    const LayerOptions& options() const { return type->options; }
     bool ghost() const { return blocks > 0; }
     std::string_view type_name() const;
+    /// The layer must have a parameter.
+    NeuronWeights weights_of(Index neuron) const;
     /// For one sample, going forward.
     double multiply_adds() const {
         return static_cast<double>(fan_in) * static_cast<double>(output.size());
@@ -67,8 +89,9 @@ struct GraphNode {
     /// "layer.NAME.SETTING", for a SettingError.
     std::string key(std::string_view setting) const;
 
-    /// Takes the grain from the layer's key, or else writes the default for its output into it.
-    void resolve_grain(std::optional<Index>& setting);
+    /// Takes the grain from the layer's key, or else writes the default into it. The grain counts
+    /// the layer's neurons, unless `count` says how many other things it does.
+    void resolve_grain(std::optional<Index>& setting, std::optional<Index> count = {});
 };
 
 /// The layers in job order, and which reads which.

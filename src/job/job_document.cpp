@@ -10,6 +10,7 @@
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "job/graph.hpp"
+#include "job/repeats.hpp"
 
 namespace ganglion {
 namespace {
@@ -141,7 +142,35 @@ JobDocument::JobDocument(const std::string& text, Path file,
         throw InputError(fmt::format("{}:{}:{}: not valid TOML: {}", file_.string(), line, column,
                                      error.description()));
     }
-    for (const std::string& assignment : overrides) apply(assignment);
+    // An override may name a repeat, or one of the layers that it stands for.
+    std::vector<std::string> later;
+    for (const std::string& assignment : overrides) {
+        const auto parts = split_key(assignment.substr(0, assignment.find('=')));
+        const toml::table* layer =
+            parts.size() > 2 && parts[0] == "layer" ? find_layer(parts[1]) : nullptr;
+        if (layer != nullptr && is_repeat(*layer) && layer->contains("name")) {
+            apply(assignment);
+        } else {
+            later.push_back(assignment);
+        }
+    }
+    write_out_repeats();
+    for (const std::string& assignment : later) apply(assignment);
+    write_out_repeats();  // in case an override has made one
+}
+
+void JobDocument::write_out_repeats() {
+    toml::array* layers = root_["layer"].as_array();
+    if (layers == nullptr || std::none_of(layers->begin(), layers->end(), is_repeat)) return;
+    ExpandedLayers expanded =
+        expand_repeats(*layers, [&](const toml::node& node) { return place(node); });
+    for (auto& [copy, origin] : expanded.origins) sources_[copy] = source_of(*origin);
+    *layers = std::move(expanded.layers);
+}
+
+toml::source_region JobDocument::source_of(const toml::node& node) const {
+    const auto copied = sources_.find(&node);
+    return node.source().path || copied == sources_.end() ? node.source() : copied->second;
 }
 
 toml::table* JobDocument::find_layer(std::string_view name) {
@@ -187,12 +216,13 @@ void JobDocument::apply(const std::string& assignment) {
 }
 
 bool JobDocument::from_override(const toml::node& node) const {
-    return node.source().path && *node.source().path != file_.string();
+    const toml::source_path_ptr path = source_of(node).path;
+    return path && *path != file_.string();
 }
 
 std::string JobDocument::place(const toml::node& node) const {
-    if (from_override(node)) return *node.source().path;
-    return fmt::format("{}:{}", file_.string(), node.source().begin.line);
+    if (from_override(node)) return *source_of(node).path;
+    return fmt::format("{}:{}", file_.string(), source_of(node).begin.line);
 }
 
 std::string JobDocument::place(const std::string& key) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include <toml++/toml.h>
@@ -21,7 +22,8 @@ std::string restore_raw_bytes(std::string text);
 /// The start of a text that is too long to quote in a message, or all of a short one.
 std::string shortened(const std::string& text);
 
-/// A job file's TOML with the overrides applied. It knows where each value came from.
+/// A job file's TOML with its repeats written out and the overrides applied. It knows where each
+/// value came from.
 class JobDocument {
 public:
     JobDocument(const std::string& text, Path file, const std::vector<std::string>& overrides);
@@ -39,11 +41,15 @@ public:
 
 private:
     void apply(const std::string& assignment);
+    void write_out_repeats();
+    toml::source_region source_of(const toml::node& node) const;
     toml::table* find_layer(std::string_view name);
     bool from_override(const toml::node& node) const;
 
     Path file_;
     toml::table root_;
+    /// Of the nodes that were copied when a repeat was written out.
+    std::unordered_map<const toml::node*, toml::source_region> sources_;
 };
 
 }  // namespace ganglion

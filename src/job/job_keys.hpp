@@ -8,7 +8,8 @@
 #include <vector>
 
 #include <ganglion/job.hpp>
-#include <ganglion/layer_type.hpp>
+
+#include "job/layer_registry.hpp"
 
 namespace ganglion {
 
@@ -29,7 +30,8 @@ inline constexpr std::array job_sections{"model", "data", "train", "run", "outpu
 /// can still be read by the releases that lack it.
 template <class Visitor, class Field>
 void visit_unless_default(Visitor& visit, const char* key, Field& field, Field default_value) {
-    std::optional<Field> given = field == default_value ? std::nullopt : std::optional(field);
+    std::optional<Field> given;
+    if (field != default_value) given.emplace(field);
     visit(key, given);
     field = given.value_or(default_value);
 }
@@ -83,6 +85,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("decimal", job.data.decimal);
         visit("header", job.data.header);
         visit("classes", job.data.classes);
+        visit_unless_default(visit, "augment", job.train.augment, Augment{});
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {
@@ -111,17 +114,32 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
 template <class Visitor>
 void visit_keys(Visitor& visit, LayerType& layer) {
     visit("name", layer.name);
-    for (const LayerKey& key : layer.keys()) {
+    const std::vector<LayerKey> keys = layer.keys();
+    const std::unique_ptr<LayerType> plain = make_layer_like(layer);
+    const std::vector<LayerKey> defaults = plain->keys();
+    for (std::size_t i = 0; i < keys.size(); ++i) {
+        const char* name = keys[i].name.c_str();
         const auto visit_field = [&]<class Field>(Field field) {
-            if constexpr (std::is_pointer_v<Field>) {
-                visit(key.name.c_str(), *field);
+            if constexpr (!std::is_pointer_v<Field>) {
+                visit(name, BlocksKey<std::optional<Index>>{*field.count});
+            } else if (keys[i].always_stored) {
+                visit(name, *field);
             } else {
-                visit(key.name.c_str(), BlocksKey<std::optional<Index>>{*field.count});
+                visit_unless_default(visit, name, *field, *std::get<Field>(defaults[i].field));
             }
         };
-        std::visit(visit_field, key.field);
+        std::visit(visit_field, keys[i].field);
     }
     visit("activation", layer.activation);
+    const auto visit_option = [&](const char* name, auto member) {
+        if (std::none_of(keys.begin(), keys.end(),
+                         [&](const LayerKey& key) { return key.name == name; }))
+            visit_unless_default(visit, name, layer.options.*member, LayerOptions().*member);
+    };
+    visit_option("inputs", &LayerOptions::inputs);
+    visit_option("slope", &LayerOptions::slope);
+    visit_option("bias", &LayerOptions::bias);
+    visit_option("init_std", &LayerOptions::init_std);
 }
 
 /// The names of the layers in a job's text, whatever their types. Errors name `file`.

@@ -109,18 +109,31 @@ struct Value {
     void read(Shape& field) const {
         std::vector<Index> list;
         read(list);
-        if (list.size() != 1 && list.size() != 3) expected("a width or [channels, rows, columns]");
-        field = list.size() == 1 ? Shape(list[0]) : Shape(list[0], list[1], list[2]);
+        if (list.empty() || list.size() > 4)
+            expected(
+                "a width, or the channels and one to three sizes, as in [channels, rows, columns]");
+        const auto too_large = [](Index size) { return size > size_limit || size < -size_limit; };
+        if (list.size() == 4 && (too_large(list[2]) || too_large(list[3])))
+            expected(fmt::format("within the limit of {} values", format_count(size_limit)));
+        field = Shape::of(list);
     }
 
     void read(Extent& field) const {
+        if (key.ends_with(".padding") && node.is_string()) {
+            field = choice(words("valid", "same")) == 0 ? 0 : same_padding;
+            return;
+        }
         std::vector<Index> list;
         read(list);
-        if (list.size() != 1 && list.size() != 2) expected("a number or [rows, columns]");
-        field = {list.front(), list.back()};
+        if (list.empty() || list.size() > 3)
+            expected("a number, [rows, columns] or [depth, rows, columns]");
+        field = list.size() == 1   ? Extent(list[0])
+                : list.size() == 2 ? Extent(list[0], list[1])
+                                   : Extent(list[0], list[1], list[2]);
     }
 
     void read(DataFiles& field) const;
+    void read(Augment& field) const;
 
     template <class Field>
     void read(BlocksKey<Field> blocks) const {
@@ -223,11 +236,20 @@ void Value::read(DataFiles& field) const {
     reader.require("y");
 }
 
+void Value::read(Augment& field) const {
+    TableReader reader(*this);
+    reader("flip", field.flip);
+    reader("shift", field.shift);
+    reader.refuse_unknown();
+}
+
 std::unique_ptr<LayerType> read_layer(const JobDocument& document, const toml::node& node,
                                       std::size_t position) {
     const std::string name = node.at_path("name").value_or(default_layer_name(position));
     TableReader reader({document, node, "layer." + name});
-    auto layer = make_layer(reader.require("type").choice(layer_type_names()));
+    std::vector<std::string_view> types = layer_type_names();
+    types.push_back(repeat_type);  // for the message: the document has none of these left
+    auto layer = make_layer(reader.require("type").choice(types));
     visit_keys(reader, *layer);
     reader.refuse_unknown();
     for (const LayerKey& key : layer->keys()) {

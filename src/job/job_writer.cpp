@@ -37,7 +37,18 @@ requires std::is_enum_v<Enum> std::string text(Enum value) {
     return text(std::string(name_of(value)));
 }
 
-std::string text(Extent extent) { return fmt::format("[{}, {}]", extent.rows, extent.columns); }
+std::string text(Extent extent) {
+    if (extent == same_padding) return text(std::string("same"));
+    const std::vector<Index> list = extent.list();
+    return list.size() == 1 ? text(list[0]) : fmt::format("[{}]", fmt::join(list, ", "));
+}
+
+std::string text(Augment augment) {
+    return fmt::format("{{ flip = {}, shift = {} }}", augment.flip, augment.shift);
+}
+
+template <class Value>
+std::string text(const std::vector<Value>& values);
 
 template <class Value>
 std::string text(const std::optional<Value>& value) {
@@ -54,10 +65,7 @@ std::string text(const std::vector<Value>& values) {
 
 std::string text(const std::array<double, 2>& pair) { return text(std::vector{pair[0], pair[1]}); }
 
-std::string text(Shape shape) {
-    return shape.image ? text(std::vector{shape.channels, shape.rows, shape.columns})
-                       : text(shape.channels);
-}
+std::string text(Shape shape) { return shape.image ? text(shape.extents()) : text(shape.channels); }
 
 std::string text(const DataFiles& files) {
     if (files.y.empty()) return text(files.x);

@@ -29,6 +29,8 @@ const LayerRegistration& entry_of(const LayerType& layer) {
 
 void register_layer(LayerRegistration entry) {
     if (entry.name.empty()) throw InputError("register_layer: a type of layer needs a name");
+    if (entry.name == repeat_type)
+        throw InputError(fmt::format("register_layer: the name '{}' is taken", entry.name));
     for (const LayerRegistration& known : registry()) {
         if (known.name == entry.name && known.type == entry.type) return;
         if (known.name == entry.name)
@@ -51,6 +53,10 @@ std::unique_ptr<LayerType> make_layer(std::size_t type) {
     return std::next(registry().begin(), static_cast<Index>(type))->make(nullptr);
 }
 
+std::unique_ptr<LayerType> make_layer_like(const LayerType& layer) {
+    return entry_of(layer).make(nullptr);
+}
+
 std::string_view type_name_of(const LayerType& layer) { return entry_of(layer).name; }
 
 Layers layers_of(const Model& model) {
@@ -59,7 +65,8 @@ Layers layers_of(const Model& model) {
     const auto take_specs_up_to = [&](std::size_t end) {
         for (; specs < std::min(end, model.layers.size()); ++specs) {
             layers.push_back(make_layer(model.layers[specs].index()));
-            layers.back()->from_spec(model.layers[specs]);
+            std::visit([&](const auto& spec) { layers.back()->from_spec(spec); },
+                       model.layers[specs]);
         }
     };
     for (const auto& [specs_before, layer] : model.other_layers) {
@@ -68,6 +75,13 @@ Layers layers_of(const Model& model) {
     }
     take_specs_up_to(model.layers.size());
     return layers;
+}
+
+Model& Model::add_built_in(std::string_view type, const std::any& spec) {
+    const std::vector<std::string_view> types = layer_type_names();
+    std::shared_ptr layer = make_layer(std::find(types.begin(), types.end(), type) - types.begin());
+    layer->from_spec(spec);
+    return add_layer(std::move(layer));
 }
 
 Model& Model::add_layer(std::shared_ptr<const LayerType> layer) {

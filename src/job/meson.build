@@ -5,6 +5,8 @@ units += {
     'job_reader.cpp',
     'job_writer.cpp',
     'layer_registry.cpp',
+    'repeats.cpp',
     'validate.cpp',
+    'wiring.cpp',
   ),
 }

@@ -17,8 +17,11 @@ constexpr auto words(Words... list) {
 
 // Each list is in the order of its enumeration.
 constexpr auto names(Activation /*kind*/) {
-    return words("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu_tanh");
+    return words("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu_tanh", "gelu", "silu",
+                 "elu", "softplus", "sin");
 }
+constexpr auto names(PaddingMode /*kind*/) { return words("zeros", "circular"); }
+constexpr auto names(Interpolation /*kind*/) { return words("nearest", "linear"); }
 constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }
 constexpr auto names(LossKind /*kind*/) {
     return words("cross_entropy", "mse", "l1_lmax", "custom");

@@ -105,6 +105,25 @@ void validate(const TrainOptions& train) {
     }
 }
 
+void validate(const Augment& augment, const Graph& model) {
+    if (augment == Augment{}) return;
+    const Shape input = model.model.input;
+    if (!input.image) {
+        throw SettingError(
+            "data.augment",
+            fmt::format("needs a signal, an image or a volume, but model.input is a vector of {}",
+                        input.size()));
+    }
+    const std::vector<Index> extents = input.extents();
+    const Index shortest = *std::min_element(extents.begin() + 1, extents.end());
+    if (augment.shift < 0 || augment.shift >= shortest) {
+        throw SettingError(
+            "data.augment",
+            fmt::format("has shift = {}, which must be from 0 to {} for inputs of {}",
+                        augment.shift, shortest - 1, format_shape(input)));
+    }
+}
+
 void validate(const RunOptions& run) {
     check_between("run.threads", run.threads, 0, 4096);
     check_among("run.simd", {run.simd}, {"auto", "avx512", "avx2", "neon", "portable"});
@@ -152,6 +171,7 @@ void validate(const Job& job) {
     validate(job.data);
     validate(job.init, model);
     validate(job.train);
+    validate(job.train.augment, model);
     validate(job.run);
     validate(job.fit, model);
 }

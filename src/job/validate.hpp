@@ -18,6 +18,7 @@ void check_not_negative(const std::string& key, double value);
 void validate(const DataOptions& data);
 void validate(const InitOptions& init, const Graph& model);
 void validate(const TrainOptions& train);
+void validate(const Augment& augment, const Graph& model);
 void validate(const RunOptions& run);
 /// Validates `run`, and returns the number of ranks in one replica.
 int group_size(const RunOptions& run, Index ranks);

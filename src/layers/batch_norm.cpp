@@ -36,14 +36,14 @@ public:
             frame.backend.map({1, channels_, gains});
             if (frame[output].size() == 0) return;
             frame.backend.channel_map({frame.image(input), list(frame, mean), list(frame, gain),
-                                       frame.values(bias_), frame.data(output)});
+                                       bias_.values(frame), frame.data(output)});
         });
     }
 
     void backward(const BackwardTensors& tensors) override {
         const TensorId sums = sum_channels(tensors.input, mean, tensors.delta);
         const TensorId weight_gradient = schedule.gradient(weight_);
-        const TensorId bias_gradient = schedule.gradient(bias_);
+        const TensorId bias_gradient = bias_.gradient();
         schedule.compute(
             {}, {sums, lists_, weight_gradient, bias_gradient}, [=, this](Frame& frame) {
                 const BatchGradients gradients{statistics(frame, sums), frame.data(weight_gradient),
@@ -71,46 +71,49 @@ private:
     }
 
     BatchStatistics statistics(const Frame& frame, TensorId sums) const {
-        const Index count = schedule.goal.share.batch * layer.output.rows * layer.output.columns;
+        const Index count = schedule.goal.share.batch * layer.output.pixels();
         return {channels_,         static_cast<float>(count), frame.data(sums),
                 list(frame, mean), list(frame, inverse),      list(frame, gain)};
     }
 
     /// The two sums of ChannelSums, over the whole batch.
     TensorId sum_channels(TensorId input, List centre, TensorId factors) {
-        const TensorId sums = sum_over_pixels(
-            schedule, Work::memory(schedule[input].floats(), 1), {input, factors, lists_}, placed,
-            2 * channels_, [=, this](Frame& frame, const RowSums& out) {
-                frame.backend.channel_sums(
-                    {frame.image(input), list(frame, centre), frame.data(factors), out});
-            });
+        const TensorId sums =
+            sum_over_pixels(schedule, Work::memory(schedule[input].floats(), 1),
+                            {input, factors, lists_}, {placed.bands, layer.input.rows},
+                            2 * channels_, [=, this](Frame& frame, const RowSums& out) {
+                                frame.backend.channel_sums({frame.image(input), list(frame, centre),
+                                                            frame.data(factors), out});
+                            });
         sum_over_replicas(schedule, sums, 2 * channels_);
         return sums;
     }
 
     const BatchNorm& spec_;
     const ParameterLayout& weight_ = parameters[0];
-    const ParameterLayout& bias_ = parameters[1];
-    const ParameterLayout& running_mean_ = parameters[2];
-    const ParameterLayout& running_var_ = parameters[3];
+    const ParameterLayout& running_mean_ = parameter("running_mean");
+    const ParameterLayout& running_var_ = parameter("running_var");
     Index channels_ = weight_.rows.size();
+    Bias bias_{*this, channels_};
     TensorId lists_ = schedule.zeros(list_count * channels_);  ///< [List][channel]
 };
 
 class BatchNormLayer final : public SpecLayer<BatchNorm> {
 public:
     std::vector<LayerKey> keys() override {
-        return {{"eps", &spec_.eps}, {"momentum", &spec_.momentum}};
+        return {{"eps", &spec_.eps},
+                {"momentum", &spec_.momentum},
+                {.name = "affine", .field = &spec_.affine, .always_stored = false}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         if (spec_.momentum != 1) check_fraction(layer.key("momentum"), spec_.momentum);
         const std::vector shape{layer.output.channels};
-        layer.parameters = {{"weight", shape, constant_values(1)},
-                            {"bias", shape, constant_values(0)},
-                            {"running_mean", shape, constant_values(0), false},
-                            {"running_var", shape, constant_values(1), false}};
+        layer.parameters = {{"weight", shape, constant_values(1), spec_.affine}};
+        if (spec_.affine) add_bias(layer, shape, constant_values(0));
+        layer.parameters.push_back({"running_mean", shape, constant_values(0), false});
+        layer.parameters.push_back({"running_var", shape, constant_values(1), false});
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {

@@ -42,8 +42,8 @@ public:
         layer.fan_in = GhostWindows::of(layer).widest();
         layer.parameters = {{layer.ghost() ? "window_weight" : "weight",
                              {spec_.size, layer.fan_in},
-                             first_values(layer, Purpose::weight)},
-                            {"bias", {spec_.size}, first_values(layer, Purpose::bias)}};
+                             first_values(layer, Purpose::weight)}};
+        add_bias(layer, {spec_.size}, first_values(layer, Purpose::bias));
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
@@ -54,13 +54,13 @@ public:
         for (const Index block : placed.blocks.starts)
             placed.owners.starts.push_back(windows.neurons_of(block).begin);
         placed.writes = split_layout(layer.output, placed.owners);
-        placed.reads = {layer.input, Order::samples_last, {}};
-        placed.input_gradient.join = Terms::Join::chain;
+        placed.input().reads = {layer.input, Order::samples_last, {}};
+        placed.input().terms.join = Terms::Join::chain;
         for (int rank = 0; rank < request.ranks; ++rank) {
             const Range blocks = placed.blocks.of(rank);
-            placed.reads.boxes.push_back(boxes_of(windows.window(blocks), layer.input));
+            placed.input().reads.boxes.push_back(boxes_of(windows.window(blocks), layer.input));
             for (Index block = blocks.begin; block < blocks.end; ++block) {
-                placed.input_gradient.terms.push_back(
+                placed.input().terms.terms.push_back(
                     {rank, boxes_of(windows.window(block), layer.input), {block, block + 1}});
             }
         }
@@ -126,8 +126,9 @@ private:
 
     /// A weight's random number is keyed by the input's index in the whole layer, not in the
     /// window.
-    static ParameterSpec::Initialiser first_values(const GraphNode& layer, Purpose purpose) {
-        if (!layer.ghost()) return uniform_values(layer, purpose, default_bound(layer.fan_in));
+    static ParameterSpec::Initialiser first_values(GraphNode& layer, Purpose purpose) {
+        if (!layer.ghost() || layer.options().init_std)
+            return random_values(layer, purpose, default_bound(layer.fan_in));
         return [windows = GhostWindows::of(layer), position = static_cast<Index>(layer.position),
                 purpose](std::uint64_t seed, Index neuron, Range /*columns*/, float* values) {
             const RandomStream stream(seed, purpose, position);

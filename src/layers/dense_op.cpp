@@ -1,7 +1,6 @@
 // A rank's work on a dense layer. Its weights are a list of matrices: one for each of its ghost
 // blocks, or one for each subtree of its inputs.
 
-#include "backend/activation.hpp"
 #include "backend/formulas.hpp"
 #include "layers/dense.hpp"
 #include "partition/ghost_windows.hpp"
@@ -26,7 +25,7 @@ Runs positions_in(const Runs& held, const Runs& window) {
 class DenseOp final : public Op {
 public:
     explicit DenseOp(const OpSetting& setting) : Op(setting) {
-        fuses_activation = !needs_input(layer.activation) && !placed.grid.splits_inputs();
+        fuses_activation = can_fuse_activation() && !placed.grid.splits_inputs();
         fuses_derivative = true;
         fuses_update = true;
         if (layer.ghost()) {
@@ -41,19 +40,20 @@ public:
     void forward(TensorId input, TensorId output) override {
         if (!placed.grid.splits_inputs())
             return multiply(input, TensorIds(weight_.matrices.size(), output), TensorId::none);
-        const TensorIds terms = make_terms(schedule, placed.output, placed.partial_sums, output);
+        const TensorIds terms = make_terms(schedule, placed.output, output);
         multiply(input, terms, schedule.zeros(weight_.rows.size()));
-        add_terms(schedule, placed.output, terms, output);
+        add_terms(schedule, placed.output.edge, terms, output);
+        if (!bias_) return;
         schedule.compute(
             Work::memory(schedule[output].floats(), 2), {output}, [=, this](Frame& frame) {
-                frame.backend.map({bias_.rows.size(), samples(),
-                                   AddBias{frame.data(output), frame.values(bias_), samples()}});
+                frame.backend.map({neurons_, samples(),
+                                   AddBias{frame.data(output), bias_.values(frame), samples()}});
             });
     }
 
     // delta [neurons][samples] -> a term [inputs][samples] for each subtree or ghost block
     void backward(const BackwardTensors& tensors) override {
-        delta_ = placed.grid.splits_inputs() ? gather(schedule, placed.output, tensors.delta)
+        delta_ = placed.grid.splits_inputs() ? gather(schedule, placed.output.edge, tensors.delta)
                                              : tensors.delta;
         pass_over_weights(tensors, passes_, weight_.rows, late_);
     }
@@ -64,13 +64,15 @@ public:
             const Range rows = intersect(weight_.matrices[i].rows, late_);
             if (!rows.empty()) rest.push_back({i, rows});
         }
-        if (!rest.empty()) pass_over_weights({tensors.input, tensors.delta, {}}, rest, late_, {});
-        const TensorId gradient = schedule.gradient(bias_);
+        if (!rest.empty())
+            pass_over_weights({0, tensors.input, tensors.delta, {}}, rest, late_, {});
+        if (!bias_) return;
+        const TensorId gradient = bias_.gradient();
         schedule.compute({}, {tensors.delta, gradient}, [=, this](Frame& frame) {
-            frame.backend.sum_rows({{bias_.rows.size(), samples()},
+            frame.backend.sum_rows({{neurons_, samples()},
                                     sample_grain(),
                                     frame.data(tensors.delta),
-                                    frame.slots(bias_, gradient),
+                                    frame.slots(*bias_, gradient),
                                     update_in_passing(frame)});
         });
     }
@@ -97,13 +99,13 @@ private:
     }
 
     void list_grid_passes() {
-        const std::span<const Term> terms = placed.input_gradient.of(rank());
+        const std::span<const Term> terms = placed.input().terms.of(rank());
         for (std::size_t i = 0; i < weight_.matrices.size(); ++i) {
             const Range inputs = weight_.matrices[i].columns.shifted(-weight_.columns.begin);
             windows_.push_back({inputs});
             // A layer with no source has no input gradient, and so needs no subtrees.
-            if (!layer.source) passes_.push_back({i, weight_.rows});
-            for (std::size_t term = 0; layer.source && term < terms.size(); ++term) {
+            if (!layer.source()) passes_.push_back({i, weight_.rows});
+            for (std::size_t term = 0; layer.source() && term < terms.size(); ++term) {
                 const Range node = terms[term].node;
                 const Range rows{node.begin * layer.grain, node.end * layer.grain};
                 passes_.push_back({i, intersect(rows, weight_.rows), term, inputs.begin});
@@ -115,7 +117,7 @@ private:
     /// weights are then read twice, so a CPU takes no more than cover the time of the messages.
     Index rows_to_overlap() const {
         constexpr Index enough = 128;
-        if (!layer.source || placed.input.sums.moves_nothing) return 0;
+        if (!layer.source() || placed.input().edge.sums.moves_nothing) return 0;
         if (schedule.backend == BackendKind::cuda) return weight_.rows.size();
         return layer.ghost() ? 0 : std::min(enough, weight_.rows.size());
     }
@@ -129,16 +131,15 @@ private:
         const Work work = product_cost(weight_.rows.size(), layer.input_grain, 1);
         schedule.compute(work, uses, [=, this](Frame& frame) {
             const float* bias =
-                other_bias == TensorId::none ? frame.values(bias_) : frame.data(other_bias);
+                other_bias == TensorId::none ? bias_.values(frame) : frame.data(other_bias);
             for (std::size_t i = 0; i < outputs.size(); ++i) {
                 const MatrixBlock& matrix = weight_.matrices[i];
                 const Index row = matrix.rows.begin - weight_.rows.begin;
-                frame.backend.dense_forward(
-                    {matrix.shape(), samples(), frame.values(weight_) + matrix.offset, bias + row,
-                     window_input(frame, input, gathered, i),
-                     frame.data(outputs[i]) + row * samples(),
-                     fuses_activation ? layer.activation : Activation::identity,
-                     layer.input_grain});
+                frame.backend.dense_forward({matrix.shape(), samples(),
+                                             frame.values(weight_) + matrix.offset, bias + row,
+                                             window_input(frame, input, gathered, i),
+                                             frame.data(outputs[i]) + row * samples(),
+                                             fused_activation(), layer.input_grain});
             }
         });
     }
@@ -184,7 +185,7 @@ private:
         const double terms = static_cast<double>(weights) * static_cast<double>(samples());
         return Work{terms, terms / static_cast<double>(leaf)} +
                Work::memory(weights, weight_passes) +
-               Work::memory(rows + size_of(placed.reads.boxes[rank()]), samples());
+               Work::memory(rows + size_of(placed.input().reads.boxes[rank()]), samples());
     }
 
     /// A window that wraps round the ends may lie in two places, and is then copied together.
@@ -203,7 +204,8 @@ private:
     }
 
     const ParameterLayout& weight_ = parameters[0];
-    const ParameterLayout& bias_ = parameters[1];
+    Index neurons_ = placed.owners.of(rank()).size();  ///< that this rank owns
+    Bias bias_{*this, neurons_};
     std::vector<Runs> windows_;  ///< of each matrix, as positions in the input tensor
     std::vector<Pass> passes_;
     Range late_;        ///< the rows whose weights' gradient finish_backward() finds

@@ -47,8 +47,7 @@ public:
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
-        return request.source != nullptr ? place_with_source(*request.source)
-                                         : place_by_channel(layer, request);
+        return place_by_value(layer, request);
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {

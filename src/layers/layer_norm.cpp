@@ -1,5 +1,5 @@
-// Layer norm. It normalises each sample over all of the layer's values, which are split across
-// ranks. Every tensor here is [this rank's values][samples].
+// Layer norm and RMS norm. They normalise each sample over all of the layer's values, which are
+// split across ranks. Every tensor here is [this rank's values][samples].
 
 #include "job/validate.hpp"
 #include "layers/op.hpp"
@@ -11,7 +11,8 @@ namespace {
 
 class LayerNormOp final : public Op {
 public:
-    LayerNormOp(const OpSetting& setting, float eps) : Op(setting), eps_(eps) {
+    LayerNormOp(const OpSetting& setting, float eps, bool centred)
+        : Op(setting), eps_(eps), centred_(centred) {
         fuses_update = true;
     }
 
@@ -22,9 +23,9 @@ public:
         schedule.compute(cost(), {input, output, moments_, inverse_}, [=, this](Frame& frame) {
             const Normalised x = normalised(frame, input);
             frame.backend.map(
-                {1, samples(), InverseDeviations{x.moments, eps_, frame.data(inverse_)}});
+                {1, samples(), InverseDeviations{x.moments, eps_, frame.data(inverse_), centred_}});
             frame.backend.map(
-                {values_, samples(), LayerNormOutput{x, frame.values(bias_), frame.data(output)}});
+                {values_, samples(), LayerNormOutput{x, bias_.values(frame), frame.data(output)}});
         });
     }
 
@@ -42,9 +43,10 @@ public:
     }
 
     void finish_backward(const BackwardTensors& tensors) override {
+        if (!weight_.trained()) return;
         const TensorId products = schedule.scratch(values_ * samples());
         const TensorId weight_gradient = schedule.gradient(weight_);
-        const TensorId bias_gradient = schedule.gradient(bias_);
+        const TensorId bias_gradient = bias_.gradient();
         const TensorIds all = uses(tensors, {products, weight_gradient, bias_gradient});
         schedule.compute(cost(), all, [=, this](Frame& frame) {
             const MatrixShape shape{values_, samples()};
@@ -54,8 +56,9 @@ public:
             frame.backend.sum_rows({shape, sample_grain(), frame.data(products),
                                     frame.slots(weight_, weight_gradient),
                                     update_in_passing(frame)});
+            if (!bias_) return;
             frame.backend.sum_rows({shape, sample_grain(), frame.data(tensors.delta),
-                                    frame.slots(bias_, bias_gradient), update_in_passing(frame)});
+                                    frame.slots(*bias_, bias_gradient), update_in_passing(frame)});
         });
     }
 
@@ -63,14 +66,16 @@ private:
     /// In an image, a leaf is one row of pixels of one channel.
     TreeShape tree() const {
         const Shape shape = layer.output;
-        return {&placed.owners, shape.rows * shape.columns,
-                shape.image ? shape.columns : layer.grain};
+        return {&placed.owners, shape.pixels(), shape.image ? shape.columns : layer.grain};
     }
 
     Normalised normalised(const Frame& frame, TensorId input) const {
-        return {frame.data(input), samples(),
+        return {frame.data(input),
+                samples(),
                 reinterpret_cast<const SampleMoments::State*>(frame.data(moments_)),
-                frame.data(inverse_), frame.values(weight_)};
+                frame.data(inverse_),
+                frame.values(weight_),
+                centred_};
     }
 
     MomentGradients moment_gradients(const Frame& frame, const BackwardTensors& tensors) const {
@@ -84,25 +89,31 @@ private:
     }
 
     float eps_;
+    bool centred_;
     const ParameterLayout& weight_ = parameters[0];
-    const ParameterLayout& bias_ = parameters[1];
     Index values_ = weight_.floats;  ///< of one sample, on this rank
+    Bias bias_{*this, values_};
     TensorId moments_{};
     TensorId inverse_ = schedule.scratch(samples());  ///< of each sample's deviation
 };
 
-class LayerNormLayer final : public SpecLayer<LayerNorm> {
+template <class Spec>
+class LayerNormLayer final : public SpecLayer<Spec> {
+    using SpecLayer<Spec>::spec_;
+    static constexpr bool centred = std::is_same_v<Spec, LayerNorm>;
+
 public:
-    std::vector<LayerKey> keys() override { return {{"eps", &spec_.eps}, {"grain", &spec_.grain}}; }
+    std::vector<LayerKey> keys() override {
+        return {{"eps", &spec_.eps},
+                {"grain", &spec_.grain},
+                {.name = "affine", .field = &spec_.affine, .always_stored = false}};
+    }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         layer.resolve_grain(spec_.grain);
-        const Shape out = layer.output;
-        const auto shape = out.image ? std::vector{out.channels, out.rows, out.columns}
-                                     : std::vector{out.channels};
-        layer.parameters = {{"weight", shape, constant_values(1)},
-                            {"bias", shape, constant_values(0)}};
+        layer.parameters = {{"weight", layer.output.extents(), constant_values(1), spec_.affine}};
+        if (centred && spec_.affine) add_bias(layer, layer.output.extents(), constant_values(0));
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
@@ -110,7 +121,7 @@ public:
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
-        return std::make_unique<LayerNormOp>(setting, spec_.eps);
+        return std::make_unique<LayerNormOp>(setting, spec_.eps, centred);
     }
 
     std::vector<Index> inputs_of(const GraphNode& layer, Index /*neuron*/) const override {
@@ -120,6 +131,11 @@ public:
 
 }  // namespace
 
-LayerRegistration layer_norm_type() { return LayerRegistration::of<LayerNormLayer>("layer_norm"); }
+LayerRegistration layer_norm_type() {
+    return LayerRegistration::of<LayerNormLayer<LayerNorm>>("layer_norm");
+}
+LayerRegistration rms_norm_type() {
+    return LayerRegistration::of<LayerNormLayer<RmsNorm>>("rms_norm");
+}
 
 }  // namespace ganglion

@@ -11,7 +11,9 @@ namespace {
 template <class Formula>
 class BuiltInLoss final : public LossOp {
 public:
-    BuiltInLoss(StepSchedule& schedule, TreeShape tree) : schedule_(schedule), tree_(tree) {}
+    /// `kind` has whatever the formula needs besides its arrays.
+    BuiltInLoss(StepSchedule& schedule, TreeShape tree, Formula kind = {})
+        : schedule_(schedule), tree_(tree), kind_(kind) {}
 
     void forward(TensorId outputs) override {
         schedule_.compute({}, {targets_}, [this](Frame& frame) {
@@ -42,13 +44,17 @@ private:
     using State = typename Formula::State;
 
     Formula formula(const Frame& frame, TensorId outputs) const {
-        return {{frame.data(outputs), frame.data(targets_), schedule_.samples(), own_.begin,
-                 static_cast<float>(tree_.items->total())}};
+        Formula whole = kind_;
+        static_cast<LossArrays&>(whole) = {
+            frame.data(outputs), frame.data(targets_), schedule_.samples(), own_.begin,
+            static_cast<float>(tree_.elements({0, tree_.items->ranks()}).size())};
+        return whole;
     }
 
     StepSchedule& schedule_;
     TreeShape tree_;
-    Range own_ = tree_.items->of(schedule_.rank);
+    Formula kind_;
+    Range own_ = tree_.elements({schedule_.rank, schedule_.rank + 1});
     TensorId targets_ = schedule_.scratch(own_.size() * schedule_.samples());
     TensorId sums_{};
     std::vector<State> host_sums_;
@@ -97,6 +103,14 @@ auto reduce_outputs(const LossBatch& batch, Operator op) {
 }  // namespace
 
 std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree) {
+    if (schedule.goal.per_pixel) {
+        // A leaf is one row of pixels.
+        const Split& bands = schedule.loss().bands;
+        const Shape shape = schedule.loss().input().reads.shape;
+        return std::make_unique<BuiltInLoss<PixelCrossEntropy>>(
+            schedule, TreeShape{&bands, shape.columns, shape.columns},
+            PixelCrossEntropy{{}, shape.channels, bands.of(schedule.rank).size() * shape.columns});
+    }
     switch (schedule.goal.loss) {
         case LossKind::custom: return std::make_unique<OwnLoss>(schedule, tree);
         case LossKind::mse: return std::make_unique<BuiltInLoss<MeanSquare>>(schedule, tree);
@@ -111,6 +125,18 @@ std::vector<Index> predicted_classes(const LossBatch& batch) {
     for (const Located<float>& best : reduce_outputs(batch, ArgMax()))
         classes.push_back(best.index);
     return classes;
+}
+
+std::vector<Index> largest_of_each(std::span<const float> outputs, Index classes) {
+    const Index count = std::ssize(outputs) / classes;
+    const ArgMax op;
+    std::vector<Index> found(count);
+    for (Index i = 0; i < count; ++i) {
+        auto best = op.lift(outputs[i], 0);
+        for (Index c = 1; c < classes; ++c) best = op(best, op.lift(outputs[c * count + i], c));
+        found[i] = best.index;
+    }
+    return found;
 }
 
 void softmax(const LossBatch& batch, std::span<float> probabilities) {

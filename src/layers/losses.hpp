@@ -23,11 +23,15 @@ public:
     virtual void backward(TensorId outputs, TensorId gradient) = 0;
 };
 
-/// For the loss of the schedule's goal. `tree` says which outputs each rank holds.
+/// For the loss of the schedule's goal. `tree` says which outputs each rank holds, unless the goal
+/// is `per_pixel`.
 std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree);
 
 /// Collective. The index of each sample's largest output; a tie goes to the lowest index.
 std::vector<Index> predicted_classes(const LossBatch& batch);
+
+/// The same for outputs that are all on this rank, as [class][anything].
+std::vector<Index> largest_of_each(std::span<const float> outputs, Index classes);
 
 /// Collective. The softmax of the outputs, laid out as they are.
 void softmax(const LossBatch& batch, std::span<float> probabilities);

@@ -65,7 +65,7 @@ public:
         uses.insert(uses.end(), {tensors.input, tensors.delta});
         schedule.compute(cost(), uses, [=, this](Frame& frame) {
             download(frame, tensors.input, tensors.delta);
-            const std::span<const Term> terms = placed.input_gradient.of(rank());
+            const std::span<const Term> terms = placed.input().terms.of(rank());
             for (std::size_t i = 0; i < terms.size(); ++i) {
                 frame[tensors.terms[i]].upload(terms[i].boxes[0], Order::channels_first,
                                                input_gradient(terms[i]));
@@ -96,10 +96,9 @@ private:
         inputs_ = to_host(frame[input]);
         if (delta != TensorId::none) deltas_ = to_host(frame[delta]);
         weights_.clear();
-        for (const ParameterLayout& parameter : parameters) {
-            weights_.resize(weights_.size() + parameter.floats);
-            frame.backend.download(frame.values(parameter),
-                                   std::span(weights_).last(parameter.floats));
+        for (const ParameterLayout& each : parameters) {
+            weights_.resize(weights_.size() + each.floats);
+            frame.backend.download(frame.values(each), std::span(weights_).last(each.floats));
         }
     }
 
@@ -110,9 +109,9 @@ private:
         const Index each = sees_all() ? layer.input.size() : layer.input.rows * layer.input.columns;
         const Index first = (sees_all() ? sample : sample * neurons_.size() + local) * each;
         NeuronArrays<Value> part{neuron, std::span(inputs + first, each)};
-        for (const ParameterLayout& parameter : parameters) {
-            part.parameters.emplace_back(weights + local * parameter.width(), parameter.width());
-            weights += parameter.floats;
+        for (const ParameterLayout& each : parameters) {
+            part.parameters.emplace_back(weights + local * each.width(), each.width());
+            weights += each.floats;
         }
         return part;
     }

@@ -5,9 +5,6 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "base/text.hpp"
-#include "job/validate.hpp"
-
 namespace ganglion {
 
 std::vector<Index> LayerType::inputs_of(const GraphNode& /*layer*/, Index neuron) const {
@@ -19,13 +16,27 @@ std::vector<MatrixBlock> LayerType::matrices(const GraphNode& /*layer*/,
     return {};
 }
 
+const ParameterLayout& Op::parameter(std::string_view name) const {
+    return *std::find_if(parameters.begin(), parameters.end(),
+                         [&](const ParameterLayout& each) { return each.name() == name; });
+}
+
+Bias::Bias(const OpSetting& setting, Index floats) : schedule_(setting.schedule), floats_(floats) {
+    for (const ParameterLayout& each : setting.parameters) {
+        if (each.name() == "bias") layout_ = &each;
+    }
+    if (layout_ == nullptr) zeros_ = schedule_.zeros(floats);
+}
+
 Work Op::cost(Index leaf, Index parameter_passes) const {
     const Index outputs = size_of(placed.writes.boxes[rank()]) * samples();
-    const Index inputs = size_of(placed.reads.boxes[rank()]) * samples();
+    Index read = 0;
+    for (const Connection& input : placed.inputs)
+        read += size_of(input.reads.boxes[rank()]) * samples();
     const double terms = static_cast<double>(outputs) * static_cast<double>(layer.fan_in);
-    Work work = Work{terms, terms / static_cast<double>(leaf)} + Work::memory(inputs + outputs, 1);
-    for (const ParameterLayout& parameter : parameters)
-        work = work + Work::memory(parameter.rows.size() * parameter.width(), parameter_passes);
+    Work work = Work{terms, terms / static_cast<double>(leaf)} + Work::memory(read + outputs, 1);
+    for (const ParameterLayout& each : parameters)
+        work = work + Work::memory(each.rows.size() * each.width(), parameter_passes);
     return work;
 }
 
@@ -35,47 +46,33 @@ ParameterSpec::Initialiser constant_values(float value) {
     };
 }
 
-ParameterSpec::Initialiser uniform_values(const GraphNode& layer, Purpose purpose, float bound) {
+ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, float bound) {
+    layer.has_random_weights = true;
     const auto position = static_cast<Index>(layer.position);
+    const std::optional<float> deviation = layer.options().init_std;
+    if (deviation && purpose == Purpose::bias) return constant_values(0);
     return [=](std::uint64_t seed, Index neuron, Range columns, float* values) {
-        RandomStream(seed, purpose, position).uniform(neuron, columns, bound, values);
+        const RandomStream stream(seed, purpose, position);
+        if (deviation) return stream.normal(neuron, columns, *deviation, values);
+        stream.uniform(neuron, columns, bound, values);
     };
+}
+
+void add_bias(GraphNode& layer, std::vector<Index> shape, ParameterSpec::Initialiser first_values) {
+    if (layer.options().bias)
+        layer.parameters.push_back({"bias", std::move(shape), std::move(first_values)});
 }
 
 float default_bound(Index inputs) {
     return static_cast<float>(1 / std::sqrt(static_cast<double>(inputs)));
 }
 
-SlidingWindow resolve_window(const SlidingWindow& settings, GraphNode& layer) {
-    const auto [kernel, stride, padding] = settings;
-    const Shape input = layer.input;
-    if (!input.image) {
-        throw SettingError(
-            layer.key("type"),
-            fmt::format(
-                "needs an image of channels, rows and columns, but its input is a vector of {}",
-                input.size()));
-    }
-    const auto check_extent = [&](const char* name, Extent extent, Index least) {
-        // Max pooling keeps a position in its kernel as a float, which is exact up to 4096 x 4096.
-        for (const Index value : {extent.rows, extent.columns})
-            check_between(layer.key(name), value, least, 4096);
-    };
-    check_extent("kernel", kernel, 1);
-    check_extent("stride", stride, 1);
-    check_extent("padding", padding, 0);
-    const Shape padded(input.channels, input.rows + 2 * padding.rows,
-                       input.columns + 2 * padding.columns);
-    check_size(layer.key("padding"), padded);
-    if (kernel.rows > padded.rows || kernel.columns > padded.columns) {
-        throw SettingError(
-            layer.key("kernel"),
-            fmt::format("is {}x{}, which does not fit its input of {} with padding {}x{}",
-                        kernel.rows, kernel.columns, format_shape(input), padding.rows,
-                        padding.columns));
-    }
-    layer.output = settings.output_of(input);
-    return settings;
+void require_image(const GraphNode& layer) {
+    if (layer.input.image) return;
+    throw SettingError(layer.key("type"),
+                       fmt::format("needs an image of channels, rows and columns, a signal or a "
+                                   "volume, but its input is a vector of {}",
+                                   layer.input.size()));
 }
 
 }  // namespace ganglion

@@ -15,19 +15,24 @@ struct OpSetting {
     const GraphNode& layer;
     const LayerPlacement& placed;
     std::span<const ParameterLayout> parameters;  ///< in the order of GraphNode::parameters
+    TensorIds inputs;
 };
 
 /// The tensors of a layer's backward pass. They have the layouts of its placement.
 struct BackwardTensors {
+    std::size_t which;  ///< of the layer's inputs
     TensorId input;
-    TensorId delta;  ///< the gradient of the output, from before the activation function
-    TensorIds
-        terms;  ///< this rank's terms of the input's gradient; none if the layer has no source
+    TensorId delta;   ///< the gradient of the output, from before the activation function
+    TensorIds terms;  ///< this rank's terms of the input's gradient; none for the model's input
     /// For an Op that `fuses_derivative`: the source's activation function, whose derivative it
     /// must apply to its one term, and the values that the derivative is taken at.
     Activation fused_derivative = Activation::identity;
     TensorId saved = TensorId::none;
 };
+
+inline ActivationFunction activation_of(const GraphNode& layer) {
+    return {layer.activation, layer.options().slope};
+}
 
 /// Adds one rank's share of a layer's work to a schedule. An Op is made for one schedule, and lives
 /// as long as it does, so the actions may capture `this`.
@@ -38,9 +43,10 @@ public:
     Op& operator=(const Op&) = delete;
     virtual ~Op() = default;
 
-    /// Adds the actions that write `output`, without the activation function.
+    /// Adds the actions that write `output`, without the activation function. `input` is the first
+    /// of `inputs`.
     virtual void forward(TensorId input, TensorId output) = 0;
-    /// Adds the actions that write the terms of the input's gradient.
+    /// Adds the actions that write the terms of an input's gradient. It is called once for each.
     virtual void backward(const BackwardTensors& tensors) = 0;
     /// Adds the actions that store the parameters' gradients, unless backward() has. They run while
     /// the input's gradient is on its way to other ranks.
@@ -57,6 +63,13 @@ protected:
     int rank() const { return schedule.rank; }
     Index samples() const { return schedule.samples(); }
     Index sample_grain() const { return schedule.goal.sample_grain; }
+    const ParameterLayout& parameter(std::string_view name) const;
+
+    /// The function that an Op which `fuses_activation` must apply.
+    Activation fused_activation() const {
+        return fuses_activation ? layer.activation : Activation::identity;
+    }
+    bool can_fuse_activation() const { return !needs_input(activation_of(layer)); }
 
     /// The update that a kernel should apply, or null if it should only store the gradient.
     const Update* update_in_passing(const Frame& frame) const {
@@ -70,22 +83,49 @@ protected:
 
 using Op = LayerType::Op;
 
-/// The base of the types that are alternatives of LayerSpec, and so keep their settings in a
-/// `Spec`.
+/// A layer's bias, or zeros in its place if the layer has none.
+class Bias {
+public:
+    /// `floats` is how many values of it this rank needs.
+    Bias(const OpSetting& setting, Index floats);
+
+    explicit operator bool() const { return layout_ != nullptr; }
+    const ParameterLayout& operator*() const { return *layout_; }
+    const float* values(const Frame& frame) const {
+        return layout_ != nullptr ? frame.values(*layout_) : frame.data(zeros_);
+    }
+    /// Where to store its gradient. With no bias, nothing reads that.
+    TensorId gradient() const {
+        return layout_ != nullptr ? schedule_.gradient(*layout_) : schedule_.scratch(floats_);
+    }
+
+private:
+    StepSchedule& schedule_;
+    Index floats_;
+    const ParameterLayout* layout_ = nullptr;
+    TensorId zeros_ = TensorId::none;
+};
+
+/// The base of a type that keeps its settings in one of the structs of ganglion/layers.hpp.
 template <class Spec>
 class SpecLayer : public LayerType {
 public:
-    std::optional<LayerSpec> to_spec() const final {
-        Spec whole = spec_;
-        whole.name = name;
-        whole.activation = activation;
-        return whole;
-    }
-
-    void from_spec(const LayerSpec& spec) final {
-        spec_ = std::get<Spec>(spec);
+    void from_spec(const std::any& spec) final {
+        spec_ = std::any_cast<const Spec&>(spec);
         name = spec_.name;
         activation = spec_.activation;
+        options = spec_.options;
+    }
+
+    std::optional<LayerSpec> to_spec() const final {
+        if constexpr (std::is_convertible_v<Spec, LayerSpec>) {
+            Spec whole = spec_;
+            whole.name = name;
+            whole.activation = activation;
+            whole.options = options;
+            return whole;
+        }
+        return {};
     }
 
 protected:
@@ -95,14 +135,18 @@ protected:
 /// First values that are all equal.
 ParameterSpec::Initialiser constant_values(float value);
 
-/// First values that are uniform between -bound and bound. They depend only on the seed, the
-/// layer's position, the purpose, and each value's place in the parameter.
-ParameterSpec::Initialiser uniform_values(const GraphNode& layer, Purpose purpose, float bound);
+/// The first values of a weight or a bias: uniform between -bound and bound, unless the layer has
+/// `init_std`. They depend only on the seed, the layer's position, the purpose, and each value's
+/// place in the parameter.
+ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, float bound);
+
+/// Gives a layer its bias, unless its options say that it has none.
+void add_bias(GraphNode& layer, std::vector<Index> shape, ParameterSpec::Initialiser first_values);
 
 /// PyTorch's bound for the first values of a neuron with this many inputs: 1 / sqrt(inputs).
 float default_bound(Index inputs);
 
-/// The `settings` of a sliding window, checked against the layer's input. Sets the layer's output.
-SlidingWindow resolve_window(const SlidingWindow& settings, GraphNode& layer);
+/// Throws a SettingError unless a layer's input is a signal, an image or a volume.
+void require_image(const GraphNode& layer);
 
 }  // namespace ganglion

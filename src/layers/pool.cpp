@@ -4,6 +4,8 @@
 #include <ganglion/error.hpp>
 
 #include "layers/op.hpp"
+#include "layers/resampling.hpp"
+#include "layers/window.hpp"
 #include "partition/image_placement.hpp"
 
 namespace ganglion {
@@ -20,23 +22,27 @@ public:
 
     void forward(TensorId input, TensorId output) override {
         if (schedule[output].floats() == 0) return;
+        const ImageTensor read = ImageTensor::of(schedule, input, layer.input);
+        const ImageTensor out = ImageTensor::of(schedule, output, layer.output);
         schedule.compute(cost(), {input, output, winners_}, [=, this](Frame& frame) {
-            frame.backend.pool_forward({window_, layer.input, frame.image(input),
-                                        frame.image(output), frame.data(winners_)});
+            frame.backend.pool_forward(
+                {window_, layer.input, read.in(frame), out.in(frame), frame.data(winners_)});
         });
     }
 
     void backward(const BackwardTensors& tensors) override {
-        if (!layer.source) return;
+        if (!layer.source()) return;
         const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
         const TensorId winners = winners_ == TensorId::none
                                      ? TensorId::none
                                      : schedule.fetch(placed.gradient_ghosts, winners_);
+        const ImageTensor outputs = ImageTensor::of(schedule, delta, layer.output);
         for (const TensorId term : tensors.terms) {
+            const ImageTensor gradient = ImageTensor::of(schedule, term, layer.input);
             schedule.compute(
                 cost(), {delta, winners, term, tensors.saved}, [=, this](Frame& frame) {
-                    frame.backend.pool_backward({window_, frame.image(delta), frame.data(winners),
-                                                 frame.image(term), tensors.fused_derivative,
+                    frame.backend.pool_backward({window_, outputs.in(frame), frame.data(winners),
+                                                 gradient.in(frame), tensors.fused_derivative,
                                                  frame.data(tensors.saved)});
                 });
         }
@@ -57,15 +63,19 @@ public:
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
-        const Extent kernel = spec_.kernel;
-        window_ = resolve_window({kernel, spec_.stride.value_or(kernel), spec_.padding}, layer);
-        spec_.stride = window_.stride;
-        if (2 * spec_.padding.rows > kernel.rows || 2 * spec_.padding.columns > kernel.columns)
-            throw SettingError(layer.key("padding"), "must be at most half of the kernel");
+        Extent stride = spec_.stride.value_or(spec_.kernel);
+        Extent dilation = 1;
+        window_ = resolve_window(layer, spec_.kernel, stride, spec_.padding, dilation, false);
+        layer.output = slide_over_input(layer, window_);
+        spec_.stride = stride;
+        for (const Sliding axis : {window_.rows, window_.lines, window_.columns}) {
+            if (2 * axis.padding > axis.kernel)
+                throw SettingError(layer.key("padding"), "must be at most half of the kernel");
+        }
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
-        return place_by_channel(layer, request, window_);
+        return place_by_channel(layer, request, RowReach::of(window_.rows));
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {

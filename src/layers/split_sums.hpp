@@ -23,7 +23,7 @@ TensorId fold_over_neurons(StepSchedule& schedule, TensorIds uses, TreeShape tre
     using Formula = std::invoke_result_t<MakeFormula, Frame&>;
     using State = typename Formula::State;
     const Index samples = schedule.samples();
-    const TensorId states = schedule.scratch(samples * Index{sizeof(State) / sizeof(float)});
+    const TensorId states = schedule.scratch(samples * Index{sizeof(State)} / Index{sizeof(float)});
     uses.push_back(states);
     const Range own = tree.elements({schedule.rank, schedule.rank + 1});
     const auto fold = [=](Frame& frame, Range values) {
@@ -47,13 +47,18 @@ TensorId fold_over_neurons(StepSchedule& schedule, TensorIds uses, TreeShape tre
     return states;
 }
 
-/// Adds the actions of `width` sums over all pixels of this replica's samples: a tree over the rows
-/// of pixels, whichever ranks hold them, and then one over the leaves of samples.
-/// sum_rows(frame, RowSums) computes some of this rank's rows. The result starts with the sums.
+/// The rows of an image, and how the ranks share them. With no bands, a rank has all of them.
+struct ImageRows {
+    const Split& bands;
+    Index count;
+};
+
+/// Adds the actions of `width` sums over the pixels of each leaf of `grain` samples, as a tree over
+/// the rows, whichever ranks hold them. sum_rows(frame, RowSums) computes some of this rank's rows.
+/// The result is [leaf][width], on every rank.
 template <class SumRows>
-TensorId sum_over_pixels(StepSchedule& schedule, Work work, TensorIds uses,
-                         const LayerPlacement& placed, Index width, SumRows sum_rows) {
-    const Index grain = schedule.goal.sample_grain;
+TensorId sum_over_rows(StepSchedule& schedule, Work work, TensorIds uses, ImageRows image,
+                       Index grain, Index width, SumRows sum_rows) {
     const Index leaves = divide_up(schedule.samples(), grain);
     const Index floats = leaves * width;
     const TensorId sums = schedule.scratch(floats);
@@ -61,9 +66,9 @@ TensorId sum_over_pixels(StepSchedule& schedule, Work work, TensorIds uses,
     const auto sum = [=](Frame& frame, Range rows) {
         sum_rows(frame, RowSums{rows, grain, std::span(frame.data(sums), floats)});
     };
-    if (placed.banded() && schedule.placement.ranks() > 1) {
+    if (image.bands.ranks() > 1) {
         schedule.reduce<float>(
-            work, uses, {&placed.bands}, floats,
+            work, uses, {&image.bands}, floats,
             [=](Frame& frame, Range rows, std::span<float> on_host) {
                 sum(frame, rows);
                 frame.backend.download(frame.data(sums), on_host);
@@ -73,9 +78,19 @@ TensorId sum_over_pixels(StepSchedule& schedule, Work work, TensorIds uses,
                 frame.backend.upload(all, frame.data(sums));
             });
     } else if (width > 0) {
-        const Range rows{0, placed.writes.shape.rows};
+        const Range rows{0, image.count};
         schedule.compute(work, uses, [=](Frame& frame) { sum(frame, rows); });
     }
+    return sums;
+}
+
+/// Goes on to add the leaves of this replica's samples. The result starts with the sums.
+template <class SumRows>
+TensorId sum_over_pixels(StepSchedule& schedule, Work work, const TensorIds& uses, ImageRows image,
+                         Index width, SumRows sum_rows) {
+    const Index grain = schedule.goal.sample_grain;
+    const Index leaves = divide_up(schedule.samples(), grain);
+    const TensorId sums = sum_over_rows(schedule, work, uses, image, grain, width, sum_rows);
     schedule.compute({}, {sums}, [=](Frame& frame) {
         add_rows(frame.backend, frame.data(sums), leaves, width);
     });

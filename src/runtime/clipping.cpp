@@ -16,7 +16,7 @@ using Squares = std::shared_ptr<std::vector<float>>;
 void join_along_rows(StepSchedule& schedule, const LayerPlacement& placed, const Squares& squares) {
     const TensorId totals =
         schedule.tensor(placed.writes.boxes[schedule.rank], Order::samples_last, 1);
-    const TensorIds terms = make_terms(schedule, placed.output, placed.partial_sums, totals);
+    const TensorIds terms = make_terms(schedule, placed.output, totals);
     schedule.compute({}, terms, [=](Frame& frame) {
         const float* next = squares->data();
         for (const TensorId term : terms) {
@@ -24,7 +24,7 @@ void join_along_rows(StepSchedule& schedule, const LayerPlacement& placed, const
             next += frame[term].size();
         }
     });
-    add_terms(schedule, placed.output, terms, totals);
+    add_terms(schedule, placed.output.edge, terms, totals);
     schedule.compute({}, {totals}, [=](Frame& frame) {
         squares->resize(frame[totals].size());
         frame.backend.download(frame.data(totals), *squares);
@@ -46,13 +46,13 @@ void add_clipping(StepSchedule& schedule, float limit) {
                 *squares = frame.parameters[parameter.index].row_squares(frame.data(gradient));
             });
         if (!parameter.has_whole_rows()) join_along_rows(schedule, placed, squares);
-        const auto subtree = [squares, own = placed.owners.of(schedule.rank)](
+        const auto subtree = [squares, own = parameter.owners->of(schedule.rank)](
                                  Frame& /*frame*/, Range rows, std::span<float> sum) {
             const float* first = squares->data() + (rows.begin - own.begin);
             sum[0] = ordered_sum(rows.size(), 1, [&](float /*zero*/, Index i) { return first[i]; });
         };
         schedule.reduce<float>(
-            {}, {}, {&placed.owners}, 1, subtree, std::plus<>(),
+            {}, {}, {parameter.owners}, 1, subtree, std::plus<>(),
             [total](Frame& /*frame*/, std::span<float> sum) { total->add(sum[0]); });
     }
     schedule.compute({}, {}, [=](Frame& frame) {

@@ -93,7 +93,7 @@ std::vector<float> Engine::collect(std::size_t layer, Range features, bool every
 }
 
 std::vector<float> Engine::collect(std::span<const float> values, Range features) const {
-    const Layout& layout = placement_.loss.reads;
+    const Layout& layout = placement_.loss.input().reads;
     const Buffer buffer = backend_->allocate(std::ssize(values));
     backend_->upload(values, buffer.get());
     const Tensor tensor(*backend_, buffer.get(), layout.boxes[groups_.replica.rank()], layout.order,

@@ -12,7 +12,8 @@ namespace {
 
 const Parameter& parameter_of(const Engine& engine, std::size_t layer, std::size_t which) {
     const std::span<const Parameter> parameters = engine.parameters().of_layer(layer);
-    if (which >= parameters.size()) {
+    if (which >= parameters.size() ||
+        (which == 1 && !engine.graph().layers[layer].options().bias)) {
         throw InputError(fmt::format("layer {} has no {}", engine.graph().layers[layer].name,
                                      parameters.empty() ? "weights" : "bias"));
     }
@@ -62,8 +63,21 @@ std::vector<float> Neuron::weights() const {
             engine_->graph().layers[layer_].name, index_, grid.rows.ranks(), grid.columns.ranks()));
     }
     require_local("weights");
-    std::vector<float> values = row_of(parameter_of(*engine_, layer_, 0), index_);
-    if (engine_->graph().layers[layer_].ghost()) values.resize(inputs().size());
+    const GraphNode& layer = engine_->graph().layers[layer_];
+    const Parameter& weight = parameter_of(*engine_, layer_, 0);
+    const auto [rows, columns] = layer.weights_of(index_);
+    if (!weight.rows.contains(rows)) {
+        throw InputError(
+            fmt::format("no rank holds all the weights of {}:{}, because the layer is split by its "
+                        "input channels. Call fetch_weights() on every rank",
+                        layer.name, index_));
+    }
+    std::vector<float> values;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+        const std::vector<float> whole = row_of(weight, row);
+        values.insert(values.end(), whole.begin() + columns.begin, whole.begin() + columns.end);
+    }
+    if (layer.ghost()) values.resize(inputs().size());
     return values;
 }
 
@@ -89,11 +103,17 @@ std::vector<float> Neuron::fetch_weights() const {
     std::vector<std::uint64_t> bits;
     engine_->ranks().agree([&] {
         const Parameter& weight = parameter_of(*engine_, layer_, 0);
-        bits.resize(weight.width());
-        if (!weight.owned.contains(index_)) return;
-        const std::vector<float> own = row_of(weight, index_);
-        std::transform(own.begin(), own.end(), bits.begin() + weight.columns.begin,
-                       [](float value) { return std::bit_cast<std::uint32_t>(value); });
+        const auto [rows, columns] = weight.layer->weights_of(index_);
+        bits.resize(rows.size() * columns.size());
+        const Range own_rows = intersect(rows, weight.owned);
+        const Range own_columns = intersect(columns, weight.columns);
+        for (Index row = own_rows.begin; row < own_rows.end; ++row) {
+            const std::vector<float> own = row_of(weight, row);
+            for (Index column = own_columns.begin; column < own_columns.end; ++column) {
+                bits[(row - rows.begin) * columns.size() + column - columns.begin] =
+                    std::bit_cast<std::uint32_t>(own[column - weight.columns.begin]);
+            }
+        }
     });
     engine_->groups().replica.sum(bits);
     std::vector<float> values(engine_->graph().layers[layer_].ghost() ? inputs().size()

@@ -101,6 +101,10 @@ std::unique_ptr<StepSchedule> PlannedLaunch::schedule(int rank, bool traced) con
                                        rank / replica_ranks, traced);
     // The messages of a program's own loss are not known, so those of the commonest stand in.
     if (goal.loss == LossKind::custom) goal.loss = LossKind::cross_entropy;
+    // The data is not read, so files are taken to have a class for each pixel if they can.
+    const Shape output = graph.output();
+    goal.per_pixel = job.data.synthetic == 0 && job.train.loss == LossKind::cross_entropy &&
+                     output.channels > 1 && output.pixels() > 1;
     return schedule_step(graph, placement, rank % replica_ranks, job.run.backend, goal);
 }
 

@@ -83,10 +83,10 @@ private:
     struct LayerState {
         Op* op = nullptr;
         std::span<const ParameterLayout> parameters;
-        TensorId input{};
+        TensorIds inputs{};
         TensorId output{};
-        TensorId saved{};             ///< where the activation function's derivative is taken
-        TensorId gradient{};          ///< of the output; the backward pass turns it into the delta
+        TensorId saved{};       ///< where the activation function's derivative is taken
+        TensorIds gradients{};  ///< of the output: one from each reader, the last reader's first
         bool has_derivative = false;  ///< whether its reader has already applied that derivative
     };
 
@@ -100,25 +100,29 @@ private:
         state.parameters =
             std::span(schedule_.parameters).subspan(parameters_seen_, layer.parameters.size());
         parameters_seen_ += layer.parameters.size();
+        for (std::size_t i = 0; i < layer.inputs.size(); ++i) {
+            const std::optional<std::size_t> source = layer.inputs[i].source;
+            const Connection& connection = placed(layer).inputs[i];
+            schedule_.enter(Phase::forward, source ? std::optional(layer.position) : std::nullopt);
+            state.inputs.push_back(
+                source ? gather_input(schedule_, connection, layers_[*source].output)
+                       : add_feed(connection.reads));
+        }
+        schedule_.enter(Phase::forward, layer.position);
         const std::shared_ptr op =
-            layer.type->make_op({schedule_, layer, placed(layer), state.parameters});
+            layer.type->make_op({schedule_, layer, placed(layer), state.parameters, state.inputs});
         schedule_.own(op);
         state.op = op.get();
 
-        schedule_.enter(Phase::forward,
-                        layer.source ? std::optional(layer.position) : std::nullopt);
-        state.input = layer.source
-                          ? gather_input(schedule_, placed(layer), layers_[*layer.source].output)
-                          : add_feed(placed(layer).reads);
-        schedule_.enter(Phase::forward, layer.position);
+        const ActivationFunction function = activation_of(layer);
         state.output = state.saved = schedule_.tensor(placed(layer).writes);
-        if (goal_.trains() && needs_input(layer.activation))
+        if (goal_.trains() && needs_input(function))
             state.saved = schedule_.tensor(placed(layer).writes);
-        op->forward(state.input, state.saved);
+        op->forward(state.inputs[0], state.saved);
         if (layer.activation != Activation::identity && !op->fuses_activation) {
-            const auto activate = [kind = layer.activation, from = state.saved,
-                                   to = state.output](Frame& frame) {
-                frame.backend.activate(kind, frame.data(from), frame.data(to), frame[to].size());
+            const auto activate = [function, from = state.saved, to = state.output](Frame& frame) {
+                frame.backend.activate(function, frame.data(from), frame.data(to),
+                                       frame[to].size());
             };
             schedule_.compute(passes_over(state.output, 2), {state.saved, state.output}, activate);
         }
@@ -137,7 +141,7 @@ private:
     }
 
     void add_loss() {
-        const LayerPlacement& reader = schedule_.placement.loss;
+        const Connection& reader = schedule_.loss().input();
         LayerState& last = layers_.back();
         schedule_.enter(Phase::loss);
         const TensorId outputs = schedule_.results.loss_input =
@@ -150,11 +154,11 @@ private:
         loss->forward(outputs);
         if (!goal_.trains()) return;
         add_batch_loss();
-        last.gradient = schedule_.tensor(placed(graph_.layers.back()).writes);
-        const TensorIds terms =
-            make_terms(schedule_, reader.input, reader.input_gradient, last.gradient);
+        const TensorId gradient = schedule_.tensor(placed(graph_.layers.back()).writes);
+        const TensorIds terms = make_terms(schedule_, reader, gradient);
         for (const TensorId term : terms) loss->backward(outputs, term);
-        add_terms(schedule_, reader.input, terms, last.gradient);
+        add_terms(schedule_, reader.edge, terms, gradient);
+        last.gradients.push_back(gradient);
     }
 
     /// The mean of the samples' losses, over all replicas.
@@ -175,49 +179,59 @@ private:
     void add_backward(const GraphNode& layer) {
         const LayerState& state = layers_[layer.position];
         schedule_.enter(Phase::backward, layer.position);
-        add_delta(layer, state);
-        BackwardTensors tensors{state.input, state.gradient, {}};
-        if (!layer.source) {
-            state.op->backward(tensors);
-            state.op->finish_backward(tensors);
-            return add_layer_update(state);
+        const TensorId delta = add_delta(layer, state);
+        for (std::size_t which = layer.inputs.size(); which-- > 0;)
+            add_input_gradient(layer, {which, state.inputs[which], delta, {}});
+        add_layer_update(state);
+    }
+
+    void add_input_gradient(const GraphNode& layer, BackwardTensors tensors) {
+        Op& op = *layers_[layer.position].op;
+        const auto finish = [&] {
+            if (tensors.which == 0) op.finish_backward(tensors);
+        };
+        const std::optional<std::size_t> position = layer.inputs[tensors.which].source;
+        if (!position) {
+            op.backward(tensors);
+            return finish();
         }
-        const GraphNode& source_layer = graph_.layers[*layer.source];
-        LayerState& source = layers_[*layer.source];
-        source.gradient = schedule_.tensor(placed(source_layer).writes);
-        tensors.terms = make_terms(schedule_, placed(layer).input, placed(layer).input_gradient,
-                                   source.gradient);
+        const GraphNode& source_layer = graph_.layers[*position];
+        LayerState& source = layers_[*position];
+        const Connection& connection = placed(layer).inputs[tensors.which];
+        const TensorId gradient = schedule_.tensor(placed(source_layer).writes);
+        source.gradients.push_back(gradient);
+        tensors.terms = make_terms(schedule_, connection, gradient);
         // A trace shows the gradient from before the derivative, so a traced step cannot fuse it.
-        source.has_derivative = state.op->fuses_derivative && !goal_.traced &&
-                                tensors.terms == TensorIds{source.gradient};
+        source.has_derivative = op.fuses_derivative && !goal_.traced && source_layer.readers == 1 &&
+                                !needs_input(activation_of(source_layer)) &&
+                                tensors.terms == TensorIds{gradient};
         if (source.has_derivative) {
             tensors.fused_derivative = source_layer.activation;
             tensors.saved = source.saved;
         }
-        state.op->backward(tensors);
-        add_terms(schedule_, placed(layer).input, tensors.terms, source.gradient,
-                  [&] { state.op->finish_backward(tensors); });
-        add_layer_update(state);
+        op.backward(tensors);
+        add_terms(schedule_, connection.edge, tensors.terms, gradient, finish);
     }
 
-    /// Turns the gradient of a layer's output into that from before its activation function.
-    void add_delta(const GraphNode& layer, const LayerState& state) {
-        const TensorId gradient = state.gradient;
+    /// Adds the gradients from a layer's readers in job order, and turns their sum into the
+    /// gradient from before the activation function.
+    TensorId add_delta(const GraphNode& layer, const LayerState& state) {
+        const TensorId gradient = state.gradients.back();
+        for (auto other = state.gradients.rbegin() + 1; other != state.gradients.rend(); ++other)
+            schedule_.add_tensors(gradient, *other, gradient);
         if (goal_.traced) {
             const TensorId copy = schedule_.tensor(placed(layer).writes);
-            schedule_.compute(passes_over(copy, 2), {gradient, copy}, [=](Frame& frame) {
-                for (const Box& box : frame[copy].boxes())
-                    frame.backend.copy(frame[gradient].view(box), frame[copy].view(box));
-            });
+            schedule_.copy_tensor(gradient, copy);
             schedule_.keep(schedule_.results.output_gradients[layer.position] = copy);
         }
-        if (layer.activation == Activation::identity || state.has_derivative) return;
-        schedule_.compute(passes_over(gradient, 3), {gradient, state.saved},
-                          [gradient, kind = layer.activation, saved = state.saved](Frame& frame) {
-                              frame.backend.activate_backward(kind, frame.data(saved),
-                                                              frame.data(gradient),
-                                                              frame[gradient].size());
-                          });
+        if (layer.activation == Activation::identity || state.has_derivative) return gradient;
+        schedule_.compute(
+            passes_over(gradient, 3), {gradient, state.saved},
+            [gradient, function = activation_of(layer), saved = state.saved](Frame& frame) {
+                frame.backend.activate_backward(function, frame.data(saved), frame.data(gradient),
+                                                frame[gradient].size());
+            });
+        return gradient;
     }
 
     /// Starts to add a layer's gradients over the replicas. Each is applied when its sum is done,

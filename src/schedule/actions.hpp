@@ -51,7 +51,7 @@ struct TreeShape {
         return {items->starts[ranks.begin] * elements_per_item,
                 items->starts[ranks.end] * elements_per_item};
     }
-    auto operator<=>(const TreeShape&) const = default;
+    auto operator<=>(const TreeShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// Calls the back end, and sends nothing.

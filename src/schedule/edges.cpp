@@ -66,13 +66,14 @@ TensorId gather(StepSchedule& schedule, const Edge& edge, TensorId owned) {
     return all;
 }
 
-TensorId gather_input(StepSchedule& schedule, const LayerPlacement& reader, TensorId written) {
-    const TensorId gathered = gather(schedule, reader.input, written);
-    if (schedule[gathered].order == reader.reads.order) return gathered;
-    return reorder(schedule, gathered, schedule.tensor(reader.reads));
+TensorId gather_input(StepSchedule& schedule, const Connection& connection, TensorId written) {
+    const TensorId gathered = gather(schedule, connection.edge, written);
+    if (schedule[gathered].order == connection.reads.order) return gathered;
+    return reorder(schedule, gathered, schedule.tensor(connection.reads));
 }
 
-TensorIds make_terms(StepSchedule& schedule, const Edge& edge, const Terms& terms, TensorId sum) {
+TensorIds make_terms(StepSchedule& schedule, const Connection& connection, TensorId sum) {
+    const auto& [reads, terms, edge] = connection;
     if (edge.group_of(schedule.rank) == nullptr && edge.sums.in_place(schedule.rank)) return {sum};
     TensorIds tensors;
     for (const Term& term : terms.of(schedule.rank))

@@ -10,12 +10,12 @@ namespace ganglion {
 /// butterfly, it holds the features of the rank's group as [feature][sample].
 TensorId gather(StepSchedule& schedule, const Edge& edge, TensorId owned);
 
-/// Like gather(), for a layer's input. The result has the layout that the layer reads.
-TensorId gather_input(StepSchedule& schedule, const LayerPlacement& reader, TensorId written);
+/// Like gather(), but the result has the layout that the connection reads.
+TensorId gather_input(StepSchedule& schedule, const Connection& connection, TensorId written);
 
-/// The tensors in which this rank leaves its `terms` of a sum along an edge. The only one may be
+/// The tensors in which this rank leaves its terms of a connection's sum. The only one may be
 /// `sum` itself.
-TensorIds make_terms(StepSchedule& schedule, const Edge& edge, const Terms& terms, TensorId sum);
+TensorIds make_terms(StepSchedule& schedule, const Connection& connection, TensorId sum);
 
 /// The adjoint of gather(): adds the terms of all ranks into `sum`, and may overwrite them. The
 /// actions that `meanwhile` adds overlap with the messages.

@@ -14,7 +14,7 @@ struct StepData {
     /// read_inputs(sample, features, out) supplies a run of the features of one of this replica's
     /// samples. Each rank asks only for those that its first layer reads.
     std::function<void(Index sample, Range features, float* out)> read_inputs{};
-    std::vector<float> targets{};  ///< [this rank's outputs][samples]
+    std::vector<float> targets{};  ///< [this rank's outputs, or its pixels][samples]
     Loss* own_loss = nullptr;      ///< for LossKind::custom
 
     Index step = 0;  ///< counted from 1

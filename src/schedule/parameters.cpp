@@ -8,11 +8,14 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
     for (const GraphNode& layer : graph.layers) {
         const LayerPlacement& placed = placement.layers[layer.position];
         for (const ParameterSpec& spec : layer.parameters) {
-            ParameterLayout layout{
-                layouts.size(),         &layer, &spec, placed.held_neurons(rank), {},
-                placed.owners.of(rank), {},     0};
+            const bool first = &spec == layer.parameters.data();
+            const Split& owners = first ? placed.weight_owners() : placed.owners;
+            // A rank that has a band of the image needs every row.
+            const Range rows = placed.banded() ? Range{0, owners.total()} : owners.of(rank);
+            ParameterLayout layout{layouts.size(),  &layer, &spec, &owners, rows, {},
+                                   owners.of(rank), {},     0};
             layout.columns = {0, layout.width()};
-            if (&spec == layer.parameters.data()) {
+            if (first) {
                 layout.matrices = layer.type->matrices(layer, placed, rank);
                 if (placed.grid.splits_inputs()) {
                     layout.rows = layout.owned = placed.grid.neurons_of(rank);

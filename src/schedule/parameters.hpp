@@ -26,6 +26,7 @@ struct ParameterLayout {
     std::size_t index;  ///< among all parameters of the network, in job order
     const GraphNode* layer;
     const ParameterSpec* spec;
+    const Split* owners;  ///< of its rows
     Range rows;
     Range columns;  ///< all of them, unless a grid splits the layer's inputs
     Range owned;    ///< those of the rows whose columns no other rank of this replica counts
@@ -40,7 +41,7 @@ struct ParameterLayout {
     bool has_whole_rows() const { return columns.size() == width(); }
 };
 
-/// The layouts refer to the graph.
+/// The layouts refer to the graph and the placement.
 std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placement& placement,
                                                 int rank, BackendKind backend);
 

@@ -1,5 +1,7 @@
 #include "schedule/step_schedule.hpp"
 
+#include "schedule/frame.hpp"
+
 namespace ganglion {
 
 StepGoal StepGoal::training(const TrainOptions& train, Index samples, int replicas, int replica,
@@ -84,6 +86,19 @@ void StepSchedule::finish_exchange(const ExchangeRoute& route, const TensorIds& 
     add(FinishExchange{&route, to}, uses);
 }
 
+void StepSchedule::copy_tensor(TensorId from, TensorId to) {
+    compute(Work::memory((*this)[to].floats(), 2), {from, to}, [=](Frame& frame) {
+        if (frame[to].size() > 0) frame.backend.copy(frame[from].flat(), frame[to].flat());
+    });
+}
+
+void StepSchedule::add_tensors(TensorId a, TensorId b, TensorId sum) {
+    compute(Work::memory((*this)[sum].floats(), 3), {a, b, sum}, [=](Frame& frame) {
+        if (frame[sum].size() > 0)
+            frame.backend.add(frame[a].flat(), frame[b].flat(), frame[sum].flat());
+    });
+}
+
 TensorId StepSchedule::fetch(const ExchangeRoute& route, TensorId from) {
     const TensorId to = route.in_place(rank) ? from : tensor(route.to);
     start_exchange(route, {from}, to);
@@ -110,6 +125,9 @@ void StepSchedule::finish() {
     for (const TensorId id : kept_) {
         Range& lifetime = tensors_[static_cast<std::size_t>(id)].lifetime;
         if (!lifetime.empty()) lifetime.end = std::ssize(actions_) + 1;
+    }
+    for (TensorPlan& tensor : tensors_) {
+        if (tensor.sharing == Sharing::none) tensor.lifetime = {0, std::ssize(actions_) + 1};
     }
     buffers_ = share_buffers(tensors_);
 }

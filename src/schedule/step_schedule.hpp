@@ -44,7 +44,8 @@ struct StepGoal {
     bool traced = false;
     /// If set, only this layer's output can be read afterwards. The others share their memory.
     std::optional<std::size_t> only_output{};
-    int replica = 0;  ///< of this rank; it matters only in training
+    int replica = 0;         ///< of this rank; it matters only in training
+    bool per_pixel = false;  ///< the targets are a class for each pixel
 
     /// A step of training on a batch of `samples`, as one of the replicas takes it.
     static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
@@ -71,6 +72,10 @@ public:
     const std::vector<ParameterLayout> parameters;
 
     Index samples() const { return goal.share.samples(); }
+    /// Where the loss of this goal reads the outputs.
+    const LayerPlacement& loss() const {
+        return goal.per_pixel ? placement.pixel_loss : placement.loss;
+    }
     /// This rank's number among its counterparts.
     int replica() const { return goal.replica; }
     /// Whether a kernel may update a parameter as soon as it has the gradient.
@@ -85,7 +90,7 @@ public:
     /// `width` values of each feature. That is usually samples().
     TensorId tensor(const Boxes& boxes, Order order, Index width);
     TensorId scratch(Index floats);
-    /// An array that starts as zeros, and whose memory nothing else uses.
+    /// An array that starts as zeros and lives for the whole step, so `uses` need not list it.
     TensorId zeros(Index floats);
     /// The array for a parameter's gradient. Every call for one parameter gives the same.
     TensorId gradient(const ParameterLayout& parameter);
@@ -103,6 +108,10 @@ public:
     void compute(Work work, const TensorIds& uses, std::function<void(Frame&)> run) {
         add(Compute{work, std::move(run)}, uses);
     }
+
+    /// These two take tensors that lie alike in memory. `sum` may be `a` or `b`.
+    void copy_tensor(TensorId from, TensorId to);
+    void add_tensors(TensorId a, TensorId b, TensorId sum);
 
     /// Reduces `width` values side by side, in host memory. subtree(frame, leaves, values) computes
     /// one of this rank's subtrees, and take(frame, values) is given the result on every rank.

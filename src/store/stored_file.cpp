@@ -41,7 +41,10 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
          {"/run", "backend", std::string(name_of(engine.options().backend))},
          {"/run", "target", target},
          {"/run", "math", std::string(name_of(engine.inexact() ? Math::fast : Math::exact))},
-         {"/data", "targets", std::string(data.classes ? "classes" : "values")}}};
+         {"/data", "targets",
+          std::string(data.classes         ? "classes"
+                      : data.pixel_classes ? "pixel_classes"
+                                           : "values")}}};
     if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
     if (data.test_digest)
         contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
@@ -55,6 +58,8 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
         const std::string& name = engine.graph().layers[position].name;
         const LayerPlacement& placed = engine.placement().layers[position];
         contents.add(ranks, "/run/owners/" + name, placed.owners.starts);
+        if (engine.graph().layers[position].transposed_groups)
+            contents.add(ranks, "/run/weight_owners/" + name, placed.weight_owners().starts);
         if (placed.banded()) contents.add(ranks, "/run/bands/" + name, placed.bands.starts);
     }
     return contents;
@@ -116,6 +121,7 @@ DataRecord StoredFile::data() const {
     for_each_list_of(record.names, [&](const char* attribute, std::vector<std::string>& list) {
         list = lines_of(text_attribute("/data", attribute).value_or(""));
     });
+    record.pixel_classes = text_attribute("/data", "targets") == "pixel_classes";
     record.names.numeric_classes = integer_attribute("/data", "numeric_classes") == 1;
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);

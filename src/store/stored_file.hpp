@@ -21,6 +21,7 @@ struct DataRecord {
     bool classes = false;
     Scaling scaling{};
     DataNames names{};
+    bool pixel_classes = false;
 };
 
 /// The root's attributes, /job, /run and the attributes of /data.

@@ -8,25 +8,24 @@ bool chosen(const std::vector<std::string>& list, const std::string& name) {
 }
 
 Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, BatchShare share) {
-    const std::size_t axes = shape.image ? 4 : 2;
-    const auto cut = [axes](std::vector<Index> extents) {
-        extents.resize(axes);
-        return extents;
-    };
-    return {
-        std::move(path), Element::float32,
-        cut({share.batch, shape.channels, shape.rows, shape.columns}),
-        [&tensor, cut, share](const Entry::Sink& sink) {
-            if (share.idle()) return;
-            for (const Box& box : tensor.boxes()) {
-                std::vector<float> values(box.size() * tensor.samples());
-                tensor.download(box, Order::channels_first, values);
-                sink({cut({share.own.begin, box.channels.begin, box.rows.begin, box.columns.begin}),
-                      cut({tensor.samples(), box.channels.size(), box.rows.size(),
-                           box.columns.size()})},
-                     values.data());
+    std::vector<Index> extents = shape.extents();
+    extents.insert(extents.begin(), share.batch);
+    const auto produce = [&tensor, extents, share](const Entry::Sink& sink) {
+        if (share.idle()) return;
+        for (const Box& box : tensor.boxes()) {
+            std::vector<float> values(box.size() * tensor.samples());
+            tensor.download(box, Order::channels_first, values);
+            // A layer's output is cut only between channels and between rows.
+            const std::array cuts{share.own, box.channels, box.rows};
+            Slab slab = rows_of(extents, share.own);
+            for (std::size_t axis = 1; axis < std::min(cuts.size(), extents.size()); ++axis) {
+                slab.start[axis] = cuts[axis].begin;
+                slab.count[axis] = cuts[axis].size();
             }
-        }};
+            sink(slab, values.data());
+        }
+    };
+    return {std::move(path), Element::float32, extents, produce};
 }
 
 }  // namespace

@@ -3,9 +3,11 @@
 #include <bit>
 #include <numeric>
 
+#include <fmt/format.h>
+
+#include "base/text.hpp"
 #include "comm/activity.hpp"
 #include "data/array.hpp"
-#include "data/checks.hpp"
 #include "layers/losses.hpp"
 
 namespace ganglion {
@@ -26,47 +28,83 @@ Index class_of(const Dataset& data, Index sample) {
     return static_cast<Index>(label);
 }
 
+bool are_images(TargetKind kind, Shape output) {
+    return kind != TargetKind::classes && output.pixels() > 1;
+}
+
 }  // namespace
 
 Evaluator::Evaluator(Engine& engine, LossKind kind, Loss* own_loss,
                      std::optional<std::size_t> only_output)
     : engine_(engine), kind_(kind), own_loss_(own_loss), only_output_(only_output) {}
 
-bool Evaluator::has_classes(const Dataset& data) const {
-    return ganglion::has_classes(data, engine_.graph().output().size(), kind_);
+TargetKind Evaluator::target_kind(const Dataset& data) const {
+    return ganglion::target_kind(data, engine_.graph().output(), kind_);
 }
 
-void Evaluator::check(const Dataset& data) const {
+void Evaluator::check(const Dataset& data, Augment augment) const {
+    const Shape input = engine_.graph().model.input;
+    const Shape output = engine_.graph().output();
     engine_.ranks().agree([&] {
-        check_inputs(data, engine_.graph().model.input);
-        check_targets(data, engine_.graph().output().size(), kind_);
+        check_inputs(data, input);
+        check_targets(data, output, kind_);
+        const bool can_move = augment.shift > 0 ? output.with_channels(input.channels) == input
+                                                : !augment.flip || output.axes == input.axes;
+        if (can_move || !are_images(target_kind(data), output)) return;
+        throw SettingError("data.augment",
+                           fmt::format("cannot move targets of {} with inputs of {}: a shift needs "
+                                       "the same pixels in both, and a flip the same axes",
+                                       format_shape(output), format_shape(input)));
     });
 }
 
-void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples,
-                           StepData& step) const {
+Range Evaluator::own_targets(TargetKind kind) const {
+    const int rank = engine_.groups().replica.rank();
+    if (kind != TargetKind::pixel_classes) return engine_.placement().loss.owners.of(rank);
+    const Range band = engine_.placement().pixel_loss.bands.of(rank);
+    const Index columns = engine_.graph().output().columns;
+    return {band.begin * columns, band.end * columns};
+}
+
+void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
+                           const BatchAugment& augment) const {
     load_inputs(data, samples, step);
+    if (augment) {
+        step.read_inputs = [augment, shape = engine_.graph().model.input, plain = step.read_inputs](
+                               Index slot, Range features, float* out) {
+            augment.read(slot, shape, features, std::bind_front(std::cref(plain), slot), out);
+        };
+    }
     step.own_loss = own_loss_;
-    const Range own = engine_.placement().loss.owners.of(engine_.groups().replica.rank());
+    const TargetKind kind = target_kind(data);
+    const Range own = own_targets(kind);
     const Index count = std::ssize(samples);
-    const bool classes = has_classes(data);
+    const Shape output = engine_.graph().output();
     step.targets.assign(own.size() * count, 0);
-    std::vector<float> row(classes ? 0 : own.size());
+    std::vector<float> row(kind == TargetKind::classes ? 0 : own.size());
     for (Index slot = 0; slot < count && !own.empty(); ++slot) {
-        if (!classes) {
-            data.read_targets(samples[slot], own, row.data());
-            for (Index i = 0; i < own.size(); ++i) step.targets[i * count + slot] = row[i];
-        } else if (const Index label = class_of(data, samples[slot]); own.contains(label)) {
-            step.targets[(label - own.begin) * count + slot] = 1;
+        if (kind == TargetKind::classes) {
+            const Index label = class_of(data, samples[slot]);
+            if (own.contains(label)) step.targets[(label - own.begin) * count + slot] = 1;
+            continue;
         }
+        const auto read = std::bind_front(&Dataset::read_targets, &data, samples[slot]);
+        if (augment && are_images(kind, output)) {
+            augment.read(slot, kind == TargetKind::values ? output : output.with_channels(1), own,
+                         read, row.data());
+        } else {
+            read(own, row.data());
+        }
+        for (Index i = 0; i < own.size(); ++i) step.targets[i * count + slot] = row[i];
     }
 }
 
-void Evaluator::run(StepGoal::Kind kind, Index samples) {
+void Evaluator::run(StepGoal::Kind kind, Index samples, bool per_pixel) {
     engine_.run_step({.kind = kind,
                       .share = BatchShare::whole(samples),
                       .loss = kind_,
-                      .only_output = only_output_},
+                      .only_output = only_output_,
+                      .per_pixel = per_pixel},
                      step_);
 }
 
@@ -100,8 +138,17 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
 
 Index Evaluator::score_some(const Dataset& data, std::span<const Index> samples) {
     load_batch(data, samples, step_);
-    run(StepGoal::Kind::score, std::ssize(samples));
-    if (!has_classes(data)) return 0;
+    const TargetKind kind = target_kind(data);
+    run(StepGoal::Kind::score, std::ssize(samples), kind == TargetKind::pixel_classes);
+    if (kind == TargetKind::values) return 0;
+    if (kind == TargetKind::pixel_classes) {
+        const std::vector<Index> found =
+            largest_of_each(engine_.final_outputs(), engine_.graph().output().channels);
+        Index right = 0;
+        for (std::size_t i = 0; i < found.size(); ++i)
+            right += static_cast<float>(found[i]) == step_.targets[i] ? 1 : 0;
+        return engine_.groups().replica.sum(right);
+    }
     const std::vector<Index> classes = predicted_classes(latest_outputs());
     Index right = 0;
     for (std::size_t slot = 0; slot < samples.size(); ++slot)
@@ -134,7 +181,9 @@ std::optional<Score> Evaluator::score(const Dataset& data, Index least_batch,
     Score result{ordered_sum<double>(data.size(), input_leaf,
                                      [&](double sum, Index i) { return sum + all[i]; }) /
                  count};
-    if (has_classes(data)) result.accuracy = static_cast<double>(right) / count;
+    if (target_kind(data) != TargetKind::values)
+        result.accuracy =
+            static_cast<double>(right) / (count * static_cast<double>(data.target_width()));
     return result;
 }
 

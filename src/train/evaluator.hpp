@@ -2,11 +2,13 @@
 
 #include <ganglion/trainer.hpp>
 
+#include "data/checks.hpp"
 #include "runtime/engine.hpp"
+#include "train/augment.hpp"
 
 namespace ganglion {
 
-/// Applies a network and a loss to samples of a dataset. Every call but has_classes() is
+/// Applies a network and a loss to samples of a dataset. Every call but target_kind() is
 /// collective.
 class Evaluator {
 public:
@@ -17,7 +19,8 @@ public:
 
     /// Gives a step the inputs and the targets of some samples. The dataset and the list of samples
     /// must outlive the step. It is not collective.
-    void load_batch(const Dataset& data, std::span<const Index> samples, StepData& step) const;
+    void load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
+                    const BatchAugment& augment = {}) const;
 
     /// The outputs, in host memory. The result has no targets, and is valid until the next call.
     LossBatch outputs(const Dataset& data, std::span<const Index> samples);
@@ -30,14 +33,17 @@ public:
     std::optional<Score> score(const Dataset& data, Index least_batch,
                                const std::function<bool()>& interrupted);
 
-    bool has_classes(const Dataset& data) const;
-    /// Throws on every rank unless the data fits the model.
-    void check(const Dataset& data) const;
+    TargetKind target_kind(const Dataset& data) const;
+    /// Throws on every rank unless the data fits the model, and its targets can be augmented.
+    void check(const Dataset& data, Augment augment = {}) const;
 
 private:
-    void run(StepGoal::Kind kind, Index samples);
+    void run(StepGoal::Kind kind, Index samples, bool per_pixel = false);
+    /// The features of the targets that this rank's part of the loss needs.
+    Range own_targets(TargetKind kind) const;
     LossBatch latest_outputs();
-    /// Leaves their losses in `step_`, and returns how many of them get the right class.
+    /// Leaves their losses in `step_`, and returns how many of them get the right class. With a
+    /// class for each pixel, it counts the pixels.
     Index score_some(const Dataset& data, std::span<const Index> samples);
 
     Engine& engine_;

@@ -1,5 +1,6 @@
 units += {
   'train': files(
+    'augment.cpp',
     'bench.cpp',
     'evaluator.cpp',
     'fit.cpp',

@@ -51,6 +51,25 @@ void compute_predictions(Engine& engine, LossKind loss, std::size_t position,
     });
 }
 
+/// Runs the data through the network, and gives rank 0 the class of each pixel.
+void classify_pixels(Engine& engine, const Dataset& data, const Predictions::Take& take) {
+    const GraphNode& last = engine.graph().layers.back();
+    const Index size = last.output.size();
+    Evaluator evaluator(engine, LossKind::cross_entropy, nullptr, last.position);
+    evaluator.for_each_batch(data, 1, [&](std::span<const Index> samples) {
+        PredictedRows rows{{samples.front(), samples.back() + 1}};
+        evaluator.outputs(data, samples);
+        const std::vector<float> outputs = engine.collect(last.position, {0, size}, false);
+        for (Index first = 0; first < std::ssize(outputs); first += size) {
+            const std::vector<Index> classes =
+                largest_of_each(std::span(outputs).subspan(first, size), last.output.channels);
+            rows.classes.insert(rows.classes.end(), classes.begin(), classes.end());
+        }
+        take(rows);
+        return true;
+    });
+}
+
 void write_outputs(Engine& engine, const RunRecord& record, const Dataset& data,
                    const PredictOptions& options) {
     const bool last = options.layer.empty();
@@ -58,14 +77,22 @@ void write_outputs(Engine& engine, const RunRecord& record, const Dataset& data,
         last ? engine.graph().layers.size() - 1 : engine.graph().find(options.layer);
     const GraphNode& layer = engine.graph().layers[position];
     const LossKind loss = record.job.train.loss;
+    const bool softmax_of_all = loss == LossKind::cross_entropy && !record.data.pixel_classes;
     Predictions predictions{.data = data,
                             .names = record.data.names,
                             .layer = layer.name,
                             .neurons = chosen_neurons(layer, options.neurons),
-                            .classifier = record.data.classes || loss == LossKind::cross_entropy,
+                            .classifier = record.data.classes || softmax_of_all,
                             .final_outputs = last,
-                            .logits = last && loss == LossKind::cross_entropy,
+                            .logits = last && softmax_of_all,
                             .fast_math = engine.inexact()};
+    if (options.neurons.empty()) predictions.shape = layer.output.extents();
+    predictions.keep_shape = options.keep_shape;
+    if (record.data.pixel_classes) {
+        predictions.pixel_shape = engine.graph().output().extents();
+        predictions.classify_pixels =
+            std::bind_front(classify_pixels, std::ref(engine), std::cref(data));
+    }
     predictions.compute = [&](bool probabilities, const Predictions::Take& take) {
         compute_predictions(engine, loss, position, predictions, probabilities, take);
     };
@@ -104,7 +131,7 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     const StallLimit limit(ranks, options.run);
     Path file;
     ranks.agree([&] { file = checkpoint_in(checkpoint); });
-    ranks.on_first_rank([&] { check_prediction_file(options.out); });
+    ranks.on_first_rank([&] { check_prediction_file(options); });
     require_sound(ranks, file);
     const RunRecord record = read_record(ranks, file);
     const LossKind loss = record.job.train.loss;
@@ -112,7 +139,7 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     ranks.agree([&] {
         check_inputs(data, record.job.model.input);
         if (loss != LossKind::custom) scored = with_whole_targets(data);
-        if (scored) check_targets(*scored, resolve(record.job.model, 1).output().size(), loss);
+        if (scored) check_targets(*scored, resolve(record.job.model, 1).output(), loss);
     });
     const Scaling& scaling = record.data.scaling;
     const Network network = read_network(context, file, record.job, options.run);

@@ -31,9 +31,27 @@ std::vector<std::string> target_names(const Predictions& predictions) {
     return names;
 }
 
+std::vector<Index> stored_shape(const Predictions& predictions) {
+    std::vector<Index> shape =
+        predictions.keep_shape ? predictions.shape : std::vector{std::ssize(predictions.neurons)};
+    shape.insert(shape.begin(), predictions.data.size());
+    return shape;
+}
+
+Entry pixel_classes_entry(const Communicator& ranks, const Predictions& predictions) {
+    std::vector<Index> shape = predictions.pixel_shape;
+    shape[0] = predictions.data.size();
+    const auto produce = [&, shape](const Entry::Sink& sink) {
+        predictions.classify_pixels([&](const PredictedRows& rows) {
+            if (ranks.rank() == 0) sink(rows_of(shape, rows.samples), rows.classes.data());
+        });
+    };
+    return {"/class", Element::int64, shape, produce};
+}
+
 void write_as_hdf5(const Communicator& ranks, const Path& file, const Predictions& predictions) {
     const Dataset& data = predictions.data;
-    const std::vector<Index> shape{data.size(), std::ssize(predictions.neurons)};
+    const std::vector<Index> shape = stored_shape(predictions);
     Contents contents{{}, {{"/", "layer", predictions.layer}}};
     if (predictions.fast_math) contents.attributes.push_back({"/", "math", std::string("fast")});
     if (!predictions.names.classes.empty())
@@ -46,6 +64,7 @@ void write_as_hdf5(const Communicator& ranks, const Path& file, const Prediction
         contents.add(ranks, "/id", ids);
     }
     contents.add(ranks, "/neurons", predictions.neurons);
+    if (!predictions.shape.empty()) contents.add(ranks, "/shape", predictions.shape);
     std::vector<Index> classes;
     const auto produce_outputs = [&](const Entry::Sink& sink) {
         predictions.compute(false, [&](const PredictedRows& rows) {
@@ -59,6 +78,8 @@ void write_as_hdf5(const Communicator& ranks, const Path& file, const Prediction
     contents.entries.push_back({"/output", Element::float32, shape, produce_outputs});
     if (predictions.classifier)
         contents.entries.push_back({"/class", Element::int64, {shape[0]}, produce_classes});
+    if (predictions.classify_pixels)
+        contents.entries.push_back(pixel_classes_entry(ranks, predictions));
     write_file(ranks, file, contents);
 }
 
@@ -78,7 +99,7 @@ void write_in_order(const Communicator& ranks, const Path& file, const Predictio
 }
 
 void write_as_npy(const Communicator& ranks, const Path& file, const Predictions& predictions) {
-    const std::string header = npy_header(predictions.data.size(), std::ssize(predictions.neurons));
+    const std::string header = npy_header(stored_shape(predictions));
     write_in_order(ranks, file, predictions, false, header, [](const PredictedRows& rows) {
         return std::string(reinterpret_cast<const char*>(rows.values.data()),
                            rows.values.size() * sizeof(float));
@@ -116,7 +137,11 @@ std::string lower_extension(const Path& file) { return folded(file.extension().s
 
 }  // namespace
 
-void check_prediction_file(const Path& file) {
+void check_prediction_file(const PredictOptions& options) {
+    const Path& file = options.out;
+    const bool is_table = lower_extension(file) == ".csv" || lower_extension(file) == ".tsv";
+    if (options.keep_shape && (is_table || !options.neurons.empty()))
+        throw InputError("--keep-shape needs an .h5 or .npy file, and all neurons");
     const Path folder = std::filesystem::absolute(file).parent_path();
     if (file.empty() || std::filesystem::is_directory(file) || access(folder.c_str(), W_OK) != 0)
         throw InputError(fmt::format("--out {} is not a file that can be written", file.string()));

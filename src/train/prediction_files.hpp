@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include <ganglion/analysis.hpp>
 #include <ganglion/communicator.hpp>
 #include <ganglion/dataset.hpp>
 
@@ -13,7 +14,7 @@ namespace ganglion {
 struct PredictedRows {
     Range samples;
     std::vector<float> values{};   ///< [samples][neurons]
-    std::vector<Index> classes{};  ///< of each sample, if the network is a classifier
+    std::vector<Index> classes{};  ///< of each sample, or of each of its pixels
 };
 
 struct Predictions {
@@ -29,10 +30,17 @@ struct Predictions {
     bool fast_math = false;
     /// Collective. Computes all the rows in order, and calls `take` with each batch on every rank.
     std::function<void(bool probabilities, const Take& take)> compute{};
+
+    std::vector<Index> shape{};  ///< of a sample's values; empty if only some neurons were chosen
+    bool keep_shape = false;
+    /// If the network gives a class for each pixel: the shape of its output, and the like of
+    /// `compute`.
+    std::vector<Index> pixel_shape{};
+    std::function<void(const Take& take)> classify_pixels{};
 };
 
-/// Throws an InputError unless predictions can be written to a file of this name.
-void check_prediction_file(const Path& file);
+/// Throws an InputError unless predictions can be written as these options ask.
+void check_prediction_file(const PredictOptions& options);
 
 /// Collective. A failure leaves no file behind.
 void write_predictions(const Communicator& ranks, const Path& file, const Predictions& predictions);

@@ -23,14 +23,11 @@ FitResult Trainer::fit(const Data& data, const FitOptions& options) {
 }
 
 float Trainer::step(const Dataset& train) {
-    const Engine& engine = training_->engine;
     // Only the batch is checked, so that a step's time does not grow with the dataset.
     const std::span<const Index> samples = training_->batches.of(steps() + 1, train.size());
-    training_->evaluator.check(train.subset({samples.begin(), samples.end()}));
-    DataRecord& data = training_->record.data;
-    data.classes = has_classes(train, engine.graph().output().size(), training_->options().loss);
-    data.scaling = train.scaling();
-    data.names = train.names();
+    training_->evaluator.check(train.subset({samples.begin(), samples.end()}),
+                               training_->options().augment);
+    training_->describe_data(train);
     training_->step(train);
     return losses().back();
 }

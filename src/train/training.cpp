@@ -15,6 +15,7 @@ namespace {
 Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
     engine.ranks().agree([&] {
         validate(options);
+        validate(options.augment, engine.graph());
         if (options.loss == LossKind::custom && !own_loss)
             throw SettingError("train.loss", "= \"custom\" needs a program that supplies its Loss");
     });
@@ -39,7 +40,7 @@ Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr
       optimizer_(engine.parameters(), engine.backend(), options) {}
 
 void Training::attach(const Data& data) {
-    evaluator.check(data.train);
+    evaluator.check(data.train, options().augment);
     if (data.test) evaluator.check(*data.test);
     const Digest digest = data.train.digest();
     for (const Digest other : engine.ranks().all_gather(digest)) {
@@ -47,8 +48,15 @@ void Training::attach(const Data& data) {
             throw on_all_ranks(InputError("the ranks have read different training data"));
     }
     record.job.data = data.options;
-    record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt,
-                   evaluator.has_classes(data.train), data.train.scaling(), data.train.names()};
+    record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt};
+    describe_data(data.train);
+}
+
+void Training::describe_data(const Dataset& train) {
+    record.data.classes = evaluator.target_kind(train) == TargetKind::classes;
+    record.data.pixel_classes = evaluator.target_kind(train) == TargetKind::pixel_classes;
+    record.data.scaling = train.scaling();
+    record.data.names = train.names();
 }
 
 Index Training::plan_length(const FitOptions& fit, Index samples) {
@@ -68,9 +76,12 @@ void Training::run_step(const Dataset& data, bool traced) {
         data.target_array().read_ahead(data.row(next));
     }
     const Communicator& replicas = engine.groups().counterparts;
-    const StepGoal goal = StepGoal::training(options(), std::ssize(samples), replicas.size(),
-                                             replicas.rank(), traced);
-    evaluator.load_batch(data, samples.subspan(goal.share.own.begin, goal.share.samples()), step_);
+    StepGoal goal = StepGoal::training(options(), std::ssize(samples), replicas.size(),
+                                       replicas.rank(), traced);
+    goal.per_pixel = evaluator.target_kind(data) == TargetKind::pixel_classes;
+    evaluator.load_batch(
+        data, samples.subspan(goal.share.own.begin, goal.share.samples()), step_,
+        {options().augment, engine.origin().seed, step_.step, goal.share.own.begin});
     engine.run_step(goal, step_);
 
     record.history.loss.push_back(step_.batch_loss);

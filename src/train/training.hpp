@@ -14,6 +14,8 @@ public:
 
     /// Checks the data and notes its digests.
     void attach(const Data& data);
+    /// Notes in the record what a checkpoint says about the training data, but for its digest.
+    void describe_data(const Dataset& train);
 
     /// The number of steps that `fit` asks for. It also becomes the length of the learning rate's
     /// schedule, unless that has one.

@@ -167,7 +167,8 @@ void use_data(const Context& context, const Path& folder) {
     const DataNames names{table.names().columns, table.names().labels, table.names().classes};
     show("table", part.size(), part.features(), part.target_width(), part.row(0), part.id(0),
          values[1], values[2], part.scaling().mean[0], names.classes[1], table.digest(),
-         !table.notes().empty(), sizeof(&Dataset::channels_first) > 0);
+         !table.notes().empty(),
+         std::is_member_function_pointer_v<decltype(&Dataset::channels_first)>);
     const Path checkpoint = run_job(context, job).checkpoint;
     const Data both{load_for_prediction(context, checkpoint, DataFiles{folder / "p.csv"}),
                     load_dataset(folder / "p.csv"), DataOptions{}};
@@ -178,7 +179,8 @@ void use_data(const Context& context, const Path& folder) {
     } catch (const InputError& error) {
         const SettingError setting = on_all_ranks(SettingError("key", "is wrong"));
         const Error& base = RunError("failed");
-        show("errors", error.on_all_ranks, setting.key, setting.on_all_ranks, sizeof base > 0);
+        show("errors", error.on_all_ranks, setting.key, setting.on_all_ranks,
+             base.what() != nullptr);
     }
 }
 

@@ -79,8 +79,8 @@ inline std::pair<Index, Index> adjoint_products(const Communicator& world, const
     const TensorId gradient = schedule->tensor(placement.layers[0].writes);
     schedule->compute({}, {x},
                       [&](Frame& frame) { x_values = fill_with_integers(frame[x], draws); });
-    const TensorId read = gather_input(*schedule, reader, x);
-    const TensorIds terms = make_terms(*schedule, reader.input, reader.input_gradient, gradient);
+    const TensorId read = gather_input(*schedule, reader.input(), x);
+    const TensorIds terms = make_terms(*schedule, reader.input(), gradient);
     for (const TensorId term : terms) {
         schedule->compute({}, {read, term}, [&, term](Frame& frame) {
             for (const Box& box : frame[term].boxes())
@@ -90,7 +90,7 @@ inline std::pair<Index, Index> adjoint_products(const Communicator& world, const
             forward += dot(frame[term], seen);
         });
     }
-    add_terms(*schedule, reader.input, terms, gradient);
+    add_terms(*schedule, reader.input().edge, terms, gradient);
     schedule->compute({}, {gradient},
                       [&](Frame& frame) { backward = dot(frame[gradient], x_values); });
     run_once(std::move(schedule), {ranks, ranks, ranks}, graph, *backend);

@@ -96,8 +96,8 @@ public:
     Images(Backend& backend, Draws& draws)
         : backend_(backend), draws_(draws), samples_(draws.between(1, 9)) {}
 
-    Image make(Index channels, Range rows, Range columns) {
-        Image image{nullptr, {{0, channels}, rows, columns}, samples_};
+    Image make(Index channels, const Region& region) {
+        Image image{nullptr, {{0, channels}, region.rows, region.columns}, samples_, region.lines};
         image.data = floats(image.size());
         return image;
     }
@@ -128,16 +128,19 @@ private:
     std::vector<std::pair<Buffer, Index>> held_;
 };
 
-SlidingWindow random_window(Draws& draws) {
-    const Extent kernel(draws.between(1, 5), draws.between(1, 5));
-    return {kernel,
-            {draws.between(1, 3), draws.between(1, 3)},
-            {draws.between(0, kernel.rows / 2), draws.between(0, kernel.columns / 2)}};
+SlidingWindow random_window(Draws& draws, bool volume, Index most_dilation) {
+    const auto axis = [&](Index longest) {
+        const Index kernel = draws.between(1, longest);
+        const Index dilation = draws.between(1, draws.between(1, most_dilation));
+        return Sliding{kernel, draws.between(1, 3), draws.between(0, kernel / 2), dilation};
+    };
+    return volume ? SlidingWindow{axis(3), axis(3), axis(3)} : SlidingWindow{axis(5), {}, axis(5)};
 }
 
 std::vector<float> activations(Backend& backend, Draws draws) {
     const Index count = draws.between(1, 50000);
-    const auto kind = static_cast<Activation>(draws.between(0, 5));
+    const ActivationFunction kind(
+        static_cast<Activation>(draws.between(0, static_cast<Index>(Activation::sin))), 0.3F);
     auto values = draws.reals(count);
     for (float& value : values) value = std::ldexp(value, static_cast<int>(draws.between(-30, 9)));
     const Buffer input = uploaded(backend, values);
@@ -181,55 +184,82 @@ std::vector<float> strided(Backend& backend, Draws draws) {
 
 std::vector<float> convolution(Backend& backend, Draws draws) {
     Images images(backend, draws);
-    const SlidingWindow window = random_window(draws);
-    const Sliding down = Sliding::down(window);
-    const Sliding across = Sliding::across(window);
+    const bool volume = draws.between(0, 3) == 0;
+    const SlidingWindow window = random_window(draws, volume, 3);
+    const Index groups = draws.between(0, 2) == 0 ? draws.between(2, 20) : 1;
     const auto count = [&](Index most) {
         constexpr std::array<Index, 5> with_own_tiles{1, 3, 16, 32, 64};
+        if (groups > 1) return draws.between(1, draws.between(1, 3));
         return draws.between(0, 1) == 0 ? draws.between(1, most)
                                         : with_own_tiles.at(draws.between(0, 4));
     };
-    const Index channels = count(33);
-    const Index filters = count(80);
-    const Range rows{2, draws.between(3, 9)};
-    const Range columns{0, draws.between(1, 20)};
-    const Index taps = channels * window.kernel.size();
+    const Index channels = count(33) * groups;
+    const Index filters = count(80) * groups;
+    const Region region{{2, draws.between(3, volume ? 5 : 9)},
+                        {0, volume ? draws.between(1, 4) : 1},
+                        {0, draws.between(1, volume ? 11 : 20)}};
+    const Index taps = channels / groups * window.area();
     const float* weights = images.floats(filters * taps);
-    const Image input = images.make(channels, down.inputs(rows), across.inputs(columns));
-    const Image output = images.make(filters, rows, columns);
+    const Image input = images.make(channels, window.inputs(region));
+    const Image output = images.make(filters, region);
     backend.conv_forward(
-        {window, input, output, weights, images.floats(filters), Activation::leaky_relu});
-    backend.conv_weight_gradient({window, input, output, images.sums(rows, (taps + 1) * filters)});
+        {window, input, output, weights, images.floats(filters), Activation::leaky_relu, groups});
+    backend.conv_weight_gradient(
+        {window, input, output, images.sums(region.rows, (taps + 1) * filters), groups});
     backend.conv_input_gradient({window,
-                                 images.make(filters, down.outputs(rows), across.outputs(columns)),
-                                 images.make(channels, rows, columns),
+                                 images.make(filters, window.outputs(region)),
+                                 images.make(channels, region),
                                  weights,
-                                 {draws.between(0, filters - 1), filters},
-                                 draws.between(1, 8)});
+                                 {draws.between(0, filters / groups - 1), filters / groups},
+                                 draws.between(1, 8),
+                                 groups});
     return images.all();
 }
 
 std::vector<float> pooling(Backend& backend, Draws draws) {
     Images images(backend, draws);
     const bool usual = draws.between(0, 2) == 0;  // it has loops of its own
-    const SlidingWindow window = usual ? SlidingWindow{2, 2, 0} : random_window(draws);
-    const Shape shape(usual ? 16 * draws.between(1, 2) : draws.between(1, 40), draws.between(5, 30),
-                      draws.between(5, 30));
-    const Shape pooled = window.output_of(shape);
-    const Image input = images.make(shape.channels, {0, shape.rows}, {0, shape.columns});
+    const bool volume = draws.between(0, 3) == 0;
+    const SlidingWindow window =
+        usual ? SlidingWindow{{2, 2}, {}, {2, 2}} : random_window(draws, volume, 1);
+    const Index channels = usual ? 16 * draws.between(1, 2) : draws.between(1, 40);
+    const Shape shape{channels, draws.between(5, volume ? 9 : 30), volume ? draws.between(3, 6) : 1,
+                      draws.between(5, volume ? 9 : 30)};
+    const auto fitting = [](const Sliding& axis, Index size) {
+        return Range{0, (size + 2 * axis.padding - axis.kernel) / axis.stride + 1};
+    };
+    const Image input = images.make(channels, Region::of(shape));
     backend.activate(Activation::relu, input.data, input.data, input.size());  // makes ties
-    const Image output = images.make(shape.channels, {0, pooled.rows}, {0, pooled.columns});
+    const Image output =
+        images.make(channels, {fitting(window.rows, shape.rows), fitting(window.lines, shape.lines),
+                               fitting(window.columns, shape.line_length())});
     float* winners = draws.between(0, 2) > 0 ? images.floats(output.size()) : nullptr;
     backend.pool_forward({window, shape, input, output, winners});
-    const Image gradient = images.make(shape.channels, input.box.rows, input.box.columns);
+    const Image gradient = images.make(channels, input.region());
     backend.pool_backward({window, output, winners, gradient,
                            static_cast<Activation>(draws.between(0, 2)), input.data});
 
-    const float* centre = images.floats(shape.channels);
+    const float* centre = images.floats(channels * input.samples);
     const float* extra = winners != nullptr ? gradient.data : nullptr;
-    backend.channel_sums({input, centre, extra, images.sums(input.box.rows, 2 * shape.channels)});
-    backend.channel_map(
-        {input, centre, centre, centre, images.floats(input.size()), extra, centre});
+    RowSums sums = images.sums(input.box.rows, 2 * channels);
+    const bool for_each_sample = sums.sample_grain == 1;
+    backend.channel_sums({input, centre, extra, sums, for_each_sample});
+    backend.channel_map({input, centre, centre, centre, images.floats(input.size()), extra, centre,
+                         for_each_sample});
+
+    // Two random taps along each axis.
+    const auto taps = [&](Range to, Range from) {
+        std::vector<float> table = draws.reals(4 * to.size());
+        for (std::size_t i = 0; i < table.size(); i += 2)
+            table[i] =
+                std::bit_cast<float>(static_cast<std::int32_t>(draws.between(0, from.size() - 1)));
+        float* held = images.floats(std::ssize(table));
+        backend.upload(table, held);
+        return AxisTaps{held, 2};
+    };
+    backend.resample({output, images.make(channels, input.region()),
+                      taps(input.box.rows, output.box.rows), taps(input.lines, output.lines),
+                      taps(input.box.columns, output.box.columns)});
     return images.all();
 }
 

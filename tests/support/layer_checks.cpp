@@ -145,19 +145,30 @@ void check_gradients(const Job& job) {
     }
 }
 
-}  // namespace
-
-void check_on_images(const std::string& layers) {
-    const Job job = job_around(
-        "[2, 7, 6]", "{ type = 'conv', filters = 5, kernel = 2, activation = 'tanh' }", layers);
+void check_layers(const Job& job) {
     check_same_bits(job);
     check_gradients(job);
 }
 
+}  // namespace
+
+void check_on_images(const std::string& layers) {
+    check_layers(job_around(
+        "[2, 7, 6]", "{ type = 'conv', filters = 5, kernel = 2, activation = 'tanh' }", layers));
+}
+
+void check_on_signals(const std::string& layers) {
+    check_layers(job_around(
+        "[2, 14]", "{ type = 'conv', filters = 6, kernel = 2, activation = 'tanh' }", layers));
+}
+
+void check_on_volumes(const std::string& layers) {
+    check_layers(job_around(
+        "[2, 6, 4, 5]", "{ type = 'conv', filters = 4, kernel = 2, activation = 'tanh' }", layers));
+}
+
 void check_on_vectors(const std::string& layers) {
-    const Job job = job_around("5", "{ type = 'dense', size = 19, activation = 'tanh' }", layers);
-    check_same_bits(job);
-    check_gradients(job);
+    check_layers(job_around("5", "{ type = 'dense', size = 19, activation = 'tanh' }", layers));
 }
 
 }  // namespace ganglion::testing

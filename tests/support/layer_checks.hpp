@@ -11,7 +11,9 @@ namespace ganglion::testing {
 /// - Every rank count, split, replica count and back end gives the same bits in a trace, in the
 ///   weights and in predictions.
 /// - `plan` gives the bytes that each step really sends.
-void check_on_images(const std::string& layers);
-void check_on_vectors(const std::string& layers);
+void check_on_images(const std::string& layers);   ///< of 5x6x5
+void check_on_signals(const std::string& layers);  ///< of 6x13
+void check_on_volumes(const std::string& layers);  ///< of 4x5x3x4
+void check_on_vectors(const std::string& layers);  ///< of 19
 
 }  // namespace ganglion::testing

@@ -60,10 +60,10 @@ def convolutions() -> None:
     for job in ("cnn32", "cnn64", "cnn128", "cnn200", "cnn512"):
         plain = bench(job, seconds=0, train={"batch": 1}, run={"backend": "reference"})
         one, by_neurons, on_grids = in_turn(
-        partial(bench, "medium", seconds=2),
-        partial(bench, "medium", 2, seconds=2),
-        partial(bench, "medium", 2, seconds=2, run={"dense_split": "auto"}),
-    )
+            partial(bench, "medium", seconds=2),
+            partial(bench, "medium", 2, seconds=2),
+            partial(bench, "medium", 2, seconds=2, run={"dense_split": "auto"}),
+        )
     for split, two in (("neurons", by_neurons), ("auto", on_grids)):
         gain = one["step_seconds"] / two["step_seconds"]
         print(

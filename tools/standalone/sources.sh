@@ -9,12 +9,12 @@ standalone_sources=(
     src/base/{text,text_file}.cpp
     src/comm/{communicator,context,exchange,gpus,node,reduction_tree,thread_transport}.cpp
     src/data/{array,checks,dataset,job_data}.cpp
-    src/job/{graph,job_document,job_reader,layer_registry,validate}.cpp
+    src/job/{graph,job_document,job_reader,layer_registry,repeats,validate,wiring}.cpp
     src/layers/*.cpp
     src/machine/machine.cpp
     src/runtime/{clipping,engine,runner,scheduler}.cpp
     src/schedule/*.cpp
-    src/train/{evaluator,memory,optimizer,training}.cpp
+    src/train/{augment,evaluator,memory,optimizer,training}.cpp
     tools/standalone/{cores,no_data_files}.cpp
 )
 

@@ -47,12 +47,14 @@ public:
     void pool_backward(const PoolBackward& task) override;
     void channel_sums(const ChannelSums& task) override;
     void channel_map(const ChannelMap& task) override;
+    void resample(const Resample& task) override;
 
     void map(const Map& task) override;
     void fold(const Fold& task) override;
 
-    void activate(Activation kind, const float* input, float* output, Index count) override;
-    void activate_backward(Activation kind, const float* saved, float* gradient,
+    void activate(ActivationFunction function, const float* input, float* output,
+                  Index count) override;
+    void activate_backward(ActivationFunction function, const float* saved, float* gradient,
                            Index count) override;
     void dropout(const DropoutMask& mask, const View& from, const View& to) override;
     void update(const Update& rule, const Slots& slots, Index count) override;

@@ -7,6 +7,8 @@
 #include "backend/cuda/launch.cuh"
 #include "backend/dropout.hpp"
 #include "backend/formulas.hpp"
+#include "backend/pooling.hpp"
+#include "backend/resample.hpp"
 
 namespace ganglion::gpu {
 namespace {
@@ -41,50 +43,32 @@ private:
 };
 
 /// The position of one value in an image. `channel` counts from the box's first channel.
-struct Pixel {
-    Index row;
-    Index sample;
-    Index column;
+struct ImageValue {
+    Pixel pixel;
     Index channel;
 };
 
-class PixelsOf {
+class ValuesOf {
 public:
-    explicit PixelsOf(const Image& image)
-        : box_(image.box), digits_(image.channels(), image.box.columns.size(), image.samples) {}
+    explicit ValuesOf(const Image& image)
+        : region_(image.region()),
+          channels_(image.channels()),
+          digits_(image.box.columns.size(), image.lines.size(), image.samples) {}
 
-    __device__ Pixel operator()(Index number) const {
-        const Position p = digits_(number);
-        return {box_.rows.begin + p[3], p[2], box_.columns.begin + p[1], p[0]};
+    __device__ ImageValue operator()(Index number) const {
+        auto pixel = static_cast<std::uint64_t>(number);
+        const auto channel = static_cast<Index>(channels_.take(pixel));
+        const Position p = digits_(static_cast<Index>(pixel));
+        return {{region_.rows.begin + p[3], p[2], region_.lines.begin + p[1],
+                 region_.columns.begin + p[0]},
+                channel};
     }
 
 private:
-    Box box_;
+    Region region_;
+    Divider<std::uint64_t> channels_;
     Digits digits_;
 };
-
-__device__ void pool_one(const PoolForward& task, Pixel out, Index number) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    const Range rows = intersect(down.inputs(out.row), {0, task.input_shape.rows});
-    const Range columns = intersect(across.inputs(out.column), {0, task.input_shape.columns});
-    float sum = 0;
-    float best = 0;
-    Index winner = -1;
-    for (Index y = rows.begin; y < rows.end; ++y) {
-        for (Index x = columns.begin; x < columns.end; ++x) {
-            const float value = task.input.at(y, out.sample, x)[out.channel];
-            sum += value;
-            if (winner >= 0 && (value <= best || best != best)) continue;
-            best = value;
-            winner = (y - down.first_input(out.row)) * across.kernel + x -
-                     across.first_input(out.column);
-        }
-    }
-    const bool largest = task.winners != nullptr;
-    task.output.data[number] = largest ? best : sum / static_cast<float>(task.window.kernel.size());
-    if (largest) task.winners[number] = static_cast<float>(winner);
-}
 
 /// Computes Sliding::outputs for one input, using a Divider in place of division.
 __device__ Range windows_over(Index input, Sliding sliding, const Divider<std::uint64_t>& stride) {
@@ -95,24 +79,25 @@ __device__ Range windows_over(Index input, Sliding sliding, const Divider<std::u
     return {static_cast<Index>(last + 1 - earlier), static_cast<Index>(last + 1)};
 }
 
-__device__ float unpool_one(const PoolBackward& task, Pixel in, Range rows, Range columns) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    float sum = 0;
-    for (Index row = rows.begin; row < rows.end; ++row) {
-        for (Index column = columns.begin; column < columns.end; ++column) {
-            const float* const delta = task.delta.at(row, in.sample, column) + in.channel;
-            const Index tap = (in.row - down.first_input(row)) * across.kernel + in.column -
-                              across.first_input(column);
-            if (task.winners == nullptr) {
-                sum += *delta / static_cast<float>(task.window.kernel.size());
-            } else if (task.winners[delta - task.delta.data] == static_cast<float>(tap)) {
-                sum += *delta;
-            }
-        }
+template <Activation Kind>
+struct Activate {
+    const float* input;
+    float* output;
+    float slope;
+
+    __device__ void operator()(Index i) const { output[i] = activated<Kind>(input[i], slope); }
+};
+
+template <Activation Kind>
+struct ActivateBackward {
+    const float* saved;
+    float* gradient;
+    float slope;
+
+    __device__ void operator()(Index i) const {
+        gradient[i] = activated_gradient<Kind>(saved[i], gradient[i], slope);
     }
-    return sum;
-}
+};
 
 template <class Formula>
 struct ByRowAndColumn {
@@ -156,15 +141,19 @@ void CudaBackend::dropout(const DropoutMask& mask, const View& from, const View&
     });
 }
 
-void CudaBackend::activate(Activation kind, const float* input, float* output, Index count) {
-    for_each(device_, "the activation kernel", count,
-             [=] __device__(Index i) { output[i] = activated(kind, input[i]); });
+void CudaBackend::activate(ActivationFunction function, const float* input, float* output,
+                           Index count) {
+    with_activation(function.kind, [&](auto known) {
+        for_each(device_, "the activation kernel", count,
+                 Activate<known.value>{input, output, function.slope});
+    });
 }
 
-void CudaBackend::activate_backward(Activation kind, const float* saved, float* gradient,
-                                    Index count) {
-    for_each(device_, "the activation's gradient kernel", count, [=] __device__(Index i) {
-        gradient[i] = activated_gradient(kind, saved[i], gradient[i]);
+void CudaBackend::activate_backward(ActivationFunction function, const float* saved,
+                                    float* gradient, Index count) {
+    with_activation(function.kind, [&](auto known) {
+        for_each(device_, "the activation's gradient kernel", count,
+                 ActivateBackward<known.value>{saved, gradient, function.slope});
     });
 }
 
@@ -174,35 +163,42 @@ void CudaBackend::update(const Update& rule, const Slots& slots, Index count) {
 }
 
 void CudaBackend::pool_forward(const PoolForward& task) {
-    const PixelsOf pixel(task.output);
-    for_each(device_, "the pooling kernel", task.output.size(),
-             [=] __device__(Index i) { pool_one(task, pixel(i), i); });
+    const ValuesOf values(task.output);
+    for_each(device_, "the pooling kernel", task.output.size(), [=] __device__(Index i) {
+        const ImageValue out = values(i);
+        pool_value(task, out.pixel, out.channel);
+    });
 }
 
 void CudaBackend::pool_backward(const PoolBackward& task) {
-    const PixelsOf pixel(task.input_gradient);
-    const Divider<std::uint64_t> row_stride(task.window.stride.rows);
-    const Divider<std::uint64_t> column_stride(task.window.stride.columns);
+    const ValuesOf values(task.input_gradient);
+    const Divider<std::uint64_t> row_stride(task.window.rows.stride);
+    const Divider<std::uint64_t> line_stride(task.window.lines.stride);
+    const Divider<std::uint64_t> column_stride(task.window.columns.stride);
     for_each(device_, "the pooling's gradient kernel", task.input_gradient.size(),
              [=] __device__(Index i) {
-                 const Pixel in = pixel(i);
-                 const Range rows = windows_over(in.row, Sliding::down(task.window), row_stride);
-                 const Range columns =
-                     windows_over(in.column, Sliding::across(task.window), column_stride);
-                 const float sum = unpool_one(task, in, intersect(rows, task.delta.box.rows),
-                                              intersect(columns, task.delta.box.columns));
-                 task.input_gradient.data[i] =
-                     task.fused_derivative == Activation::identity
-                         ? sum
-                         : activated_gradient(task.fused_derivative, task.saved[i], sum);
+                 const ImageValue in = values(i);
+                 unpool_value(task, in.pixel, in.channel,
+                              {windows_over(in.pixel.row, task.window.rows, row_stride),
+                               windows_over(in.pixel.line, task.window.lines, line_stride),
+                               windows_over(in.pixel.column, task.window.columns, column_stride)});
              });
 }
 
+void CudaBackend::resample(const Resample& task) {
+    const ValuesOf values(task.to);
+    for_each(device_, "the resampling kernel", task.to.size(), [=] __device__(Index i) {
+        const ImageValue out = values(i);
+        resample_pixel(task, out.pixel, {out.channel, out.channel + 1});
+    });
+}
+
 void CudaBackend::channel_map(const ChannelMap& task) {
-    const Divider<std::uint64_t> channels(task.x.channels());
-    for_each(device_, "the batch norm kernel", task.x.size(), [=] __device__(Index i) {
-        auto pixel = static_cast<std::uint64_t>(i);
-        const std::uint64_t c = channels.take(pixel);
+    const Digits digits(task.x.channels(), task.x.row_pixels(), task.x.samples);
+    const Index list_step = task.for_each_sample ? task.x.channels() : 0;
+    for_each(device_, "the normalising kernel", task.x.size(), [=] __device__(Index i) {
+        const Position p = digits(i);
+        const Index c = p[2] * list_step + p[0];
         const float out = fmaf(task.x.data[i] - task.centre[c], task.slope[c], task.offset[c]);
         task.out[i] = task.extra != nullptr ? fmaf(task.extra[i], task.gain[c], out) : out;
     });

@@ -68,11 +68,11 @@ struct ChannelSummer {
         const Index channel = column % x.channels();
         const Range samples = task.out.leaf(column / x.channels(), x.samples);
         const Index first =
-            x.at(task.out.rows.begin + row, samples.begin, x.box.columns.begin) - x.data + channel;
-        const float centre = task.centre[channel];
+            x.offset(x.first_pixel(task.out.rows.begin + row, samples.begin)) + channel;
+        const float centre = task.centre[task.for_each_sample ? column : channel];
         State sums{};
 #pragma unroll 8
-        for (Index pixel = 0; pixel < samples.size() * x.box.columns.size(); ++pixel) {
+        for (Index pixel = 0; pixel < samples.size() * x.row_pixels(); ++pixel) {
             const Index i = first + pixel * x.channels();
             const float gap = x.data[i] - centre;
             const float factor = task.factors != nullptr ? task.factors[i] : gap;

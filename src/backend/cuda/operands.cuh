@@ -96,35 +96,35 @@ struct Strided {
     };
 };
 
-/// Maps the iteration number of three nested loops to a memory offset.
+/// Maps the iteration number of four nested loops to a memory offset.
 class Walk {
 public:
     struct Loop {
-        Index count;
-        Index stride;
+        Index count = 1;
+        Index stride = 0;
     };
 
-    /// The outermost loop is unbounded, so it has only a stride.
-    Walk(Loop inner, Loop middle, Index outer_stride, Index origin = 0)
-        : inner_(inner.count),
-          middle_(middle.count),
-          strides_{static_cast<unsigned>(inner.stride), static_cast<unsigned>(middle.stride),
-                   static_cast<unsigned>(outer_stride)},
+    /// The loops are listed from the innermost. The outermost is unbounded, so it has only a
+    /// stride.
+    Walk(Loop first, Loop second, Loop third, Index outer_stride, Index origin = 0)
+        : counts_{first.count, second.count, third.count},
+          strides_{static_cast<unsigned>(first.stride), static_cast<unsigned>(second.stride),
+                   static_cast<unsigned>(third.stride), static_cast<unsigned>(outer_stride)},
           origin_(static_cast<unsigned>(origin)) {}
 
-    static Walk straight(Index stride) { return {{1, 0}, {1, 0}, stride}; }
+    static Walk straight(Index stride) { return {{1, 0}, {1, 0}, {1, 0}, stride}; }
 
     /// Strides may be negative, and so offsets add modulo 2^32.
     __device__ unsigned operator()(unsigned turn) const {
-        const unsigned inner = inner_.take(turn);
-        const unsigned middle = middle_.take(turn);
-        return origin_ + inner * strides_[0] + middle * strides_[1] + turn * strides_[2];
+        unsigned offset = origin_;
+#pragma unroll
+        for (int loop = 0; loop < 3; ++loop) offset += counts_[loop].take(turn) * strides_[loop];
+        return offset + turn * strides_[3];
     }
 
 private:
-    Divider<unsigned> inner_;
-    Divider<unsigned> middle_;
-    unsigned strides_[3];
+    Divider<unsigned> counts_[3];
+    unsigned strides_[4];
     unsigned origin_;
 };
 

@@ -1,203 +1,245 @@
-// Convolution and its input gradient, as implicit matrix products: a tile's rows are neighbouring
-// pixels, its lanes are channels, and a table of offsets stands in for an im2col buffer.
+// Convolution and its input gradient, as implicit matrix products: a tile's rows are pixels at
+// equal distances, its lanes are channels, and a table of offsets stands in for an im2col buffer.
 
-#include "backend/openmp/lines.hpp"
 #include "backend/openmp/openmp_backend.hpp"
+#include "backend/openmp/strips.hpp"
 
 namespace ganglion {
 namespace {
 
-/// out[pixel][channel] = the sum over t of in[pixel * in_pixel + offsets[t]] * weights[t][channel],
-/// for the pixels of a line.
-struct LineProduct {
-    Index channels;
+/// A loop over pixels, with its strides in the image that is read and in the one that is written.
+struct PixelLoop {
+    Index count;
+    Index in;
+    Index out;
+};
+
+/// out[pixel][channel] = the sum over t of in[pixel][offsets[t]] * weights[t][channel].
+struct PixelProduct {
+    const float* in;
+    float* out;
+    std::array<PixelLoop, 4> loops;  ///< over the rows, the samples, the lines and the columns
     Index terms;
     Index leaf;
     const Index* offsets;
-    const float* weights;  ///< [terms][channels rounded up to whole vectors]
-    const float* bias;     ///< rounded up likewise; may be null
-    Index in_pixel;
-    Index out_pixel;
-
-    void run(const Kernels& kernels, const float* in, float* out, Index pixels,
-             Scratch& scratch) const {
-        const Index padded = round_up(channels, kernels.lanes);
-        const Index stack = stack_levels(divide_up(terms, leaf)) * Kernels::most_rows *
-                            kernels.vectors * kernels.lanes;
-        const bool direct = padded == channels;
-        Tile tile{.a_row = in_pixel,
-                  .a_offsets = offsets,
-                  .b_term = padded,
-                  .terms = terms,
-                  .leaf = leaf,
-                  .stack = scratch.floats(stack + pixels * padded),
-                  .out_row = direct ? out_pixel : padded};
-        float* sums = direct ? out : tile.stack + stack;
-        const Parts strips(padded / kernels.lanes, kernels.vectors);
-        for (Index strip = 0; strip < strips.size(); ++strip) {
-            const Range vectors = strips[strip];
-            const Index first = vectors.begin * kernels.lanes;
-            tile.b = weights + first;
-            tile.bias = bias != nullptr ? bias + first : nullptr;
-            const Tiles& tiles = kernels.tiles(vectors.size(), in_pixel);
-            const Parts groups(pixels, tiles.tallest);
-            for (Index group = 0; group < groups.size(); ++group) {
-                const Range part = groups[group];
-                tile.a = in + part.begin * in_pixel;
-                tile.out = sums + part.begin * tile.out_row + first;
-                // Prefetch the window's last row for the pixels two tiles ahead, as it is not
-                // cached yet.
-                tile.prefetch = reinterpret_cast<const char*>(tile.a + offsets[terms - 1] +
-                                                              2 * part.size() * in_pixel);
-                tile.prefetch_step =
-                    divide_up(part.size() * in_pixel * Index{sizeof(float)}, terms);
-                tiles.with_rows[part.size()](tile);
-            }
-        }
-        for (Index pixel = 0; !direct && pixel < pixels; ++pixel)
-            std::copy_n(sums + pixel * padded, channels, out + pixel * out_pixel);
-    }
+    const float* bias = nullptr;
+    Activation activation = Activation::identity;
 };
 
-/// Counts the kernel positions that reach inputs with (index + padding) % stride == phase.
-Index taps_of(const Sliding& sliding, Index phase) {
-    return std::max<Index>(divide_up(sliding.kernel - phase, sliding.stride), 0);
-}
-
-/// Computes the input gradient as one product for each pair of row and column phases. Its terms run
-/// over the filters, and within each filter over that phase's taps.
-class InputGradient {
+class PixelMultiplier {
 public:
-    InputGradient(const ConvInputGradient& task, const Kernels& kernels, Scratch& shared)
-        : task_(task),
-          kernels_(kernels),
-          down_(Sliding::down(task.window)),
-          across_(Sliding::across(task.window)),
-          channels_(task.input_gradient.channels()),
-          padded_(round_up(channels_, kernels.lanes)),
-          weights_(shared.floats(task.filters.size() * task.window.kernel.size() * padded_)),
-          offsets_(shared.offsets(task.filters.size() * task.window.kernel.size())) {
-        const Index area = task.window.kernel.size();
-        for (Index filter = 0; filter < task.filters.size(); ++filter) {
-            const float* weights = task.weights + (task.filters.begin + filter) * channels_ * area;
-            if (task.window.stride.size() == 1)
-                kernels.transpose(weights, area, weights_ + filter * area * padded_, padded_,
-                                  channels_, area);
-            for (Index tap = 0; tap < area; ++tap)
-                place_tap(filter, tap / across_.kernel, tap % across_.kernel, weights + tap);
-        }
+    PixelMultiplier(const PixelProduct& product, const Strips& strips, const Kernels& kernels)
+        : product_(product), strips_(strips), kernels_(kernels) {
+        // A short line fills its tiles badly, so tiles then run along the longest loop instead.
+        auto& loops = product_.loops;
+        const auto shorter = [](const PixelLoop& a, const PixelLoop& b) {
+            return a.count < b.count;
+        };
+        const auto longest = std::max_element(loops.begin(), loops.end(), shorter);
+        if (loops[3].count < std::min(short_line, longest->count))
+            std::rotate(longest, longest + 1, loops.end());
     }
 
-    void run_line(Index y, Index sample, Scratch& scratch) const {
-        const Index columns = task_.input_gradient.box.columns.end;
-        const Index row_phase = (y + down_.padding) % down_.stride;
-        float* line = task_.input_gradient.at(y, sample, 0);
-        if (down_.stride > down_.kernel || across_.stride > across_.kernel)
-            std::fill_n(line, columns * channels_, 0.0F);
-        for (Index x = 0; x < std::min(across_.stride, columns); ++x) {
-            const Index column_phase = (x + across_.padding) % across_.stride;
-            const Index taps = taps_of(down_, row_phase) * taps_of(across_, column_phase);
-            if (taps == 0) continue;
-            const Index first = first_term(row_phase, column_phase);
-            const LineProduct product{channels_,
-                                      task_.filters.size() * taps,
-                                      task_.grain * taps,
-                                      offsets_ + first,
-                                      weights_ + first * padded_,
-                                      nullptr,
-                                      task_.delta.channels(),
-                                      across_.stride * channels_};
-            product.run(kernels_,
-                        task_.delta.at((y + down_.padding) / down_.stride, sample,
-                                       (x + across_.padding) / across_.stride),
-                        line + x * channels_, divide_up(columns - x, across_.stride), scratch);
-        }
+    /// pack(strip, to, width) writes a strip's weights as [term][width].
+    template <class Pack>
+    void run(Team& team, Scratch& shared, Pack pack) {
+        const Index height = product_.terms + 1;  // with the bias
+        weights_ = shared.floats(strips_.lanes * height);
+        team.run(std::ssize(strips_.list), strips_.lanes * height * stream_cost,
+                 [&](Index i, Scratch&) {
+                     const Strip& strip = strips_.list[i];
+                     const Index width = strip.vectors * kernels_.lanes;
+                     float* to = weights_ + strip.first_lane * height;
+                     if (width != strip.channels.size()) std::fill_n(to, height * width, 0.0F);
+                     pack(strip, to, width);
+                     if (product_.bias != nullptr)
+                         std::copy_n(product_.bias + strip.channels.begin, strip.channels.size(),
+                                     to + product_.terms * width);
+                 });
+
+        const auto& loops = product_.loops;
+        const Parts pieces(loops[3].count, longest_piece);
+        const Index all_pieces = loops[0].count * loops[1].count * loops[2].count * pieces.size();
+        const Index strip_floats = strips_.most_vectors * kernels_.lanes * height;
+        const Parts blocks(std::ssize(strips_.list),
+                           std::max<Index>(cached_floats / strip_floats, 1));
+        const Index work =
+            all_pieces * pieces.largest() * strips_.lanes * (product_.terms + stream_cost);
+        team.split_finely(blocks.size() * all_pieces, work, [&](Range tasks, Scratch& scratch) {
+            for (Index task = tasks.begin; task < tasks.end; ++task) {
+                Index rest = task % all_pieces / pieces.size();
+                const Range pixels = pieces[task % pieces.size()];
+                const float* in = product_.in + pixels.begin * loops[3].in;
+                float* out = product_.out + pixels.begin * loops[3].out;
+                for (std::size_t loop = 3; loop-- > 0; rest /= loops[loop].count) {
+                    in += rest % loops[loop].count * loops[loop].in;
+                    out += rest % loops[loop].count * loops[loop].out;
+                }
+                run_piece(blocks[task / all_pieces], in, out, pixels.size(), scratch);
+            }
+        });
     }
 
 private:
-    Index first_term(Index row_phase, Index column_phase) const {
-        Index taps = 0;
-        for (Index phase = 0; phase < row_phase; ++phase)
-            taps += taps_of(down_, phase) * across_.kernel;
-        for (Index phase = 0; phase < column_phase; ++phase)
-            taps += taps_of(down_, row_phase) * taps_of(across_, phase);
-        return taps * task_.filters.size();
+    static constexpr Index short_line = 10;
+    static constexpr Index longest_piece = 528;
+    /// A block of strips has about this many weights, which stay in L2 while it passes over pixels.
+    static constexpr Index cached_floats = 1 << 17;
+
+    void run_piece(Range block, const float* in, float* out, Index pixels, Scratch& scratch) const {
+        for (Index i = block.begin; i < block.end; ++i)
+            run_strip(strips_.list[i], in, out, pixels, scratch);
+        if (product_.activation == Activation::identity) return;
+        const Range channels{strips_.list[block.begin].channels.begin,
+                             strips_.list[block.end - 1].channels.end};
+        const Index distance = product_.loops[3].out;
+        const Index together = distance == channels.size() ? pixels : 1;
+        for (Index pixel = 0; pixel < pixels; pixel += together) {
+            float* values = out + pixel * distance + channels.begin;
+            kernels_.activate(product_.activation, values, values, together * channels.size());
+        }
     }
 
-    void place_tap(Index filter, Index y, Index x, const float* weights) const {
-        const Index row_phase = y % down_.stride;
-        const Index column_phase = x % across_.stride;
-        const Index up = y / down_.stride;
-        const Index left = x / across_.stride;
-        const Index term =
-            first_term(row_phase, column_phase) +
-            (filter * taps_of(down_, row_phase) + up) * taps_of(across_, column_phase) + left;
-        offsets_[term] = task_.filters.begin + filter - up * task_.delta.row_stride() -
-                         left * task_.delta.channels();
-        float* row = weights_ + term * padded_;
-        for (Index c = 0; task_.window.stride.size() > 1 && c < channels_; ++c)
-            row[c] = weights[c * task_.window.kernel.size()];
-        std::fill(row + channels_, row + padded_, 0.0F);
+    void run_strip(const Strip& strip, const float* in, float* out, Index pixels,
+                   Scratch& scratch) const {
+        const PixelLoop along = product_.loops[3];
+        const Index terms = product_.terms;
+        const Index width = strip.vectors * kernels_.lanes;
+        const Index stack = stack_levels(divide_up(terms, product_.leaf)) * Kernels::most_rows *
+                            kernels_.vectors * kernels_.lanes;
+        const bool direct = width == strip.channels.size();
+        Tile tile{.a_row = along.in,
+                  .a_offsets = product_.offsets,
+                  .b = weights_ + strip.first_lane * (terms + 1),
+                  .b_term = width,
+                  .terms = terms,
+                  .leaf = product_.leaf,
+                  .stack = scratch.floats(stack + pixels * width),
+                  .out_row = direct ? along.out : width};
+        if (product_.bias != nullptr) tile.bias = tile.b + terms * width;
+        out += strip.channels.begin;
+        float* sums = direct ? out : tile.stack + stack;
+        const Tiles& tiles = strips_.tiles(strip.vectors, along.in);
+        const Parts groups(pixels, tiles.tallest);
+        for (Index group = 0; group < groups.size(); ++group) {
+            const Range part = groups[group];
+            tile.a = in + part.begin * along.in + strip.first_input;
+            tile.out = sums + part.begin * tile.out_row;
+            // Prefetch the window's last row for the pixels two tiles ahead, as it is not cached
+            // yet.
+            tile.prefetch = reinterpret_cast<const char*>(tile.a + product_.offsets[terms - 1] +
+                                                          2 * part.size() * along.in);
+            tile.prefetch_step = std::min<Index>(
+                divide_up(part.size() * along.in * Index{sizeof(float)}, terms), 64);
+            tiles.with_rows[part.size()](tile);
+        }
+        for (Index pixel = 0; !direct && pixel < pixels; ++pixel)
+            std::copy_n(sums + pixel * width, strip.channels.size(), out + pixel * along.out);
     }
 
-    const ConvInputGradient& task_;
+    PixelProduct product_;
+    const Strips& strips_;
     const Kernels& kernels_;
-    Sliding down_;
-    Sliding across_;
-    Index channels_;
-    Index padded_;
-    float* weights_;
-    Index* offsets_;
+    float* weights_ = nullptr;  ///< [strip][term, and then the bias][lane]
 };
+
+/// The input gradient of one phase. Its terms run over the filters, and within each filter over the
+/// phase's taps.
+void input_gradient_phase(const ConvInputGradient& task, const std::array<InputPhase, 3>& phase,
+                          const Kernels& kernels, Team& team, Scratch& shared) {
+    const auto [y, z, x] = phase;
+    const SlidingWindow& window = task.window;
+    const Image& delta = task.delta;
+    const Image& out = task.input_gradient;
+    const Index taps = y.taps * z.taps * x.taps;
+    const Index filters = task.filters.size();
+    std::vector<Index> positions(taps);
+    Index* const offsets = shared.offsets(filters * taps);
+    for (Index tap = 0; tap < taps; ++tap) {
+        const Index row = tap / x.taps / z.taps;
+        const Index line = tap / x.taps % z.taps;
+        const Index column = tap % x.taps;
+        positions[tap] =
+            window.position(y.first_tap + row * y.tap_step, z.first_tap + line * z.tap_step,
+                            x.first_tap + column * x.tap_step);
+        const Index back = row * y.output_step * delta.row_stride() +
+                           line * z.output_step * delta.line_stride() +
+                           column * x.output_step * delta.channels();
+        for (Index i = 0; i < filters; ++i) offsets[i * taps + tap] = task.filters.begin + i - back;
+    }
+    const PixelProduct product{
+        delta.at({y.first_output, 0, z.first_output, x.first_output}),
+        out.at({y.first_input, 0, z.first_input, x.first_input}),
+        {{{y.inputs, delta.row_stride(), window.rows.stride * out.row_stride()},
+          {out.samples, delta.sample_stride(), out.sample_stride()},
+          {z.inputs, delta.line_stride(), window.lines.stride * out.line_stride()},
+          {x.inputs, delta.channels(), window.columns.stride * out.channels()}}},
+        filters * taps,
+        task.grain * taps,
+        offsets};
+    const Index channels = out.channels() / task.groups;
+    const Index area = window.area();
+    const auto pack = [&](const Strip& strip, float* to, Index width) {
+        const Index count = strip.channels.size();
+        for (Index i = 0; i < filters; ++i, to += taps * width) {
+            const Index filter = strip.first_input + task.filters.begin + i;
+            const float* from =
+                task.weights + (filter * channels + strip.channels.begin % channels) * area;
+            if (taps == area) kernels.transpose(from, area, to, width, count, area);
+            for (Index tap = 0; taps < area && tap < taps; ++tap) {
+                for (Index c = 0; c < count; ++c)
+                    to[tap * width + c] = from[c * area + positions[tap]];
+            }
+        }
+    };
+    const Strips strips(kernels, task.groups, channels, delta.channels() / task.groups);
+    PixelMultiplier(product, strips, kernels).run(team, shared, pack);
+}
 
 }  // namespace
 
 void OpenmpBackend::conv_forward(const ConvForward& task) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    const Index channels = task.input.channels();
-    const Index filters = task.output.channels();
-    const Index taps = channels * task.window.kernel.size();
-    const Index padded = round_up(filters, kernels_.lanes);
-    float* weights = shared_.floats((taps + 1) * padded);
-    if (padded != filters) std::fill_n(weights, (taps + 1) * padded, 0.0F);
-    team_.split(taps, filters * stream_cost, [&](Range part) {
-        kernels_.transpose(task.weights + part.begin, taps, weights + part.begin * padded, padded,
-                           filters, part.size());
-    });
-    std::copy_n(task.bias, filters, weights + taps * padded);
+    const SlidingWindow& window = task.window;
+    const Image& in = task.input;
+    const Image& out = task.output;
+    const Index channels = in.channels() / task.groups;
+    const Index taps = channels * window.area();
+    const std::vector<Index> in_window = window_offsets(window, in);
     Index* const offsets = shared_.offsets(taps);
     for (Index channel = 0, tap = 0; channel < channels; ++channel) {
-        for (Index y = 0; y < down.kernel; ++y) {
-            for (Index x = 0; x < across.kernel; ++x)
-                offsets[tap++] = y * task.input.row_stride() + x * channels + channel;
-        }
+        for (const Index offset : in_window) offsets[tap++] = offset + channel;
     }
-    const LineProduct product{filters,
-                              taps,
-                              input_leaf,
-                              offsets,
-                              weights,
-                              weights + taps * padded,
-                              across.stride * channels,
-                              filters};
-    const Index work = task.output.size() / filters * padded * taps;
-    for_each_line(team_, task.output, work, [&](Index row, Index sample, Scratch& scratch) {
-        float* line = task.output.at(row, sample, 0);
-        product.run(kernels_, task.input.at(down.first_input(row), sample, across.first_input(0)),
-                    line, task.output.box.columns.size(), scratch);
-        if (task.activation != Activation::identity)
-            kernels_.activate(task.activation, line, line, task.output.sample_stride());
-    });
+    const PixelProduct product{
+        in.at(window_start(window, out.first_pixel(out.box.rows.begin, 0))),
+        out.data,
+        {{{out.box.rows.size(), window.rows.stride * in.row_stride(), out.row_stride()},
+          {out.samples, in.sample_stride(), out.sample_stride()},
+          {out.lines.size(), window.lines.stride * in.line_stride(), out.line_stride()},
+          {out.box.columns.size(), window.columns.stride * in.channels(), out.channels()}}},
+        taps,
+        input_leaf,
+        offsets,
+        task.bias,
+        task.activation};
+    const Strips strips(kernels_, task.groups, out.channels() / task.groups, channels);
+    PixelMultiplier(product, strips, kernels_)
+        .run(team_, shared_, [&](const Strip& strip, float* to, Index width) {
+            kernels_.transpose(task.weights + strip.channels.begin * taps, taps, to, width,
+                               strip.channels.size(), taps);
+        });
 }
 
 void OpenmpBackend::conv_input_gradient(const ConvInputGradient& task) {
-    const InputGradient gradient(task, kernels_, shared_);
-    const Index work = task.input_gradient.size() * task.filters.size() *
-                       divide_up(task.window.kernel.size(), task.window.stride.size());
-    for_each_line(team_, task.input_gradient, work, [&](Index y, Index sample, Scratch& scratch) {
-        gradient.run_line(y, sample, scratch);
-    });
+    std::vector<std::array<InputPhase, 3>> phases;
+    bool all_are_read = true;
+    task.window.for_each_phase(task.input_gradient.region(),
+                               [&](InputPhase y, InputPhase z, InputPhase x) {
+                                   if (y.taps * z.taps * x.taps > 0)
+                                       return phases.push_back({y, z, x});
+                                   all_are_read = false;
+                               });
+    if (!all_are_read) zero(task.input_gradient.data, task.input_gradient.size());
+    for (const auto& phase : phases) input_gradient_phase(task, phase, kernels_, team_, shared_);
 }
 
 }  // namespace ganglion

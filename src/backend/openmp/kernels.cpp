@@ -2,6 +2,9 @@
 
 #include "backend/activation.hpp"
 #include "backend/channels.hpp"
+#include "backend/formulas.hpp"
+#include "backend/pooling.hpp"
+#include "backend/resample.hpp"
 
 // Build one target for each set of vector registers. The SSE targets have no fused multiply-add,
 // and the tiles need vectors of a known size, which rules out SVE and RVV.
@@ -23,13 +26,14 @@ HWY_FLATTEN void update(const Update& rule, const Slots& slots, Index count) {
     update_all(rule, slots, count);
 }
 
-HWY_FLATTEN void activate(Activation kind, const float* input, float* output, Index count) {
-    activate_all(kind, input, output, count);
+HWY_FLATTEN void activate(ActivationFunction function, const float* input, float* output,
+                          Index count) {
+    activate_all(function, input, output, count);
 }
 
-HWY_FLATTEN void activate_backward(Activation kind, const float* saved, float* gradient,
-                                   Index count) {
-    activate_all_backward(kind, saved, gradient, count);
+HWY_NOINLINE HWY_FLATTEN void activate_backward(ActivationFunction function, const float* saved,
+                                                float* gradient, Index count) {
+    activate_all_backward(function, saved, gradient, count);
 }
 
 HWY_FLATTEN void sum_pixels(const ChannelSums& task, Range pixels, float* sums) {
@@ -37,6 +41,12 @@ HWY_FLATTEN void sum_pixels(const ChannelSums& task, Range pixels, float* sums) 
 }
 
 HWY_FLATTEN void map_pixels(const ChannelMap& task, Range pixels) { map_channels(task, pixels); }
+
+HWY_FLATTEN void resample_pixels(const Resample& task, Pixel start) { resample_line(task, start); }
+
+HWY_FLATTEN void map_formula(const Map& task, Range rows, Range columns) {
+    map_part(task, rows, columns);
+}
 
 void add(const float* a, const float* b, float* sum, Index count) {
     for (Index i = 0; i < count; ++i) sum[i] = a[i] + b[i];
@@ -63,6 +73,8 @@ Kernels list_kernels(const char* name) {
     kernels.add_squares = add_squares;
     kernels.pool_line = pool_line;
     kernels.unpool_line = unpool_line;
+    kernels.resample_line = resample_pixels;
+    kernels.map = map_formula;
     kernels.add_channel_sums = sum_pixels;
     kernels.map_channels = map_pixels;
     kernels.update = update;

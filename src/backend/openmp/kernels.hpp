@@ -71,6 +71,9 @@ struct Kernels {
     Index lanes;
     Index vectors;  ///< the widest tile
     std::array<std::array<Tiles, most_vectors + 1>, fixed_distances.size()> all_tiles;
+    /// Tiles of one vector, in which lane j reads a[r * a_row + a_offsets[t] + j]. They are for a
+    /// depthwise convolution, whose channels do not mix.
+    Tiles lanewise;
 
     Index narrow_samples;  ///< the widest batch that `narrow` takes; it may be 0
     std::array<void (*)(const NarrowChains&), most_rows + 1> narrow;  ///< [samples]
@@ -81,14 +84,17 @@ struct Kernels {
     void (*add)(const float* a, const float* b, float* sum, Index count);
     /// Continues 16 chains: sums[j] = fma(values[t][j], values[t][j], sums[j]) for each t in turn.
     void (*add_squares)(const float* values, Index terms, float* sums);
-    // Each pooling kernel writes one row of one sample.
-    void (*pool_line)(const PoolForward& task, Index row, Index sample);
-    void (*unpool_line)(const PoolBackward& task, Index row, Index sample);
+    // These three write the line that starts at a pixel.
+    void (*pool_line)(const PoolForward& task, Pixel start);
+    void (*unpool_line)(const PoolBackward& task, Pixel start);
+    void (*resample_line)(const Resample& task, Pixel start);
+    void (*map)(const Map& task, Range rows, Range columns);
     void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
     void (*map_channels)(const ChannelMap& task, Range pixels);
     void (*update)(const Update& rule, const Slots& slots, Index count);
-    void (*activate)(Activation kind, const float* input, float* output, Index count);
-    void (*activate_backward)(Activation kind, const float* saved, float* gradient, Index count);
+    void (*activate)(ActivationFunction function, const float* input, float* output, Index count);
+    void (*activate_backward)(ActivationFunction function, const float* saved, float* gradient,
+                              Index count);
 };
 
 /// The kernel sets that this CPU can run, best first.

@@ -5,16 +5,19 @@
 
 namespace ganglion {
 
-/// Calls body(row, sample, scratch) for each line of an image. `work` sets the number of threads.
+/// Calls body(first pixel) for each line of an image. `work` sets the number of threads.
 template <class Body>
 void for_each_line(Team& team, const Image& image, Index work, Body body) {
-    const Index lines = image.box.rows.size() * image.samples;
-    if (lines == 0) return;
-    const Parts parts(lines, divide_up(lines, 16 * team.threads_for(work)));
-    team.run(parts.size(), work, [&](Index part, Scratch& scratch) {
-        for (Index line = parts[part].begin; line < parts[part].end; ++line)
-            body(image.box.rows.begin + line / image.samples, line % image.samples, scratch);
-    });
+    const Index in_a_row = image.samples * image.lines.size();
+    team.split_finely(
+        image.box.rows.size() * in_a_row, work, [&](Range lines, Scratch& /*scratch*/) {
+            for (Index line = lines.begin; line < lines.end; ++line) {
+                Pixel start = image.first_pixel(image.box.rows.begin + line / in_a_row,
+                                                line % in_a_row / image.lines.size());
+                start.line += line % image.lines.size();
+                body(start);
+            }
+        });
 }
 
 /// Adds `count` consecutive arrays of `width` floats in tree order, leaving the sum in the first.

@@ -1,5 +1,7 @@
 #include "backend/openmp/openmp_backend.hpp"
 
+#include "backend/formulas.hpp"
+
 #include <utility>
 
 #include <ganglion/error.hpp>
@@ -112,16 +114,30 @@ void OpenmpBackend::sum_squares(MatrixShape shape, Index leaf, const float* matr
               });
 }
 
-void OpenmpBackend::activate(Activation kind, const float* input, float* output, Index count) {
-    team_.split(count, activation_cost(kind), [&](Range part) {
-        kernels_.activate(kind, input + part.begin, output + part.begin, part.size());
+void OpenmpBackend::map(const Map& task) {
+    const Range rows{0, task.rows};
+    const Range columns{0, task.columns};
+    if (task.rows == 1) {
+        team_.split(task.columns, 3 * stream_cost,
+                    [&](Range part) { kernels_.map(task, rows, part); });
+    } else {
+        team_.split(task.rows, task.columns * 3 * stream_cost,
+                    [&](Range part) { kernels_.map(task, part, columns); });
+    }
+}
+
+void OpenmpBackend::activate(ActivationFunction function, const float* input, float* output,
+                             Index count) {
+    team_.split(count, activation_cost(function.kind), [&](Range part) {
+        kernels_.activate(function, input + part.begin, output + part.begin, part.size());
     });
 }
 
-void OpenmpBackend::activate_backward(Activation kind, const float* saved, float* gradient,
-                                      Index count) {
-    team_.split(count, activation_cost(kind), [&](Range part) {
-        kernels_.activate_backward(kind, saved + part.begin, gradient + part.begin, part.size());
+void OpenmpBackend::activate_backward(ActivationFunction function, const float* saved,
+                                      float* gradient, Index count) {
+    team_.split(count, activation_cost(function.kind), [&](Range part) {
+        kernels_.activate_backward(function, saved + part.begin, gradient + part.begin,
+                                   part.size());
     });
 }
 

@@ -11,68 +11,68 @@
 HWY_BEFORE_NAMESPACE();
 namespace ganglion::HWY_NAMESPACE {
 
+void activate_backward(ActivationFunction function, const float* saved, float* gradient,
+                       Index count);
+
 /// Pools `Width` channels at a time, starting at `first`. The remainder uses a narrower vector.
 template <Index Width, bool Largest>
-void pool_channels(const PoolForward& task, Index row, Index sample, Index first) {
+void pool_channels(const PoolForward& task, Pixel start, Index first) {
     const hn::CappedTag<float, Width> d;
-    const Sliding across = Sliding::across(task.window);
-    const Range window = Sliding::down(task.window).inputs(row);
-    const Range rows = intersect(window, {0, task.input_shape.rows});
     const Index channels = task.output.channels();
     const Index end = channels - (channels - first) % Width;
-    const Index row_stride = task.input.row_stride();
-    const float* top = task.input.at(rows.begin, sample, 0);
-    float* out = task.output.at(row, sample, 0);
-    float* winners = Largest ? task.winners + (out - task.output.data) : nullptr;
-    const auto area = hn::Set(d, static_cast<float>(task.window.kernel.size()));
+    const auto area = hn::Set(d, static_cast<float>(task.window.area()));
     const auto one = hn::Set(d, 1);
-    for (Index column = 0; first < end && column < task.output.box.columns.end; ++column) {
-        const Range columns = intersect(across.inputs(column), {0, task.input_shape.columns});
-        const auto skip = hn::Set(d, static_cast<float>(across.kernel - columns.size()));
-        const auto first_tap =
-            hn::Set(d, static_cast<float>((rows.begin - window.begin) * across.kernel +
-                                          columns.begin - across.first_input(column)));
+    for (Pixel out = start; first < end && out.column < task.output.box.columns.end; ++out.column) {
+        const Region inputs =
+            intersect(task.window.inputs(region_of(out)), Region::of(task.input_shape));
+        const Pixel corner{inputs.rows.begin, out.sample, inputs.lines.begin, inputs.columns.begin};
+        const Index place = task.output.offset(out);
         for (Index c = first; c < end; c += Width) {
-            const float* line = top + columns.begin * channels + c;
-            auto value = Largest ? hn::LoadU(d, line) : hn::Zero(d);
-            auto tap = first_tap;
-            auto winner = tap;
-            for (Index y = rows.size(); y > 0; --y, line += row_stride, tap = hn::Add(tap, skip)) {
-                for (Index x = 0; x < columns.size(); ++x, tap = hn::Add(tap, one)) {
-                    const auto input = hn::LoadU(d, line + x * channels);
-                    const auto wins = hn::AndNot(hn::Le(input, value), hn::Eq(value, value));
-                    winner = hn::IfThenElse(wins, tap, winner);
-                    value = Largest ? hn::IfThenElse(wins, input, value) : hn::Add(value, input);
+            auto value = Largest ? hn::LoadU(d, task.input.at(corner) + c) : hn::Zero(d);
+            auto winner = hn::Set(d, window_position(task.window, corner, out));
+            for (Pixel in = corner; in.row < inputs.rows.end; ++in.row) {
+                for (in.line = corner.line; in.line < inputs.lines.end; ++in.line) {
+                    const float* line = task.input.at(in) + c;
+                    auto tap = hn::Set(d, window_position(task.window, in, out));
+                    for (Index x = 0; x < inputs.columns.size(); ++x, tap = hn::Add(tap, one)) {
+                        const auto input = hn::LoadU(d, line + x * channels);
+                        const auto wins = hn::AndNot(hn::Le(input, value), hn::Eq(value, value));
+                        winner = hn::IfThenElse(wins, tap, winner);
+                        value =
+                            Largest ? hn::IfThenElse(wins, input, value) : hn::Add(value, input);
+                    }
                 }
             }
-            hn::StoreU(Largest ? value : hn::Div(value, area), d, out + column * channels + c);
-            if (Largest) hn::StoreU(winner, d, winners + column * channels + c);
+            hn::StoreU(Largest ? value : hn::Div(value, area), d, task.output.data + place + c);
+            if (Largest) hn::StoreU(winner, d, task.winners + place + c);
         }
     }
     if constexpr (Width > 1) {
-        if (end < channels) pool_channels<Width / 2, Largest>(task, row, sample, end);
+        if (end < channels) pool_channels<Width / 2, Largest>(task, start, end);
     }
 }
 
-/// Adds one output row's gradients to one input row's.
+/// Adds the gradients of the output line that starts at `out` to the input line that starts at
+/// `in`.
 template <Index Width, bool Largest>
-void unpool_channels(const PoolBackward& task, Index row, Index y, Index sample, Index first) {
+void unpool_channels(const PoolBackward& task, Pixel out, Pixel in, Index first) {
     const hn::CappedTag<float, Width> d;
-    const Sliding across = Sliding::across(task.window);
+    const Sliding across = task.window.columns;
     const Index channels = task.delta.channels();
     const Index end = channels - (channels - first) % Width;
     const Range all = task.input_gradient.box.columns;
     const Index outputs = task.delta.box.columns.end;
-    const float* delta = task.delta.at(row, sample, 0);
-    const float* winners = Largest ? task.winners + (delta - task.delta.data) : nullptr;
-    float* line = task.input_gradient.at(y, sample, 0);
-    const auto area = hn::Set(d, static_cast<float>(task.window.kernel.size()));
-    const Index row_tap = (y - Sliding::down(task.window).first_input(row)) * across.kernel;
+    const float* delta = task.delta.at(out);
+    const float* winners = Largest ? task.winners + task.delta.offset(out) : nullptr;
+    float* line = task.input_gradient.at(in);
+    const auto area = hn::Set(d, static_cast<float>(task.window.area()));
+    const Pixel corner = window_start(task.window, out);
+    const Index line_tap = task.window.position(in.row - corner.row, in.line - corner.line, 0);
     for (Index column = 0; first < end && column < outputs; ++column) {
         const Range columns = intersect(across.inputs(column), all);
         for (Index x = columns.begin; x < columns.end; ++x) {
             const auto tap =
-                hn::Set(d, static_cast<float>(row_tap + x - across.first_input(column)));
+                hn::Set(d, static_cast<float>(line_tap + x - across.first_input(column)));
             for (Index c = first; c < end; c += Width) {
                 auto share = hn::LoadU(d, delta + column * channels + c);
                 share = Largest
@@ -85,25 +85,25 @@ void unpool_channels(const PoolBackward& task, Index row, Index y, Index sample,
         }
     }
     if constexpr (Width > 1) {
-        if (end < channels) unpool_channels<Width / 2, Largest>(task, row, y, sample, end);
+        if (end < channels) unpool_channels<Width / 2, Largest>(task, out, in, end);
     }
 }
 
 /// Whether this is 2 x 2 max pooling with stride 2, a common case that has its own loops.
 inline bool is_halving(const SlidingWindow& window, const float* winners, Index channels) {
-    return winners != nullptr && channels % lanes == 0 && window.kernel == 2 &&
-           window.stride == 2 && window.padding == 0;
+    return winners != nullptr && channels % lanes == 0 &&
+           window == SlidingWindow{{2, 2}, {}, {2, 2}};
 }
 
-inline void halve(const PoolForward& task, Index row, Index sample) {
+inline void halve(const PoolForward& task, Pixel start) {
     const Tag d;
     const Index channels = task.output.channels();
     const std::array<Index, 4> places{0, channels, task.input.row_stride(),
                                       task.input.row_stride() + channels};
-    const float* in = task.input.at(2 * row, sample, 0);
-    float* out = task.output.at(row, sample, 0);
+    const float* in = task.input.at(window_start(task.window, start));
+    float* out = task.output.at(start);
     float* winners = task.winners + (out - task.output.data);
-    for (const float* end = out + task.output.sample_stride(); out != end; in += channels) {
+    for (const float* end = out + task.output.line_stride(); out != end; in += channels) {
         for (Index c = 0; c < channels; c += lanes, in += lanes, out += lanes, winners += lanes) {
             Vector value = hn::LoadU(d, in);
             Vector winner = hn::Zero(d);
@@ -120,13 +120,14 @@ inline void halve(const PoolForward& task, Index row, Index sample) {
 }
 
 /// Writes each input's gradient once, with the derivative of a ReLU if `saved` is set.
-inline void unhalve(const PoolBackward& task, Index y, Index sample, const float* saved) {
+inline void unhalve(const PoolBackward& task, Pixel start, const float* saved) {
+    const Index y = start.row;
     const Tag d;
     const Index channels = task.delta.channels();
-    const Index count = task.delta.sample_stride();
-    const float* delta = task.delta.at(y / 2, sample, 0);
+    const Index count = task.delta.line_stride();
+    const float* delta = task.delta.at({y / 2, start.sample, start.line, 0});
     const float* winners = task.winners + (delta - task.delta.data);
-    float* line = task.input_gradient.at(y, sample, 0);
+    float* line = task.input_gradient.at(start);
     const Vector taps[2] = {hn::Set(d, static_cast<float>(y % 2 * 2)),
                             hn::Set(d, static_cast<float>(y % 2 * 2 + 1))};
     for (Index pixel = 0; pixel < count; pixel += channels) {
@@ -142,35 +143,36 @@ inline void unhalve(const PoolBackward& task, Index y, Index sample, const float
             }
         }
     }
-    std::fill(line + 2 * count, line + task.input_gradient.sample_stride(), 0.0F);
+    std::fill(line + 2 * count, line + task.input_gradient.line_stride(), 0.0F);
 }
 
-inline void pool_line(const PoolForward& task, Index row, Index sample) {
-    if (is_halving(task.window, task.winners, task.output.channels()))
-        return halve(task, row, sample);
-    (task.winners != nullptr ? pool_channels<lanes, true> : pool_channels<lanes, false>)(task, row,
-                                                                                         sample, 0);
+HWY_FLATTEN inline void pool_line(const PoolForward& task, Pixel start) {
+    if (is_halving(task.window, task.winners, task.output.channels())) return halve(task, start);
+    if (task.winners != nullptr) return pool_channels<lanes, true>(task, start, 0);
+    pool_channels<lanes, false>(task, start, 0);
 }
 
-HWY_FLATTEN inline void unpool_line(const PoolBackward& task, Index y, Index sample) {
+HWY_FLATTEN inline void unpool_line(const PoolBackward& task, Pixel start) {
     const Image& gradient = task.input_gradient;
-    float* line = gradient.at(y, sample, 0);
+    float* line = gradient.at(start);
     const float* saved = task.fused_derivative == Activation::identity
                              ? nullptr
-                             : task.saved + (line - gradient.data);
-    const Range rows =
-        intersect(Sliding::down(task.window).outputs({y, y + 1}), task.delta.box.rows);
-    if (!rows.empty() && is_halving(task.window, task.winners, gradient.channels())) {
-        unhalve(task, y, sample, task.fused_derivative == Activation::relu ? saved : nullptr);
+                             : task.saved + gradient.offset(start);
+    const Region readers = intersect(task.window.outputs(region_of(start)), task.delta.region());
+    if (!readers.rows.empty() && is_halving(task.window, task.winners, gradient.channels())) {
+        unhalve(task, start, task.fused_derivative == Activation::relu ? saved : nullptr);
         if (task.fused_derivative == Activation::relu) return;
     } else {
-        std::fill_n(line, gradient.sample_stride(), 0.0F);
+        std::fill_n(line, gradient.line_stride(), 0.0F);
         const auto add =
             task.winners != nullptr ? unpool_channels<lanes, true> : unpool_channels<lanes, false>;
-        for (Index row = rows.begin; row < rows.end; ++row) add(task, row, y, sample, 0);
+        for (Index row = readers.rows.begin; row < readers.rows.end; ++row) {
+            for (Index z = readers.lines.begin; z < readers.lines.end; ++z)
+                add(task, {row, start.sample, z, 0}, start, 0);
+        }
     }
     if (saved != nullptr)
-        activate_all_backward(task.fused_derivative, saved, line, gradient.sample_stride());
+        activate_backward(task.fused_derivative, saved, line, gradient.line_stride());
 }
 
 }  // namespace ganglion::HWY_NAMESPACE

@@ -5,15 +5,19 @@
 namespace ganglion {
 
 void OpenmpBackend::pool_forward(const PoolForward& task) {
-    for_each_line(
-        team_, task.output, task.output.size() * task.window.kernel.size() * stream_cost,
-        [&](Index row, Index sample, Scratch&) { kernels_.pool_line(task, row, sample); });
+    for_each_line(team_, task.output, task.output.size() * task.window.area() * stream_cost,
+                  [&](Pixel start) { kernels_.pool_line(task, start); });
 }
 
 void OpenmpBackend::pool_backward(const PoolBackward& task) {
-    for_each_line(
-        team_, task.input_gradient, task.input_gradient.size() * 2 * stream_cost,
-        [&](Index row, Index sample, Scratch&) { kernels_.unpool_line(task, row, sample); });
+    for_each_line(team_, task.input_gradient, task.input_gradient.size() * 2 * stream_cost,
+                  [&](Pixel start) { kernels_.unpool_line(task, start); });
+}
+
+void OpenmpBackend::resample(const Resample& task) {
+    const Index taps = task.rows.width * task.lines.width * task.columns.width;
+    for_each_line(team_, task.to, task.to.size() * (taps + 1) * stream_cost,
+                  [&](Pixel start) { kernels_.resample_line(task, start); });
 }
 
 void OpenmpBackend::channel_sums(const ChannelSums& task) {

@@ -83,6 +83,15 @@ public:
             [&](Index part, Scratch& /*unused*/) { body(even_part(count, parts, part)); });
     }
 
+    /// Calls body(range, scratch) on enough pieces of `count` elements for the threads to even out
+    /// their loads. `work` is that of all the elements.
+    template <class Body>
+    void split_finely(Index count, Index work, Body body) {
+        const Index parts = std::min(count, 16 * threads_for(work));
+        run(parts, work,
+            [&](Index part, Scratch& scratch) { body(even_part(count, parts, part), scratch); });
+    }
+
 private:
     /// About 10 us. For less work, waking a thread and filling its cache costs more than it saves.
     static constexpr Index least_work = 1000000;

@@ -48,13 +48,20 @@ struct TileSums {
         }
     }
 
+    template <class Column>
+    HWY_INLINE void add_lanewise(Column a, const float* b) {
+        const Vector row = hn::LoadU(Tag(), b);
+#pragma GCC unroll 16
+        for (int r = 0; r < Rows; ++r) sums[r] = fused(hn::LoadU(Tag(), a(r)), row, sums[r]);
+    }
+
     /// Adds the subtree that waits at a level of the stack.
     struct Absorb {
         TileSums& tile;
         const float* stack;
 
         void operator()(int level) const {
-            const float* left = stack + level * count * lanes;
+            const float* left = stack + lanes * count * level;
 #pragma GCC unroll 32
             for (int i = 0; i < count; ++i)
                 tile.sums[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), tile.sums[i]);
@@ -99,7 +106,7 @@ struct TileSums {
 
 /// `Distance` is the tile's `a_row`, or 0 if that is known only at run time. Every call in this
 /// function is inlined, so that the sums stay in registers.
-template <int Rows, int Vectors, Index Distance = 0>
+template <int Rows, int Vectors, Index Distance = 0, bool Lanewise = false>
 HWY_FLATTEN void multiply_tile(const Tile& tile) {
     constexpr int pointers = Distance == 0 ? Rows : 1;  // NOLINT(bugprone-branch-clone)
     const float* a[pointers];
@@ -120,7 +127,9 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
         sums.clear();
         do {
             __builtin_prefetch(ahead, 0, 2);
-            if constexpr (Distance == 0) {
+            if constexpr (Lanewise) {
+                sums.add_lanewise([&a, at = *offset](int r) { return a[r] + at; }, b);
+            } else if constexpr (Distance == 0) {
                 sums.add_term([&a, at = *offset](int r) { return a[r][at]; }, b);
             } else {
                 const float* first = a[0] + *offset;
@@ -195,6 +204,10 @@ void list_tiles(Kernels& kernels) {
         widths[Vectors].tallest = Rows;
     }
     kernels.vectors = Vectors;
+    if constexpr (Vectors == 1) {
+        kernels.lanewise.with_rows[Rows] = multiply_tile<Rows, 1, 0, true>;
+        kernels.lanewise.tallest = Rows;
+    }
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (Vectors == 1 && Rows <= lanes / 2) {
         kernels.narrow[Rows] = continue_narrow<Rows>;

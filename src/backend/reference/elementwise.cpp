@@ -25,13 +25,14 @@ void ReferenceBackend::add(const View& a, const View& b, const View& sum) {
     for_each_position(sum, [&](const Position& p) { at(sum, p) = at(a, p) + at(b, p); });
 }
 
-void ReferenceBackend::activate(Activation kind, const float* input, float* output, Index count) {
-    activate_all(kind, input, output, count);
+void ReferenceBackend::activate(ActivationFunction function, const float* input, float* output,
+                                Index count) {
+    activate_all(function, input, output, count);
 }
 
-void ReferenceBackend::activate_backward(Activation kind, const float* saved, float* gradient,
-                                         Index count) {
-    activate_all_backward(kind, saved, gradient, count);
+void ReferenceBackend::activate_backward(ActivationFunction function, const float* saved,
+                                         float* gradient, Index count) {
+    activate_all_backward(function, saved, gradient, count);
 }
 
 void ReferenceBackend::dropout(const DropoutMask& mask, const View& from, const View& to) {

@@ -31,15 +31,7 @@ void fold_columns(const Formula formula, const Fold& task) {
 
 }  // namespace
 
-void ReferenceBackend::map(const Map& task) {
-    std::visit(
-        [rows = task.rows, columns = task.columns](const auto formula) {
-            for (Index row = 0; row < rows; ++row) {
-                for (Index column = 0; column < columns; ++column) formula(row, column);
-            }
-        },
-        task.formula);
-}
+void ReferenceBackend::map(const Map& task) { map_part(task, {0, task.rows}, {0, task.columns}); }
 
 void ReferenceBackend::fold(const Fold& task) {
     std::visit([&](const auto& formula) { fold_columns(formula, task); }, task.formula);

@@ -1,152 +1,136 @@
 #include "backend/activation.hpp"
 #include "backend/channels.hpp"
+#include "backend/pooling.hpp"
 #include "backend/reference/reference_backend.hpp"
+#include "backend/resample.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
 namespace {
 
-/// Calls body(row, sample, column, channel, value). The channel counts from the box's first.
+/// Calls body(pixel) for the pixels of one sample in a region, by row, line and column.
 template <class Body>
-void for_each_value(const Image& image, Body body) {
-    float* value = image.data;
-    for (Index row = image.box.rows.begin; row < image.box.rows.end; ++row) {
-        for (Index sample = 0; sample < image.samples; ++sample) {
-            for (Index column = image.box.columns.begin; column < image.box.columns.end; ++column) {
-                for (Index channel = 0; channel < image.channels(); ++channel)
-                    body(row, sample, column, channel, *value++);
-            }
+void for_each_pixel(const Region& region, Index sample, Body body) {
+    for (Index row = region.rows.begin; row < region.rows.end; ++row) {
+        for (Index line = region.lines.begin; line < region.lines.end; ++line) {
+            for (Index column = region.columns.begin; column < region.columns.end; ++column)
+                body(Pixel{row, sample, line, column});
         }
     }
 }
 
-/// Calls body(row, column) in row-major order.
+/// Calls body(pixel, channel, value). The channel counts from the box's first.
 template <class Body>
-void for_each_pixel(Range rows, Range columns, Body body) {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-        for (Index column = columns.begin; column < columns.end; ++column) body(row, column);
+void for_each_value(const Image& image, Body body) {
+    for (Index sample = 0; sample < image.samples; ++sample) {
+        for_each_pixel(image.region(), sample, [&](Pixel pixel) {
+            for (Index channel = 0; channel < image.channels(); ++channel)
+                body(pixel, channel, image.at(pixel)[channel]);
+        });
+    }
+}
+
+/// Calls body(tap, output) for each tap through which some output reads this input.
+template <class Body>
+void for_each_reader(const Sliding& axis, Index input, Body body) {
+    for (Index tap = 0; tap < axis.kernel; ++tap) {
+        const Index start = input + axis.padding - tap * axis.dilation;
+        if (start % axis.stride == 0) body(tap, start / axis.stride);
     }
 }
 
 }  // namespace
 
 void ReferenceBackend::conv_forward(const ConvForward& task) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    const Index area = task.window.kernel.size();
-    const Index taps = task.input.channels() * area;
-    for_each_value(
-        task.output, [&](Index row, Index sample, Index column, Index filter, float& value) {
-            value = ordered_sum(taps, input_leaf,
-                                [&](float sum, Index tap) {
-                                    const float* pixel = task.input.at(
-                                        down.first_input(row) + tap % area / across.kernel, sample,
-                                        across.first_input(column) + tap % across.kernel);
-                                    return std::fma(task.weights[filter * taps + tap],
-                                                    pixel[tap / area], sum);
-                                }) +
-                    task.bias[filter];
-        });
+    const std::vector<Index> offsets = window_offsets(task.window, task.input);
+    const Index area = task.window.area();
+    const Index channels = task.input.channels() / task.groups;
+    const Index filters = task.output.channels() / task.groups;
+    for_each_value(task.output, [&](Pixel pixel, Index filter, float& value) {
+        const float* input =
+            task.input.at(window_start(task.window, pixel)) + filter / filters * channels;
+        const float* weights = task.weights + filter * channels * area;
+        const auto add_tap = [&](float sum, Index tap) {
+            return std::fma(weights[tap], input[offsets[tap % area] + tap / area], sum);
+        };
+        value = ordered_sum(channels * area, input_leaf, add_tap) + task.bias[filter];
+    });
     activate_all(task.activation, task.output.data, task.output.data, task.output.size());
 }
 
 void ReferenceBackend::conv_input_gradient(const ConvInputGradient& task) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    const Index channels = task.input_gradient.channels();
-    for_each_value(task.input_gradient, [&](Index row, Index sample, Index column, Index channel,
-                                            float& value) {
-        value = ordered_sum(task.filters.size(), task.grain, [&](float sum, Index i) {
-            const Index filter = task.filters.begin + i;
-            const float* kernel =
-                task.weights + (filter * channels + channel) * task.window.kernel.size();
-            for_each_pixel({0, down.kernel}, {0, across.kernel}, [&](Index y, Index x) {
-                const Index above = row + down.padding - y;
-                const Index left = column + across.padding - x;
-                if (above % down.stride != 0 || left % across.stride != 0) return;
-                sum = std::fma(
-                    kernel[y * across.kernel + x],
-                    task.delta.at(above / down.stride, sample, left / across.stride)[filter], sum);
+    const SlidingWindow& window = task.window;
+    const Index channels = task.input_gradient.channels() / task.groups;
+    const Index filters = task.delta.channels() / task.groups;
+    std::vector<std::pair<Index, const float*>> readers;  // a kernel position, and its output
+    for_each_value(task.input_gradient, [&](Pixel in, Index channel, float& value) {
+        if (channel == 0) {
+            readers.clear();
+            for_each_reader(window.rows, in.row, [&](Index y, Index row) {
+                for_each_reader(window.lines, in.line, [&](Index z, Index line) {
+                    for_each_reader(window.columns, in.column, [&](Index x, Index column) {
+                        readers.emplace_back(window.position(y, z, x),
+                                             task.delta.at({row, in.sample, line, column}));
+                    });
+                });
             });
+        }
+        const Index first_filter = channel / channels * filters + task.filters.begin;
+        value = ordered_sum(task.filters.size(), task.grain, [&](float sum, Index i) {
+            const Index filter = first_filter + i;
+            const float* kernel =
+                task.weights + (filter * channels + channel % channels) * window.area();
+            for (const auto& [position, delta] : readers)
+                sum = std::fma(kernel[position], delta[filter], sum);
             return sum;
         });
     });
 }
 
 void ReferenceBackend::conv_weight_gradient(const ConvWeightGradient& task) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    const Index channels = task.input.channels();
+    const std::vector<Index> offsets = window_offsets(task.window, task.input);
+    const Index channels = task.input.channels() / task.groups;
     const Index filters = task.delta.channels();
-    const Index taps = channels * task.window.kernel.size();
+    const Index taps = channels * task.window.area();
     for (Index i = 0; i < std::ssize(task.out.sums); ++i) {
+        const Index filter = i % filters;
         const Index tap = i / filters % (taps + 1);
-        const Index y = tap / channels / across.kernel;
-        const Index x = tap / channels % across.kernel;
+        const Index channel = filter / (filters / task.groups) * channels + tap % channels;
+        const Index offset = tap == taps ? 0 : offsets[tap / channels] + channel;
         const Range samples = task.out.leaf(i / filters / (taps + 1), task.delta.samples);
         task.out.sums[i] = ordered_sum(task.out.rows.size(), 1, [&](float sum, Index number) {
-            const Index row = task.out.rows.begin + number;
-            for_each_pixel(samples, task.delta.box.columns, [&](Index sample, Index column) {
-                const float input =
-                    tap == taps ? 1
-                                : task.input.at(down.first_input(row) + y, sample,
-                                                across.first_input(column) + x)[tap % channels];
-                sum = std::fma(input, task.delta.at(row, sample, column)[i % filters], sum);
-            });
+            const Region row = task.delta.region().with_rows(
+                Range{number, number + 1}.shifted(task.out.rows.begin));
+            for (Index sample = samples.begin; sample < samples.end; ++sample) {
+                for_each_pixel(row, sample, [&](Pixel pixel) {
+                    const float input =
+                        tap == taps ? 1 : task.input.at(window_start(task.window, pixel))[offset];
+                    sum = std::fma(input, task.delta.at(pixel)[filter], sum);
+                });
+            }
             return sum;
         });
     }
 }
 
 void ReferenceBackend::pool_forward(const PoolForward& task) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    for_each_value(
-        task.output, [&](Index row, Index sample, Index column, Index channel, float& value) {
-            float sum = 0;
-            Index winner = -1;
-            for_each_pixel(intersect(down.inputs(row), {0, task.input_shape.rows}),
-                           intersect(across.inputs(column), {0, task.input_shape.columns}),
-                           [&](Index y, Index x) {
-                               const float input = task.input.at(y, sample, x)[channel];
-                               sum += input;
-                               if (winner >= 0 && input <= value) return;
-                               if (winner >= 0 && value != value) return;
-                               value = input;
-                               winner = (y - down.first_input(row)) * across.kernel + x -
-                                        across.first_input(column);
-                           });
-            if (task.winners == nullptr) {
-                value = sum / static_cast<float>(task.window.kernel.size());
-            } else {
-                task.winners[&value - task.output.data] = static_cast<float>(winner);
-            }
-        });
+    for_each_value(task.output, [&](Pixel pixel, Index channel, float& /*value*/) {
+        pool_value(task, pixel, channel);
+    });
 }
 
 void ReferenceBackend::pool_backward(const PoolBackward& task) {
-    const Sliding down = Sliding::down(task.window);
-    const Sliding across = Sliding::across(task.window);
-    for_each_value(
-        task.input_gradient, [&](Index y, Index sample, Index x, Index channel, float& value) {
-            value = 0;
-            for_each_pixel(
-                intersect(down.outputs({y, y + 1}), task.delta.box.rows),
-                intersect(across.outputs({x, x + 1}), task.delta.box.columns),
-                [&](Index row, Index column) {
-                    const float* delta = task.delta.at(row, sample, column) + channel;
-                    const Index tap = (y - down.first_input(row)) * across.kernel + x -
-                                      across.first_input(column);
-                    if (task.winners == nullptr) {
-                        value += *delta / static_cast<float>(task.window.kernel.size());
-                    } else if (task.winners[delta - task.delta.data] == static_cast<float>(tap)) {
-                        value += *delta;
-                    }
-                });
+    for_each_value(task.input_gradient, [&](Pixel pixel, Index channel, float& /*value*/) {
+        unpool_value(task, pixel, channel, task.window.outputs(region_of(pixel)));
+    });
+}
+
+void ReferenceBackend::resample(const Resample& task) {
+    for (Index sample = 0; sample < task.to.samples; ++sample) {
+        for_each_pixel(task.to.region(), sample, [&](Pixel pixel) {
+            resample_pixel(task, pixel, {0, task.to.channels()});
         });
-    if (task.fused_derivative != Activation::identity)
-        activate_all_backward(task.fused_derivative, task.saved, task.input_gradient.data,
-                              task.input_gradient.size());
+    }
 }
 
 void ReferenceBackend::channel_sums(const ChannelSums& task) {

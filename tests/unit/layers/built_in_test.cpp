@@ -6,15 +6,19 @@ namespace ganglion::testing {
 
 BOOST_AUTO_TEST_SUITE(built_in_layers)
 
-/// A new type is covered here as soon as it is registered. Its required keys are all set to 3.
+/// A new type is covered here as soon as it is registered. Its required keys are set to 3, or to
+/// values that fit the input. A type that joins inputs gets the same one twice.
 BOOST_AUTO_TEST_CASE(every_registered_type_keeps_the_promises) {
     const std::vector<std::string_view> types = layer_type_names();
     BOOST_TEST(types.size() >= std::variant_size_v<LayerSpec>);
     for (std::size_t type = 0; type < types.size(); ++type) {
         std::string table = "{ type = '" + std::string(types[type]) + "'";
-        for (const LayerKey& key : make_layer(type)->keys()) {
-            if (key.required) table += ", " + key.name + " = 3";
+        const std::unique_ptr<LayerType> layer = make_layer(type);
+        for (const LayerKey& key : layer->keys()) {
+            const char* value = key.name == "groups" ? "5" : key.name == "shape" ? "[3, -1]" : "3";
+            if (key.required) table += ", " + key.name + " = " + value;
         }
+        if (layer->joins_inputs()) table += ", inputs = ['layer1', 'layer1']";
         check_on_images(table + " }");
         check_on_images(table + ", activation = 'gelu_tanh' }");
     }

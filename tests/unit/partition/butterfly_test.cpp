@@ -41,7 +41,7 @@ BOOST_AUTO_TEST_CASE(the_largest_messages_go_to_the_nearest_member) {
 BOOST_AUTO_TEST_CASE(an_edge_has_one_from_eight_ranks_on) {
     const auto members = [](int ranks) {
         const Model model = Model(4).add(Dense{.size = 9}).add(Dense{.size = 4096, .grain = 4});
-        return place(resolve(model, ranks), ranks).layers[1].input.butterfly.members();
+        return place(resolve(model, ranks), ranks).layers[1].input().edge.butterfly.members();
     };
     for (const auto& [ranks, expected] : {std::pair{4, 0}, {8, 8}, {11, 11}, {1025, 1024}})
         BOOST_CHECK_EQUAL(members(ranks), expected);
@@ -68,7 +68,7 @@ BOOST_AUTO_TEST_CASE(each_replica_takes_one_subtree_of_the_samples) {
 BOOST_AUTO_TEST_CASE(waves_bound_what_a_rank_receives_at_once) {
     const Model model = Model(4).add(Dense{.size = 32768}).add(Dense{.size = 8192});
     const Placement placement = place(resolve(model, 7), 7);
-    const Terms& terms = placement.layers[1].input_gradient;
+    const Terms& terms = placement.layers[1].input().terms;
     const Layout& to = placement.layers[0].writes;
     const Index samples = 65536;  // 8 GiB in each term
     const Index waves = Waves(terms, to).count(samples, Index{1} << 24);

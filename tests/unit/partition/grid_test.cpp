@@ -42,8 +42,8 @@ BOOST_AUTO_TEST_CASE(vectors_are_split_by_neurons_unless_the_job_says_otherwise)
 
 BOOST_AUTO_TEST_CASE(on_two_ranks_every_other_layer_reads_its_inputs_where_they_lie) {
     const Placement placement = placed_with(large, 2, DenseSplit::automatic);
-    BOOST_TEST(placement.layers[1].input.copies.moves_nothing);
-    BOOST_TEST(placement.layers[3].input.copies.moves_nothing);
+    BOOST_TEST(placement.layers[1].input().edge.copies.moves_nothing);
+    BOOST_TEST(placement.layers[3].input().edge.copies.moves_nothing);
 }
 
 BOOST_AUTO_TEST_CASE(consecutive_ranks_hold_a_square_patch) {

@@ -146,8 +146,8 @@ BOOST_AUTO_TEST_CASE(senders_and_receivers_plan_the_same_messages) {
         for (const std::size_t position : {1, 2}) {
             const LayerPlacement& layer = placement.layers[position];
             const Layout& before = placement.layers[position - 1].writes;
-            for (const auto& [from, to] : {std::pair{terms_of(before), layer.reads},
-                                           std::pair{layer.input_gradient, before}}) {
+            for (const auto& [from, to] : {std::pair{terms_of(before), layer.input().reads},
+                                           std::pair{layer.input().terms, before}}) {
                 // For each pair of ranks, an order-sensitive hash of its messages.
                 std::vector<std::uint64_t> sent(static_cast<std::size_t>(ranks) * ranks);
                 auto received = sent;

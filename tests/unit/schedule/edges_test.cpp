@@ -23,7 +23,8 @@ BOOST_AUTO_TEST_CASE(any_number_of_replicas_add_in_tree_order) {
         for (const auto& sizes : {std::pair{1, 100}, {50, 100}, {50, 9}}) {
             const auto wrong = on_ranks(ranks, [&](const Context& context) {
                 const Communicator& all = context.communicator();
-                return all.sum(Index{!replicas_add_in_tree_order(all, sizes.first, sizes.second)});
+                return all.sum(
+                    Index{replicas_add_in_tree_order(all, sizes.first, sizes.second) ? 0 : 1});
             });
             BOOST_TEST(wrong[0] == 0, ranks << " ranks");
         }

@@ -1,0 +1,234 @@
+#pragma once
+
+/// \file
+/// The settings of each built-in type of layer. docs/layers.md describes what the layers do.
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <ganglion/shape.hpp>
+
+namespace ganglion {
+
+/// The function that a layer applies to its output last.
+enum class Activation {
+    identity,
+    relu,
+    leaky_relu,
+    sigmoid,
+    tanh,
+    gelu_tanh,
+    gelu,
+    silu,
+    elu,
+    softplus,
+    sin
+};
+
+/// The slope of Activation::leaky_relu below 0, unless a layer sets another.
+constexpr float default_slope = 0.01F;
+
+/// The settings that every type of layer has, besides its name and its activation function.
+struct LayerOptions {
+    /// The names of earlier layers, or "input" for the model's. By default, the layer before.
+    std::vector<std::string> inputs{};
+    float slope = default_slope;
+    bool bias = true;
+    /// If set, the first weights are normal with this deviation, and the first biases are 0.
+    std::optional<float> init_std{};
+};
+
+/// `broadcast`: a neuron sees every input. `ghost`: it sees its block of them and a halo.
+enum class Connectivity { broadcast, ghost };
+
+/// A value for `blocks` that means one block for each rank of the first launch.
+constexpr Index blocks_from_ranks = -1;
+
+/// A layer of `size` neurons, each with a bias and a weight for every input that it sees.
+struct Dense {
+    std::string name{};
+    Index size = 0;
+    Activation activation = Activation::identity;
+    std::optional<Index> grain{};
+    std::optional<Connectivity> connectivity{};
+    std::optional<Index> blocks{};
+    std::optional<Index> halo{};
+    std::optional<Index> input_grain{};
+    LayerOptions options{};
+};
+
+/// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.
+struct Dropout {
+    std::string name{};
+    double rate = 0.5;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Normalises all of a sample's values together, then applies a weight and a bias to each.
+struct LayerNorm {
+    std::string name{};
+    Activation activation = Activation::identity;
+    float eps = 1e-5F;
+    std::optional<Index> grain{};
+    bool affine = true;  ///< if false, the weight stays at 1 and there is no bias
+    LayerOptions options{};
+};
+
+/// What lies past the edges of an image: zeros, or the opposite edge.
+enum class PaddingMode { zeros, circular };
+
+/// A convolution of a signal, an image or a volume, with `filters` output channels.
+struct Conv {
+    std::string name{};
+    Index filters = 0;
+    Extent kernel{};
+    Extent stride = 1;
+    Extent padding = 0;  ///< or same_padding
+    Activation activation = Activation::identity;
+    std::optional<Index> grain{};
+    Extent dilation = 1;
+    Index groups = 1;
+    PaddingMode padding_mode = PaddingMode::zeros;
+    LayerOptions options{};
+};
+
+/// Takes the maximum of each window if `Largest` is true, and otherwise the average.
+template <bool Largest>
+struct Pool {
+    std::string name{};
+    Extent kernel{};
+    std::optional<Extent> stride{};  ///< defaults to the kernel size
+    Extent padding = 0;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+using MaxPool = Pool<true>;
+using AvgPool = Pool<false>;
+
+/// Normalises each channel of an image, or each neuron, over the whole batch.
+struct BatchNorm {
+    std::string name{};
+    Activation activation = Activation::identity;
+    float eps = 1e-5F;
+    float momentum = 0.1F;
+    bool affine = true;  ///< if false, the weight stays at 1 and there is no bias
+    LayerOptions options{};
+};
+
+/// The adjoint of a convolution, which makes an image larger by its stride.
+struct ConvTranspose {
+    static constexpr std::string_view type = "conv_transpose";
+    std::string name{};
+    Index filters = 0;
+    Extent kernel{};
+    Extent stride = 1;
+    Extent padding = 0;
+    Extent output_padding = 0;
+    Extent dilation = 1;
+    Index groups = 1;
+    Activation activation = Activation::identity;
+    std::optional<Index> grain{};  ///< counts input channels
+    LayerOptions options{};
+};
+
+/// How Upsample finds the values between its input's.
+enum class Interpolation { nearest, linear };
+
+/// Makes each axis of an image `scale` times as long.
+struct Upsample {
+    static constexpr std::string_view type = "upsample";
+    std::string name{};
+    Extent scale = 2;
+    Interpolation mode = Interpolation::nearest;
+    bool align_corners = false;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// The mean of each channel of an image, as a vector.
+struct GlobalAvgPool {
+    static constexpr std::string_view type = "global_avg_pool";
+    std::string name{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Normalises each group of channels of each sample, then applies a weight and a bias to each
+/// channel.
+struct GroupNorm {
+    static constexpr std::string_view type = "group_norm";
+    std::string name{};
+    Index groups = 0;
+    float eps = 1e-5F;
+    bool affine = true;  ///< if false, the weight stays at 1 and there is no bias
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Divides all of a sample's values by their root mean square, then applies a weight to each.
+struct RmsNorm {
+    static constexpr std::string_view type = "rms_norm";
+    std::string name{};
+    float eps = 0x1p-23F;
+    std::optional<Index> grain{};
+    bool affine = true;  ///< if false, the weight stays at 1 and there is no bias
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// The sum of `options.inputs`, from left to right.
+struct Add {
+    static constexpr std::string_view type = "add";
+    std::string name{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// The product of `options.inputs`, value by value, from left to right.
+struct Multiply {
+    static constexpr std::string_view type = "multiply";
+    std::string name{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// The channels or features of `options.inputs`, one after another.
+struct Concat {
+    static constexpr std::string_view type = "concat";
+    std::string name{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// An activation function alone.
+struct ActivationLayer {
+    static constexpr std::string_view type = "activation";
+    std::string name{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// x * factor + offset, with constants that are not trained.
+struct Scale {
+    static constexpr std::string_view type = "scale";
+    std::string name{};
+    float factor = 1;
+    float offset = 0;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// The same values in the same order, in another shape.
+struct Reshape {
+    static constexpr std::string_view type = "reshape";
+    std::string name{};
+    std::vector<Index> shape{};  ///< one to four extents; one of them may be -1, for what is left
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+}  // namespace ganglion

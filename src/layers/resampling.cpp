@@ -1,0 +1,118 @@
+#include "layers/resampling.hpp"
+
+#include <bit>
+
+namespace ganglion {
+namespace {
+
+/// The tables of a Resample, one after another.
+class TapTables {
+public:
+    /// place(index) says where an index of the source lies in its tensor.
+    template <class Place>
+    void add(const AxisRule& rule, Range range, Place place) {
+        Index width = 1;
+        for (Index to = range.begin; to < range.end; ++to)
+            width = std::max(width, std::ssize(rule(to)));
+        axes_.emplace_back(std::ssize(values), width);
+        for (Index to = range.begin; to < range.end; ++to) {
+            const std::size_t end = values.size() + 2 * width;
+            for (const Tap tap : rule(to)) {
+                values.push_back(std::bit_cast<float>(static_cast<std::int32_t>(place(tap.from))));
+                values.push_back(tap.weight);
+            }
+            values.resize(end);
+        }
+    }
+
+    /// `start` is where the values have been uploaded.
+    AxisTaps axis(std::size_t which, const float* start) const {
+        return {start + axes_[which].first, axes_[which].second};
+    }
+
+    std::vector<float> values;
+
+private:
+    std::vector<std::pair<Index, Index>> axes_;  ///< each table's offset and width
+};
+
+}  // namespace
+
+Runs sources_of(const AxisRule& rule, Range range) {
+    std::vector<Index> sources;
+    for (Index to = range.begin; to < range.end; ++to) {
+        for (const Tap tap : rule(to)) sources.push_back(tap.from);
+    }
+    std::sort(sources.begin(), sources.end());
+    Runs runs;
+    for (const Index source : sources) {
+        if (runs.empty() || source > runs.back().end) runs.push_back({source, source});
+        runs.back().end = source + 1;
+    }
+    return runs;
+}
+
+AxisRule adjoint_of(AxisRule rule, Index count) {
+    return [rule = std::move(rule), count](Index source) {
+        Index first = 0;  // becomes the first index whose taps reach as far as the source
+        for (Index end = count; first < end;) {
+            const Index middle = std::midpoint(first, end);
+            if (rule(middle).back().from < source) {
+                first = middle + 1;
+            } else {
+                end = middle;
+            }
+        }
+        std::vector<Tap> taps;
+        for (Index to = first; to < count && rule(to).front().from <= source; ++to) {
+            for (const Tap tap : rule(to)) {
+                if (tap.from == source) taps.push_back({to, tap.weight});
+            }
+        }
+        return taps;
+    };
+}
+
+ImageTensor ImageTensor::of(const StepSchedule& schedule, TensorId id, Shape shape) {
+    if (schedule[id].boxes.empty()) return {};
+    ImageTensor image{id, schedule[id].boxes[0], {0, shape.lines}};
+    if (shape.lines > 1) image.box.columns = {0, shape.line_length()};
+    return image;
+}
+
+ImageTensor ImageTensor::make(StepSchedule& schedule, Range channels, const Region& region) {
+    const Box flat{channels, region.rows, {0, region.lines.size() * region.columns.size()}};
+    return {schedule.tensor({flat}, Order::channels_last, schedule.samples()),
+            {channels, region.rows, region.columns},
+            region.lines};
+}
+
+void add_resampling(StepSchedule& schedule, const Resampling& rules, TensorId from, Shape shape,
+                    const ImageTensor& to) {
+    if (to.empty()) return;
+    const Boxes& held = schedule[from].boxes;
+    const auto rows_before = [&](Index row) {
+        Index count = 0;
+        for (const Box& box : held) count += intersect(box.rows, {0, row}).size();
+        return count;
+    };
+    TapTables tables;
+    tables.add(rules.rows, to.box.rows, rows_before);
+    tables.add(rules.lines, to.lines, std::identity());
+    tables.add(rules.columns, to.box.columns, std::identity());
+    const ImageTensor source{
+        from,
+        {to.box.channels, {0, rows_before(shape.rows)}, {0, shape.line_length()}},
+        {0, shape.lines}};
+    const TensorId table = schedule.scratch(std::ssize(tables.values));
+    schedule.compute(
+        Work::memory(schedule[from].floats() + schedule[to.id].floats(), 1), {from, to.id, table},
+        [=](Frame& frame) {
+            float* start = frame.data(table);
+            frame.backend.upload(tables.values, start);
+            frame.backend.resample({source.in(frame), to.in(frame), tables.axis(0, start),
+                                    tables.axis(1, start), tables.axis(2, start)});
+        });
+}
+
+}  // namespace ganglion

@@ -1,0 +1,53 @@
+#pragma once
+
+// Linear maps that treat each axis of an image alone: padding, upsampling and their adjoints.
+
+#include "partition/ghost_windows.hpp"
+#include "schedule/frame.hpp"
+
+namespace ganglion {
+
+/// A term of a weighted sum along one axis. Its weight is never 0.
+struct Tap {
+    Index from;
+    float weight = 1;
+};
+
+/// Gives the taps of an index, in the order in which they are added.
+using AxisRule = std::function<std::vector<Tap>(Index to)>;
+
+struct Resampling {
+    AxisRule rows;
+    AxisRule lines;
+    AxisRule columns;
+};
+
+/// The indices that the taps of a range come from.
+Runs sources_of(const AxisRule& rule, Range range);
+
+/// The transpose of a rule on the indices below `count`. Each of those must have taps, in ascending
+/// order, and neither its first nor its last may come before those of the index before.
+AxisRule adjoint_of(AxisRule rule, Index count);
+
+/// A tensor of one box, as a back end's image tasks see it.
+struct ImageTensor {
+    TensorId id = TensorId::none;
+    Box box{};
+    Range lines{0, 1};
+
+    /// A tensor of a layout of this shape, in channels_last order.
+    static ImageTensor of(const StepSchedule& schedule, TensorId id, Shape shape);
+    /// A new tensor for a region, which may reach past the edges of an image.
+    static ImageTensor make(StepSchedule& schedule, Range channels, const Region& region);
+
+    bool empty() const { return box.empty(); }
+    Region region() const { return {box.rows, lines, box.columns}; }
+    Image in(const Frame& frame) const { return {frame.data(id), box, frame[id].samples(), lines}; }
+};
+
+/// Adds the action that fills `to`. `from` has the rows of `shape` that are needed, in any number
+/// of boxes.
+void add_resampling(StepSchedule& schedule, const Resampling& rules, TensorId from, Shape shape,
+                    const ImageTensor& to);
+
+}  // namespace ganglion

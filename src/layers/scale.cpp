@@ -1,0 +1,60 @@
+// A layer that multiplies by a constant and adds another.
+
+#include <cmath>
+
+#include <ganglion/error.hpp>
+
+#include "backend/formulas.hpp"
+#include "layers/op.hpp"
+#include "partition/image_placement.hpp"
+
+namespace ganglion {
+namespace {
+
+class ScaleOp final : public Op {
+public:
+    ScaleOp(const OpSetting& setting, const Scale& spec) : Op(setting), spec_(spec) {}
+
+    void forward(TensorId input, TensorId output) override { scale(input, output, spec_.offset); }
+
+    void backward(const BackwardTensors& tensors) override {
+        for (const TensorId term : tensors.terms) scale(tensors.delta, term, 0);
+    }
+
+private:
+    void scale(TensorId from, TensorId to, float offset) {
+        schedule.compute(cost(), {from, to}, [=, this](Frame& frame) {
+            frame.backend.map(
+                {1, frame[to].size(),
+                 ScaleValues{frame.data(from), frame.data(to), spec_.factor, offset}});
+        });
+    }
+
+    const Scale& spec_;
+};
+
+class ScaleLayer final : public SpecLayer<Scale> {
+public:
+    std::vector<LayerKey> keys() override {
+        return {{"factor", &spec_.factor}, {"offset", &spec_.offset}};
+    }
+
+    void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
+        if (!std::isfinite(spec_.factor)) throw SettingError(layer.key("factor"), "must be finite");
+        if (!std::isfinite(spec_.offset)) throw SettingError(layer.key("offset"), "must be finite");
+    }
+
+    LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
+        return place_by_value(layer, request);
+    }
+
+    std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
+        return std::make_unique<ScaleOp>(setting, spec_);
+    }
+};
+
+}  // namespace
+
+LayerRegistration scale_type() { return LayerRegistration::of<ScaleLayer>("scale"); }
+
+}  // namespace ganglion

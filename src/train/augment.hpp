@@ -1,0 +1,38 @@
+#pragma once
+
+// Flips and shifts the samples of a training batch as they are read.
+
+#include <functional>
+
+#include <ganglion/options.hpp>
+
+#include "backend/random.hpp"
+
+namespace ganglion {
+
+/// The changes to one replica's samples in one step. By default there are none.
+class BatchAugment {
+public:
+    using Read = std::function<void(Range features, float* out)>;
+
+    BatchAugment() = default;
+    /// `first_slot` is the place of this replica's first sample in the whole batch.
+    BatchAugment(Augment augment, Index seed, Index step, Index first_slot)
+        : augment_(augment),
+          stream_(seed, Purpose::augment),
+          step_(step),
+          first_slot_(first_slot) {}
+
+    explicit operator bool() const { return augment_ != Augment{}; }
+
+    /// Gives some features of the changed sample in a slot. `original` reads the sample as it was.
+    void read(Index slot, Shape shape, Range features, const Read& original, float* out) const;
+
+private:
+    Augment augment_;
+    RandomStream stream_{0, Purpose::augment};
+    Index step_ = 0;
+    Index first_slot_ = 0;
+};
+
+}  // namespace ganglion
