@@ -88,7 +88,8 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
     outcome.json["neuron"] = {{"layer", layer.name}, {"index", index}, {"owner", owner}};
     outcome.text += fmt::format("neuron {}, owned by rank {}\n", wanted, owner);
     const std::vector<Index> inputs = layer.type->inputs_of(layer, index);
-    if (layer.fan_in > 0 && !layer.output.image) add_values("inputs", inputs, outcome);
+    const bool sees_all_channels = layer.output.image && std::ssize(inputs) == layer.input.channels;
+    if (layer.fan_in > 0 && !sees_all_channels) add_values("inputs", inputs, outcome);
     for (const std::string& path : paths) {
         const TensorName name(path);
         const StoredTensor tensor = file.tensor(path);

@@ -16,7 +16,7 @@ from harness import (
     write_data,
     write_job,
 )
-from judge import assert_agrees_with_pytorch, assert_close
+from judge import assert_agrees_with_pytorch, assert_close, outputs_of
 
 KEYS = {"lr": 0.05, "momentum": 0.5, "batch": 7, "sample_grain": 2, "steps": 3}
 NORM = {"type": "batch_norm"}
@@ -86,9 +86,7 @@ def test_pytorch_agrees(name, way):
     x = read(write_data("data.h5", shape, samples=19))["x"]
     write_job(shape, [*layers, dense(10)], train=KEYS | {"clip_norm": 1})
     network = assert_agrees_with_pytorch(3, *split(way))
-    expected = torch.tensor(x).double()
-    for layer in network:
-        expected = layer(expected).detach()
+    expected = outputs_of(network, torch.tensor(x).double())[-1].detach()
     run("predict", "traced", "data.h5", "--out", "out.h5", ranks=2)
     assert_close("output", read("out.h5")["output"], expected)
 

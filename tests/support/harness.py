@@ -72,13 +72,19 @@ def refused(*words, status=2, **options):
     return errors[0]
 
 
+def toml(value):
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {toml(each)}" for key, each in value.items()) + "}"
+    return f"[{', '.join(map(toml, value))}]" if isinstance(value, list) else json.dumps(value)
+
+
 def sets(**sections):
     """sets(train={"lr": 1}) gives --set train.lr=1."""
     return [
         word
         for section, keys in sections.items()
         for key, value in keys.items()
-        for word in ("--set", f"{section}.{key}={json.dumps(value)}")
+        for word in ("--set", f"{section}.{key}={toml(value)}")
     ]
 
 
@@ -108,7 +114,7 @@ def write_job(shape, layers, path="job.toml", **sections):
     tables = [(f"[{name}]", keys) for name, keys in sections.items()]
     lines = []
     for title, keys in tables + [("[[layer]]", layer) for layer in layers]:
-        lines += [title, *(f"{key} = {json.dumps(value)}" for key, value in keys.items()), ""]
+        lines += [title, *(f"{key} = {toml(value)}" for key, value in keys.items()), ""]
     Path(path).write_text("\n".join(lines))
     return path
 

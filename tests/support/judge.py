@@ -1,5 +1,6 @@
 """Repeats a job in PyTorch, in float64, from the same first weights and on the same batches."""
 
+import math
 import tomllib
 from pathlib import Path
 
@@ -19,7 +20,40 @@ ACTIVATIONS = {
     "sigmoid": nn.Sigmoid(),
     "tanh": nn.Tanh(),
     "gelu_tanh": nn.GELU(approximate="tanh"),
+    "gelu": nn.GELU(),
+    "silu": nn.SiLU(),
+    "elu": nn.ELU(),
+    "softplus": nn.Softplus(),
+    "sin": torch.sin,
 }
+LINEAR = {3: "linear", 4: "bilinear", 5: "trilinear"}
+# The layers that have no parameters, as functions of their keys and inputs.
+FUNCTIONS = {
+    "dropout": lambda _, x: x,
+    "activation": lambda _, x: x,
+    "add": lambda _, *xs: sum(xs),
+    "multiply": lambda _, *xs: math.prod(xs),
+    "concat": lambda _, *xs: torch.cat(xs, 1),
+    "scale": lambda keys, x: x * keys.get("factor", 1) + keys.get("offset", 0),
+    "reshape": lambda keys, x: x.reshape(len(x), *keys["shape"]),
+    "global_avg_pool": lambda _, x: x.flatten(2).mean(2),
+    "upsample": lambda keys, x: functional.interpolate(
+        x,
+        scale_factor=keys.get("scale", 2),
+        mode=LINEAR[x.dim()] if keys.get("mode") == "linear" else "nearest",
+        align_corners=keys.get("align_corners"),
+    ),
+}
+
+
+class RmsNorm(nn.Module):
+    def __init__(self, shape, eps):
+        super().__init__()
+        self.weight, self.eps = nn.Parameter(torch.ones(shape)), eps
+
+    def forward(self, x):
+        rows = x.flatten(1)
+        return (rows / (rows.square().mean(1, True) + self.eps).sqrt()).view_as(x) * self.weight
 
 
 def window_mask(neurons, inputs, blocks, halo):
@@ -43,6 +77,8 @@ class Layer(nn.Module):
         super().__init__()
         self.name, self.keys, self.mask = name, keys, None
         self.inner = self.make(example)
+        if keys.get("bias") is False:
+            self.inner.bias = None
         for tensor, values in self.tensors().items():
             stored = first[f"layers/{name}/{tensor}"]
             if tensor == "window_weight":
@@ -55,19 +91,24 @@ class Layer(nn.Module):
 
     def make(self, example):
         keys = self.keys
-        if keys["type"] == "dropout":
+        kind, channels, axes = keys["type"], example.shape[1], max(example.dim() - 2, 1)
+        affine = keys.get("affine", True)
+        if kind in FUNCTIONS:
             return nn.Identity()
-        if keys["type"] == "layer_norm":
-            return nn.LayerNorm(example.shape[1:], keys.get("eps", 1e-5))
-        if keys["type"] == "batch_norm":
-            return (nn.BatchNorm2d if example.dim() == 4 else nn.BatchNorm1d)(example.shape[1])
-        window = {key: keys[key] for key in ("stride", "padding") if key in keys}
-        if keys["type"] == "conv":
-            return nn.Conv2d(example.shape[1], keys["filters"], keys["kernel"], **window)
-        if keys["type"].endswith("_pool"):
-            return (nn.MaxPool2d if keys["type"] == "max_pool" else nn.AvgPool2d)(
-                keys["kernel"], **window
-            )
+        if kind == "layer_norm":
+            return nn.LayerNorm(example.shape[1:], keys.get("eps", 1e-5), affine)
+        if kind == "rms_norm":
+            return RmsNorm(example.shape[1:], keys.get("eps", 2**-23))
+        if kind == "group_norm":
+            return nn.GroupNorm(keys["groups"], channels, keys.get("eps", 1e-5), affine)
+        if kind == "batch_norm":
+            return getattr(nn, f"BatchNorm{axes}d")(channels, affine=affine)
+        names = ("stride", "padding", "output_padding", "dilation", "groups", "padding_mode")
+        window = {key: keys[key] for key in names if key in keys}
+        if kind != "dense":
+            leading = [channels, keys["filters"]] if "filters" in keys else []
+            module = getattr(nn, f"{kind.title().replace('_', '')}{axes}d")
+            return module(*leading, keys["kernel"], **window)
         if "blocks" in keys:
             self.mask = window_mask(keys["size"], example.numel(), keys["blocks"], keys["halo"])
         return nn.Linear(example.numel(), keys["size"])
@@ -82,12 +123,26 @@ class Layer(nn.Module):
         values = values.detach().numpy()
         return packed(values, self.mask) if tensor.startswith("window_") else values
 
-    def forward(self, x, trace=None):
+    def forward(self, x, *others, trace=None):
+        x = FUNCTIONS.get(self.keys["type"], lambda _, x: x)(self.keys, x, *others)
         x = self.inner(x.flatten(1) if self.keys["type"] == "dense" else x)
         if self.keys["type"] == "dropout" and trace:
             kept = torch.tensor(trace[f"layers/{self.name}/activation"] != 0)
             x = x * kept / (1 - self.keys.get("rate", 0.5))
+        if "slope" in self.keys:
+            return functional.leaky_relu(x, self.keys["slope"])
         return ACTIVATIONS[self.keys.get("activation", "identity")](x)
+
+
+def inputs_of(keys, outputs):
+    return [outputs[name] for name in keys.get("inputs", list(outputs)[-1:])]
+
+
+def outputs_of(layers, x, trace=None):
+    outputs = {"input": x}
+    for layer in layers:
+        outputs[layer.name] = layer(*inputs_of(layer.keys, outputs), trace=trace) + 0
+    return list(outputs.values())[1:]
 
 
 def make_optimizer(parameters, keys):
@@ -110,7 +165,7 @@ def loss_of(kind, output, target):
     if kind == "l1_lmax":
         gaps = (output - target).abs()
         return (gaps.mean(1) + gaps.max(1).values).mean()
-    return functional.mse_loss(output.flatten(1), target)
+    return functional.mse_loss(output.flatten(1), target.flatten(1))
 
 
 def assert_close(name, actual, expected, tolerance=2e-5):
@@ -121,12 +176,10 @@ def assert_close(name, actual, expected, tolerance=2e-5):
 
 
 def check_step(layers, x, y, keys, trace):
-    outputs = []
-    for layer in layers:
-        x = layer(x, trace) + 0
-        x.retain_grad()
-        outputs.append(x)
-    loss = loss_of(keys.get("loss", "cross_entropy"), x, y)
+    outputs = outputs_of(layers, x, trace)
+    for output in outputs:
+        output.retain_grad()
+    loss = loss_of(keys.get("loss", "cross_entropy"), outputs[-1], y)
     loss.backward()
     expected = {"loss": loss.item(), "samples": trace["samples"]}
     for layer, output in zip(layers, outputs, strict=True):
@@ -153,10 +206,11 @@ def assert_agrees_with_pytorch(ranks=1, *words):
     x, y = torch.tensor(data["x"]).double(), torch.tensor(data["y"])
     y = y.double() if y.is_floating_point() else y
 
-    layers, example = nn.ModuleList(), x[:1]
+    layers, examples = nn.ModuleList(), {"input": x[:1]}
     for position, layer in enumerate(job["layer"]):
-        layers.append(Layer(layer.get("name", f"layer{position + 1}"), layer, example, first))
-        example = layers[-1].eval()(example)
+        name, inputs = layer.get("name", f"layer{position + 1}"), inputs_of(layer, examples)
+        layers.append(Layer(name, layer, inputs[0], first))
+        examples[name] = layers[-1].eval()(*inputs)
     optimizer, schedule = make_optimizer(layers.train().parameters(), keys)
     for step in steps:
         trace = read(f"traced/trace-{step:08}.h5")

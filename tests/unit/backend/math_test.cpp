@@ -37,6 +37,20 @@ BOOST_AUTO_TEST_CASE(float_results_are_nearly_correctly_rounded) {
         worst_float_error(math::sigmoid, [](long double x) { return 1 / (1 + expl(-x)); }), 0.52);
 }
 
+BOOST_AUTO_TEST_CASE(the_parts_of_the_smooth_activations_are_accurate) {
+    for (const float unit : testing::Draws(2).reals<float>(100000)) {
+        for (const float x : {unit * 1e-3F, unit * 13, unit * 1e6F}) {
+            BOOST_REQUIRE_LT(std::abs(math::sin(x) - sinl(x)), 4e-8);
+            BOOST_REQUIRE_LT(std::abs(math::cos(x) - cosl(x)), 4e-8);
+        }
+        const long double x = unit * 13;
+        const auto rounded = [&](auto rough) { return static_cast<float>(rough(unit * 13)); };
+        BOOST_REQUIRE_LT(ulps(rounded(math::detail::rough_softplus), log1pl(expl(x))), 0.55);
+        BOOST_REQUIRE_LT(ulps(rounded(math::detail::rough_normal_below), erfcl(-x / sqrtl(2)) / 2),
+                         0.55);
+    }
+}
+
 BOOST_AUTO_TEST_CASE(double_results_are_within_a_few_ulps) {
     for (const double unit : testing::Draws(1).reals<double>(100000)) {
         const double x = 750 * unit;
