@@ -59,16 +59,39 @@ def convolutions() -> None:
     print_header("Workload", *kinds, "conv backward / forward")
     for job in ("cnn32", "cnn64", "cnn128", "cnn200", "cnn512"):
         plain = bench(job, seconds=0, train={"batch": 1}, run={"backend": "reference"})
-        one, by_neurons, on_grids = in_turn(
-            partial(bench, "medium", seconds=2),
-            partial(bench, "medium", 2, seconds=2),
-            partial(bench, "medium", 2, seconds=2, run={"dense_split": "auto"}),
+        one, two = in_turn(
+            *(partial(bench, job, 1, threads, train={"batch": 1}) for threads in (1, 2))
         )
+        cells = []
+        for kind in kinds:
+            slow, serial, threaded = (seconds_in(result, kind) for result in (plain, one, two))
+            cells.append(f"{slow / serial:.0f}, {serial / threaded:.2f}")
+        forward, backward = (seconds_in(one, "conv", (way,)) for way in ("forward", "backward"))
+        print_row([job, *cells, f"{backward / forward:.2f}"])
+
+
+def bands() -> None:
+    print_header("Ranks for cnn512, by rows", "Activations a rank", "Peak memory a rank")
+    for ranks in (1, 2, 4, 8):
+        result = bench(
+            "cnn512", ranks, seconds=0, run={"conv_split": "rows"}, data={"synthetic": 1}
+        )
+        print_row(
+            [ranks, mebibytes(result["activation_bytes"]), mebibytes(result["peak_rank_bytes"])]
+        )
+
+
+def ranks_and_threads() -> None:
+    one, by_neurons, on_grids = in_turn(
+        partial(bench, "medium", seconds=2),
+        partial(bench, "medium", 2, seconds=2),
+        partial(bench, "medium", 2, seconds=2, run={"dense_split": "auto"}),
+    )
     for split, two in (("neurons", by_neurons), ("auto", on_grids)):
         gain = one["step_seconds"] / two["step_seconds"]
         print(
-            f"medium at batch 64, dense_split = {split}: 2 ranks are {gain:.2f} times as fast "
-            f"as 1, and communicate or wait for {two['comm_fraction']:.1%} of a step"
+            f"medium at batch 64, {split}: 2 ranks are {gain:.2f} times as fast as 1, "
+            f"and communicate or wait for {two['comm_fraction']:.1%} of a step"
         )
     tiny: dict[str, object] = {f"fc{number}.size": 15 for number in range(1, 5)}
     results = in_turn(*(partial(bench, "small", 1, threads, layer=tiny) for threads in (1, 2)))
