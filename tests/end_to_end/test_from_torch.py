@@ -1,16 +1,18 @@
 """from_torch either carries a module's behaviour over, or refuses it by name."""
 
+import copy
 import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+import torch.fx
 from ganglion_tools import GanglionError
-from ganglion_tools.pytorch import from_torch
-from harness import read
+from ganglion_tools.pytorch import from_torch, load_into
+from harness import read, run, sets, train, write_arrays
 from torch import nn
-from torch.nn import utils
+from torch.nn import functional, utils
 from torch.nn.utils import prune
 
 
@@ -33,6 +35,23 @@ def tied(share):
     return [first, second]
 
 
+class Forward(nn.Module):
+    """A module whose forward is function(module, x)."""
+
+    def __init__(self, function, **parts):
+        super().__init__()
+        self.function = function
+        for name, part in parts.items():
+            setattr(self, name, part)
+
+    def forward(self, x):
+        return self.function(self, x)
+
+
+def calling(function):
+    return [conv(), Forward(lambda _, x: function(x))]
+
+
 class Doubled(nn.Conv2d):
     def forward(self, x):
         return 2 * super().forward(x)
@@ -49,13 +68,34 @@ class Residual(nn.Sequential):
 
 
 REFUSED = {
-    "model.0, a Conv2d: Ganglion has only dilation=1": [nn.Conv2d(2, 2, 3, dilation=2)],
-    "model.1, a GELU: .*approximate='tanh'": [conv(), nn.GELU()],
+    "model.0, a MaxPool2d: Ganglion has only dilation=1": [nn.MaxPool2d(2, dilation=2)],
+    "model.1, a ELU: .*alpha=1": [conv(), nn.ELU(0.5)],
+    "ceil_mode": [nn.MaxPool2d(4, ceil_mode=True)],
+    "count_include_pad": [nn.AvgPool2d(3, padding=1, count_include_pad=False)],
+    "zeros or circularly": [nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect")],
+    "model.0, a ZeroPad2d: .*part of a convolution": [nn.ZeroPad2d(1), nn.MaxPool2d(2)],
+    "whole factors": [nn.Upsample(scale_factor=1.5)],
+    "bicubic": [nn.Upsample(scale_factor=2, mode="bicubic")],
+    "a Dropout2d": [nn.Dropout2d()],
+    "momentum=None": [nn.BatchNorm2d(2, momentum=None)],
+    "track_running_stats": [nn.BatchNorm2d(2, track_running_stats=False)],
+    "model.1, a Forward: .*detach": calling(lambda x: x + x.detach()),
+    "branch on its data": calling(lambda x: x if x.mean((2, 3)) else -x),
+    "a part of a tensor": calling(lambda x: x[:, :1]),
+    "batch as the first axis": calling(lambda x: x.view(-1, 36)),
+    "size of the batch": calling(lambda x: x / len(x)),
+    "ignores train": calling(functional.dropout),
+    "without gradients": calling(torch.no_grad()(torch.relu)),
+    "return one tensor": calling(lambda x: (x, x)),
+    "depends on train": [conv(), Forward(lambda m, x: x if m.training else x.sigmoid())],
+    "no other tensor or parameter": [
+        Forward(lambda m, x: x * m.a.exp(), a=nn.Parameter(torch.ones(())))
+    ],
+    "changes 0.c.bias": [Forward(lambda m, x: (m.c.bias.data.add_(1), m.c(x))[1], c=conv())],
+    "model.0.c.* and its use number 2 are tied": [Forward(lambda m, x: m.c(m.c(x)), c=conv())],
     "model.0.0, a Softmax: Ganglion has no such layer": [nn.Sequential(nn.Softmax(1))],
     "Flatten before": [nn.Linear(6, 2)],
-    "only for a dense layer": [nn.Flatten(), nn.BatchNorm1d(72)],
     "all of a sample's values": [nn.LayerNorm(6)],
-    "model.2, a Tanh": [nn.MaxPool2d(2), nn.ReLU(), nn.Tanh()],
     "return_indices=False": [nn.MaxPool2d(2, return_indices=True)],
     "no layers": [nn.Identity()],
     "model.0, a Conv2d: .*remove_spectral_norm": [utils.spectral_norm(conv())],
@@ -77,10 +117,7 @@ REFUSED = {
     "model.1.weight are tied": tied(lambda weight: nn.Parameter(weight.transpose(0, 1))),
     "model.0.* and model.1.* are tied": [conv()] * 2,
     "are tied": [nn.BatchNorm2d(2, affine=False)] * 2,
-    "a Doubled: .*its own forward; use a plain Conv2d": [Doubled(2, 2, 1)],
-    "its own _conv_forward": [Centred(2, 2, 1)],
-    "a Residual: .*its own forward": [Residual(conv())],
-    "a Conv2d: .*its own forward": [changed(conv(), lambda each: setattr(each, "forward", spy))],
+    "a Centred: its weight is computed": [Centred(2, 2, 1)],
 }
 
 
@@ -91,10 +128,10 @@ def test_what_would_be_lost_is_refused_by_name(cause):
     assert not Path("model").exists()
 
 
-def test_a_global_hook_and_a_shape_of_two_sizes_are_refused():
+def test_a_global_hook_and_a_shape_of_five_sizes_are_refused():
     model = nn.Sequential(nn.Flatten(), nn.Linear(4, 2))
     with pytest.raises(GanglionError, match="input_shape"):
-        from_torch(model, [2, 2], "model")
+        from_torch(model, [2, 2, 1, 1, 1], "model")
     hook = nn.modules.module.register_module_forward_hook(spy)
     with hook, pytest.raises(GanglionError, match="global forward hook"):
         from_torch(model, 4, "model")
@@ -139,3 +176,110 @@ def test_plain_subclasses_shared_activations_and_removed_norms_are_carried_over(
     weights = read("model/weights.h5")
     assert (weights["layers/layer1/weight"] == np.eye(3)).all()
     assert (weights["layers/layer2/weight"] == normed.weight.detach().float().numpy()).all()
+
+
+def residual(m, x):
+    x = m.pool(functional.relu(m.norm(m.stem(x)), inplace=True))
+    out = m.block(x)
+    out += x
+    out.relu_()
+    gate = torch.sigmoid(m.gate(functional.adaptive_avg_pool2d(out, 1)))
+    out = out * gate - 0.5 * x + out.mean((2, 3))[:, :, None, None].expand_as(x)
+    return m.fc(functional.dropout(out.view(out.size(0), -1), 0, m.training))
+
+
+def aliased(m, x):
+    """Every view of `a` changes with it, and its clone does not."""
+    a = m.first(x)
+    view, clone = a.flatten(1), a.clone()
+    a *= clone.tanh()
+    view.add_(1)
+    return m.fc(torch.cat([view, torch.flatten(clone, 1), (1 - a).reshape(-1, 72) / 4], dim=-1))
+
+
+def u_net(m, x):
+    skip = functional.gelu(m.norm(m.down(functional.pad(x, [1] * 6, mode="circular"))))
+    low = m.low(functional.avg_pool3d(skip, 2))
+    near = functional.interpolate(low, size=skip.shape[2:], mode="trilinear", align_corners=False)
+    return m.out(torch.cat((m.up(low), near, skip * m.mask(skip)), 1)) + x
+
+
+MODELS = {
+    "residual": lambda: (
+        [3, 8, 8],
+        Forward(
+            residual,
+            stem=nn.Conv2d(3, 4, 3, padding=1, bias=False),
+            norm=nn.BatchNorm2d(4),
+            pool=nn.MaxPool2d(3, 2, 1),
+            block=Residual(Doubled(4, 4, 3, padding=2, dilation=2, groups=2), nn.LeakyReLU(0.1)),
+            gate=nn.Conv2d(4, 4, 1),
+            fc=nn.Linear(64, 5),
+            unused=nn.Linear(1, 1),
+        ),
+    ),
+    "aliased": lambda: ([2, 6, 6], Forward(aliased, first=conv(), fc=nn.Linear(216, 3))),
+    "u-net": lambda: (
+        [1, 4, 6, 4],
+        Forward(
+            u_net,
+            down=nn.Conv3d(1, 4, 3, bias=False),
+            norm=nn.InstanceNorm3d(4),
+            low=nn.Conv3d(4, 2, 2, padding="same", padding_mode="circular"),
+            up=nn.ConvTranspose3d(2, 3, 2, 2),
+            mask=nn.Conv3d(4, 1, 1),
+            out=nn.Conv3d(9, 1, 1),
+        ),
+    ),
+    "signal": lambda: (
+        [2, 12],
+        nn.Sequential(
+            *(nn.SiLU(), nn.Conv1d(2, 4, 3), nn.GroupNorm(2, 4), nn.ELU(), nn.Softplus()),
+            *(nn.Upsample(scale_factor=2), nn.AdaptiveMaxPool1d(4), nn.Flatten()),
+            *(nn.LayerNorm(16), nn.Unflatten(1, (8, 2)), nn.ConvTranspose1d(8, 2, 3)),
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_step_of_an_imported_module_is_pytorchs(name):
+    torch.manual_seed(0)
+    shape, model = MODELS[name]()
+    x = torch.randn(6, *shape).float()
+    y = torch.randn_like(model.float()(x))
+    write_arrays("data.h5", x=x.numpy(), y=y.numpy())
+    before = copy.deepcopy(model.eval())
+    job = from_torch(model, shape, "model")
+    assert not model.training and torch.equal(model(x), before(x))
+    keys = {"steps": 1, "lr": 0.1, "loss": "mse"}
+    train("run", *sets(data={"train": "data.h5"}, train=keys), job=job, ranks=2)
+    load_into(model, "run/latest.h5")
+
+    before.double().train()
+    functional.mse_loss(before(x.double()), y.double()).backward()
+    torch.optim.SGD(before.parameters(), 0.1).step()
+    for key, values in model.state_dict().items():
+        if values.is_floating_point():
+            assert torch.allclose(values.double(), before.state_dict()[key], atol=1e-5), key
+    run("predict", "run", "data.h5", "--out", "out.h5", "--keep-shape")
+    assert np.allclose(read("out.h5")["output"], model(x).detach(), atol=1e-5)
+
+
+def test_a_module_from_torch_fx_gives_the_same_job():
+    shape, model = MODELS["signal"]()
+    jobs = [from_torch(model, shape, "a"), from_torch(torch.fx.symbolic_trace(model), shape, "b")]
+    plain, traced = (tomllib.loads(job.read_text())["layer"] for job in jobs)
+    assert plain == [{k: v for k, v in each.items() if k != "name"} for each in traced]
+
+
+def test_layers_have_their_modules_names_and_a_module_that_does_not_fit_is_left_alone():
+    shape, model = MODELS["residual"]()
+    job = from_torch(model, shape, "model")
+    layers = tomllib.loads(job.read_text())["layer"]
+    assert [each["name"] for each in layers[:3]] == ["stem", "norm", "pool"]
+    train("run", *sets(data={"synthetic": 4}, train={"lr": 0.1}), job=job)
+    model.fc, stem = nn.Linear(64, 6), model.stem.weight.clone()
+    with pytest.raises(GanglionError, match=r"model.fc, a Linear: .*\[6, 64\].*\[5, 64\]"):
+        load_into(model, "run")
+    assert torch.equal(model.stem.weight, stem)

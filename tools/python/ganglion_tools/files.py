@@ -37,11 +37,13 @@ class Neuron:
 class Layer:
     """One layer of an open file. `layer["bias"]` is an h5py dataset, and is read when indexed."""
 
-    def __init__(self, file: h5py.File, keys: dict[str, Any]) -> None:
+    def __init__(self, file: h5py.File, keys: dict[str, Any], before: str = "input") -> None:
         self.keys = keys
         """The layer's table in the job, with the defaults written out."""
         self.name: str = keys["name"]
         self.type: str = keys["type"]
+        self.inputs: list[str] = keys.get("inputs", [before])
+        """The names of the layers that it reads; "input" is the model's."""
         self._file = file
         self._group = file["layers"].get(self.name, {})
 
@@ -59,6 +61,13 @@ class Layer:
     @property
     def is_ghost(self) -> bool:
         return self.keys.get("connectivity") == "ghost"
+
+    @property
+    def learned(self) -> list[str]:
+        """The tensors that training changes. "weight" stands for a ghost layer's windows too."""
+        has_weight = self.is_ghost or ("weight" in self and self.keys.get("affine", True))
+        others = [name for name in ("bias", "running_mean", "running_var") if name in self]
+        return ["weight", *others] if has_weight else others
 
     @property
     def weight(self) -> h5py.Dataset:
@@ -82,16 +91,23 @@ class Layer:
 
     def neuron(self, index: int) -> Neuron:
         """One neuron of a dense layer, or one filter of a convolution, in a checkpoint."""
-        if self.type not in ("dense", "conv"):
+        if self.type not in ("dense", "conv", "conv_transpose"):
             raise GanglionError(f"layer {self.name} is a {self.type}, and has no neurons")
-        if not 0 <= index < len(self.weight):
-            raise GanglionError(f"layer {self.name} has neurons 0 to {len(self.weight) - 1}")
-        weights = self.weight[index]
-        inputs = np.arange(len(weights))
+        count, groups = int(self.owners[-1]), self.keys.get("groups", 1)
+        if not 0 <= index < count:
+            raise GanglionError(f"layer {self.name} has neurons 0 to {count - 1}")
+        group, place = divmod(index, count // groups)
+        if self.type == "conv_transpose":
+            seen = len(self.weight) // groups
+            weights = self.weight[group * seen : (group + 1) * seen, place]
+        else:
+            weights = self.weight[index]
+        inputs = group * len(weights) + np.arange(len(weights))
         if self.is_ghost:
             inputs = self._window(int(np.searchsorted(self["block_start"], index, "right")) - 1)
         owner = int(np.searchsorted(self.owners, index, "right")) - 1
-        return Neuron(inputs, weights[: len(inputs)], float(self["bias"][index]), owner)
+        bias = float(self["bias"][index]) if "bias" in self else 0.0
+        return Neuron(inputs, weights[: len(inputs)], bias, owner)
 
     def matrix(self) -> Array:
         """All of the weights. A ghost layer's are spread into a full matrix, among zeros."""
@@ -141,7 +157,13 @@ class StoredFile:
 
     @cached_property
     def layers(self) -> dict[str, Layer]:
-        return {keys["name"]: Layer(self.hdf5, keys) for keys in self.job["layer"]}
+        tables = self.job["layer"]
+        before = ["input", *(keys["name"] for keys in tables)]
+        return {keys["name"]: Layer(self.hdf5, keys, before[i]) for i, keys in enumerate(tables)}
+
+    @property
+    def input_shape(self) -> list[int]:
+        return [int(size) for size in np.atleast_1d(self.job["model"]["input"])]
 
     @property
     def launch(self) -> dict[str, str]:

@@ -37,8 +37,11 @@ def learning_curves(runs: dict[str, dict[str, Array]]) -> bytes:
 
 
 def filter_sheet(weight: h5py.Dataset) -> Array:
-    """The first 64 filters: in colour if they have three channels, or else the first channel."""
-    filters = weight[:64, : 3 if weight.shape[1] == 3 else 1].transpose(0, 2, 3, 1)
+    """The first 64 filters: in colour if they have three channels, or else the first channel. Of a
+    volume's filter, it shows the middle slice."""
+    filters = weight[:64, : 3 if weight.shape[1] == 3 else 1]
+    filters = filters[:, :, filters.shape[2] // 2] if weight.ndim == 5 else filters
+    filters = filters.transpose(0, 2, 3, 1)
     filters = 0.5 + 0.5 * np.nan_to_num(filters / (np.abs(filters).max() or 1))
     across = min(16, len(filters))
     margins = [(0, -len(filters) % across), (0, 1), (0, 1), (0, 0)]
@@ -52,12 +55,12 @@ def weights(weight: h5py.Dataset) -> bytes:
     picture, histogram = figure.subplots(1, 2, width_ratios=(2, 1))
     sample = thinned(weight)
     finite = sample[np.isfinite(sample)]
-    if weight.ndim == 4:
+    if weight.ndim >= 4:
         picture.imshow(filter_sheet(weight), cmap="gray", vmin=0, vmax=1)
         picture.set_axis_off()
     else:
         bound = np.quantile(np.abs(finite), 0.995) if finite.size else 1
-        extent = (0, weight.shape[1], len(weight), 0)
+        extent = (0, weight.size // len(weight), len(weight), 0)
         shown = picture.imshow(
             sample, "RdBu_r", vmin=-bound, vmax=bound, aspect="auto", extent=extent
         )

@@ -3,7 +3,6 @@
 import argparse
 import base64
 import contextlib
-import html
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -11,6 +10,8 @@ import numpy as np
 
 from . import plots
 from .files import GanglionError, Layer, Run, StoredFile
+from .graph_drawing import draw_graph
+from .markup import Markup, tag
 from .summaries import dead_neurons, differences
 from .terminal import fail, printable
 
@@ -23,17 +24,9 @@ td, th { text-align: left; padding: .25em .8em .25em 0; border-bottom: 1px solid
 .owners { display: flex; min-width: 18em; color: white; font-size: .8em; text-align: center }
 .owners span { overflow: hidden; white-space: nowrap; background: #3b6ea5 }
 .owners span:nth-child(even) { background: #a85f1b }
+.graph { font-size: 13px } .graph circle { fill: #3b6ea5 } .graph tspan { fill: #666 }
+.graph path { fill: none; stroke: #3b6ea5; stroke-width: 1.5 }
 """
-
-
-class Markup(str):
-    """Text that is HTML already. All other text is escaped."""
-
-
-def tag(name: str, *content: object, **attributes: object) -> Markup:
-    keys = "".join(f' {k.rstrip("_")}="{html.escape(str(v))}"' for k, v in attributes.items())
-    parts = (each if isinstance(each, Markup) else html.escape(printable(each)) for each in content)
-    return Markup(f"<{name}{keys}>" + ("" if name == "img" else f"{''.join(parts)}</{name}>\n"))
 
 
 def picture(png: bytes, about: str) -> Markup:
@@ -132,6 +125,8 @@ def sections(
     yield tag("h2", "Learning")
     curves = plots.learning_curves({n: run.metrics() for n, run in zip("AB", runs, strict=False)})
     yield picture(curves, "the loss and the accuracy at each step")
+    yield tag("h2", "Model")
+    yield draw_graph(files[0])
     yield tag("h2", "Who owns what")
     yield table(["Layer", "Type", "Split", "Busy ranks", "Ranks"], map(ownership, layers))
     if dead := list(dead_neuron_rows(files[0], trace)):
@@ -139,7 +134,7 @@ def sections(
         yield table(["Layer", "Dead", "Meaning", "Which"], dead)
     yield tag("h2", "Weights and filters")
     for layer in layers:
-        if layer.type in ("dense", "conv"):
+        if layer.type in ("dense", "conv", "conv_transpose"):
             yield tag("h3", f"{layer.name}: {list(layer.weight.shape)}")
             yield picture(plots.weights(layer.weight), f"the weights of {layer.name}")
     if len(runs) > 1:

@@ -1,0 +1,50 @@
+"""Draws a model's graph as SVG: a row for each layer, and an arc for each input that is not the
+row above."""
+
+from .files import Layer, StoredFile
+from .markup import Markup, tag
+
+ROW = 22
+LANE = 12
+MOST_LANES = 24
+
+
+def summary(layer: Layer) -> str:
+    shown = ("size", "filters", "kernel", "scale", "groups", "shape")
+    words = [layer.type, *(f"{key} {layer.keys[key]}" for key in shown if key in layer.keys)]
+    activation = layer.keys["activation"]
+    return ", ".join(words if activation == "identity" else [*words, activation])
+
+
+def lanes_of(edges: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
+    """How far each edge bends out. Edges that pass the same row take different lanes."""
+    free_from = [0] * MOST_LANES
+    lanes = {}
+    for source, reader in sorted(edges, key=lambda edge: (edge[1], -edge[0])):
+        lane = next((i for i, row in enumerate(free_from) if row <= source), MOST_LANES - 1)
+        free_from[lane] = reader
+        lanes[source, reader] = lane + 1
+    return lanes
+
+
+def draw_graph(file: StoredFile) -> Markup:
+    layers = list(file.layers.values())
+    rows = {"input": 0}
+    edges = set()
+    for row, layer in enumerate(layers, 1):
+        edges |= {(rows[name], row) for name in layer.inputs}
+        rows[layer.name] = row
+    lanes = lanes_of([(source, reader) for source, reader in edges if reader - source > 1])
+    x = LANE * (max(lanes.values(), default=0) + 1)
+    parts = []
+    for source, reader in sorted(edges):
+        top, bottom = ROW * (source + 0.5), ROW * (reader + 0.5)
+        side = x - LANE * lanes.get((source, reader), 0)
+        path = f"M{x} {top} Q{side} {top} {side} {top + ROW / 2} V{bottom - ROW / 2}"
+        parts.append(tag("path", d=f"{path} Q{side} {bottom} {x} {bottom}"))
+    labels = [("input", str(file.input_shape)), *((each.name, summary(each)) for each in layers)]
+    for row, (name, about) in enumerate(labels):
+        y = ROW * (row + 0.5)
+        parts.append(tag("circle", cx=x, cy=y, r=4))
+        parts.append(tag("text", name, tag("tspan", about, dx=10), x=x + 12, y=y + 4))
+    return tag("svg", *parts, class_="graph", width="100%", height=ROW * len(labels), role="img")
