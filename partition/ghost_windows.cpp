@@ -58,7 +58,7 @@ Index GhostWindows::weight_count() const {
 
 Index weight_count(const GraphNode& layer) {
     if (layer.ghost()) return GhostWindows::of(layer).weight_count();
-    return layer.parameters.empty() ? 0 : product(layer.parameters[0].shape);
+    return layer.parameters.empty() || layer.tied_to ? 0 : product(layer.parameters[0].shape);
 }
 
 }  // namespace ganglion

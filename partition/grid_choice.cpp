@@ -85,11 +85,27 @@ std::vector<Grid> two_way_grids(const GraphNode& layer, int ranks) {
     return grids;
 }
 
+/// The first layer of a pair gives the ranks its neurons, and the second its inputs. Where there
+/// are more ranks than leaves, they split the other axis too.
+Grid grid_for_pairs(const GraphNode& layer, int ranks) {
+    const auto rows = [&](int count) {
+        return split_leaves(layer.output.channels, layer.grain, count);
+    };
+    const auto columns = [&](int count) {
+        return split_leaves(layer.fan_in, layer.input_grain, count);
+    };
+    if (layer.closes_pair) return {rows(ranks / columns(ranks).busy_ranks()), columns(ranks)};
+    return {rows(ranks), columns(ranks / rows(ranks).busy_ranks())};
+}
+
 /// `reader` is the next dense layer, if it can read this one's outputs where they lie.
 std::vector<Candidate> candidates_for(const GraphNode& layer, const GraphNode* reader, int ranks,
                                       DenseSplit setting) {
     const Grid by_neurons = grid_by_neurons(layer, ranks);
-    if (setting == DenseSplit::neurons) return {candidate_of(layer, by_neurons, ranks)};
+    if (setting == DenseSplit::neurons || layer.tied_to)
+        return {candidate_of(layer, by_neurons, ranks)};
+    if (setting == DenseSplit::automatic && layer.positions > 0)
+        return {candidate_of(layer, grid_for_pairs(layer, ranks), ranks)};
     std::vector<Grid> grids = two_way_grids(layer, ranks);
     const bool insists = setting == DenseSplit::grid &&
                          std::any_of(grids.begin(), grids.end(), [&](const Grid& grid) {
@@ -129,10 +145,14 @@ Grid grid_by_neurons(const GraphNode& layer, int ranks) {
     return {split_leaves(layer.output.channels, layer.grain, ranks), {{0, layer.input.size()}}};
 }
 
+Split spread_neurons(Index neurons, Index grain, int ranks) {
+    return split_leaves(
+        neurons, std::min({grain, default_grain(neurons), grain_for_ranks(neurons, ranks)}), ranks);
+}
+
 Split neuron_owners(const GraphNode& layer, const Grid& grid, int ranks) {
     const Index neurons = grid.rows.total();
-    if (grid.splits_inputs())
-        return split_leaves(neurons, std::min(layer.grain, grain_for_ranks(neurons, ranks)), ranks);
+    if (grid.splits_inputs()) return spread_neurons(neurons, layer.grain, ranks);
     Split owners = grid.rows;
     owners.starts.resize(ranks + 1, neurons);
     return owners;
@@ -150,9 +170,8 @@ GridChoice choose_grids(const Graph& graph, int ranks, std::optional<DenseSplit>
     // end of the cheapest sequence.
     std::vector<std::vector<Candidate>> lists{{Candidate{}}};
     for (std::size_t i = 0; i < dense.size(); ++i) {
-        std::vector<Candidate> list =
-            candidates_for(*dense[i], feeds_next(i) ? dense[i + 1] : nullptr, ranks,
-                           setting.value_or(DenseSplit::neurons));
+        std::vector<Candidate> list = candidates_for(
+            *dense[i], feeds_next(i) ? dense[i + 1] : nullptr, ranks, graph.dense_split(setting));
         for (Candidate& candidate : list) {
             candidate.total = std::numeric_limits<double>::infinity();
             for (const Candidate& before : lists.back()) {

@@ -25,6 +25,9 @@ GridChoice choose_grids(const Graph& graph, int ranks, std::optional<DenseSplit>
 /// The grid of one column, in which each rank has whole neurons.
 Grid grid_by_neurons(const GraphNode& layer, int ranks);
 
+/// Shares out neurons whose values arrive as sums. With the default grain, a norm takes the same.
+Split spread_neurons(Index neurons, Index grain, int ranks);
+
 /// Which of `ranks` ranks owns each neuron: its bias, its output and the gradient of that.
 Split neuron_owners(const GraphNode& layer, const Grid& grid, int ranks);
 

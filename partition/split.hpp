@@ -34,6 +34,13 @@ inline Range leaves_of(Range items, Index grain) {
 /// The largest power-of-two grain that gives every rank a leaf, or 1.
 Index grain_for_ranks(Index items, int ranks);
 
+/// The leaf of a sum over the tokens of a batch. A leaf of samples is a subtree of these leaves.
+constexpr Index token_grain(Index sample_grain, Index positions) {
+    Index grain = sample_grain * positions;
+    while (grain > 256 && grain % 2 == 0) grain /= 2;
+    return grain;
+}
+
 /// The samples of a batch that a replica takes. Each takes one subtree of the leaves, so that it
 /// has one gradient, and the tree over the replicas finishes the sum.
 Range replica_share(Index samples, Index sample_grain, int replicas, int replica);

@@ -1,8 +1,8 @@
 #pragma once
 
 /// \file
-/// The functions behind the commands `diff`, `verify`, `predict`, `bench` and `plan`, which
-/// docs/commands.md describes.
+/// The functions behind the commands `diff`, `verify`, `predict`, `generate`, `bench` and `plan`,
+/// which docs/commands.md describes.
 
 #include <array>
 #include <optional>
@@ -97,6 +97,31 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
 /// checkpoint's scaling is applied here. Returns the score of the samples that have targets.
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options);
+
+/// What generate() continues, and how it chooses each token.
+struct GenerateOptions {
+    std::vector<Index> tokens{};  ///< the start of the sequence
+    std::string prompt{};         ///< in place of `tokens`, for a model that was trained on text
+    Index count = 200;
+    double temperature = 1;  ///< 0 always takes the likeliest token
+    Index top_k = 0;         ///< if not 0, only this many of the likeliest tokens are drawn from
+    Index seed = 1;
+    /// The most tokens that the model sees at once. By default it is the number of learnt
+    /// positions, and there is no limit if the model has none.
+    std::optional<Index> window{};
+    bool keep_logits = false;
+    RunOptions run{};
+};
+
+/// The result of generate(), which is the same on every rank.
+struct Generated {
+    std::vector<Index> tokens{};               ///< the new ones
+    std::optional<std::string> text{};         ///< the same, for a model that was trained on text
+    std::vector<std::vector<float>> logits{};  ///< that each was drawn from, if they were kept
+};
+
+/// Collective. Continues a sequence. Its logits have the bits that predict() gives.
+Generated generate(const Context& context, const Path& checkpoint, const GenerateOptions& options);
 
 /// One layer's share of a step. Times are means over the steps, on the slowest rank. Bytes are
 /// summed over the ranks.

@@ -29,6 +29,8 @@ struct DataNames {
     /// True if the classes are named by the whole numbers that the files hold, such as -1 and 1.
     /// Otherwise a number in a file is a position in `classes`.
     bool numeric_classes = false;
+    /// For a text that was read as characters: the character of each token in order, as UTF-8.
+    std::string alphabet{};
 };
 
 /// Samples, with or without targets. Copies and subsets share the values.
@@ -87,6 +89,7 @@ struct Data {
     Dataset train;
     std::optional<Dataset> test{};
     DataOptions options{};
+    std::optional<Dataset> validation{};
 };
 
 /// What a run has learnt from its training data. Other data must be prepared in the same way before

@@ -61,6 +61,10 @@ public:
 
     /// Whether the layer reads two or more inputs, and not one.
     virtual bool joins_inputs() const { return false; }
+    /// Whether the layer takes the model's input as a sequence of tokens.
+    virtual bool reads_tokens() const { return false; }
+    /// If the layer stands for a chain of simpler ones, returns those. The last takes its name.
+    virtual std::vector<std::shared_ptr<LayerType>> parts(const GraphNode& /*layer*/) { return {}; }
     /// Checks the settings, fills in their defaults, and sets the layer's output and parameters.
     virtual void resolve(GraphNode& layer, const ModelOutline& model) = 0;
     /// Decides which rank reads, computes and holds what.

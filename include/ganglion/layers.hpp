@@ -57,6 +57,7 @@ struct Dense {
     std::optional<Index> halo{};
     std::optional<Index> input_grain{};
     LayerOptions options{};
+    std::string tied{};  ///< an embedding whose weights it uses in place of its own
 };
 
 /// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.
@@ -227,6 +228,43 @@ struct Reshape {
     static constexpr std::string_view type = "reshape";
     std::string name{};
     std::vector<Index> shape{};  ///< one to four extents; one of them may be -1, for what is left
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// A learnt vector for each token. As the first layer, it makes the model's input a sequence of
+/// tokens, and every later layer then acts at each position.
+struct Embedding {
+    static constexpr std::string_view type = "embedding";
+    std::string name{};
+    Index vocabulary = 0;
+    Index size = 0;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Adds a learnt vector for each position. If it reads the model's input, it gives those alone.
+struct PositionEmbedding {
+    static constexpr std::string_view type = "position_embedding";
+    std::string name{};
+    std::optional<Index> vocabulary{};  ///< how many positions it has; by default the model's
+    std::optional<Index> size{};        ///< by default its input's
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Self-attention with several heads. It stands for three layers: NAME_qkv is a dense layer that
+/// makes the queries, keys and values, NAME_heads attends, and NAME is the dense output layer.
+struct Attention {
+    static constexpr std::string_view type = "attention";
+    std::string name{};
+    Index heads = 0;
+    std::optional<Index> kv_heads{};   ///< heads of keys and values; by default `heads`
+    std::optional<Index> head_size{};  ///< by default the input's size divided by `heads`
+    bool causal = false;
+    double rotary_base = 0;   ///< 0 for no rotary positions
+    double dropout = 0;       ///< of the attention weights
+    bool projections = true;  ///< if false, it is only the middle layer
     Activation activation = Activation::identity;
     LayerOptions options{};
 };

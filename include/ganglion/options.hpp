@@ -20,6 +20,9 @@ struct DataFiles {
     Path y{};
 };
 
+/// What one token of a plain text is.
+enum class TextUnit { chars, bytes };
+
 struct DataOptions {
     DataFiles train{};
     DataFiles test{};
@@ -38,6 +41,10 @@ struct DataOptions {
 
     /// The names of the classes, in the order of the outputs. By default they come from the data.
     std::vector<std::string> classes{};
+
+    DataFiles validation{};
+    double validation_fraction = 0;
+    std::optional<TextUnit> text{};  ///< if set, the files are plain text
 };
 
 /// Where a network's first weights come from. The seed also drives dropout and shuffling.
@@ -52,6 +59,8 @@ struct InitOptions {
 enum class LossKind { cross_entropy, mse, l1_lmax, custom };
 enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step };
+/// Which parameters get weight decay. `matrices` leaves out the biases and the norms.
+enum class Decay { all, matrices };
 
 /// Random changes to the training images. They depend only on the seed, the step and a sample's
 /// place in the batch. Targets that are images move with their inputs.
@@ -81,6 +90,9 @@ struct TrainOptions {
     Index sample_grain = 32;
     bool shuffle = true;
     Augment augment{};  ///< in a job file, it is a key of [data]
+    Decay decay = Decay::all;
+    std::optional<Index> ignore_class{};    ///< pixels or positions with this target do not count
+    std::optional<Index> validate_every{};  ///< steps; by default each epoch
 };
 
 enum class BackendKind { reference, openmp, cuda };
@@ -97,7 +109,7 @@ struct RunOptions {
     Math math = Math::exact;
     Index replicas = 1;                       ///< a divisor of the rank count
     std::optional<double> stall_timeout{};    ///< seconds; by default 1800, and 0 is never
-    std::optional<DenseSplit> dense_split{};  ///< by default, `neurons`
+    std::optional<DenseSplit> dense_split{};  ///< by default `neurons`, or `automatic` on sequences
 };
 
 /// A number of steps, or else of seconds. If both are zero, the event never happens.

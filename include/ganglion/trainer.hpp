@@ -15,7 +15,8 @@ class Training;
 
 struct Score {
     double loss = 0;
-    std::optional<double> accuracy{};  ///< from 0 to 1, where the targets are classes
+    std::optional<double> accuracy{};    ///< from 0 to 1, where the targets are classes
+    std::optional<double> perplexity{};  ///< e to the power of a sequence model's cross entropy
 };
 
 struct FitResult {
@@ -25,6 +26,7 @@ struct FitResult {
     std::optional<Score> test{};
     std::uint64_t digest = 0;
     Path checkpoint{};  ///< the newest one
+    std::optional<Score> validation{};
 };
 
 /// Trains a network, which must outlive it. Every call but steps() and losses() is collective,

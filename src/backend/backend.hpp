@@ -43,6 +43,16 @@ struct MatrixShape {
     Index columns = 0;
 };
 
+/// How a back end lays out a matrix: in panels of `width` columns, each of which has every row.
+struct MatrixOrder {
+    Index width;
+    Index panel_floats;
+
+    constexpr Index at(Index row, Index column) const {
+        return column / width * panel_floats + row * width + column % width;
+    }
+};
+
 /// output = activation(weights * input + bias).
 struct DenseForward {
     MatrixShape shape;
@@ -86,6 +96,8 @@ struct SumRows {
     const Update* update = nullptr;  ///< applied after the gradient is stored
 };
 
+struct AttentionBackward;
+struct AttentionForward;
 struct Fold;
 struct Map;
 
@@ -156,6 +168,10 @@ public:
     virtual void channel_map(const ChannelMap& task) = 0;
     virtual void resample(const Resample& task) = 0;
 
+    /// By default these two map the formulas of attention.hpp.
+    virtual void attention_forward(const AttentionForward& task);
+    virtual void attention_backward(const AttentionBackward& task);
+
     virtual void map(const Map& task) = 0;
     virtual void fold(const Fold& task) = 0;
 
@@ -173,6 +189,7 @@ public:
 
 /// Returns Backend::matrix_floats for that kind of back end, without creating one.
 Index matrix_floats(BackendKind kind, MatrixShape shape);
+MatrixOrder matrix_order(BackendKind kind, MatrixShape shape);
 
 /// What a back end needs to know about the MPI launch.
 struct Surroundings {

@@ -4,9 +4,12 @@
 
 #include <variant>
 
+#include "backend/attention.hpp"
 #include "backend/loss_formulas.hpp"
 #include "backend/norm_formulas.hpp"
+#include "backend/sequence_formulas.hpp"
 #include "backend/value_formulas.hpp"
+#include "partition/tree.hpp"
 
 namespace ganglion {
 
@@ -18,22 +21,25 @@ struct Map {
                  InverseDeviations, LayerNormOutput, LayerNormInputGradient, LayerNormWeightTerms,
                  BatchMeans, BatchGains, BatchGradients, AddBias, LossGradient<PixelCrossEntropy>,
                  GroupMeans, GroupGains, GroupGradients, MultiplyValues, ScaleValues, ChannelMeans,
-                 SpreadOverPixels>
+                 SpreadOverPixels, LossGradient<LabelCrossEntropy>, LookUp, AddToRows, AddPositions,
+                 Rotate, AttentionForward, QueryGradient, KeyGradient>
         formula;
 };
 
+/// Like std::visit, which would call through a table, and so keep `body` out of the code that is
+/// compiled for each SIMD target.
+template <class Body, class... Formulas>
+inline void visit_inline(const std::variant<Formulas...>& any, Body body) {
+    ((std::holds_alternative<Formulas>(any) ? body(std::get<Formulas>(any)) : void()), ...);
+}
+
 /// A part of a Map, on the host.
 inline void map_part(const Map& task, Range rows, Range columns) {
-    const auto loops = [=](const auto formula) {
+    visit_inline(task.formula, [=](const auto formula) {
         for (Index row = rows.begin; row < rows.end; ++row) {
             for (Index column = columns.begin; column < columns.end; ++column) formula(row, column);
         }
-    };
-    // std::visit would call through a table, and so keep the loops out of each SIMD target's code.
-    const auto try_each = [&]<class... Formulas>(const std::variant<Formulas...>& any) {
-        ((std::holds_alternative<Formulas>(any) ? loops(std::get<Formulas>(any)) : void()), ...);
-    };
-    try_each(task.formula);
+    });
 }
 
 /// Reduces formula.term(row, column) down each column. Each leaf of `grain` rows is folded from the
@@ -44,8 +50,35 @@ struct Fold {
     Index columns;
     void* states;  ///< the results: one State of the formula for each column
     std::variant<CrossEntropy, MeanSquare, MeanPlusMax, PixelCrossEntropy, SampleMoments,
-                 MomentGradients>
+                 MomentGradients, LabelCrossEntropy, PositionSums>
         formula;
 };
+
+/// Some columns of a Fold, on the host. The inner loops run over columns, so that they vectorise.
+inline void fold_part(const Fold& task, Range columns) {
+    visit_inline(task.formula, [&]<class Formula>(const Formula formula) {
+        using State = typename Formula::State;
+        const Index width = columns.size();
+        const Index start = columns.begin;
+        const Index leaves = divide_up(task.rows.size(), task.grain);
+        thread_local std::vector<State> stack;
+        stack.resize(width * static_cast<Index>(std::bit_width<std::uint64_t>(leaves) + 1));
+        const auto make_leaf = [&](Index leaf, Index place) {
+            State* __restrict const top = stack.data() + place * width;
+            const Index first = task.rows.begin + leaf * task.grain;
+            const Index end = std::min(first + task.grain, task.rows.end);
+            for (Index c = 0; c < width; ++c) top[c] = formula.term(first, start + c);
+            for (Index row = first + 1; row < end; ++row) {
+                for (Index c = 0; c < width; ++c)
+                    top[c] = Formula::join(top[c], formula.term(row, start + c));
+            }
+        };
+        walk_tree(leaves, make_leaf, [&](Index place) {
+            State* const left = stack.data() + place * width;
+            for (Index c = 0; c < width; ++c) left[c] = Formula::join(left[c], left[width + c]);
+        });
+        std::copy_n(stack.data(), width, static_cast<State*>(task.states) + start);
+    });
+}
 
 }  // namespace ganglion

@@ -26,14 +26,21 @@ struct LossArrays {
     }
 };
 
-/// -sum(target * log softmax(output)), computed in a single reduction.
-struct CrossEntropy : LossArrays {
+/// -sum(target * log softmax(output)), computed in a single reduction. With `Labels`, the targets
+/// are the number of one class for each sample, and a sample whose number is negative does not
+/// count.
+template <bool Labels>
+struct CrossEntropyOf : LossArrays {
     struct State {
         LogSumExp::State<float> exponentials;
         float target;    ///< the sum of the targets, which is 1 for probabilities
         float weighted;  ///< the sum of target * output
     };
 
+    constexpr float target(Index row, Index sample) const {
+        if constexpr (Labels) return targets[sample] == static_cast<float>(first + row) ? 1 : 0;
+        return LossArrays::target(row, sample);
+    }
     GANGLION_EVERYWHERE State term(Index row, Index sample) const {
         const float wanted = target(row, sample);
         const float product = wanted * output(row, sample);
@@ -56,8 +63,12 @@ struct CrossEntropy : LossArrays {
     }
 };
 
+using CrossEntropy = CrossEntropyOf<false>;
+using LabelCrossEntropy = CrossEntropyOf<true>;
+
 /// The mean over the pixels of each one's cross entropy. A row is a pixel: the outputs are
-/// [class][this rank's pixels][samples], and a target is the number of a class.
+/// [class][this rank's pixels][samples], and a target is the number of a class, or
+/// negative for a pixel that does not count.
 struct PixelCrossEntropy : LossArrays {
     using State = float;
 
@@ -78,6 +89,7 @@ struct PixelCrossEntropy : LossArrays {
     GANGLION_EVERYWHERE State term(Index pixel, Index sample) const {
         const LogSumExp::State<float> sum = exponentials(pixel, sample);
         const auto wanted = static_cast<Index>(target(pixel, sample));
+        if (wanted < 0) return 0;
         return (sum.shift - output(wanted * pixels + pixel, sample)) + math::log(sum.scale);
     }
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
@@ -120,7 +132,7 @@ struct LossGradient {
     Kind loss;
     const typename Kind::State* sums;
     float* gradient;
-    float batch;  ///< the number of samples in all replicas
+    float batch;  ///< the number of samples that count, in all replicas
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
         gradient[row * loss.samples + sample] = loss.slope(row, sample, sums[sample]) / batch;
@@ -136,7 +148,7 @@ GANGLION_EVERYWHERE inline void LossGradient<PixelCrossEntropy>::operator()(Inde
         const Index row = c * loss.pixels + pixel;
         const float share = math::exp(loss.output(row, sample) - sum.shift) / sum.scale;
         gradient[row * loss.samples + sample] =
-            (c == wanted ? share - 1 : share) / loss.size / batch;
+            wanted < 0 ? 0 : (c == wanted ? share - 1 : share) / loss.size / batch;
     }
 }
 

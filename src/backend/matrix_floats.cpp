@@ -10,4 +10,9 @@ Index matrix_floats(BackendKind kind, MatrixShape shape) {
     return shape.rows * (kind == BackendKind::cuda ? gpu::row_stride(shape) : shape.columns);
 }
 
+MatrixOrder matrix_order(BackendKind kind, MatrixShape shape) {
+    if (kind == BackendKind::openmp) return {Panels(shape).width, Panels(shape).offset(1, 0)};
+    return {matrix_floats(kind, {1, shape.columns}), 0};
+}
+
 }  // namespace ganglion

@@ -2,6 +2,7 @@ subdir('cuda')
 
 units += {
   'backend': files(
+    'attention.cpp',
     'host_memory.cpp',
     'matrix_floats.cpp',
     'reference/dense.cpp',
@@ -13,6 +14,7 @@ units += {
 }
 units += {
   'openmp': files(
+    'openmp/attention.cpp',
     'openmp/conv.cpp',
     'openmp/conv_weights.cpp',
     'openmp/dense_backward.cpp',

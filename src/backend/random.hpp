@@ -25,7 +25,8 @@ enum class Purpose : std::uint8_t {
     synthetic_input = 5,
     synthetic_target = 6,
     test_rows = 7,
-    augment = 8
+    augment = 8,
+    sampling = 9
 };
 
 /// Philox4x32-10, keyed by the seed. The counter holds the purpose, a layer and three indices. It

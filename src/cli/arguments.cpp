@@ -66,6 +66,12 @@ void add_choice(CLI::App& command, const std::string& flag, Field& field) {
         ->type_name("NAME");
 }
 
+void add_run_options(CLI::App& command, RunOptions& run) {
+    command.add_option("--threads", run.threads, "Threads for each rank");
+    add_choice<BackendKind>(command, "--backend", run.backend);
+    add_choice<DenseSplit>(command, "--dense-split", run.dense_split);
+}
+
 void add_predict(CLI::App& app, Arguments& arguments) {
     CLI::App& command =
         add_command(app, arguments, "predict", "Write a layer's outputs for a dataset");
@@ -86,9 +92,27 @@ void add_predict(CLI::App& app, Arguments& arguments) {
         "Write only these neurons, such as 17,40:50 (50 is left out)");
     command.add_flag("--keep-shape", options.keep_shape,
                      "Write each sample in the layer's shape, and not as one row");
-    command.add_option("--threads", options.run.threads, "Threads for each rank");
-    add_choice<BackendKind>(command, "--backend", options.run.backend);
-    add_choice<DenseSplit>(command, "--dense-split", options.run.dense_split);
+    add_run_options(command, options.run);
+}
+
+void add_generate(CLI::App& app, Arguments& arguments) {
+    CLI::App& command = add_command(app, arguments, "generate", "Continue a sequence");
+    GenerateOptions& options = arguments.generate;
+    command.add_option("CHECKPOINT", arguments.file, "A checkpoint or a run folder")->required();
+    command.add_option("--prompt", options.prompt, "The text to continue");
+    command.add_option("--tokens", options.tokens, "The tokens to continue")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->type_name("N[,N...]");
+    command.add_option("--count", options.count, "How many tokens to add")->capture_default_str();
+    command.add_option("--temperature", options.temperature, "0 always takes the likeliest token")
+        ->capture_default_str();
+    command.add_option("--top-k", options.top_k,
+                       "Draw only from this many of the likeliest tokens");
+    command.add_option("--seed", options.seed, "Seeds the draws")->capture_default_str();
+    command.add_option("--window", options.window, "The most tokens that the model sees at once");
+    command.add_flag("--logits", options.keep_logits, "With --json, also give each token's logits");
+    add_run_options(command, options.run);
 }
 
 void add_commands(CLI::App& app, Arguments& arguments) {
@@ -129,6 +153,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
         ->allow_extra_args(false);
 
     add_predict(app, arguments);
+    add_generate(app, arguments);
     CLI::App& inspect = add_command(app, arguments, "inspect", "Show a file and check its digests");
     inspect.add_option("FILE", arguments.file, "A checkpoint, a trace or a run folder")->required();
     inspect.add_option("--neuron", arguments.neuron, "Show one neuron")->type_name("LAYER:INDEX");

@@ -24,6 +24,7 @@ struct Arguments {
     DiffOptions diff;
     std::string targets;
     PredictOptions predict;
+    GenerateOptions generate;
     DataOptions table;
     std::string neuron;
     std::vector<Index> rank_counts;

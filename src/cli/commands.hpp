@@ -23,6 +23,7 @@ Outcome run_bench(const Context& context, const Arguments& arguments);
 Outcome run_plan(const Context& context, const Arguments& arguments);
 Outcome run_diff(const Context& context, const Arguments& arguments);
 Outcome run_predict(const Context& context, const Arguments& arguments);
+Outcome run_generate(const Context& context, const Arguments& arguments);
 Outcome run_inspect(const Context& context, const Arguments& arguments);
 
 /// Collective. Reads the job file and applies the overrides.

@@ -95,7 +95,9 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
         const StoredTensor tensor = file.tensor(path);
         if (name.layer != layer.name || tensor.element() != Element::float32) continue;
         Slab slab = rows_of(tensor.shape(), {0, tensor.rows()});
-        const std::size_t axis = name.tensor.starts_with("activation") ? 1 : 0;
+        const std::size_t axis = !name.tensor.starts_with("activation") ? 0
+                                 : layer.positions > 0                  ? 2
+                                                                        : 1;
         slab.start.at(axis) = index;
         slab.count.at(axis) = 1;
         if (layer.transposed_groups && name.tensor.starts_with("weight")) {

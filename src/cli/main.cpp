@@ -43,9 +43,9 @@ Status run_command(Context& context, std::span<char*> words) {
     }
     context.quiet = arguments.quiet;
     const std::map<std::string, decltype(&run_train)> commands{
-        {"train", run_train}, {"verify", run_verify},   {"bench", run_bench},
-        {"diff", run_diff},   {"predict", run_predict}, {"inspect", run_inspect},
-        {"plan", run_plan}};
+        {"train", run_train}, {"verify", run_verify},    {"bench", run_bench},
+        {"diff", run_diff},   {"predict", run_predict},  {"inspect", run_inspect},
+        {"plan", run_plan},   {"generate", run_generate}};
     const Outcome outcome = commands.at(arguments.command)(context, arguments);
     context.communicator().on_first_rank([&] { print_result(arguments, outcome); });
     return static_cast<Status>(

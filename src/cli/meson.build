@@ -3,6 +3,7 @@ argument_sources = files('arguments.cpp')
 program_sources = files(
   'bench.cpp',
   'diff.cpp',
+  'generate.cpp',
   'inspect.cpp',
   'main.cpp',
   'plan.cpp',

@@ -31,6 +31,7 @@ Outcome run_predict(const Context& context, const Arguments& arguments) {
         outcome.json["scored_samples"] = scored;
         outcome.json["loss"] = score->loss;
         outcome.json["accuracy"] = or_null(score->accuracy);
+        if (score->perplexity) outcome.json["perplexity"] = *score->perplexity;
     }
     return outcome;
 }

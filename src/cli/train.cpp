@@ -8,6 +8,7 @@
 namespace ganglion::cli {
 
 Outcome run_train(const Context& context, const Arguments& arguments) {
+    using namespace std::string_literals;
     Job job = job_of(context, arguments);
     Path& folder = job.fit.output.dir;
     if (!arguments.out.empty()) folder = arguments.out;
@@ -25,10 +26,13 @@ Outcome run_train(const Context& context, const Arguments& arguments) {
                      {"checkpoint", result.checkpoint.string()}},
                     result.finished ? done : resume_me};
     if (result.loss) outcome.text += fmt::format(", last loss {:#.4g}", *result.loss);
-    if (result.test) {
-        outcome.text += ", " + format_score(*result.test);
-        outcome.json["test_loss"] = result.test->loss;
-        outcome.json["test_accuracy"] = or_null(result.test->accuracy);
+    for (const auto& [data, score] :
+         {std::pair{"validation"s, result.validation}, std::pair{"test"s, result.test}}) {
+        if (!score) continue;
+        outcome.text += ", " + format_score(*score, data);
+        outcome.json[data + "_loss"] = score->loss;
+        outcome.json[data + "_accuracy"] = or_null(score->accuracy);
+        if (score->perplexity) outcome.json[data + "_perplexity"] = *score->perplexity;
     }
     outcome.text += fmt::format("\ncheckpoint {}\ndigest {}", result.checkpoint.string(),
                                 format_digest(result.digest));

@@ -148,7 +148,11 @@ private:
         if (found.layer.empty() || shape.empty() || found.tensor == "inputs" ||
             found.tensor == "block_start")
             return;
-        found.neuron = found.index[batched ? 1 : 0];
+        const bool sequence = files_[0].integer_attribute("/data", "positions").has_value();
+        const Index first_index = !batched   ? found.index[0]
+                                  : sequence ? found.index.back()
+                                             : found.index[1];
+        found.neuron = first_index;
 
         const auto ranks = [](const StoredFile& file) {
             return file.integer_attribute("/run", "ranks");
@@ -156,7 +160,8 @@ private:
         const StoredFile& wider = files_[ranks(files_[0]) > ranks(files_[1]) ? 0 : 1];
         const std::string bands = "/run/bands/" + found.layer;
         const bool banded = batched && shape.size() > 2 && wider.has(bands);
-        // The first index of a transposed convolution's weight is an input channel.
+        // The first index of a transposed convolution's weight is an input channel, and that of an
+        // embedding's a token.
         const std::string by_input = "/run/weight_owners/" + found.layer;
         const bool transposed = found.tensor.starts_with("weight") && wider.has(by_input);
         if (transposed) found.neuron.reset();
@@ -166,7 +171,7 @@ private:
         if (!wider.has(owners)) return;
         const Split split{wider.tensor(owners).read_all<Index>()};
         if (split.starts.size() < 2) return;
-        const Index item = banded ? found.index[2] : found.index[batched ? 1 : 0];
+        const Index item = banded ? found.index[2] : first_index;
         if (item < split.total()) found.rank = split.owner(item);
     }
 

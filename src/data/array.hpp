@@ -40,6 +40,8 @@ public:
         /// The value that stands for each of `classes`. If it is empty, they count from 0.
         std::vector<double> class_codes{};
         bool numeric_classes = false;  ///< as in DataNames
+        std::string alphabet{};        ///< the same
+        bool is_one_text = false;      ///< the rows are consecutive windows of it
 
         /// Appends a finding to the note of the array `name`.
         void remark(const std::string& name, const std::string& finding);

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "data/array.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 namespace {
@@ -31,23 +32,56 @@ void check_classes(const Dataset& data, Index classes) {
     }
 }
 
-void check_pixel_classes(const Dataset& data, Index classes) {
+/// For targets with a class at each `place`, which is a pixel or a position.
+void check_class_maps(const Dataset& data, const ModelInterface& model, std::string_view place) {
+    const Index classes = model.output.channels;
     std::vector<float> labels(data.target_width());
     for (Index sample = 0; sample < data.size(); ++sample) {
         data.read_targets(sample, {0, data.target_width()}, labels.data());
-        const auto wrong = std::find_if_not(labels.begin(), labels.end(), [=](float label) {
-            return label == std::floor(label) && label >= 0 && label < static_cast<float>(classes);
+        const auto wrong = std::find_if_not(labels.begin(), labels.end(), [&](float label) {
+            return is_index(label, classes) || model.ignores(label);
         });
         if (wrong == labels.end()) continue;
-        throw InputError(
-            fmt::format("{}: pixel {} of sample {} has the class {}, but the last layer's channels "
-                        "are the classes 0 to {}",
-                        data.target_array().name(), wrong - labels.begin(), data.row(sample),
-                        *wrong, classes - 1));
+        throw InputError(fmt::format(
+            "{}: {} {} of sample {} has the class {}, but the last layer has the classes 0 to {}; "
+            "to leave such targets out, set train.ignore_class",
+            data.target_array().name(), place, wrong - labels.begin(), data.row(sample), *wrong,
+            classes - 1));
+    }
+}
+
+void check_tokens(const Dataset& data, const ModelInterface& model) {
+    const Array& array = data.input_array();
+    if (data.features() != model.positions) {
+        throw InputError(fmt::format("{}: sample {} has {}, but model.input is {}", array.name(),
+                                     data.row(0), counted(data.features(), "position"),
+                                     model.positions));
+    }
+    std::vector<float> tokens(model.positions);
+    for (Index sample = 0; model.vocabulary > 0 && sample < data.size(); ++sample) {
+        data.read_inputs(sample, {0, model.positions}, tokens.data());
+        const auto wrong = std::find_if_not(tokens.begin(), tokens.end(), [&](float token) {
+            return is_index(token, model.vocabulary);
+        });
+        if (wrong == tokens.end()) continue;
+        throw InputError(fmt::format(
+            "{}: position {} of sample {} has the token {}, but the vocabulary has the tokens 0 to "
+            "{}",
+            array.name(), wrong - tokens.begin(), data.row(sample), *wrong, model.vocabulary - 1));
     }
 }
 
 }  // namespace
+
+ModelInterface ModelInterface::of(const Graph& graph, const TrainOptions& train) {
+    ModelInterface model{graph.model.input, graph.output(), train.loss, train.ignore_class,
+                         graph.positions()};
+    for (const GraphNode& layer : graph.layers) {
+        if (layer.vocabulary > 0 && (model.vocabulary == 0 || layer.vocabulary < model.vocabulary))
+            model.vocabulary = layer.vocabulary;
+    }
+    return model;
+}
 
 std::optional<Dataset> with_whole_targets(const Dataset& data) {
     std::vector<float> targets(data.target_width());
@@ -61,7 +95,9 @@ std::optional<Dataset> with_whole_targets(const Dataset& data) {
     return samples.empty() ? std::nullopt : std::optional(data.subset(std::move(samples)));
 }
 
-void check_inputs(const Dataset& data, Shape input) {
+void check_inputs(const Dataset& data, const ModelInterface& model) {
+    if (model.positions > 0) return check_tokens(data, model);
+    const Shape input = model.input;
     const Array& array = data.input_array();
     const std::vector<Index> stored(array.shape().begin() + 1, array.shape().end());
     const auto squeezed = [](std::vector<Index> shape) {
@@ -86,14 +122,15 @@ void check_inputs(const Dataset& data, Shape input) {
                                  channels_last ? "; reorder it with Dataset::channels_first" : ""));
 }
 
-void check_targets(const Dataset& data, Shape output, LossKind loss) {
+void check_targets(const Dataset& data, const ModelInterface& model) {
+    const Shape output = model.output;
     const Index outputs = output.size();
     if (data.target_width() == 0) {
         throw InputError(
             data.input_array().name() +
             " comes with no targets; give { x = FILE, y = FILE }, or one file that holds x and y");
     }
-    if (outputs == 1 && loss == LossKind::cross_entropy) {
+    if (outputs == 1 && model.loss == LossKind::cross_entropy) {
         throw InputError(
             "cross_entropy needs an output for each class, but the last layer has only one; give "
             "it more, or set train.loss = \"mse\"");
@@ -105,15 +142,22 @@ void check_targets(const Dataset& data, Shape output, LossKind loss) {
                                      data.target_array().name(), names.size(), abridged(names),
                                      counted(outputs, "output")));
     }
-    const TargetKind kind = target_kind(data, output, loss);
+    const TargetKind kind = target_kind(data, model);
+    if (kind == TargetKind::pixel_classes) return check_class_maps(data, model, "pixel");
+    if (kind == TargetKind::classes && model.positions > 0)
+        return check_class_maps(data, model, "position");
+    if (model.ignore_class)
+        throw SettingError("train.ignore_class",
+                           "needs targets with a class for each pixel or position");
     if (kind == TargetKind::classes) return check_classes(data, outputs);
-    if (kind == TargetKind::pixel_classes) return check_pixel_classes(data, output.channels);
-    if (data.target_width() != outputs) {
-        throw InputError(fmt::format(
-            "{} has {} for a sample, but the last layer has {}{}", data.target_array().name(),
-            counted(data.target_width(), "target"), counted(outputs, "output"),
-            output.image ? ", as " + format_shape(output) : ""));
-    }
+    if (data.target_width() == outputs * model.columns_per_sample()) return;
+    const std::string detail = output.image ? ", as " + format_shape(output)
+                               : model.positions > 0
+                                   ? fmt::format(" at each of {} positions", model.positions)
+                                   : "";
+    throw InputError(fmt::format("{} has {} for a sample, but the last layer has {}{}",
+                                 data.target_array().name(), counted(data.target_width(), "target"),
+                                 counted(outputs, "output"), detail));
 }
 
 }  // namespace ganglion

@@ -6,15 +6,37 @@
 
 namespace ganglion {
 
+struct Graph;
+
+/// What a model takes in and gives out.
+struct ModelInterface {
+    Shape input;
+    Shape output;  ///< for a sequence model, at one position
+    LossKind loss = LossKind::cross_entropy;
+    std::optional<Index> ignore_class{};
+    Index positions = 0;   ///< 0 unless it is a sequence model
+    Index vocabulary = 0;  ///< the tokens that all of its embeddings have
+
+    static ModelInterface of(const Graph& graph, const TrainOptions& train);
+
+    Index columns_per_sample() const { return std::max<Index>(positions, 1); }
+    bool ignores(float label) const {
+        return ignore_class && label == static_cast<float>(*ignore_class);
+    }
+};
+
 enum class TargetKind { values, classes, pixel_classes };
 
-/// A single target for each sample is a class. The exception is a model with one output and a loss
-/// other than cross entropy, for which it is a value. Under cross entropy, one target for each
-/// pixel of the output is that pixel's class.
-inline TargetKind target_kind(const Dataset& data, Shape output, LossKind loss) {
-    const bool entropy = loss == LossKind::cross_entropy;
-    if (data.target_width() == 1 && (output.size() > 1 || entropy)) return TargetKind::classes;
-    const bool per_pixel = entropy && output.channels > 1 && data.target_width() == output.pixels();
+/// A single target for each sample, or for each position of a sequence, is a class. The exception
+/// is a model with one output and a loss other than cross entropy, for which it is a value. Under
+/// cross entropy, one target for each pixel of the output is that pixel's class.
+inline TargetKind target_kind(const Dataset& data, const ModelInterface& model) {
+    const Shape output = model.output;
+    const bool entropy = model.loss == LossKind::cross_entropy;
+    if (data.target_width() == model.columns_per_sample() && (output.size() > 1 || entropy))
+        return TargetKind::classes;
+    const bool per_pixel =
+        entropy && output.image && output.channels > 1 && data.target_width() == output.pixels();
     return per_pixel ? TargetKind::pixel_classes : TargetKind::values;
 }
 
@@ -27,7 +49,7 @@ inline std::vector<Index> channels_last_extents(Shape image) {
 /// The samples that have all their targets, if there are any.
 std::optional<Dataset> with_whole_targets(const Dataset& data);
 
-void check_inputs(const Dataset& data, Shape input);
-void check_targets(const Dataset& data, Shape output, LossKind loss);
+void check_inputs(const Dataset& data, const ModelInterface& model);
+void check_targets(const Dataset& data, const ModelInterface& model);
 
 }  // namespace ganglion

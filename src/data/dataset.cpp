@@ -123,7 +123,8 @@ Dataset Dataset::channels_first() const {
 DataNames Dataset::names() const {
     if (!targets_) return {inputs_->about().columns};
     const Array::About& targets = targets_->about();
-    return {inputs_->about().columns, targets.columns, targets.classes, targets.numeric_classes};
+    return {inputs_->about().columns, targets.columns, targets.classes, targets.numeric_classes,
+            inputs_->about().alphabet};
 }
 
 std::string Dataset::id(Index sample) const {

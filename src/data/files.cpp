@@ -12,6 +12,7 @@
 #include "data/hdf5_array.hpp"
 #include "data/images.hpp"
 #include "data/table_form.hpp"
+#include "data/tokens.hpp"
 #include "hdf5/input_file.hpp"
 
 namespace ganglion {
@@ -70,7 +71,13 @@ private:
 
     Arrays read_whole(TableUse use, const Expectation& expected, Index samples) const {
         Stream stream(file_);
-        if (!is_idx(start_) && !is_npy(start_)) return read_table(stream, expected, use, samples);
+        if (!is_idx(start_) && !is_npy(start_)) {
+            if (expected.options.text) return {read_text(stream, expected), nullptr};
+            if (expected.model && expected.model->positions > 0 && file_.extension() == ".txt")
+                stream.refuse(
+                    R"(is plain text; set data.text = "chars" or "bytes", or make tokens of it with ganglion-tokenize)");
+            return read_table(stream, expected, use, samples);
+        }
         const bool targets = use == TableUse::targets;
         const ReadMode mode = targets ? expected.target_mode() : expected.input_mode();
         const SharedArray array = is_idx(start_) ? read_idx(stream, mode) : read_npy(stream, mode);
@@ -145,6 +152,7 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
     // Each rank reads a small file for itself. It seldom unpacks to more than `held_bytes`.
     constexpr Index small_file = held_bytes / 8;
     const bool shared = expected.node != nullptr && expected.node->size() > 1 &&
+                        !expected.options.text &&
                         expected.node->max(file_bytes(files.x)) > small_file;
     Arrays arrays;
     if (shared) {
@@ -154,7 +162,10 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
     } else {
         arrays = load();
     }
-    if (expected.model) {
+    if (expected.model && expected.model->positions > 0) {
+        if (arrays.inputs->shape().size() == 1 && !arrays.targets)
+            arrays = windows_of(arrays.inputs, expected);
+    } else if (expected.model) {
         arrays = orient_images(arrays, *expected.model);
         if (arrays.targets)
             arrays.targets = number_classes(arrays.targets, *expected.model, expected);

@@ -4,15 +4,9 @@
 #include <ganglion/dataset.hpp>
 
 #include "data/array.hpp"
+#include "data/checks.hpp"
 
 namespace ganglion {
-
-/// What a model takes in and gives out.
-struct ModelInterface {
-    Shape input;
-    Shape output;
-    LossKind loss = LossKind::cross_entropy;
-};
 
 /// What data is read for.
 enum class DataRole {
@@ -23,7 +17,7 @@ enum class DataRole {
 
 /// What is known about a dataset before it is read.
 struct Expectation {
-    DataOptions options{};  ///< only the keys about tables are used
+    DataOptions options{};  ///< only the keys about tables and text are used
     DataRole role = DataRole::training;
     DataNames names{};
     /// If it is set, images are reordered and classes are numbered to fit the model.

@@ -20,33 +20,48 @@ SharedArray random_array(const std::vector<Index>& shape, const RandomStream& st
     return hold("data.synthetic", shape, std::move(values));
 }
 
-Dataset synthetic(const Job& job, Index outputs) {
-    const Index samples = job.data.synthetic;
-    const auto seed = static_cast<std::uint64_t>(job.init.seed);
-    const SharedArray inputs =
-        random_array({samples, job.model.input.size()}, {seed, Purpose::synthetic_input});
-    const RandomStream stream(seed, Purpose::synthetic_target);
-    if (job.train.loss != LossKind::cross_entropy)
-        return {inputs, random_array({samples, outputs}, stream)};
-    std::vector<float> classes(samples);
-    for (Index row = 0; row < samples; ++row)
-        classes[row] = static_cast<float>(stream.below(outputs, row, 0));
-    return {inputs, hold("data.synthetic", {samples}, std::move(classes))};
+SharedArray random_numbers(const std::vector<Index>& shape, Index bound,
+                           const RandomStream& stream) {
+    std::vector<float> values(checked_size("data.synthetic", shape, sizeof(float)));
+    const Index width = std::ssize(values) / shape[0];
+    for (Index i = 0; i < std::ssize(values); ++i)
+        values[i] = static_cast<float>(stream.below(bound, i / width, i % width));
+    return hold("data.synthetic", shape, std::move(values));
 }
 
-/// The test rows are drawn with a fixed seed, so that runs with different seeds share them.
-void hold_out(Data& data, double fraction) {
-    const Index samples = data.train.size();
-    const Index held = std::llround(fraction * static_cast<double>(samples));
+Dataset synthetic(const Job& job, const ModelInterface& model) {
+    const Index samples = job.data.synthetic;
+    const Index columns = model.columns_per_sample();
+    const auto seed = static_cast<std::uint64_t>(job.init.seed);
+    const RandomStream inputs(seed, Purpose::synthetic_input);
+    const RandomStream targets(seed, Purpose::synthetic_target);
+    return {model.vocabulary > 0 ? random_numbers({samples, columns}, model.vocabulary, inputs)
+                                 : random_array({samples, model.input.size()}, inputs),
+            model.loss == LossKind::cross_entropy
+                ? random_numbers({samples, columns}, model.output.size(), targets)
+                : random_array({samples, columns * model.output.size()}, targets)};
+}
+
+/// Takes a fraction of `total` samples out of the training data, for the data that `key` names. Of
+/// a text it takes the end. Other rows are drawn with a fixed seed, so that runs with different
+/// seeds share them.
+Dataset hold_out(Dataset& train, const std::string& key, double fraction, Index total) {
+    const Index samples = train.size();
+    const Index held = std::llround(fraction * static_cast<double>(total));
     if (held < 1 || held >= samples) {
-        throw InputError(fmt::format("data.test_fraction = {} of {} samples leaves none for {}",
-                                     fraction, samples, held < 1 ? "testing" : "training"));
+        throw InputError(fmt::format("data.{}_fraction = {} of {} samples leaves none for {}", key,
+                                     fraction, total,
+                                     held >= 1       ? "training"
+                                     : key == "test" ? "testing"
+                                                     : key));
     }
     std::vector<Index> rows = RandomStream(0, Purpose::test_rows).permutation(samples, 0);
+    if (train.input_array().about().is_one_text) std::iota(rows.rbegin(), rows.rend(), 0);
     std::sort(rows.begin(), rows.begin() + held);
     std::sort(rows.begin() + held, rows.end());
-    data.test = data.train.subset({rows.begin(), rows.begin() + held});
-    data.train = data.train.subset({rows.begin() + held, rows.end()});
+    Dataset part = train.subset({rows.begin(), rows.begin() + held});
+    train = train.subset({rows.begin() + held, rows.end()});
+    return part;
 }
 
 /// Statistics of each group of features: each feature of a vector, or each channel of an image.
@@ -124,13 +139,12 @@ bool is_integer_text(const std::string& text) {
 
 Expectation training_expectation(const Job& job, const Preparation& given) {
     const DataOptions& options = job.data;
-    Expectation expected{
-        .options = options,
-        .names = given.names,
-        .model = ModelInterface{job.model.input, resolve(job.model, 1).output(), job.train.loss},
-        .precise_inputs =
-            given.scaling ? !given.scaling->precise_mean.empty() : options.standardize,
-        .names_source = "the checkpoint"};
+    Expectation expected{.options = options,
+                         .names = given.names,
+                         .model = ModelInterface::of(resolve(job.model, 1), job.train),
+                         .precise_inputs = given.scaling ? !given.scaling->precise_mean.empty()
+                                                         : options.standardize,
+                         .names_source = "the checkpoint"};
     if (!job.init.file.empty())
         expected.names_remedy = ". To take only the weights, set train.init_data = false";
     // Weights that have learnt these very classes keep their order.
@@ -158,30 +172,35 @@ Data load_data_on(const Communicator* node, const Job& job, const Preparation& g
     const DataOptions& options = job.data;
     Expectation expected = training_expectation(job, given);
     expected.node = node;
-    const Index outputs = expected.model->output.size();
+    const ModelInterface& model = *expected.model;
     const auto checked = [&](Dataset dataset) {
-        check_inputs(dataset, job.model.input);
-        check_targets(dataset, expected.model->output, job.train.loss);
+        check_inputs(dataset, model);
+        check_targets(dataset, model);
         return dataset;
     };
     if (options.synthetic == 0 && options.train.x.empty())
         throw InputError("the job has no data: set data.train, or data.synthetic");
-    Data data{checked(options.synthetic > 0 ? synthetic(job, outputs)
+    Data data{checked(options.synthetic > 0 ? synthetic(job, model)
                                             : load_files(options.train, expected)),
               {},
               options};
-    if (!options.test.x.empty()) {
-        data.test =
-            checked(load_files(options.test, {options, DataRole::test, data.train.names(),
-                                              expected.model, expected.precise_inputs, node}));
-    }
-    if (options.test_fraction > 0) hold_out(data, options.test_fraction);
+    const Index total = data.train.size();
+    const auto other_data = [&](const char* key, const DataFiles& files,
+                                double fraction) -> std::optional<Dataset> {
+        if (fraction > 0) return hold_out(data.train, key, fraction, total);
+        if (files.x.empty()) return {};
+        return checked(load_files(files, {options, DataRole::test, data.train.names(), model,
+                                          expected.precise_inputs, node}));
+    };
+    data.test = other_data("test", options.test, options.test_fraction);
+    data.validation = other_data("validation", options.validation, options.validation_fraction);
 
     Scaling scaling = given.scaling.value_or(Scaling{.scale = options.scale});
     if (!given.scaling && options.standardize)
         scaling = standardization(data.train, job.model.input.channels);
     data.train = data.train.scaled(scaling);
     if (data.test) data.test = data.test->scaled(scaling);
+    if (data.validation) data.validation = data.validation->scaled(scaling);
     return data;
 }
 

@@ -19,5 +19,6 @@ units += {
     'stream.cpp',
     'table.cpp',
     'table_form.cpp',
+    'tokens.cpp',
   ),
 }

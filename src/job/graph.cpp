@@ -16,19 +16,29 @@ namespace ganglion {
 namespace {
 
 /// The graph's next layer, as far as its place decides it.
-GraphNode next_node(Graph& graph, const std::shared_ptr<LayerType>& type, const Wiring& wiring) {
+GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
+                    std::vector<LayerInput> inputs) {
     GraphNode layer;
     layer.position = graph.layers.size();
     layer.type = type;
     layer.name = type->name;
     layer.activation = type->activation;
-    layer.inputs = wiring.inputs_of(layer, graph);
-    for (const LayerInput& input : layer.inputs) {
-        if (input.source) ++graph.layers[*input.source].readers;
+    layer.inputs = std::move(inputs);
+    const Index first_positions = type->reads_tokens() ? graph.model.input.size() : 0;
+    layer.positions = graph.layers.empty() ? first_positions : graph.positions();
+    for (LayerInput& input : layer.inputs) {
+        if (input.source || layer.positions == 0) continue;
+        if (!type->reads_tokens())
+            throw SettingError(layer.key("inputs"),
+                               "names the model's tokens, which only an embedding can read");
+        input.shape = 1;
     }
+    if (layer.positions > 0 && graph.model.input.image)
+        throw SettingError("model.input", "must be the number of positions, for an embedding");
     layer.input = layer.output = layer.inputs[0].shape;
     const auto source = layer.source();
     layer.grain = source ? graph.layers[*source].grain : default_grain(layer.input.size());
+    layer.opens_pair = source && graph.layers[*source].opens_pair;
     return layer;
 }
 
@@ -51,6 +61,41 @@ void check_options(const GraphNode& layer) {
                            fmt::format("cannot be left out of {}", layer.type_name()));
 }
 
+void add_node(Graph& graph, const std::shared_ptr<LayerType>& type, GraphNode layer,
+              ModelOutline outline) {
+    outline.earlier = graph.layers;
+    type->resolve(layer, outline);
+    check_options(layer);
+    if (layer.positions > 0) {
+        if (layer.output.image)
+            throw SettingError(layer.key("type"), "makes an image, which a sequence cannot hold");
+        check_size("model.input", Shape(layer.output.channels, layer.positions));
+    }
+    for (const LayerInput& input : layer.inputs) {
+        if (input.source) ++graph.layers[*input.source].readers;
+    }
+    graph.model.add_layer(type);
+    graph.layers.push_back(std::move(layer));
+}
+
+/// Adds a layer of the job, or the parts that it stands for.
+void add_layer(Graph& graph, const std::shared_ptr<LayerType>& type, const Wiring& wiring,
+               std::vector<LayerInput> inputs, const ModelOutline& outline) {
+    const GraphNode whole = next_node(graph, type, inputs);
+    const Layers parts = type->parts(whole);
+    if (parts.empty()) return add_node(graph, type, whole, outline);
+    parts[0]->options.inputs = type->options.inputs;
+    for (const std::shared_ptr<LayerType>& part : parts) {
+        if (part != parts.back() && wiring.has(part->name))
+            throw SettingError(fmt::format("layer.{}.name", part->name),
+                               "is taken by a part of layer " + whole.name);
+        add_node(graph, part, next_node(graph, part, inputs), outline);
+        GraphNode& added = graph.layers.back();
+        added.has_grain_key = false;
+        inputs = {{added.position, added.output, added.name}};
+    }
+}
+
 void check_all_are_read(const Graph& graph) {
     for (const GraphNode& layer : std::span(graph.layers).first(graph.layers.size() - 1)) {
         if (layer.readers > 0) continue;
@@ -66,10 +111,10 @@ void check_all_are_read(const Graph& graph) {
 std::string_view GraphNode::type_name() const { return type_name_of(*type); }
 
 NeuronWeights GraphNode::weights_of(Index neuron) const {
-    const Index width = product(std::span(parameters[0].shape).subspan(1));
+    const Index width = tied_to ? fan_in : product(std::span(parameters[0].shape).subspan(1));
     if (!transposed_groups) return {{neuron, neuron + 1}, {0, width}};
     const Index neurons = output.channels / *transposed_groups;
-    return {even_part(input.channels, *transposed_groups, neuron / neurons),
+    return {even_part(parameters[0].shape[0], *transposed_groups, neuron / neurons),
             even_part(width, neurons, neuron % neurons)};
 }
 
@@ -88,6 +133,15 @@ std::vector<std::string> Graph::layer_names() const {
     std::vector<std::string> list;
     for (const GraphNode& layer : layers) list.push_back(layer.name);
     return list;
+}
+
+std::optional<Index> Graph::position_limit() const {
+    std::optional<Index> least;
+    for (const GraphNode& layer : layers) {
+        if (layer.position_limit)
+            least = std::min(*layer.position_limit, least.value_or(size_limit));
+    }
+    return least;
 }
 
 std::size_t Graph::find(std::string_view name) const {
@@ -128,13 +182,11 @@ Graph resolve(const Model& model, int ranks) {
     graph.model.layers.clear();
     graph.model.other_layers.clear();
     if (model.blocks == blocks_from_ranks) graph.model.blocks = ranks;
-    const Wiring wiring(types);
-    for (const std::shared_ptr<LayerType>& type : types) {
-        GraphNode layer = next_node(graph, type, wiring);
-        type->resolve(layer, {graph.model, types, ranks});
-        check_options(layer);
-        graph.model.add_layer(type);
-        graph.layers.push_back(std::move(layer));
+    Wiring wiring(types);
+    const std::span all(types);
+    for (std::size_t i = 0; i < types.size(); ++i) {
+        add_layer(graph, types[i], wiring, wiring.next_inputs(graph),
+                  {graph.model, all.first(i), all.subspan(i + 1), {}, ranks});
     }
     check_all_are_read(graph);
 

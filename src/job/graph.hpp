@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <ganglion/layer_type.hpp>
+#include <ganglion/options.hpp>
 
 #include "base/arithmetic.hpp"
 
@@ -75,6 +76,18 @@ struct GraphNode {
     Index blocks = 0;                ///< 0 unless it is a ghost layer
     Index halo = 0;
 
+    // In a sequence model, the shapes above are those of one position.
+    Index positions = 0;   ///< of each sample; 0 if the model is not a sequence model
+    Index vocabulary = 0;  ///< how many different tokens the layer takes, if it reads them
+    std::optional<Index> position_limit;  ///< the longest sequence that it can take
+    bool looks_ahead = false;             ///< whether an output depends on later positions
+    std::optional<std::size_t> tied_to;   ///< the embedding whose weight it uses
+    std::optional<Index> tied_grain;      ///< the grain of the layer that uses its weight
+    /// Two dense layers form a pair if the first is split by its neurons and the second by its
+    /// inputs, so that no message passes between them. `opens_pair` starts as the source's.
+    bool opens_pair = false;
+    bool closes_pair = false;
+
     /// The layer that it reads first; none for the model's input.
     std::optional<std::size_t> source() const { return inputs[0].source; }
     const LayerOptions& options() const { return type->options; }
@@ -101,6 +114,16 @@ struct Graph {
 
     Shape output() const { return layers.back().output; }
     std::vector<std::string> layer_names() const;
+    /// 0 unless it is a sequence model.
+    Index positions() const { return layers.front().positions; }
+    /// The longest sequence that every layer can take, if any has a limit.
+    std::optional<Index> position_limit() const;
+    /// How many times the layers act on one sample: once, or once at each position.
+    Index columns_per_sample() const { return std::max<Index>(positions(), 1); }
+    /// `run.dense_split`, with its default for this model filled in.
+    DenseSplit dense_split(std::optional<DenseSplit> setting) const {
+        return setting.value_or(positions() > 0 ? DenseSplit::automatic : DenseSplit::neurons);
+    }
 
     /// Throws an InputError that lists the layers when there is none of this name.
     std::size_t find(std::string_view name) const;
@@ -109,12 +132,23 @@ struct Graph {
 /// What a layer may need to know about the model round it while it is resolved.
 struct ModelOutline {
     const Model& settings;
-    std::span<const std::shared_ptr<LayerType>> layers;
+    std::span<const std::shared_ptr<LayerType>> before;  ///< the job's layers on either side of it
+    std::span<const std::shared_ptr<LayerType>> after;
+    std::span<GraphNode> earlier;
     int ranks;
 };
 
 /// Checks a model and fills in its defaults. `ranks` matters only to `blocks_from_ranks`.
 Graph resolve(const Model& model, int ranks);
+
+/// The largest vocabulary. Tokens are kept as float32, which holds whole numbers up to this.
+constexpr Index vocabulary_limit = Index{1} << 24;
+
+/// Whether a value is a whole number from 0 to count - 1, as a token or a class must be.
+inline bool is_index(float value, Index count) {
+    return value >= 0 && value < static_cast<float>(count) &&
+           value == static_cast<float>(static_cast<Index>(value));
+}
 
 /// Throws a SettingError for this key unless the shape is within `size_limit`.
 void check_size(const std::string& key, Shape shape);

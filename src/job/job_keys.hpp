@@ -62,6 +62,9 @@ void visit_train_keys(Visitor& visit, Job& job) {
     visit("init", job.init.file);
     visit("init_skip", job.init.skip);
     visit_unless_default(visit, "init_data", job.init.data, true);
+    visit_unless_default(visit, "decay", train.decay, Decay::all);
+    visit("ignore_class", train.ignore_class);
+    visit("validate_every", train.validate_every);
 }
 
 template <class Visitor>
@@ -86,6 +89,9 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("header", job.data.header);
         visit("classes", job.data.classes);
         visit_unless_default(visit, "augment", job.train.augment, Augment{});
+        visit("validation", job.data.validation);
+        visit_unless_default(visit, "validation_fraction", job.data.validation_fraction, 0.0);
+        visit("text", job.data.text);
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {

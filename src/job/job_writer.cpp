@@ -105,9 +105,10 @@ std::map<std::string, std::string> result_settings(Job job) {
         if (setting.section == "run" || setting.section == "output") continue;
         map[setting.section + "." + setting.key] = setting.value;
     }
-    for (const char* key : {"train.steps", "train.epochs", "data.train", "data.test", "data.label",
-                            "data.id", "data.ignore", "data.delimiter", "data.decimal",
-                            "data.header", "data.classes", "train.init_data"})
+    for (const char* key :
+         {"train.steps", "train.epochs", "data.train", "data.test", "data.validation", "data.label",
+          "data.id", "data.ignore", "data.delimiter", "data.decimal", "data.header", "data.classes",
+          "train.init_data"})
         map.erase(key);
     return map;
 }

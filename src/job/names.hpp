@@ -31,6 +31,8 @@ constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "st
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
 constexpr auto names(ConvSplit /*kind*/) { return words("auto", "rows", "filters"); }
 constexpr auto names(DenseSplit /*kind*/) { return words("neurons", "grid", "auto"); }
+constexpr auto names(TextUnit /*kind*/) { return words("chars", "bytes"); }
+constexpr auto names(Decay /*kind*/) { return words("all", "matrices"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 constexpr auto trace_tensor_names =

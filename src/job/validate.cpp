@@ -53,6 +53,10 @@ void check_not_negative(const std::string& key, double value) {
 void validate(const DataOptions& data) {
     check_between("data.synthetic", data.synthetic, 0, size_limit);
     check_fraction("data.test_fraction", data.test_fraction);
+    check_fraction("data.validation_fraction", data.validation_fraction);
+    if (data.validation_fraction > 0 && !data.validation.x.empty())
+        throw SettingError("data.validation_fraction",
+                           "stands in place of data.validation; give only one");
     if (!std::isfinite(data.scale) || data.scale == 0) {
         throw SettingError("data.scale", "must be finite and not 0");
     }
@@ -98,6 +102,13 @@ void validate(const TrainOptions& train) {
     check_between("train.warmup_steps", train.warmup_steps, 0, step_limit);
     check_count("train.step_size", train.step_size);
     check_count("train.schedule_steps", train.schedule_steps);
+    check_count("train.validate_every", train.validate_every);
+    if (train.ignore_class) {
+        check_between("train.ignore_class", *train.ignore_class, -vocabulary_limit,
+                      vocabulary_limit);
+        if (train.loss != LossKind::cross_entropy)
+            throw SettingError("train.ignore_class", "needs the cross_entropy loss");
+    }
     check_count("train.batch", train.batch, size_limit);
     check_count("train.sample_grain", train.sample_grain, size_limit);
     if (train.schedule == Schedule::step && !train.step_size) {
@@ -169,6 +180,13 @@ void validate(const FitOptions& fit, const Graph& model) {
 void validate(const Job& job) {
     const Graph model = resolve(job.model, 1);
     validate(job.data);
+    if (job.data.text && model.positions() == 0)
+        throw SettingError("data.text", "needs a model whose first layer is an embedding");
+    if (model.positions() > 0 && (job.data.standardize || job.data.scale != 1))
+        throw SettingError(job.data.standardize ? "data.standardize" : "data.scale",
+                           "would change the tokens of a sequence model");
+    if (model.positions() > 0)
+        check_between("train.batch", job.train.batch, 1, size_limit / model.positions());
     validate(job.init, model);
     validate(job.train);
     validate(job.train.augment, model);
@@ -192,6 +210,8 @@ std::vector<std::string> idle_settings(const Job& job) {
          "the cosine schedule");
     note(!stepped && train.step_size, "train.step_size", "the step schedule");
     note(!stepped && train.gamma != plain.gamma, "train.gamma", "the step schedule");
+    note(train.validate_every && job.data.validation.x.empty() && job.data.validation_fraction == 0,
+         "train.validate_every", "validation data");
     note(job.init.file.empty() && !job.init.skip.empty(), "train.init_skip", "train.init");
     note(job.init.file.empty() && !job.init.data, "train.init_data", "train.init");
     return notes;

@@ -20,30 +20,37 @@ Wiring::Wiring(const Layers& layers) : layers_(layers) {
     }
 }
 
-std::vector<LayerInput> Wiring::inputs_of(const GraphNode& layer, const Graph& earlier) const {
+std::vector<LayerInput> Wiring::next_inputs(const Graph& earlier) {
+    if (!earlier.layers.empty()) nodes_.push_back(earlier.layers.size() - 1);
+    const std::size_t position = nodes_.size();
+    const LayerType& layer = *layers_[position];
     std::vector<LayerInput> inputs;
     const auto add = [&](std::optional<std::size_t> source) {
-        inputs.push_back({source, source ? earlier.layers[*source].output : earlier.model.input,
-                          source ? layers_[*source]->name : std::string(model_input_name)});
+        if (!source)
+            return inputs.push_back({{}, earlier.model.input, std::string(model_input_name)});
+        const GraphNode& node = earlier.layers[nodes_[*source]];
+        inputs.push_back({node.position, node.output, node.name});
     };
-    for (const std::string& name : layer.options().inputs) add(find(layer, name));
-    if (inputs.empty()) add(layer.position > 0 ? std::optional(layer.position - 1) : std::nullopt);
-    if (layer.type->joins_inputs() && inputs.size() < 2) {
-        throw SettingError(layer.key("inputs"),
-                           fmt::format("must name two or more layers for {}", layer.type_name()));
+    for (const std::string& name : layer.options.inputs) add(find(position, name));
+    if (inputs.empty()) add(position > 0 ? std::optional(position - 1) : std::nullopt);
+    const std::string key = fmt::format("layer.{}.inputs", layer.name);
+    if (layer.joins_inputs() && inputs.size() < 2) {
+        throw SettingError(key,
+                           fmt::format("must name two or more layers for {}", type_name_of(layer)));
     }
-    if (!layer.type->joins_inputs() && inputs.size() > 1) {
+    if (!layer.joins_inputs() && inputs.size() > 1) {
         throw SettingError(
-            layer.key("inputs"),
+            key,
             fmt::format("names {} layers, but {} reads one; join them with add, multiply or concat",
-                        inputs.size(), layer.type_name()));
+                        inputs.size(), type_name_of(layer)));
     }
     return inputs;
 }
 
-std::optional<std::size_t> Wiring::find(const GraphNode& layer, const std::string& name) const {
+std::optional<std::size_t> Wiring::find(std::size_t position, const std::string& name) const {
+    const std::string& reader = layers_[position]->name;
     const auto refuse = [&](const std::string& cause) {
-        throw SettingError(layer.key("inputs"),
+        throw SettingError(fmt::format("layer.{}.inputs", reader),
                            fmt::format("names '{}', {}", printable(name), cause));
     };
     const auto found = positions_.find(name);
@@ -53,14 +60,14 @@ std::optional<std::size_t> Wiring::find(const GraphNode& layer, const std::strin
     }
     if (found == positions_.end()) {
         std::vector<std::string> known{std::string(model_input_name)};
-        for (std::size_t i = 0; i < layer.position; ++i) known.push_back(layers_[i]->name);
+        for (std::size_t i = 0; i < position; ++i) known.push_back(layers_[i]->name);
         const auto match = near_match(name, known);
         refuse("which is unknown; " + (match ? fmt::format("the nearest name is '{}'", *match)
                                              : "it can read " + abridged(known)));
     }
-    if (found->second < layer.position) return found->second;
-    refuse(depends_on(found->second, layer.position)
-               ? fmt::format("which makes a cycle, since that needs the output of {}", layer.name)
+    if (found->second < position) return found->second;
+    refuse(depends_on(found->second, position)
+               ? fmt::format("which makes a cycle, since that needs the output of {}", reader)
                : "which is a later layer; a layer can read only earlier ones");
     return {};
 }

@@ -13,15 +13,20 @@ public:
     /// Checks the layers' names, and gives the default to those that have none.
     explicit Wiring(const Layers& layers);
 
-    /// `earlier` has the layers before this one.
-    std::vector<LayerInput> inputs_of(const GraphNode& layer, const Graph& earlier) const;
+    bool has(const std::string& name) const { return positions_.contains(name); }
+
+    /// What the job's next layer reads. Call it once for each layer, with the graph of those
+    /// before.
+    std::vector<LayerInput> next_inputs(const Graph& earlier);
 
 private:
-    std::optional<std::size_t> find(const GraphNode& layer, const std::string& name) const;
+    /// The position in the job of a name that the layer at `position` reads.
+    std::optional<std::size_t> find(std::size_t position, const std::string& name) const;
     bool depends_on(std::size_t later, std::size_t layer) const;
 
     const Layers& layers_;
     std::map<std::string, std::size_t> positions_;
+    std::vector<std::size_t> nodes_;  ///< where in the graph each of the job's layers ends
 };
 
 }  // namespace ganglion

@@ -71,7 +71,7 @@ private:
     }
 
     BatchStatistics statistics(const Frame& frame, TensorId sums) const {
-        const Index count = schedule.goal.share.batch * layer.output.pixels();
+        const Index count = schedule.share().batch * layer.output.pixels();
         return {channels_,         static_cast<float>(count), frame.data(sums),
                 list(frame, mean), list(frame, inverse),      list(frame, gain)};
     }

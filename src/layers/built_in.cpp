@@ -22,17 +22,20 @@ std::vector<LayerRegistration> built_in_layers() {
         BUILT_IN(avg_pool_type),    //
         BUILT_IN(batch_norm_type),  //
 
-        BUILT_IN(conv_transpose_type),   //
-        BUILT_IN(upsample_type),         //
-        BUILT_IN(global_avg_pool_type),  //
-        BUILT_IN(group_norm_type),       //
-        BUILT_IN(rms_norm_type),         //
-        BUILT_IN(add_type),              //
-        BUILT_IN(multiply_type),         //
-        BUILT_IN(concat_type),           //
-        BUILT_IN(activation_type),       //
-        BUILT_IN(scale_type),            //
-        BUILT_IN(reshape_type),          //
+        BUILT_IN(conv_transpose_type),      //
+        BUILT_IN(upsample_type),            //
+        BUILT_IN(global_avg_pool_type),     //
+        BUILT_IN(group_norm_type),          //
+        BUILT_IN(rms_norm_type),            //
+        BUILT_IN(add_type),                 //
+        BUILT_IN(multiply_type),            //
+        BUILT_IN(concat_type),              //
+        BUILT_IN(activation_type),          //
+        BUILT_IN(scale_type),               //
+        BUILT_IN(reshape_type),             //
+        BUILT_IN(embedding_type),           //
+        BUILT_IN(position_embedding_type),  //
+        BUILT_IN(attention_type),           //
     };
 }
 

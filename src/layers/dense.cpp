@@ -12,6 +12,13 @@
 namespace ganglion {
 namespace {
 
+/// The grain that cuts `size` into a power of two of leaves, so that 2, 4 or 8 ranks each hold one
+/// subtree. A sequence model has many samples, and then short leaves are slow.
+Index sequence_grain(Index size, Index leaves) {
+    while (divide_up(size, leaves) > input_leaf) leaves *= 2;
+    return divide_up(size, leaves);
+}
+
 class DenseLayer final : public SpecLayer<Dense> {
 public:
     std::vector<LayerKey> keys() override {
@@ -20,15 +27,18 @@ public:
                 {"connectivity", &spec_.connectivity},
                 {"blocks", LayerKey::Blocks{&spec_.blocks}},
                 {"halo", &spec_.halo},
-                {"input_grain", &spec_.input_grain}};
+                {"input_grain", &spec_.input_grain},
+                {.name = "tied", .field = &spec_.tied, .always_stored = false}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& model) override {
         layer.output = spec_.size;
         check_size(layer.key("size"), layer.output);
+        const Index source_grain = layer.grain;
+        if (layer.positions > 0) resolve_pair(layer, model);
         layer.resolve_grain(spec_.grain);
         spec_.connectivity = spec_.connectivity.value_or(
-            is_hidden(layer, model) ? model.settings.connectivity : Connectivity::broadcast);
+            is_hidden(model) ? model.settings.connectivity : Connectivity::broadcast);
         if (spec_.connectivity == Connectivity::ghost) {
             resolve_ghost(layer, model);
         } else if (spec_.blocks || spec_.halo) {
@@ -36,13 +46,18 @@ public:
                                "has no effect unless the layer has connectivity = \"ghost\"");
         }
         layer.can_split_inputs = !layer.ghost();
-        layer.input_grain = spec_.input_grain.value_or(input_leaf);
+        const Index default_input_grain = layer.closes_pair ? source_grain : input_leaf;
+        layer.input_grain = spec_.input_grain.value_or(default_input_grain);
         check_between(layer.key("input_grain"), layer.input_grain, 1, size_limit);
-        if (layer.input_grain == input_leaf) spec_.input_grain.reset();
+        if (layer.input_grain == default_input_grain) spec_.input_grain.reset();
         layer.fan_in = GhostWindows::of(layer).widest();
-        layer.parameters = {{layer.ghost() ? "window_weight" : "weight",
-                             {spec_.size, layer.fan_in},
-                             first_values(layer, Purpose::weight)}};
+        if (spec_.tied.empty()) {
+            layer.parameters = {{layer.ghost() ? "window_weight" : "weight",
+                                 {spec_.size, layer.fan_in},
+                                 first_values(layer, Purpose::weight)}};
+        } else {
+            resolve_tie(layer, model);
+        }
         add_bias(layer, {spec_.size}, first_values(layer, Purpose::bias));
     }
 
@@ -97,14 +112,42 @@ public:
 
 private:
     /// Whether there is a dense layer both before and after this one.
-    static bool is_hidden(const GraphNode& layer, const ModelOutline& model) {
+    static bool is_hidden(const ModelOutline& model) {
         const auto is_dense = [](const std::shared_ptr<LayerType>& other) {
             return dynamic_cast<const DenseLayer*>(other.get()) != nullptr;
         };
-        const auto before = model.layers.first(layer.position);
-        const auto after = model.layers.subspan(layer.position + 1);
-        return std::any_of(before.rbegin(), before.rend(), is_dense) &&
-               std::any_of(after.begin(), after.end(), is_dense);
+        return std::any_of(model.before.rbegin(), model.before.rend(), is_dense) &&
+               std::any_of(model.after.begin(), model.after.end(), is_dense);
+    }
+
+    /// A layer that widens a sequence opens a pair, and the next that narrows it closes the pair.
+    /// The model's output closes none, so that no rank has to hold all of it.
+    void resolve_pair(GraphNode& layer, const ModelOutline& model) {
+        const bool narrows = spec_.size <= layer.input.size();
+        layer.closes_pair =
+            layer.opens_pair && narrows && !model.after.empty() && spec_.tied.empty();
+        layer.opens_pair = !narrows;
+        spec_.grain = spec_.grain.value_or(sequence_grain(spec_.size, layer.closes_pair ? 4 : 8));
+    }
+
+    void resolve_tie(GraphNode& layer, const ModelOutline& model) const {
+        const auto refuse = [&](const std::string& cause) {
+            throw SettingError(layer.key("tied"), fmt::format("names '{}', {}", spec_.tied, cause));
+        };
+        const auto found =
+            std::find_if(model.earlier.begin(), model.earlier.end(),
+                         [&](const GraphNode& other) { return other.name == spec_.tied; });
+        if (found == model.earlier.end() || found->vocabulary == 0)
+            refuse("which is not an earlier embedding");
+        if (found->tied_grain) refuse("to which another layer is already tied");
+        if (layer.ghost()) refuse("but a ghost layer cannot be tied");
+        const std::vector<Index> needed{spec_.size, layer.fan_in};
+        if (found->parameters[0].shape != needed) {
+            refuse(fmt::format("whose weights are {}, but this layer needs {}",
+                               format_list(found->parameters[0].shape), format_list(needed)));
+        }
+        found->tied_grain = layer.grain;
+        layer.tied_to = found->position;
     }
 
     void resolve_ghost(GraphNode& layer, const ModelOutline& model) {

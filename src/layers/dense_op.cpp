@@ -73,7 +73,7 @@ public:
                                     sample_grain(),
                                     frame.data(tensors.delta),
                                     frame.slots(*bias_, gradient),
-                                    update_in_passing(frame)});
+                                    update_in_passing(frame, *bias_)});
         });
     }
 
@@ -148,7 +148,8 @@ private:
     /// cover, except for those that are `skipped`.
     void pass_over_weights(const BackwardTensors& tensors, const std::vector<Pass>& passes,
                            Range rows, Range skipped) {
-        const bool in_passing = schedule.updates_in_passing();
+        // A tied weight waits for the gradient of its other use.
+        const bool in_passing = schedule.updates_in_passing() && !layer.tied_to;
         const TensorId gradient = in_passing ? TensorId::none : schedule.gradient(weight_);
         const TensorId gathered = schedule.scratch(gathered_floats_);
         TensorIds uses = tensors.terms;
@@ -172,8 +173,9 @@ private:
                      window_input(frame, tensors.input, gathered, pass.matrix),
                      frame.data(delta_) + (matrix.rows.begin - weight_.rows.begin) * samples(),
                      tensors.terms.empty() ? nullptr : at_first_input(tensors.terms[pass.term]),
-                     update_in_passing(frame), intersect(pass.rows, skipped).size(),
-                     tensors.fused_derivative, at_first_input(tensors.saved)});
+                     in_passing ? update_in_passing(frame, weight_) : nullptr,
+                     intersect(pass.rows, skipped).size(), tensors.fused_derivative,
+                     at_first_input(tensors.saved)});
             }
         });
     }
@@ -203,7 +205,13 @@ private:
         return frame.data(gathered);
     }
 
-    const ParameterLayout& weight_ = parameters[0];
+    const ParameterLayout& tied_weight() const {
+        return *std::find_if(
+            schedule.parameters.begin(), schedule.parameters.end(),
+            [&](const ParameterLayout& each) { return each.layer->position == *layer.tied_to; });
+    }
+
+    const ParameterLayout& weight_ = layer.tied_to ? tied_weight() : parameters[0];
     Index neurons_ = placed.owners.of(rank()).size();  ///< that this rank owns
     Bias bias_{*this, neurons_};
     std::vector<Runs> windows_;  ///< of each matrix, as positions in the input tensor

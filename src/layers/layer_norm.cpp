@@ -55,10 +55,11 @@ public:
                  LayerNormWeightTerms{moment_gradients(frame, tensors), frame.data(products)}});
             frame.backend.sum_rows({shape, sample_grain(), frame.data(products),
                                     frame.slots(weight_, weight_gradient),
-                                    update_in_passing(frame)});
+                                    update_in_passing(frame, weight_)});
             if (!bias_) return;
             frame.backend.sum_rows({shape, sample_grain(), frame.data(tensors.delta),
-                                    frame.slots(*bias_, bias_gradient), update_in_passing(frame)});
+                                    frame.slots(*bias_, bias_gradient),
+                                    update_in_passing(frame, *bias_)});
         });
     }
 

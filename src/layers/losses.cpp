@@ -33,9 +33,9 @@ public:
 
     void backward(TensorId outputs, TensorId gradient) override {
         schedule_.compute({}, {outputs, targets_, sums_, gradient}, [=, this](Frame& frame) {
-            const LossGradient<Formula> slopes{
-                formula(frame, outputs), reinterpret_cast<const State*>(frame.data(sums_)),
-                frame.data(gradient), static_cast<float>(schedule_.goal.share.batch)};
+            const LossGradient<Formula> slopes{formula(frame, outputs),
+                                               reinterpret_cast<const State*>(frame.data(sums_)),
+                                               frame.data(gradient), frame.step().divisor};
             frame.backend.map({own_.size(), schedule_.samples(), slopes});
         });
     }
@@ -55,7 +55,8 @@ private:
     TreeShape tree_;
     Formula kind_;
     Range own_ = tree_.elements({schedule_.rank, schedule_.rank + 1});
-    TensorId targets_ = schedule_.scratch(own_.size() * schedule_.samples());
+    Index target_rows_ = std::is_same_v<Formula, LabelCrossEntropy> ? 1 : own_.size();
+    TensorId targets_ = schedule_.scratch(target_rows_ * schedule_.samples());
     TensorId sums_{};
     std::vector<State> host_sums_;
 };
@@ -80,7 +81,7 @@ public:
 
     void backward(TensorId /*outputs*/, TensorId gradient) override {
         schedule_.compute({}, {gradient}, [=, this](Frame& frame) {
-            for (float& value : gradient_) value /= static_cast<float>(schedule_.goal.share.batch);
+            for (float& value : gradient_) value /= frame.step().divisor;
             frame.backend.upload(gradient_, frame.data(gradient));
         });
     }
@@ -117,6 +118,8 @@ std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree) {
         case LossKind::l1_lmax: return std::make_unique<BuiltInLoss<MeanPlusMax>>(schedule, tree);
         case LossKind::cross_entropy: break;
     }
+    if (schedule.goal.labels)
+        return std::make_unique<BuiltInLoss<LabelCrossEntropy>>(schedule, tree);
     return std::make_unique<BuiltInLoss<CrossEntropy>>(schedule, tree);
 }
 

@@ -2,6 +2,7 @@ units += {
   'layers': files(
     'activation.cpp',
     'add_and_multiply.cpp',
+    'attention.cpp',
     'batch_norm.cpp',
     'built_in.cpp',
     'concat.cpp',
@@ -12,6 +13,7 @@ units += {
     'dense.cpp',
     'dense_op.cpp',
     'dropout.cpp',
+    'embedding.cpp',
     'global_avg_pool.cpp',
     'group_norm.cpp',
     'layer_norm.cpp',
@@ -19,6 +21,7 @@ units += {
     'neuron_layer.cpp',
     'op.cpp',
     'pool.cpp',
+    'position_embedding.cpp',
     'resampling.cpp',
     'reshape.cpp',
     'scale.cpp',

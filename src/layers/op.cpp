@@ -58,6 +58,15 @@ ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, floa
     };
 }
 
+ParameterSpec::Initialiser normal_values(GraphNode& layer) {
+    layer.has_random_weights = true;
+    return [position = static_cast<Index>(layer.position),
+            deviation = layer.options().init_std.value_or(1)](std::uint64_t seed, Index row,
+                                                              Range columns, float* values) {
+        RandomStream(seed, Purpose::weight, position).normal(row, columns, deviation, values);
+    };
+}
+
 void add_bias(GraphNode& layer, std::vector<Index> shape, ParameterSpec::Initialiser first_values) {
     if (layer.options().bias)
         layer.parameters.push_back({"bias", std::move(shape), std::move(first_values)});
@@ -67,8 +76,15 @@ float default_bound(Index inputs) {
     return static_cast<float>(1 / std::sqrt(static_cast<double>(inputs)));
 }
 
+void require_sequence(const GraphNode& layer) {
+    if (layer.positions > 0) return;
+    throw SettingError(layer.key("type"), "needs a sequence; make the first layer an embedding");
+}
+
 void require_image(const GraphNode& layer) {
     if (layer.input.image) return;
+    if (layer.positions > 0)
+        throw SettingError(layer.key("type"), "needs an image, but its input is a sequence");
     throw SettingError(layer.key("type"),
                        fmt::format("needs an image of channels, rows and columns, a signal or a "
                                    "volume, but its input is a vector of {}",

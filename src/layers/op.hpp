@@ -62,7 +62,7 @@ public:
 protected:
     int rank() const { return schedule.rank; }
     Index samples() const { return schedule.samples(); }
-    Index sample_grain() const { return schedule.goal.sample_grain; }
+    Index sample_grain() const { return schedule.sample_grain(); }
     const ParameterLayout& parameter(std::string_view name) const;
 
     /// The function that an Op which `fuses_activation` must apply.
@@ -72,8 +72,8 @@ protected:
     bool can_fuse_activation() const { return !needs_input(activation_of(layer)); }
 
     /// The update that a kernel should apply, or null if it should only store the gradient.
-    const Update* update_in_passing(const Frame& frame) const {
-        return schedule.updates_in_passing() ? &frame.step().update : nullptr;
+    const Update* update_in_passing(const Frame& frame, const ParameterLayout& of) const {
+        return schedule.updates_in_passing() ? &frame.step().updates[of.index] : nullptr;
     }
 
     /// The cost of one pass over the layer's inputs and outputs. It does the layer's multiply-adds
@@ -140,11 +140,17 @@ ParameterSpec::Initialiser constant_values(float value);
 /// place in the parameter.
 ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, float bound);
 
+/// The first values of an embedding: normal, with a deviation of 1 unless the layer has `init_std`.
+ParameterSpec::Initialiser normal_values(GraphNode& layer);
+
 /// Gives a layer its bias, unless its options say that it has none.
 void add_bias(GraphNode& layer, std::vector<Index> shape, ParameterSpec::Initialiser first_values);
 
 /// PyTorch's bound for the first values of a neuron with this many inputs: 1 / sqrt(inputs).
 float default_bound(Index inputs);
+
+/// Throws a SettingError unless the layer is in a sequence model.
+void require_sequence(const GraphNode& layer);
 
 /// Throws a SettingError unless a layer's input is a signal, an image or a volume.
 void require_image(const GraphNode& layer);

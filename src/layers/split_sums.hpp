@@ -88,7 +88,7 @@ TensorId sum_over_rows(StepSchedule& schedule, Work work, TensorIds uses, ImageR
 template <class SumRows>
 TensorId sum_over_pixels(StepSchedule& schedule, Work work, const TensorIds& uses, ImageRows image,
                          Index width, SumRows sum_rows) {
-    const Index grain = schedule.goal.sample_grain;
+    const Index grain = schedule.sample_grain();
     const Index leaves = divide_up(schedule.samples(), grain);
     const TensorId sums = sum_over_rows(schedule, work, uses, image, grain, width, sum_rows);
     schedule.compute({}, {sums}, [=](Frame& frame) {

@@ -77,8 +77,8 @@ std::optional<std::string> layer_setting(const GraphNode& layer, const std::vect
     return fmt::format("layer.{}.grain={}", layer.name, grain);
 }
 
-bool splits_by_neurons(const RunOptions& run) {
-    return run.dense_split.value_or(DenseSplit::neurons) == DenseSplit::neurons;
+bool splits_by_neurons(const Graph& graph, const RunOptions& run) {
+    return graph.dense_split(run.dense_split) == DenseSplit::neurons;
 }
 
 /// For each layer, whether its grid shares the work evenly at all of these rank counts.
@@ -101,8 +101,9 @@ std::vector<bool> even_grids(const Graph& model, const std::vector<Index>& group
 /// layer, that setting takes the place of their grains, since it changes no bit.
 std::vector<std::string> layer_settings(const Graph& model, const std::vector<Index>& groups,
                                         const RunOptions& run) {
-    const std::vector<bool> even = even_grids(
-        model, groups, splits_by_neurons(run) ? DenseSplit::automatic : *run.dense_split);
+    const std::vector<bool> even =
+        even_grids(model, groups,
+                   run.dense_split == DenseSplit::grid ? DenseSplit::grid : DenseSplit::automatic);
     const bool grids_suffice = std::all_of(
         model.layers.begin(), model.layers.end(),
         [&](const GraphNode& layer) { return !layer.can_split_inputs || even[layer.position]; });
@@ -111,13 +112,13 @@ std::vector<std::string> layer_settings(const Graph& model, const std::vector<In
     for (const GraphNode& layer : model.layers) {
         const auto setting = layer_setting(layer, groups);
         if (!setting) continue;
-        if (even[layer.position] && (grids_suffice || !splits_by_neurons(run))) {
+        if (even[layer.position] && (grids_suffice || !splits_by_neurons(model, run))) {
             needs_grids = true;
         } else {
             settings.push_back(*setting);
         }
     }
-    if (needs_grids && splits_by_neurons(run))
+    if (needs_grids && splits_by_neurons(model, run))
         settings.insert(settings.begin(), "run.dense_split=auto");
     return settings;
 }
@@ -125,7 +126,7 @@ std::vector<std::string> layer_settings(const Graph& model, const std::vector<In
 }  // namespace
 
 std::optional<std::string> grid_advice(const Graph& graph, int ranks, const RunOptions& run) {
-    if (!splits_by_neurons(run)) return {};
+    if (!splits_by_neurons(graph, run)) return {};
     double other_layers = 0;
     for (const GraphNode& layer : graph.layers)
         other_layers += layer.can_split_inputs ? 0 : 3 * layer.multiply_adds() / ranks;

@@ -57,7 +57,7 @@ void add_clipping(StepSchedule& schedule, float limit) {
     }
     schedule.compute({}, {}, [=](Frame& frame) {
         const float norm = std::sqrt(total->total()) + 1e-6F;  // as in PyTorch
-        frame.step().update.scale = norm <= limit ? 1 : limit / norm;
+        for (Update& rule : frame.step().updates) rule.scale = norm <= limit ? 1 : limit / norm;
     });
 }
 

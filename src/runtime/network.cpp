@@ -11,11 +11,16 @@ namespace ganglion {
 namespace {
 
 const Parameter& parameter_of(const Engine& engine, std::size_t layer, std::size_t which) {
+    if (const auto tied = engine.graph().layers[layer].tied_to) {
+        const std::span<const Parameter> own =
+            engine.parameters().of_layer(which == 0 ? *tied : layer);
+        if (!own.empty()) return own[0];
+    }
     const std::span<const Parameter> parameters = engine.parameters().of_layer(layer);
     if (which >= parameters.size() ||
         (which == 1 && !engine.graph().layers[layer].options().bias)) {
         throw InputError(fmt::format("layer {} has no {}", engine.graph().layers[layer].name,
-                                     parameters.empty() ? "weights" : "bias"));
+                                     which == 0 ? "weights" : "bias"));
     }
     return parameters[which];
 }
@@ -69,7 +74,7 @@ std::vector<float> Neuron::weights() const {
     if (!weight.rows.contains(rows)) {
         throw InputError(
             fmt::format("no rank holds all the weights of {}:{}, because the layer is split by its "
-                        "input channels. Call fetch_weights() on every rank",
+                        "inputs. Call fetch_weights() on every rank",
                         layer.name, index_));
     }
     std::vector<float> values;
@@ -103,7 +108,7 @@ std::vector<float> Neuron::fetch_weights() const {
     std::vector<std::uint64_t> bits;
     engine_->ranks().agree([&] {
         const Parameter& weight = parameter_of(*engine_, layer_, 0);
-        const auto [rows, columns] = weight.layer->weights_of(index_);
+        const auto [rows, columns] = engine_->graph().layers[layer_].weights_of(index_);
         bits.resize(rows.size() * columns.size());
         const Range own_rows = intersect(rows, weight.owned);
         const Range own_columns = intersect(columns, weight.columns);
@@ -179,10 +184,19 @@ std::vector<float> Network::predict(std::span<const float> inputs) {
             throw InputError(fmt::format("predict: {} values are not whole samples of {}",
                                          inputs.size(), features));
         }
+        for (const GraphNode& layer : engine_->graph().layers) {
+            for (Index i = 0; layer.vocabulary > 0 && i < std::ssize(inputs); ++i) {
+                if (is_index(inputs[i], layer.vocabulary)) continue;
+                throw InputError(fmt::format(
+                    "predict: sample {} has the token {}, but layer {} has the tokens 0 to {}",
+                    i / features, inputs[i], layer.name, layer.vocabulary - 1));
+            }
+        }
     });
     StepData step{[&](Index sample, Range run, float* out) {
         std::copy_n(&inputs[sample * features + run.begin], run.size(), out);
     }};
+    if (engine_->graph().positions() > 0) step.tokens.assign(inputs.begin(), inputs.end());
     engine_->run_step({.share = BatchShare::whole(std::ssize(inputs) / features)}, step);
     const GraphNode& last = engine_->graph().layers.back();
     return engine_->collect(last.position, {0, last.output.size()}, true);

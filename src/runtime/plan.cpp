@@ -50,8 +50,8 @@ Index host_floats(const PlannedLaunch& launch, const StepSchedule& schedule) {
         job.train.loss == LossKind::cross_entropy ? 1 : launch.graph.output().size();
     const Index sample_floats =
         scratch_floats + size_of(launch.placement.layers[0].input().reads.boxes[schedule.rank]) +
-        launch.placement.loss.owners.of(schedule.rank).size();
-    return job.data.synthetic * (job.model.input.size() + targets) +
+        (schedule.goal.labels ? 1 : launch.placement.loss.owners.of(schedule.rank).size());
+    return job.data.synthetic * (job.model.input.size() + targets * schedule.positions) +
            schedule.samples() * sample_floats;
 }
 

@@ -88,6 +88,8 @@ private:
         TensorId saved{};       ///< where the activation function's derivative is taken
         TensorIds gradients{};  ///< of the output: one from each reader, the last reader's first
         bool has_derivative = false;  ///< whether its reader has already applied that derivative
+        const Layout* latest_reads = nullptr;
+        TensorId latest_copy{};
     };
 
     const LayerPlacement& placed(const GraphNode& layer) const {
@@ -104,9 +106,8 @@ private:
             const std::optional<std::size_t> source = layer.inputs[i].source;
             const Connection& connection = placed(layer).inputs[i];
             schedule_.enter(Phase::forward, source ? std::optional(layer.position) : std::nullopt);
-            state.inputs.push_back(
-                source ? gather_input(schedule_, connection, layers_[*source].output)
-                       : add_feed(connection.reads));
+            state.inputs.push_back(source ? add_gather(layers_[*source], connection)
+                                          : add_feed(connection.reads));
         }
         schedule_.enter(Phase::forward, layer.position);
         const std::shared_ptr op =
@@ -128,6 +129,14 @@ private:
         }
         if (goal_.only_output.value_or(layer.position) == layer.position)
             schedule_.keep(schedule_.results.outputs[layer.position] = state.output);
+    }
+
+    /// A reader that needs the same boxes as the reader before it shares that one's copy.
+    TensorId add_gather(LayerState& source, const Connection& connection) {
+        if (source.latest_reads == nullptr || *source.latest_reads != connection.reads)
+            source.latest_copy = gather_input(schedule_, connection, source.output);
+        source.latest_reads = &connection.reads;
+        return source.latest_copy;
     }
 
     TensorId add_feed(const Layout& layout) {
@@ -163,13 +172,15 @@ private:
 
     /// The mean of the samples' losses, over all replicas.
     void add_batch_loss() {
-        const auto own_sum = [goal = goal_](Frame& frame, Range /*leaves*/, std::span<float> sum) {
+        const auto own_sum = [count = schedule_.share().own.size(),
+                              grain = schedule_.sample_grain()](Frame& frame, Range /*leaves*/,
+                                                                std::span<float> sum) {
             const std::vector<float>& losses = frame.step().losses;
-            sum[0] = ordered_sum(goal.share.own.size(), goal.sample_grain,
+            sum[0] = ordered_sum(count, grain,
                                  [&](float so_far, Index i) { return so_far + losses[i]; });
         };
-        const auto take_mean = [batch = goal_.share.batch](Frame& frame, std::span<float> sum) {
-            frame.step().batch_loss = sum[0] / static_cast<float>(batch);
+        const auto take_mean = [](Frame& frame, std::span<float> sum) {
+            frame.step().batch_loss = sum[0] / frame.step().divisor;
             require_finite(frame.step().batch_loss, frame.step().step);
         };
         const TreeShape tree{.items = &schedule_.placement.replicas, .peers = Peers::counterparts};
@@ -257,7 +268,7 @@ private:
         const TensorId gradient = schedule_.gradient(parameter);
         schedule_.compute(passes_over(gradient, 2 + 2 * goal_.optimizer_arrays), {gradient},
                           [&parameter, gradient](Frame& frame) {
-                              frame.backend.update(frame.step().update,
+                              frame.backend.update(frame.step().updates[parameter.index],
                                                    frame.slots(parameter, gradient),
                                                    parameter.floats);
                           });

@@ -9,20 +9,35 @@
 
 namespace ganglion {
 
+/// The keys and values of a sequence so far, as each attention layer has them on this rank.
+struct KeyValueCache {
+    Index capacity = 0;  ///< in positions
+    Index length = 0;    ///< how many positions it has before this step
+    std::map<std::size_t, Buffer> layers{};
+};
+
 /// What changes from one run of a schedule to the next.
 struct StepData {
     /// read_inputs(sample, features, out) supplies a run of the features of one of this replica's
     /// samples. Each rank asks only for those that its first layer reads.
     std::function<void(Index sample, Range features, float* out)> read_inputs{};
-    std::vector<float> targets{};  ///< [this rank's outputs, or its pixels][samples]
-    Loss* own_loss = nullptr;      ///< for LossKind::custom
+    std::vector<float> tokens{};     ///< a sequence model's inputs, as [sample][position]
+    KeyValueCache* cache = nullptr;  ///< for StepGoal::new_positions
+    /// [this rank's outputs, or its pixels][samples], or only [samples] for StepGoal::labels.
+    std::vector<float> targets{};
+    /// What the sum of the losses is divided by: the samples of all replicas, less the ignored.
+    float divisor = 1;
+    Loss* own_loss = nullptr;  ///< for LossKind::custom
 
-    Index step = 0;  ///< counted from 1
-    Update update{};
+    Index step = 0;                 ///< counted from 1
+    std::vector<Update> updates{};  ///< one for each parameter
     const OptimizerState* optimizer = nullptr;
 
     std::vector<float> losses{};  ///< a result: one for each of this replica's samples
     float batch_loss = 0;         ///< a result: the mean over all replicas
+
+    /// Of a sequence model's first token in this step.
+    Index first_position() const { return cache != nullptr ? cache->length : 0; }
 };
 
 class Frame {

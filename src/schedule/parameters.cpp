@@ -8,7 +8,7 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
     for (const GraphNode& layer : graph.layers) {
         const LayerPlacement& placed = placement.layers[layer.position];
         for (const ParameterSpec& spec : layer.parameters) {
-            const bool first = &spec == layer.parameters.data();
+            const bool first = &spec == layer.parameters.data() && !layer.tied_to;
             const Split& owners = first ? placed.weight_owners() : placed.owners;
             // A rank that has a band of the image needs every row.
             const Range rows = placed.banded() ? Range{0, owners.total()} : owners.of(rank);

@@ -13,7 +13,8 @@ StepGoal StepGoal::training(const TrainOptions& train, Index samples, int replic
             .clip_norm = train.clip_norm,
             .optimizer_arrays = std::ssize(OptimizerState::array_names(train)),
             .traced = traced,
-            .replica = replica};
+            .replica = replica,
+            .labels = train.loss == LossKind::cross_entropy};
 }
 
 StepSchedule::StepSchedule(const Graph& graph, const Placement& placed, int rank_in_replica,
@@ -23,6 +24,7 @@ StepSchedule::StepSchedule(const Graph& graph, const Placement& placed, int rank
       backend(backend_kind),
       goal(step_goal),
       parameters(lay_out_parameters(graph, placement, rank, backend)),
+      positions(goal.new_positions.value_or(graph.columns_per_sample())),
       results{TensorIds(graph.layers.size()), TensorIds(graph.layers.size()),
               TensorIds(parameters.size())} {}
 
@@ -31,13 +33,13 @@ TensorId StepSchedule::add_tensor(TensorPlan plan) {
     return TensorId{tensors_.size() - 1};
 }
 
-TensorId StepSchedule::tensor(const Layout& layout) {
+TensorId StepSchedule::tensor(const Layout& layout, Index width) {
     const Boxes& boxes = layout.boxes[rank];
     const Box inside = whole(layout.shape);
     const bool padded = std::any_of(boxes.begin(), boxes.end(),
                                     [&](const Box& box) { return !inside.contains(box); });
     return add_tensor(
-        {boxes, layout.order, samples(), padded ? Sharing::same_boxes : Sharing::any, inside});
+        {boxes, layout.order, width, padded ? Sharing::same_boxes : Sharing::any, inside});
 }
 
 TensorId StepSchedule::tensor(const Boxes& boxes, Order order, Index width) {
@@ -100,7 +102,7 @@ void StepSchedule::add_tensors(TensorId a, TensorId b, TensorId sum) {
 }
 
 TensorId StepSchedule::fetch(const ExchangeRoute& route, TensorId from) {
-    const TensorId to = route.in_place(rank) ? from : tensor(route.to);
+    const TensorId to = route.in_place(rank) ? from : tensor(route.to, (*this)[from].samples);
     start_exchange(route, {from}, to);
     finish_exchange(route, {from}, to);
     return to;

@@ -46,6 +46,9 @@ struct StepGoal {
     std::optional<std::size_t> only_output{};
     int replica = 0;         ///< of this rank; it matters only in training
     bool per_pixel = false;  ///< the targets are a class for each pixel
+    bool labels = false;     ///< the targets are the number of one class for each column
+    /// If set, the step continues a sequence by this many positions, from StepData::cache.
+    std::optional<Index> new_positions{};
 
     /// A step of training on a batch of `samples`, as one of the replicas takes it.
     static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
@@ -71,7 +74,19 @@ public:
     const StepGoal goal;
     const std::vector<ParameterLayout> parameters;
 
-    Index samples() const { return goal.share.samples(); }
+    /// Of each sample in this step; 1 unless it is a sequence model.
+    const Index positions;
+
+    // The layers of a sequence model treat each token as a sample, so these three count tokens.
+    Index samples() const { return goal.share.samples() * positions; }
+    BatchShare share() const {
+        const auto [batch, own] = goal.share;
+        return {batch * positions, {own.begin * positions, own.end * positions}};
+    }
+    Index sample_grain() const {
+        return positions > 1 ? token_grain(goal.sample_grain, positions) : goal.sample_grain;
+    }
+
     /// Where the loss of this goal reads the outputs.
     const LayerPlacement& loss() const {
         return goal.per_pixel ? placement.pixel_loss : placement.loss;
@@ -86,7 +101,8 @@ public:
     // Tensors. Each lives from the first action that uses it to the last, and starts undefined.
 
     /// This rank's boxes of a layout, for every sample. What lies outside the shape is always zero.
-    TensorId tensor(const Layout& layout);
+    TensorId tensor(const Layout& layout) { return tensor(layout, samples()); }
+    TensorId tensor(const Layout& layout, Index width);
     /// `width` values of each feature. That is usually samples().
     TensorId tensor(const Boxes& boxes, Order order, Index width);
     TensorId scratch(Index floats);

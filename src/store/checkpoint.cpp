@@ -23,25 +23,32 @@ void for_each_array(const Engine& engine, const OptimizerState* optimizer, Body 
     }
 }
 
-/// Calls body(path, values) for each list in a history.
+/// Calls body(path, values) for each list in a record's history.
 template <class Record, class Body>
-void for_each_list(Record& history, Body body) {
-    body("/history/loss", history.loss);
-    body("/run/seconds", history.seconds);
-    body("/run/test_step", history.test_step);
-    body("/run/test_loss", history.test_loss);
-    body("/run/test_accuracy", history.test_accuracy);
+void for_each_list(Record& record, Body body) {
+    const auto for_scores = [&](const std::string& prefix, auto& scores) {
+        body(prefix + "step", scores.step);
+        body(prefix + "loss", scores.loss);
+        body(prefix + "accuracy", scores.accuracy);
+    };
+    body("/history/loss", record.history.loss);
+    body("/run/seconds", record.history.seconds);
+    for_scores("/run/test_", record.history.test);
+    if (record.data.validation_digest) for_scores("/run/validation_", record.history.validation);
 }
 
 RunRecord record_in(const StoredFile& stored) {
     RunRecord record{stored.job(), stored.data(), {}, stored.arithmetic};
-    History& history = record.history;
-    for_each_list(history, [&]<class Value>(const char* path, std::vector<Value>& values) {
+    for_each_list(record, [&]<class Value>(const std::string& path, std::vector<Value>& values) {
         values = stored.tensor(path).read_all<Value>();
     });
-    const std::size_t tests = history.test_step.size();
+    const History& history = record.history;
+    const auto is_ragged = [](const Scores& scores) {
+        return scores.loss.size() != scores.step.size() ||
+               scores.accuracy.size() != scores.step.size();
+    };
     if (history.steps() != stored.step || std::ssize(history.seconds) != stored.step ||
-        history.test_loss.size() != tests || history.test_accuracy.size() != tests) {
+        is_ragged(history.test) || is_ragged(history.validation)) {
         throw InputError(fmt::format("{} is at step {}, but its history has another length",
                                      stored.path().string(), stored.step));
     }
@@ -56,8 +63,9 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
     Contents contents =
         common_contents(engine, checkpoint_format, record.job, record.data, record.history.steps());
     contents.groups.emplace_back("/optimizer");
-    for_each_list(record.history,
-                  [&](const char* path, const auto& values) { contents.add(ranks, path, values); });
+    for_each_list(record, [&](const std::string& path, const auto& values) {
+        contents.add(ranks, path, values);
+    });
     const Scaling& scaling = record.data.scaling;
     contents.add(ranks, "/data/scale", {}, std::vector{scaling.scale});
     if (!scaling.precise_mean.empty()) {

@@ -6,16 +6,23 @@
 
 namespace ganglion {
 
+/// The scores of a run on data that it does not train on.
+struct Scores {
+    std::vector<Index> step;
+    std::vector<double> loss;
+    std::vector<double> accuracy;  ///< NaN where the targets are not classes
+
+    bool ends_at(Index latest) const { return !step.empty() && step.back() == latest; }
+};
+
 /// What has happened in a run so far.
 struct History {
     std::vector<float> loss;      ///< of each step
     std::vector<double> seconds;  ///< of training, up to the end of each step
-    std::vector<Index> test_step;
-    std::vector<double> test_loss;
-    std::vector<double> test_accuracy;  ///< NaN where the targets are not classes
+    Scores test;
+    Scores validation;
 
     Index steps() const { return std::ssize(loss); }
-    bool tested() const { return !test_step.empty() && test_step.back() == steps(); }
 };
 
 /// All of a checkpoint but its weights and the optimiser's state.

@@ -30,6 +30,7 @@ Preparation fitting_preparation(const StoredFile& file, const Job& job) {
         taken.names = {taken.names.columns, record.names.labels, record.names.classes,
                        record.names.numeric_classes};
     }
+    taken.names.alphabet = record.names.alphabet;
     return taken;
 }
 
@@ -61,9 +62,11 @@ Preparation preparation_of_init(const Job& job) {
         if (weight_count(layer) == 0) continue;
         skipped.push_back(std::count(job.init.skip.begin(), job.init.skip.end(), layer.name) > 0);
     }
-    if (skipped.empty() || skipped.back()) taken.names = {taken.names.columns};
+    if (skipped.empty() || skipped.back())
+        taken.names = {.columns = taken.names.columns, .alphabet = taken.names.alphabet};
     if (skipped.empty() || skipped.front()) {
         taken.names.columns.clear();
+        taken.names.alphabet.clear();
         taken.scaling.reset();
     }
     // A run that did not scale its inputs leaves the choice to this job.

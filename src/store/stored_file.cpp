@@ -48,6 +48,12 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     if (data.digest) contents.attributes.push_back({"/data", "digest", *data.digest});
     if (data.test_digest)
         contents.attributes.push_back({"/data", "test_digest", *data.test_digest});
+    if (data.validation_digest)
+        contents.attributes.push_back({"/data", "validation_digest", *data.validation_digest});
+    if (const Index positions = engine.graph().positions())
+        contents.attributes.push_back({"/data", "positions", positions});
+    if (!data.names.alphabet.empty())
+        contents.attributes.push_back({"/data", "alphabet", data.names.alphabet});
     for_each_list_of(data.names, [&](const char* attribute, const std::vector<std::string>& list) {
         if (!list.empty()) contents.attributes.push_back({"/data", attribute, as_lines(list)});
     });
@@ -122,6 +128,8 @@ DataRecord StoredFile::data() const {
         list = lines_of(text_attribute("/data", attribute).value_or(""));
     });
     record.pixel_classes = text_attribute("/data", "targets") == "pixel_classes";
+    record.validation_digest = digest_attribute("/data", "validation_digest");
+    record.names.alphabet = text_attribute("/data", "alphabet").value_or("");
     record.names.numeric_classes = integer_attribute("/data", "numeric_classes") == 1;
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);

@@ -22,6 +22,7 @@ struct DataRecord {
     Scaling scaling{};
     DataNames names{};
     bool pixel_classes = false;
+    std::optional<Digest> validation_digest{};
 };
 
 /// The root's attributes, /job, /run and the attributes of /data.

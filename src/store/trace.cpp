@@ -28,6 +28,25 @@ Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, BatchSha
     return {std::move(path), Element::float32, extents, produce};
 }
 
+/// A sequence is stored as in PyTorch: [sample][position][feature].
+Entry sequence_entry(std::string path, const Tensor& tensor, const GraphNode& layer,
+                     BatchShare share) {
+    const auto produce = [&tensor, positions = layer.positions, share](const Entry::Sink& sink) {
+        if (share.idle()) return;
+        for (const Box& box : tensor.boxes()) {
+            std::vector<float> values(box.size() * tensor.samples());
+            tensor.download(box, Order::channels_first, values);
+            sink({{share.own.begin, 0, box.channels.begin},
+                  {share.own.size(), positions, box.size()}},
+                 values.data());
+        }
+    };
+    return {std::move(path),
+            Element::float32,
+            {share.batch, layer.positions, layer.output.size()},
+            produce};
+}
+
 }  // namespace
 
 Contents trace_contents(const Engine& engine, const RunRecord& record,
@@ -43,9 +62,12 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
         for (const auto& [name, tensor] :
              {std::pair{"activation", &engine.output(position)},
               std::pair{"activation_grad", &engine.output_gradient(position)}}) {
-            if (chosen(output.trace_tensors, name))
-                contents.entries.push_back(tensor_entry(
-                    layer_path(layer, name), *tensor, layer.output, engine.schedule()->goal.share));
+            if (!chosen(output.trace_tensors, name)) continue;
+            const std::string path = layer_path(layer, name);
+            const BatchShare share = engine.schedule()->goal.share;
+            contents.entries.push_back(layer.positions > 0
+                                           ? sequence_entry(path, *tensor, layer, share)
+                                           : tensor_entry(path, *tensor, layer.output, share));
         }
         for (const Parameter& parameter : engine.parameters().of_layer(position)) {
             if (!parameter.trained()) continue;

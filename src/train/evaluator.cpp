@@ -13,41 +13,29 @@
 namespace ganglion {
 namespace {
 
-void load_inputs(const Dataset& data, std::span<const Index> samples, StepData& step) {
-    step.read_inputs = [&data, samples](Index slot, Range features, float* out) {
-        // Shuffled rows are in no cache.
-        if (slot + 2 < std::ssize(samples))
-            data.input_array().prefetch(data.row(samples[slot + 2]), features);
-        data.read_inputs(samples[slot], features, out);
-    };
-}
-
-Index class_of(const Dataset& data, Index sample) {
-    float label = 0;
-    data.read_targets(sample, {0, 1}, &label);
-    return static_cast<Index>(label);
-}
-
 bool are_images(TargetKind kind, Shape output) {
     return kind != TargetKind::classes && output.pixels() > 1;
 }
 
 }  // namespace
 
-Evaluator::Evaluator(Engine& engine, LossKind kind, Loss* own_loss,
+Evaluator::Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss,
                      std::optional<std::size_t> only_output)
-    : engine_(engine), kind_(kind), own_loss_(own_loss), only_output_(only_output) {}
+    : engine_(engine),
+      model_(ModelInterface::of(engine.graph(), train)),
+      own_loss_(own_loss),
+      only_output_(only_output) {}
 
 TargetKind Evaluator::target_kind(const Dataset& data) const {
-    return ganglion::target_kind(data, engine_.graph().output(), kind_);
+    return ganglion::target_kind(data, model_);
 }
 
 void Evaluator::check(const Dataset& data, Augment augment) const {
     const Shape input = engine_.graph().model.input;
     const Shape output = engine_.graph().output();
     engine_.ranks().agree([&] {
-        check_inputs(data, input);
-        check_targets(data, output, kind_);
+        check_inputs(data, model_);
+        check_targets(data, model_);
         const bool can_move = augment.shift > 0 ? output.with_channels(input.channels) == input
                                                 : !augment.flip || output.axes == input.axes;
         if (can_move || !are_images(target_kind(data), output)) return;
@@ -66,46 +54,104 @@ Range Evaluator::own_targets(TargetKind kind) const {
     return {band.begin * columns, band.end * columns};
 }
 
+StepGoal Evaluator::with_targets(StepGoal goal, const Dataset& data) const {
+    goal.per_pixel = target_kind(data) == TargetKind::pixel_classes;
+    goal.labels =
+        target_kind(data) == TargetKind::classes && model_.loss == LossKind::cross_entropy;
+    return goal;
+}
+
+void Evaluator::load_inputs(const Dataset& data, std::span<const Index> samples,
+                            StepData& step) const {
+    step.read_inputs = [&data, samples](Index slot, Range features, float* out) {
+        // Shuffled rows are in no cache.
+        if (slot + 2 < std::ssize(samples))
+            data.input_array().prefetch(data.row(samples[slot + 2]), features);
+        data.read_inputs(samples[slot], features, out);
+    };
+    step.tokens.resize(samples.size() * model_.positions);
+    for (Index slot = 0; slot * model_.positions < std::ssize(step.tokens); ++slot)
+        step.read_inputs(slot, {0, model_.positions}, &step.tokens[slot * model_.positions]);
+}
+
+void Evaluator::read_targets(const Dataset& data, Index sample, Index slot, Range wanted,
+                             const BatchAugment& augment, float* out) const {
+    const TargetKind kind = target_kind(data);
+    const auto read = std::bind_front(&Dataset::read_targets, &data, sample);
+    if (augment && are_images(kind, model_.output)) {
+        augment.read(slot,
+                     kind == TargetKind::values ? model_.output : model_.output.with_channels(1),
+                     wanted, read, out);
+    } else {
+        read(wanted, out);
+    }
+    if (model_.ignore_class)
+        std::replace(out, out + wanted.size(), static_cast<float>(*model_.ignore_class), -1.0F);
+}
+
+std::vector<float> Evaluator::labels_of(const Dataset& data, std::span<const Index> samples) const {
+    const Index each = model_.columns_per_sample();
+    std::vector<float> labels(samples.size() * each);
+    for (Index slot = 0; slot < std::ssize(samples); ++slot)
+        read_targets(data, samples[slot], slot, {0, each}, {}, &labels[slot * each]);
+    return labels;
+}
+
+double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
+                          const BatchAugment& augment) const {
+    const Index columns = model_.columns_per_sample();
+    if (!model_.ignore_class) return static_cast<double>(std::ssize(samples) * columns);
+    std::vector<float> labels(data.target_width());
+    Index kept = 0;
+    for (Index slot = 0; slot < std::ssize(samples); ++slot) {
+        read_targets(data, samples[slot], slot, {0, data.target_width()}, augment, labels.data());
+        kept += std::count_if(labels.begin(), labels.end(), [](float label) { return label >= 0; });
+    }
+    // An image's loss is already a mean over all its pixels.
+    return static_cast<double>(std::max<Index>(kept, 1)) /
+           static_cast<double>(model_.output.pixels());
+}
+
 void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
                            const BatchAugment& augment) const {
     load_inputs(data, samples, step);
     if (augment) {
-        step.read_inputs = [augment, shape = engine_.graph().model.input, plain = step.read_inputs](
+        step.read_inputs = [augment, shape = model_.input, plain = step.read_inputs](
                                Index slot, Range features, float* out) {
             augment.read(slot, shape, features, std::bind_front(std::cref(plain), slot), out);
         };
     }
     step.own_loss = own_loss_;
+    if (with_targets({}, data).labels) {
+        step.targets = labels_of(data, samples);
+        return;
+    }
     const TargetKind kind = target_kind(data);
     const Range own = own_targets(kind);
-    const Index count = std::ssize(samples);
-    const Shape output = engine_.graph().output();
-    step.targets.assign(own.size() * count, 0);
-    std::vector<float> row(kind == TargetKind::classes ? 0 : own.size());
-    for (Index slot = 0; slot < count && !own.empty(); ++slot) {
-        if (kind == TargetKind::classes) {
-            const Index label = class_of(data, samples[slot]);
-            if (own.contains(label)) step.targets[(label - own.begin) * count + slot] = 1;
-            continue;
+    const Index each = model_.columns_per_sample();
+    const Index columns = std::ssize(samples) * each;
+    step.targets.assign(own.size() * columns, 0);
+    if (kind == TargetKind::classes) {
+        const std::vector<float> labels = labels_of(data, samples);
+        for (Index column = 0; column < columns; ++column) {
+            const auto label = static_cast<Index>(labels[column]);
+            if (own.contains(label)) step.targets[(label - own.begin) * columns + column] = 1;
         }
-        const auto read = std::bind_front(&Dataset::read_targets, &data, samples[slot]);
-        if (augment && are_images(kind, output)) {
-            augment.read(slot, kind == TargetKind::values ? output : output.with_channels(1), own,
-                         read, row.data());
-        } else {
-            read(own, row.data());
-        }
-        for (Index i = 0; i < own.size(); ++i) step.targets[i * count + slot] = row[i];
+        return;
+    }
+    std::vector<float> row(own.size());
+    for (Index column = 0; column < columns && !own.empty(); ++column) {
+        read_targets(data, samples[column / each], column / each,
+                     own.shifted(column % each * model_.output.size()), augment, row.data());
+        for (Index i = 0; i < own.size(); ++i) step.targets[i * columns + column] = row[i];
     }
 }
 
-void Evaluator::run(StepGoal::Kind kind, Index samples, bool per_pixel) {
-    engine_.run_step({.kind = kind,
-                      .share = BatchShare::whole(samples),
-                      .loss = kind_,
-                      .only_output = only_output_,
-                      .per_pixel = per_pixel},
-                     step_);
+StepGoal Evaluator::goal_for(StepGoal::Kind kind, std::span<const Index> samples) const {
+    return {.kind = kind,
+            .share = BatchShare::whole(std::ssize(samples)),
+            .loss = model_.loss,
+            .only_output = only_output_};
 }
 
 LossBatch Evaluator::latest_outputs() {
@@ -115,7 +161,7 @@ LossBatch Evaluator::latest_outputs() {
 
 LossBatch Evaluator::outputs(const Dataset& data, std::span<const Index> samples) {
     load_inputs(data, samples, step_);
-    run(StepGoal::Kind::predict, std::ssize(samples));
+    engine_.run_step(goal_for(StepGoal::Kind::predict, samples), step_);
     return latest_outputs();
 }
 
@@ -124,7 +170,8 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
     // No result depends on the batch size here, so it is what fills the kernels without taking
     // more than a few tens of MiB.
     Index features = engine_.graph().model.input.size();
-    for (const GraphNode& layer : engine_.graph().layers) features += layer.output.size();
+    for (const GraphNode& layer : engine_.graph().layers)
+        features += layer.output.size() * model_.columns_per_sample();
     const Index batch = std::max(least_batch, std::clamp<Index>((1 << 21) / features, 1, 256) *
                                                   engine_.groups().counterparts.size());
     std::vector<Index> samples;
@@ -139,7 +186,7 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
 Index Evaluator::score_some(const Dataset& data, std::span<const Index> samples) {
     load_batch(data, samples, step_);
     const TargetKind kind = target_kind(data);
-    run(StepGoal::Kind::score, std::ssize(samples), kind == TargetKind::pixel_classes);
+    engine_.run_step(with_targets(goal_for(StepGoal::Kind::score, samples), data), step_);
     if (kind == TargetKind::values) return 0;
     if (kind == TargetKind::pixel_classes) {
         const std::vector<Index> found =
@@ -151,8 +198,9 @@ Index Evaluator::score_some(const Dataset& data, std::span<const Index> samples)
     }
     const std::vector<Index> classes = predicted_classes(latest_outputs());
     Index right = 0;
-    for (std::size_t slot = 0; slot < samples.size(); ++slot)
-        right += class_of(data, samples[slot]) == classes[slot] ? 1 : 0;
+    const std::vector<float> labels = labels_of(data, samples);
+    for (std::size_t i = 0; i < labels.size(); ++i)
+        right += static_cast<Index>(labels[i]) == classes[i] ? 1 : 0;
     return right;
 }
 
@@ -166,25 +214,36 @@ std::optional<Score> Evaluator::score(const Dataset& data, Index least_batch,
         // Each replica scores some of the batch. Adding zeros to the losses' bits joins them.
         const Range own = even_part(std::ssize(samples), engine_.groups().counterparts.size(),
                                     engine_.groups().counterparts.rank());
-        std::vector<std::uint64_t> bits(samples.size());
+        const Index each = model_.columns_per_sample();
+        std::vector<std::uint64_t> bits(samples.size() * each);
         if (!own.empty()) right += score_some(data, samples.subspan(own.begin, own.size()));
-        for (Index i = 0; i < own.size(); ++i)
-            bits[own.begin + i] = std::bit_cast<std::uint32_t>(step_.losses[i]);
+        for (Index i = 0; i < own.size() * each; ++i)
+            bits[own.begin * each + i] = std::bit_cast<std::uint32_t>(step_.losses[i]);
         engine_.groups().counterparts.sum(bits);
-        for (const std::uint64_t each : bits)
-            all.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(each)));
+        for (const std::uint64_t loss : bits)
+            all.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(loss)));
         return true;
     });
     if (!whole) return {};
     right = engine_.groups().counterparts.sum(right);
-    const auto count = static_cast<double>(data.size());
-    Score result{ordered_sum<double>(data.size(), input_leaf,
-                                     [&](double sum, Index i) { return sum + all[i]; }) /
-                 count};
-    if (target_kind(data) != TargetKind::values)
-        result.accuracy =
-            static_cast<double>(right) / (count * static_cast<double>(data.target_width()));
-    return result;
+    std::vector<Index> samples(data.size());
+    std::iota(samples.begin(), samples.end(), 0);
+    const double count = divisor(data, samples);
+    const double sum = ordered_sum<double>(std::ssize(all), input_leaf,
+                                           [&](double so_far, Index i) { return so_far + all[i]; });
+    const TargetKind kind = target_kind(data);
+    const double classes =
+        count * static_cast<double>(kind == TargetKind::pixel_classes ? data.target_width() : 1);
+    return score_of(sum / count, kind == TargetKind::values ? std::nan("")
+                                                            : static_cast<double>(right) / classes);
+}
+
+Score Evaluator::score_of(double loss, double accuracy) const {
+    Score score{loss};
+    if (!std::isnan(accuracy)) score.accuracy = accuracy;
+    if (model_.positions > 0 && model_.loss == LossKind::cross_entropy)
+        score.perplexity = math::exp(loss);
+    return score;
 }
 
 }  // namespace ganglion

@@ -16,6 +16,14 @@ namespace {
 
 bool due(Index step, Index every) { return every > 0 && step > 0 && step % every == 0; }
 
+/// Data that a run is scored on, but does not train on.
+struct HeldOut {
+    std::string_view name;
+    const Dataset& data;
+    Scores& scores;
+    Index every;  ///< steps between two scores; there is always one at the end
+};
+
 class TrainingLoop {
 public:
     TrainingLoop(Training& training, const Data& data, const FitOptions& options)
@@ -24,7 +32,14 @@ public:
           history_(training.record.history),
           data_(data),
           options_(options),
-          per_epoch_(training.batches.per_epoch(data.train.size())) {}
+          per_epoch_(training.batches.per_epoch(data.train.size())) {
+        if (data.validation)
+            held_out_.push_back({"validation", *data.validation, history_.validation,
+                                 training.options().validate_every.value_or(per_epoch_)});
+        if (data.test)
+            held_out_.push_back({"test", *data.test, history_.test,
+                                 options.output.eval_every.value_or(per_epoch_)});
+    }
 
     void prepare(const std::function<void()>& begin) {
         engine_.ranks().agree([&] {
@@ -74,9 +89,10 @@ public:
         return {is_finished(),
                 history_.steps(),
                 history_.loss.empty() ? std::nullopt : std::optional(history_.loss.back()),
-                latest_test(),
+                latest(history_.test),
                 engine_.digest(),
-                output_ ? output_->newest_checkpoint() : Path()};
+                output_ ? output_->newest_checkpoint() : Path(),
+                latest(history_.validation)};
     }
 
 private:
@@ -116,9 +132,10 @@ private:
 
     void say_plan() const {
         const TrainOptions& train = training_.options();
-        say(fmt::format("{}{}; {} of batch {}", counted(data_.train.size(), "training sample"),
-                        data_.test ? ", " + counted(data_.test->size(), "test sample") : "",
-                        counted(total_, "step"), train.batch));
+        std::string samples = counted(data_.train.size(), "training sample");
+        for (const HeldOut& each : held_out_)
+            samples += ", " + counted(each.data.size(), fmt::format("{} sample", each.name));
+        say(fmt::format("{}; {} of batch {}", samples, counted(total_, "step"), train.batch));
         if (const auto warning = schedule_warning(train, total_)) say("warning: " + *warning);
         for (const Index step : options_.output.trace_steps) {
             if (step > total_)
@@ -137,8 +154,8 @@ private:
             end, end + 1, total, rate, rate == 0 ? " and learn nothing" : "");
     }
 
-    void say_progress(Progress& progress, const std::optional<Score>& test = {}) const {
-        if (const auto line = progress.next_line(history_.loss, seconds_since_launch(), test))
+    void say_progress(Progress& progress, const std::string& score = "") const {
+        if (const auto line = progress.next_line(history_.loss, seconds_since_launch(), score))
             say(*line);
     }
 
@@ -153,19 +170,21 @@ private:
         training_.apply_gradients();
     }
 
-    bool needs_test() const {
-        return data_.test && !history_.tested() &&
-               (history_.steps() >= total_ ||
-                due(history_.steps(), options_.output.eval_every.value_or(per_epoch_)));
+    bool needs_score(const HeldOut& held) const {
+        return !held.scores.ends_at(history_.steps()) &&
+               (history_.steps() >= total_ || due(history_.steps(), held.every));
     }
 
-    bool is_finished() const { return history_.steps() >= total_ && !needs_test(); }
+    bool needs_a_score() const {
+        return std::any_of(held_out_.begin(), held_out_.end(),
+                           [&](const HeldOut& each) { return needs_score(each); });
+    }
 
-    std::optional<Score> latest_test() const {
-        if (history_.test_step.empty()) return {};
-        const double accuracy = history_.test_accuracy.back();
-        return Score{history_.test_loss.back(),
-                     std::isnan(accuracy) ? std::nullopt : std::optional(accuracy)};
+    bool is_finished() const { return history_.steps() >= total_ && !needs_a_score(); }
+
+    std::optional<Score> latest(const Scores& scores) const {
+        if (scores.step.empty()) return {};
+        return training_.evaluator.score_of(scores.loss.back(), scores.accuracy.back());
     }
 
     /// Collective, and the same on every rank. The time limit stops no launch before it has done a
@@ -179,37 +198,36 @@ private:
             say(
                 fmt::format("warning: run.time_limit leaves too little time for one {} and a save, "
                             "so this launch may overrun it; raise the limit",
-                            needs_test() ? "evaluation" : "step"));
+                            needs_a_score() ? "evaluation" : "step"));
         }
         return Decision::go_on;
     }
 
     /// An evaluation that is interrupted is done again by the launch that resumes.
-    Decision test(StopMonitor& monitor, const Dataset& data) {
+    Decision evaluate(StopMonitor& monitor, const HeldOut& held, Progress& progress) {
         Decision decision = Decision::go_on;
-        const auto score = training_.evaluator.score(data, training_.options().batch, [&] {
+        const auto score = training_.evaluator.score(held.data, training_.options().batch, [&] {
             decision = decide(monitor);
             return stops(decision);
         });
         if (!score) return decision;
-        history_.test_step.push_back(history_.steps());
-        history_.test_loss.push_back(score->loss);
-        history_.test_accuracy.push_back(score->accuracy.value_or(std::nan("")));
+        held.scores.step.push_back(history_.steps());
+        held.scores.loss.push_back(score->loss);
+        held.scores.accuracy.push_back(score->accuracy.value_or(std::nan("")));
         unsaved_ = has_advanced_ = true;
+        // An epoch may be a few steps long, and a line for each would flood the log.
+        if (history_.steps() >= total_ || seconds_since_launch() >= next_score_line_) {
+            say_progress(progress, format_score(*score, held.name));
+            if (!needs_a_score()) next_score_line_ = seconds_since_launch() + 0.25;
+        }
         return decide(monitor);
     }
 
     Decision between_steps(StopMonitor& monitor, Progress& progress) {
         const Index step = history_.steps();
         Decision decision = decide(monitor);
-        if (!stops(decision) && data_.test && needs_test()) {
-            decision = test(monitor, *data_.test);
-            // An epoch may be a few steps long, and a line for each would flood the log.
-            if (history_.tested() &&
-                (step >= total_ || seconds_since_launch() >= next_test_line_)) {
-                say_progress(progress, latest_test());
-                next_test_line_ = seconds_since_launch() + 0.25;
-            }
+        for (const HeldOut& held : held_out_) {
+            if (!stops(decision) && needs_score(held)) decision = evaluate(monitor, held, progress);
         }
         const double time = seconds_since_launch();
         if (progress.is_due(time)) say_progress(progress);
@@ -245,6 +263,7 @@ private:
     const Data& data_;
     const FitOptions& options_;
     Index per_epoch_;
+    std::vector<HeldOut> held_out_;
     Index total_ = 0;
     std::optional<RunOutput> output_;
     bool unsaved_ = true;
@@ -252,7 +271,7 @@ private:
     bool warned_of_limit_ = false;
     Index checked_step_ = -1;  ///< the last step whose weights were found to be finite
     double next_flush_ = 0;
-    double next_test_line_ = 0;
+    double next_score_line_ = 0;
 };
 
 }  // namespace

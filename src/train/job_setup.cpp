@@ -62,6 +62,7 @@ Preparation agreed_preparation(const Context& context, const Job& job) {
     if (taken.scaling) parts.emplace_back("scaling (in place of data.scale or data.standardize)");
     if (!taken.names.columns.empty()) parts.emplace_back("columns");
     if (!taken.names.classes.empty()) parts.emplace_back("classes");
+    if (!taken.names.alphabet.empty()) parts.emplace_back("alphabet");
     if (continued.empty() && !parts.empty()) {
         context.say("Taken from " + job.init.file.string() + ": the " + join(parts, ", the ") +
                     ". train.init_data = false would take only its weights");
@@ -80,6 +81,9 @@ Data prepare_job(const Context& context, const Job& job) {
     for (const std::string& note : data->train.notes()) context.say(note);
     if (data->test && job.data.test_fraction == 0) {
         for (const std::string& note : data->test->notes()) context.say(note);
+    }
+    if (data->validation && job.data.validation_fraction == 0) {
+        for (const std::string& note : data->validation->notes()) context.say(note);
     }
     for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
     if (const auto note = uneven_replicas(job.train, job.run.replicas))

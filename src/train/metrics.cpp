@@ -6,12 +6,25 @@
 #include "train/optimizer.hpp"
 
 namespace ganglion {
+namespace {
+
+/// The loss and the accuracy at a step, each after a comma, and empty if there is none.
+std::string score_cells(const Scores& scores, Index step) {
+    const auto found = std::lower_bound(scores.step.begin(), scores.step.end(), step);
+    if (found == scores.step.end() || *found != step) return ",,";
+    const double accuracy = scores.accuracy[found - scores.step.begin()];
+    return fmt::format(",{},{}", scores.loss[found - scores.step.begin()],
+                       std::isnan(accuracy) ? "" : fmt::format("{}", accuracy));
+}
+
+}  // namespace
 
 Metrics::Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch)
     : record_(record),
       steps_per_epoch_(steps_per_epoch),
       file_(std::make_unique<PartialFile>(file)) {
-    file_->append("step,epoch,loss,lr,test_loss,test_accuracy,seconds\n");
+    file_->append("step,epoch,loss,lr,test_loss,test_accuracy,seconds");
+    file_->append(record.data.validation_digest ? ",validation_loss,validation_accuracy\n" : "\n");
     catch_up();
     file_->publish();
 }
@@ -31,17 +44,12 @@ void Metrics::catch_up() {
     const auto out = std::back_inserter(text);
     for (; written_ < history.steps(); ++written_) {
         const Index step = written_ + 1;
-        fmt::format_to(out, "{},{},{},{},", step, written_ / steps_per_epoch_ + 1,
+        fmt::format_to(out, "{},{},{},{}", step, written_ / steps_per_epoch_ + 1,
                        history.loss[written_], learning_rate(record_.job.train, step));
-        while (next_test_ < history.test_step.size() && history.test_step[next_test_] < step)
-            ++next_test_;
-        const bool tested =
-            next_test_ < history.test_step.size() && history.test_step[next_test_] == step;
-        if (tested) fmt::format_to(out, "{}", history.test_loss[next_test_]);
-        text += ',';
-        if (tested && !std::isnan(history.test_accuracy[next_test_]))
-            fmt::format_to(out, "{}", history.test_accuracy[next_test_]);
-        fmt::format_to(out, ",{:.4f}\n", history.seconds[written_]);
+        text += score_cells(history.test, step);
+        fmt::format_to(out, ",{:.4f}", history.seconds[written_]);
+        if (record_.data.validation_digest) text += score_cells(history.validation, step);
+        text += '\n';
         if (text.size() > 1 << 20) file_->append(std::exchange(text, {}));
     }
     file_->append(text);

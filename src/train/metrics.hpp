@@ -24,7 +24,6 @@ private:
     const RunRecord& record_;
     Index steps_per_epoch_;
     Index written_ = 0;
-    std::size_t next_test_ = 0;
     std::unique_ptr<PartialFile> file_;
 };
 

@@ -51,6 +51,19 @@ Update update_rule(const TrainOptions& train, Index step) {
             .eps = train.eps};
 }
 
+std::vector<Update> update_rules(const TrainOptions& train, Index step,
+                                 const ParameterStore& parameters) {
+    const Update rule = update_rule(train, step);
+    std::vector<Update> rules(parameters.end() - parameters.begin(), rule);
+    if (train.decay == Decay::all) return rules;
+    for (const Parameter& parameter : parameters) {
+        if (parameter.layer->has_random_weights && parameter.name() != "bias") continue;
+        rules[parameter.index].decay = 0;
+        rules[parameter.index].shrink = 1;
+    }
+    return rules;
+}
+
 TrainOptions resolved(TrainOptions train) {
     if (!train.weight_decay) train.weight_decay = train.optimizer == Optimizer::adamw ? 0.01F : 0;
     return train;

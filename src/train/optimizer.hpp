@@ -2,13 +2,16 @@
 
 #include <ganglion/options.hpp>
 
-#include "backend/update.hpp"
+#include "schedule/parameters.hpp"
 
 namespace ganglion {
 
 /// Steps count from 1.
 float learning_rate(const TrainOptions& train, Index step);
 Update update_rule(const TrainOptions& train, Index step);
+/// The same for each parameter, without weight decay where `train.decay` leaves it out.
+std::vector<Update> update_rules(const TrainOptions& train, Index step,
+                                 const ParameterStore& parameters);
 
 /// With the defaults that depend on other options written out.
 TrainOptions resolved(TrainOptions train);

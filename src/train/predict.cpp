@@ -28,10 +28,9 @@ std::vector<Index> chosen_neurons(const GraphNode& layer, const std::vector<Rang
 }
 
 /// Runs the data through the network, and gathers the outputs of the layer at `position` on rank 0.
-void compute_predictions(Engine& engine, LossKind loss, std::size_t position,
-                         const Predictions& wanted, bool probabilities,
-                         const Predictions::Take& take) {
-    Evaluator evaluator(engine, loss, nullptr, position);
+void compute_predictions(Engine& engine, std::size_t position, const Predictions& wanted,
+                         bool probabilities, const Predictions::Take& take) {
+    Evaluator evaluator(engine, {}, nullptr, position);
     const auto [least, most] = std::minmax_element(wanted.neurons.begin(), wanted.neurons.end());
     const Range span{*least, *most + 1};
     evaluator.for_each_batch(wanted.data, 1, [&](std::span<const Index> samples) {
@@ -42,7 +41,7 @@ void compute_predictions(Engine& engine, LossKind loss, std::size_t position,
         if (probabilities) softmax(outputs, shares);
         const std::vector<float> gathered =
             probabilities ? engine.collect(shares, span) : engine.collect(position, span, false);
-        for (std::size_t slot = 0; engine.ranks().rank() == 0 && slot < samples.size(); ++slot) {
+        for (Index slot = 0; engine.ranks().rank() == 0 && slot < outputs.samples; ++slot) {
             for (const Index neuron : wanted.neurons)
                 rows.values.push_back(gathered[slot * span.size() + neuron - span.begin]);
         }
@@ -55,7 +54,7 @@ void compute_predictions(Engine& engine, LossKind loss, std::size_t position,
 void classify_pixels(Engine& engine, const Dataset& data, const Predictions::Take& take) {
     const GraphNode& last = engine.graph().layers.back();
     const Index size = last.output.size();
-    Evaluator evaluator(engine, LossKind::cross_entropy, nullptr, last.position);
+    Evaluator evaluator(engine, {}, nullptr, last.position);
     evaluator.for_each_batch(data, 1, [&](std::span<const Index> samples) {
         PredictedRows rows{{samples.front(), samples.back() + 1}};
         evaluator.outputs(data, samples);
@@ -87,6 +86,9 @@ void write_outputs(Engine& engine, const RunRecord& record, const Dataset& data,
                             .logits = last && softmax_of_all,
                             .fast_math = engine.inexact()};
     if (options.neurons.empty()) predictions.shape = layer.output.extents();
+    if (layer.positions > 0 && options.neurons.empty())
+        predictions.shape = {layer.positions, layer.output.size()};
+    predictions.positions = layer.positions;
     predictions.keep_shape = options.keep_shape;
     if (record.data.pixel_classes) {
         predictions.pixel_shape = engine.graph().output().extents();
@@ -94,9 +96,22 @@ void write_outputs(Engine& engine, const RunRecord& record, const Dataset& data,
             std::bind_front(classify_pixels, std::ref(engine), std::cref(data));
     }
     predictions.compute = [&](bool probabilities, const Predictions::Take& take) {
-        compute_predictions(engine, loss, position, predictions, probabilities, take);
+        compute_predictions(engine, position, predictions, probabilities, take);
     };
     write_predictions(engine.ranks(), options.out, predictions);
+}
+
+/// A sequence model takes samples of any length for which it has positions.
+void fit_length(Model& model, const Dataset& data) {
+    const Graph graph = resolve(model, 1);
+    if (graph.positions() == 0) return;
+    if (const std::optional<Index> limit = graph.position_limit();
+        limit && data.features() > *limit) {
+        throw InputError(
+            fmt::format("{}: sample {} has {} positions, but the model has learnt only {}",
+                        data.input_array().name(), data.row(0), data.features(), *limit));
+    }
+    model.input = data.features();
 }
 
 }  // namespace
@@ -116,7 +131,8 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
         expected.options.id = job.data.id;
         expected.options.ignore = job.data.ignore;
         expected.names = record.names;
-        expected.model = {job.model.input, resolve(job.model, 1).output(), job.train.loss};
+        expected.model = ModelInterface::of(resolve(job.model, 1), job.train);
+        expected.options.text = job.data.text;
         expected.precise_inputs = !record.scaling.precise_mean.empty();
     });
     std::optional<Dataset> data;
@@ -133,19 +149,22 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     ranks.agree([&] { file = checkpoint_in(checkpoint); });
     ranks.on_first_rank([&] { check_prediction_file(options); });
     require_sound(ranks, file);
-    const RunRecord record = read_record(ranks, file);
+    RunRecord record = read_record(ranks, file);
     const LossKind loss = record.job.train.loss;
     std::optional<Dataset> scored;
     ranks.agree([&] {
-        check_inputs(data, record.job.model.input);
+        fit_length(record.job.model, data);
+        const ModelInterface model =
+            ModelInterface::of(resolve(record.job.model, 1), record.job.train);
+        check_inputs(data, model);
         if (loss != LossKind::custom) scored = with_whole_targets(data);
-        if (scored) check_targets(*scored, resolve(record.job.model, 1).output(), loss);
+        if (scored) check_targets(*scored, model);
     });
     const Scaling& scaling = record.data.scaling;
     const Network network = read_network(context, file, record.job, options.run);
     write_outputs(network.engine(), record, data.scaled(scaling), options);
     if (!scored) return {};
-    Evaluator evaluator(network.engine(), loss, nullptr, network.layers().size() - 1);
+    Evaluator evaluator(network.engine(), record.job.train, nullptr, network.layers().size() - 1);
     return evaluator.score(scored->scaled(scaling), 1, [] { return false; });
 }
 

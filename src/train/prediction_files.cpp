@@ -34,6 +34,7 @@ std::vector<std::string> target_names(const Predictions& predictions) {
 std::vector<Index> stored_shape(const Predictions& predictions) {
     std::vector<Index> shape =
         predictions.keep_shape ? predictions.shape : std::vector{std::ssize(predictions.neurons)};
+    if (predictions.positions > 0) shape = {predictions.positions, std::ssize(predictions.neurons)};
     shape.insert(shape.begin(), predictions.data.size());
     return shape;
 }
@@ -72,12 +73,14 @@ void write_as_hdf5(const Communicator& ranks, const Path& file, const Prediction
             classes.insert(classes.end(), rows.classes.begin(), rows.classes.end());
         });
     };
+    const std::vector<Index> class_shape(shape.begin(),
+                                         shape.begin() + (predictions.positions > 0 ? 2 : 1));
     const auto produce_classes = [&](const Entry::Sink& sink) {
-        if (ranks.rank() == 0) sink({{0}, {shape[0]}}, classes.data());
+        if (ranks.rank() == 0) sink(rows_of(class_shape, {0, shape[0]}), classes.data());
     };
     contents.entries.push_back({"/output", Element::float32, shape, produce_outputs});
     if (predictions.classifier)
-        contents.entries.push_back({"/class", Element::int64, {shape[0]}, produce_classes});
+        contents.entries.push_back({"/class", Element::int64, class_shape, produce_classes});
     if (predictions.classify_pixels)
         contents.entries.push_back(pixel_classes_entry(ranks, predictions));
     write_file(ranks, file, contents);
@@ -110,7 +113,9 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
                     char delimiter) {
     const std::vector<std::string> targets = target_names(predictions);
     const std::size_t width = predictions.neurons.size();
-    std::string header = predictions.classifier ? fmt::format("id{}class", delimiter) : "id";
+    const Index positions = predictions.positions;
+    std::string header = positions > 0 ? fmt::format("id{0}position{0}token", delimiter) : "id";
+    if (predictions.classifier) header += fmt::format("{}class", delimiter);
     for (std::size_t i = 0; i < width; ++i) {
         const Index neuron = predictions.neurons[i];
         header +=
@@ -120,8 +125,16 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
     }
     const auto encode = [&](const PredictedRows& rows) {
         std::string text;
-        for (Index slot = 0; slot < rows.samples.size(); ++slot) {
-            text += csv_text(predictions.data.id(rows.samples.begin + slot));
+        const Index each = std::max<Index>(positions, 1);
+        for (Index slot = 0; slot < rows.samples.size() * each; ++slot) {
+            const Index sample = rows.samples.begin + slot / each;
+            text += csv_text(predictions.data.id(sample));
+            if (positions > 0) {
+                float token = 0;
+                predictions.data.read_inputs(sample, {slot % each, slot % each + 1}, &token);
+                text +=
+                    fmt::format("{0}{1}{0}{2}", delimiter, slot % each, static_cast<Index>(token));
+            }
             if (predictions.classifier)
                 text += delimiter + csv_text(class_name(predictions, rows.classes[slot]));
             for (std::size_t i = 0; i < width; ++i)

@@ -13,8 +13,8 @@ namespace ganglion {
 /// The results for some consecutive samples. The lists are filled only on rank 0.
 struct PredictedRows {
     Range samples;
-    std::vector<float> values{};   ///< [samples][neurons]
-    std::vector<Index> classes{};  ///< of each sample, or of each of its pixels
+    std::vector<float> values{};   ///< [samples][positions, if any][neurons]
+    std::vector<Index> classes{};  ///< of each sample, or of each of its pixels or positions
 };
 
 struct Predictions {
@@ -37,6 +37,7 @@ struct Predictions {
     /// `compute`.
     std::vector<Index> pixel_shape{};
     std::function<void(const Take& take)> classify_pixels{};
+    Index positions = 0;  ///< of a sequence model
 };
 
 /// Throws an InputError unless predictions can be written as these options ask.

@@ -21,10 +21,10 @@ bool Progress::is_due(double time) const {
 }
 
 std::optional<std::string> Progress::next_line(std::span<const float> losses, double time,
-                                               const std::optional<Score>& test) {
+                                               const std::string& score) {
     const auto real = [](Index count) { return static_cast<double>(count); };
     const Index step = std::ssize(losses);
-    if (step == last_step_ && !test) return {};
+    if (step == last_step_ && score.empty()) return {};
     const std::string total = std::to_string(plan_.steps);
     std::string line = fmt::format("step {:>{}}/{}", step, total.size(), total);
     if (step > 0) {
@@ -42,11 +42,12 @@ std::optional<std::string> Progress::next_line(std::span<const float> losses, do
     }
     last_step_ = step;
     last_time_ = time;
-    return test ? line + "  " + format_score(*test) : line;
+    return score.empty() ? line : line + "  " + score;
 }
 
-std::string format_score(const Score& score) {
-    return fmt::format("test loss {:#.4g}", score.loss) +
+std::string format_score(const Score& score, std::string_view data) {
+    return fmt::format("{} loss {:#.4g}", data, score.loss) +
+           (score.perplexity ? fmt::format(", perplexity {:#.4g}", *score.perplexity) : "") +
            (score.accuracy ? fmt::format(", accuracy {:.2f}%", 100 * *score.accuracy) : "");
 }
 

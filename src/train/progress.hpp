@@ -23,11 +23,11 @@ public:
 
     bool is_due(double time) const;
 
-    /// The next line, or nothing if there is neither a new step nor a `test` score to report.
+    /// The next line, or nothing if there is neither a new step nor a score to report.
     /// `losses` has every step of the run so far. The line shows the mean of the last 100, or of
     /// one epoch if that is shorter, so that the number does not depend on when lines are printed.
     std::optional<std::string> next_line(std::span<const float> losses, double time,
-                                         const std::optional<Score>& test = {});
+                                         const std::string& score = "");
 
 private:
     Index steps_per_epoch() const { return divide_up(plan_.samples, plan_.batch); }
@@ -41,6 +41,6 @@ private:
 };
 
 /// "test loss 0.3412, accuracy 88.51%"
-std::string format_score(const Score& score);
+std::string format_score(const Score& score, std::string_view data = "test");
 
 }  // namespace ganglion

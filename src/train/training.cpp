@@ -33,7 +33,7 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
 Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss)
     : engine(network),
       record{job_of(engine, options, loss != nullptr), {}, {}},
-      evaluator(engine, record.job.train.loss, loss.get()),
+      evaluator(engine, record.job.train, loss.get()),
       batches(options.batch, options.shuffle, engine.origin().seed),
       seconds_offset(-now()),
       own_loss_(std::move(loss)),
@@ -42,6 +42,7 @@ Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr
 void Training::attach(const Data& data) {
     evaluator.check(data.train, options().augment);
     if (data.test) evaluator.check(*data.test);
+    if (data.validation) evaluator.check(*data.validation);
     const Digest digest = data.train.digest();
     for (const Digest other : engine.ranks().all_gather(digest)) {
         if (other != digest)
@@ -49,6 +50,7 @@ void Training::attach(const Data& data) {
     }
     record.job.data = data.options;
     record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt};
+    if (data.validation) record.data.validation_digest = data.validation->digest();
     describe_data(data.train);
 }
 
@@ -67,7 +69,7 @@ Index Training::plan_length(const FitOptions& fit, Index samples) {
 
 void Training::run_step(const Dataset& data, bool traced) {
     step_.step = steps() + 1;
-    step_.update = update_rule(options(), step_.step);
+    step_.updates = update_rules(options(), step_.step, engine.parameters());
     step_.optimizer = &optimizer_;
     Activity::set_step(step_.step);
     const std::span<const Index> samples = batches.of(step_.step, data.size());
@@ -76,12 +78,16 @@ void Training::run_step(const Dataset& data, bool traced) {
         data.target_array().read_ahead(data.row(next));
     }
     const Communicator& replicas = engine.groups().counterparts;
-    StepGoal goal = StepGoal::training(options(), std::ssize(samples), replicas.size(),
-                                       replicas.rank(), traced);
-    goal.per_pixel = evaluator.target_kind(data) == TargetKind::pixel_classes;
-    evaluator.load_batch(
-        data, samples.subspan(goal.share.own.begin, goal.share.samples()), step_,
-        {options().augment, engine.origin().seed, step_.step, goal.share.own.begin});
+    const StepGoal goal =
+        evaluator.with_targets(StepGoal::training(options(), std::ssize(samples), replicas.size(),
+                                                  replicas.rank(), traced),
+                               data);
+    const auto augment_from = [&](Index slot) {
+        return BatchAugment(options().augment, engine.origin().seed, step_.step, slot);
+    };
+    step_.divisor = static_cast<float>(evaluator.divisor(data, samples, augment_from(0)));
+    evaluator.load_batch(data, samples.subspan(goal.share.own.begin, goal.share.samples()), step_,
+                         augment_from(goal.share.own.begin));
     engine.run_step(goal, step_);
 
     record.history.loss.push_back(step_.batch_loss);

@@ -22,6 +22,7 @@ std::vector<std::string> data_changes(const DataRecord& before, const DataRecord
     };
     compare("data.train", before.digest, after.digest);
     compare("data.test", before.test_digest, after.test_digest);
+    compare("data.validation", before.validation_digest, after.validation_digest);
     return changes;
 }
 

@@ -143,6 +143,20 @@ def test_augmented_pixels_keep_their_bits_and_verify(segmentation):
     assert run("verify", "job.toml", *augment, ranks=5)["identical"]
 
 
+def test_ignored_pixels_do_not_count(segmentation):
+    x, y = segmentation
+    y[:9, 3:] = 255
+    write_arrays("data.h5", x=x.float().numpy(), y=y.numpy())
+    write_job([2, 10, 8], [conv(3, 3, padding=1)], train=KEYS | {"ignore_class": 255})
+    logits = outputs_of(assert_agrees_with_pytorch(2), x)[-1].detach()
+    scored = run("predict", "traced", "data.h5", "--out", "out.h5")
+    loss = torch.nn.functional.cross_entropy(logits, y, ignore_index=255)
+    assert scored["loss"] == pytest.approx(loss.item(), rel=1e-5)
+    assert scored["accuracy"] == pytest.approx(
+        (logits.argmax(1) == y)[y < 3].double().mean().item()
+    )
+
+
 def test_image_targets_move_with_their_inputs():
     x = np.random.default_rng(0).normal(size=(9, 1, 6, 5)).astype("f4")
     write_arrays("data.h5", x=x, y=x)

@@ -159,9 +159,9 @@ def make_optimizer(parameters, keys):
     return optimizer, schedules.StepLR(optimizer, keys.get("step_size", 1), keys.get("gamma", 1))
 
 
-def loss_of(kind, output, target):
+def loss_of(kind, output, target, ignored=-100):
     if kind == "cross_entropy":
-        return functional.cross_entropy(output, target)
+        return functional.cross_entropy(output, target, ignore_index=ignored)
     if kind == "l1_lmax":
         gaps = (output - target).abs()
         return (gaps.mean(1) + gaps.max(1).values).mean()
@@ -179,7 +179,9 @@ def check_step(layers, x, y, keys, trace):
     outputs = outputs_of(layers, x, trace)
     for output in outputs:
         output.retain_grad()
-    loss = loss_of(keys.get("loss", "cross_entropy"), outputs[-1], y)
+    loss = loss_of(
+        keys.get("loss", "cross_entropy"), outputs[-1], y, keys.get("ignore_class", -100)
+    )
     loss.backward()
     expected = {"loss": loss.item(), "samples": trace["samples"]}
     for layer, output in zip(layers, outputs, strict=True):

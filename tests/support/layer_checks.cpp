@@ -42,7 +42,11 @@ Outcome train_briefly(const Context& context, const Job& job) {
     training.step(data);
     outcome.bytes_in_a_step = ranks.sum(ranks.traffic().bytes_sent - before);
     outcome.digests.push_back(network.digest());
-    outcome.predictions = network.predict(Draws(1).reals(2 * job.model.input.size()));
+    const Index features = job.model.input.size();
+    std::vector<float> inputs(2 * features);
+    for (const Index sample : {0, 1})
+        data.read_inputs(sample, {0, features}, &inputs[sample * features]);
+    outcome.predictions = network.predict(inputs);
     return outcome;
 }
 
@@ -64,7 +68,8 @@ void check_same_bits(Job job) {
         if (job.model.input.image) check(ranks, {.threads = 1, .conv_split = ConvSplit::filters});
     }
     for (const int ranks : {2, 5, 9}) check(ranks, {.threads = 1, .dense_split = DenseSplit::grid});
-    check(3, {.threads = 1, .dense_split = DenseSplit::automatic});
+    for (const DenseSplit split : {DenseSplit::automatic, DenseSplit::neurons})
+        check(3, {.threads = 1, .dense_split = split});
     check(6, {.threads = 1, .replicas = 3, .dense_split = DenseSplit::grid});
     check(5, {.backend = BackendKind::reference, .replicas = 5});
     check(1, {.backend = BackendKind::cuda});  // the emulator serves one thread
@@ -93,7 +98,7 @@ std::vector<Slope> measure_slopes(const Context& context, const Job& job) {
     std::vector<Slope> slopes;
     for (const Parameter& parameter : engine.parameters()) {
         if (!parameter.trained()) continue;
-        const Index width = parameter.width();
+        const Index width = parameter.columns.size();
         const auto rows_of = [&](const float* array) {
             std::vector<float> all;
             parameter.read(array, parameter.rows, [&](Range, std::span<float> values) {
@@ -102,11 +107,14 @@ std::vector<Slope> measure_slopes(const Context& context, const Job& job) {
             return all;
         };
         const std::vector<float> start = rows_of(parameter.values());
-        const Index first = parameter.rows.begin * width;
+        const auto direction_at = [&](Index i) {
+            return direction((parameter.rows.begin + i / width) * parameter.width() +
+                             parameter.columns.begin + i % width);
+        };
         const auto loss_at = [&](float distance) {
             parameter.write(parameter.values(), [&](Range, std::span<float> values) {
                 for (Index i = 0; i < std::ssize(values); ++i)
-                    values[i] = start[i] + distance * direction(first + i);
+                    values[i] = start[i] + distance * direction_at(i);
             });
             return loss();
         };
@@ -116,8 +124,9 @@ std::vector<Slope> measure_slopes(const Context& context, const Job& job) {
         Slope slope{parameter.layer->name + "/" + parameter.name(), 0, 0};
         const std::vector<float> gradient = rows_of(engine.gradient(parameter));
         double own = 0;
-        for (Index i = parameter.owned.begin * width; i < parameter.owned.end * width; ++i)
-            own += gradient[i - first] * direction(i);
+        const Range owned = parameter.owned.shifted(-parameter.rows.begin);
+        for (Index i = owned.begin * width; i < owned.end * width; ++i)
+            own += gradient[i] * direction_at(i);
         for (const double part : context.communicator().all_gather(own)) slope.derived += part;
         // A maximum has corners, and one may lie within a step. The other side is then still right.
         slope.measured =
@@ -145,12 +154,12 @@ void check_gradients(const Job& job) {
     }
 }
 
+}  // namespace
+
 void check_layers(const Job& job) {
     check_same_bits(job);
     check_gradients(job);
 }
-
-}  // namespace
 
 void check_on_images(const std::string& layers) {
     check_layers(job_around(
@@ -165,6 +174,10 @@ void check_on_signals(const std::string& layers) {
 void check_on_volumes(const std::string& layers) {
     check_layers(job_around(
         "[2, 6, 4, 5]", "{ type = 'conv', filters = 4, kernel = 2, activation = 'tanh' }", layers));
+}
+
+void check_on_sequences(const std::string& layers) {
+    check_layers(job_around("5", "{ type = 'embedding', vocabulary = 11, size = 12 }", layers));
 }
 
 void check_on_vectors(const std::string& layers) {

@@ -5,7 +5,7 @@
 standalone_flags=(-Iinclude -I. -Isrc -DGANGLION_NO_MPI -DGANGLION_DEBUG=0 -DFMT_HEADER_ONLY)
 standalone_sources=(
     partition/*.cpp
-    src/backend/{host_memory,matrix_floats,tensor}.cpp src/backend/reference/*.cpp
+    src/backend/{attention,host_memory,matrix_floats,tensor}.cpp src/backend/reference/*.cpp
     src/base/{text,text_file}.cpp
     src/comm/{communicator,context,exchange,gpus,node,reduction_tree,thread_transport}.cpp
     src/data/{array,checks,dataset,job_data}.cpp

@@ -3,6 +3,7 @@
 #include "backend/activation.hpp"
 #include "backend/channels.hpp"
 #include "backend/formulas.hpp"
+#include "backend/openmp/softmax.hpp"
 #include "backend/pooling.hpp"
 #include "backend/resample.hpp"
 
@@ -48,6 +49,15 @@ HWY_FLATTEN void map_formula(const Map& task, Range rows, Range columns) {
     map_part(task, rows, columns);
 }
 
+HWY_FLATTEN void fold_formula(const Fold& task, Range columns) { fold_part(task, columns); }
+
+HWY_FLATTEN void softmax(ScoreBlock& block) { find_weights(block); }
+
+HWY_FLATTEN void softmax_backward(const ScoreBlock& block, const float* deltas,
+                                  const float* outputs, Index size) {
+    find_slopes(block, deltas, outputs, size);
+}
+
 void add(const float* a, const float* b, float* sum, Index count) {
     for (Index i = 0; i < count; ++i) sum[i] = a[i] + b[i];
 }
@@ -75,6 +85,9 @@ Kernels list_kernels(const char* name) {
     kernels.unpool_line = unpool_line;
     kernels.resample_line = resample_pixels;
     kernels.map = map_formula;
+    kernels.fold = fold_formula;
+    kernels.softmax = softmax;
+    kernels.softmax_backward = softmax_backward;
     kernels.add_channel_sums = sum_pixels;
     kernels.map_channels = map_pixels;
     kernels.update = update;

@@ -32,6 +32,7 @@ struct Tile {
     const float* descent = nullptr;  ///< if set, out = fma(*descent, sum, out)
     const char* prefetch = nullptr;  ///< memory that a later call needs, asked for term by term
     Index prefetch_step = 0;
+    bool resumes = false;  ///< the sum has one leaf, whose chains go on from the values in `out`
 };
 
 /// Accumulates sums vectorised over neurons, for a batch too small to fill the lanes: sums[s][n] =
@@ -44,6 +45,8 @@ struct NarrowChains {
     const float* input;
     float* sums;
 };
+
+struct ScoreBlock;
 
 /// The tiles of one width.
 struct Tiles {
@@ -89,6 +92,10 @@ struct Kernels {
     void (*unpool_line)(const PoolBackward& task, Pixel start);
     void (*resample_line)(const Resample& task, Pixel start);
     void (*map)(const Map& task, Range rows, Range columns);
+    void (*fold)(const Fold& task, Range columns);
+    void (*softmax)(ScoreBlock& block);
+    void (*softmax_backward)(const ScoreBlock& block, const float* deltas, const float* outputs,
+                             Index size);
     void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
     void (*map_channels)(const ChannelMap& task, Range pixels);
     void (*update)(const Update& rule, const Slots& slots, Index count);

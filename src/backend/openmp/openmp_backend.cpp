@@ -126,6 +126,15 @@ void OpenmpBackend::map(const Map& task) {
     }
 }
 
+void OpenmpBackend::fold(const Fold& task) {
+    // A thread takes whole cache lines of columns.
+    constexpr Index line = 16;
+    team_.split(
+        divide_up(task.columns, line), line * task.rows.size() * 3 * stream_cost, [&](Range lines) {
+            kernels_.fold(task, {lines.begin * line, std::min(lines.end * line, task.columns)});
+        });
+}
+
 void OpenmpBackend::activate(ActivationFunction function, const float* input, float* output,
                              Index count) {
     team_.split(count, activation_cost(function.kind), [&](Range part) {

@@ -39,7 +39,11 @@ public:
     void channel_map(const ChannelMap& task) override;
     void resample(const Resample& task) override;
 
+    void attention_forward(const AttentionForward& task) override;
+    void attention_backward(const AttentionBackward& task) override;
+
     void map(const Map& task) override;
+    void fold(const Fold& task) override;
 
     void activate(ActivationFunction function, const float* input, float* output,
                   Index count) override;

@@ -88,6 +88,12 @@ struct TileSums {
             sums[i] = hn::Add(sums[i], hn::LoadU(Tag(), row + i % Vectors * lanes));
     }
 
+    HWY_INLINE void load(const float* out, Index out_row) {
+#pragma GCC unroll 32
+        for (int i = 0; i < count; ++i)
+            sums[i] = hn::LoadU(Tag(), out + i / Vectors * out_row + i % Vectors * lanes);
+    }
+
     HWY_INLINE void store(float* out, Index out_row) const {
 #pragma GCC unroll 32
         for (int i = 0; i < count; ++i)
@@ -121,10 +127,14 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
     const Index* offset = tile.a_offsets;
     const Index* end = offset + tile.terms;
     TileSums<Rows, Vectors> sums;
-    Index leaf = tile.first_leaf;
-    for (;; ++leaf) {
-        const Index* leaf_end = offset + std::min(tile.leaf, end - offset);
+    if (tile.resumes) {
+        sums.load(tile.out, tile.out_row);
+    } else {
         sums.clear();
+    }
+    Index leaf = tile.first_leaf;
+    for (;; ++leaf, sums.clear()) {
+        const Index* leaf_end = offset + std::min(tile.leaf, end - offset);
         do {
             __builtin_prefetch(ahead, 0, 2);
             if constexpr (Lanewise) {

@@ -41,7 +41,7 @@ public:
     void resample(const Resample& task) override;
 
     void map(const Map& task) override;
-    void fold(const Fold& task) final;
+    void fold(const Fold& task) override;
 
     void activate(ActivationFunction function, const float* input, float* output,
                   Index count) override;

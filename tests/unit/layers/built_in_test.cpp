@@ -19,8 +19,12 @@ BOOST_AUTO_TEST_CASE(every_registered_type_keeps_the_promises) {
             if (key.required) table += ", " + key.name + " = " + value;
         }
         if (layer->joins_inputs()) table += ", inputs = ['layer1', 'layer1']";
-        check_on_images(table + " }");
-        check_on_images(table + ", activation = 'gelu_tanh' }");
+        // An embedding can only come first, as it does in every check on sequences.
+        if (types[type] == "embedding") continue;
+        const bool needs_sequence = layer->reads_tokens() || types[type] == "attention";
+        const auto check = needs_sequence ? check_on_sequences : check_on_images;
+        check(table + " }");
+        check(table + ", activation = 'gelu_tanh' }");
     }
 }
 

@@ -5,5 +5,6 @@ test_units += {
     'graphs_test.cpp',
     'losses_test.cpp',
     'neuron_layer_test.cpp',
+    'sequences_test.cpp',
   ),
 }

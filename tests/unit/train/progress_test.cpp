@@ -36,7 +36,7 @@ BOOST_AUTO_TEST_CASE(a_short_epoch_bounds_the_mean_and_its_last_batch_counts_as_
 BOOST_AUTO_TEST_CASE(with_no_new_step_only_a_score_gets_a_line) {
     Progress progress({2, 1, 1}, 2, 0);
     BOOST_TEST(!progress.next_line(rising_losses(2), 1));
-    BOOST_TEST(progress.next_line(rising_losses(2), 1, Score{0.5, 0.25}).value_or("") ==
+    BOOST_TEST(progress.next_line(rising_losses(2), 1, format_score({0.5, 0.25})).value_or("") ==
                "step 2/2  epoch 2  loss 2.000  test loss 0.5000, accuracy 25.00%");
 }
 

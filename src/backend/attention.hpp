@@ -1,0 +1,203 @@
+#pragma once
+
+// Attention, as formulas. They define its arithmetic: every sum is one chain of fused multiply-adds
+// in ascending order, over the keys that a query may see. So a query's result does not depend on
+// the length of its sequence. No score is stored: the backward pass computes them again.
+
+#include <bit>
+#include <cmath>
+
+#include "backend/random.hpp"
+
+namespace ganglion {
+
+/// e^x for x <= 0, in float32 operations alone, to within about one unit in the last place. Below
+/// e^-70 it is 0, which keeps subnormal numbers out of the sums.
+GANGLION_EVERYWHERE inline float softmax_exp(float x) {
+    constexpr float rounder = 0x1.8p23F;  // adding it leaves the nearest integer in the low bits
+    const float shifted = std::fma(x, 0x1.715476p0F, rounder);
+    const float k = shifted - rounder;
+    const float r = std::fma(k, 0x1.05c61p-29F, std::fma(k, -0x1.62e43p-1F, x));
+    float series = std::fma(r, 1.0F / 5040, 1.0F / 720);
+    series = std::fma(r, std::fma(r, series, 1.0F / 120), 1.0F / 24);
+    series = std::fma(r, std::fma(r, series, 1.0F / 6), 0.5F);
+    series = std::fma(r, std::fma(r, series, 1.0F), 1.0F);
+    const float result =
+        series * std::bit_cast<float>((std::bit_cast<std::uint32_t>(shifted) + 127) << 23U);
+    return x < -70 ? 0.0F : result;
+}
+
+/// Dropout of the attention weights. A draw covers four keys of one query.
+struct AttentionDropout {
+    RandomStream stream{0, Purpose::dropout};
+    std::uint32_t threshold = 0;  ///< 0 for no dropout
+    float scale = 1;
+    Index step = 0;
+    Index first_head = 0;   ///< of this rank
+    Index first_token = 0;  ///< of this replica
+    Index draws_per_head = 0;
+
+    GANGLION_EVERYWHERE std::array<std::uint32_t, 4> draw(Index head, Index token,
+                                                          Index key) const {
+        return stream.block((first_head + head) * draws_per_head + key / 4, first_token + token,
+                            step);
+    }
+    GANGLION_EVERYWHERE float apply(float value, std::uint32_t bits) const {
+        const float kept = value * scale;
+        return bits < threshold ? 0.0F : kept;
+    }
+    GANGLION_EVERYWHERE float apply(float value, Index head, Index token, Index key) const {
+        if (threshold == 0) return value;
+        const auto bits = draw(head, token, key);
+        const bool odd = key % 2 == 1;
+        return apply(value, key % 4 < 2 ? (odd ? bits[1] : bits[0]) : (odd ? bits[3] : bits[2]));
+    }
+};
+
+/// A group is some heads of queries that share one head of keys and values. A token is a sample's
+/// number times `length`, plus the position of the query.
+struct AttentionArrays {
+    Index groups;
+    Index group_heads;
+    Index size;  ///< of a head
+    Index samples;
+    Index length;          ///< the queries of a sample
+    Index first_position;  ///< of the first query; that many keys come before it
+    bool causal;
+    float scale;
+    const float* qkv;  ///< [group][its heads of queries, its keys, its values][size][tokens]
+    /// The first group's keys and then its values, each [size][sample][key_capacity].
+    const float* keys;
+    Index key_capacity;
+    Index group_stride;  ///< between the keys of two groups
+    float* output;       ///< [head][size][tokens]
+    float* largest;      ///< [head][tokens]: each query's largest score
+    float* inverse;      ///< [head][tokens]: 1 / the sum of its exponentials
+    AttentionDropout dropout;
+
+    constexpr Index heads() const { return groups * group_heads; }
+    constexpr Index tokens() const { return samples * length; }
+    constexpr Index key_stride() const { return samples * key_capacity; }
+    /// How many keys the query at a position of this step sees.
+    constexpr Index visible(Index query) const {
+        return first_position + (causal ? query + 1 : length);
+    }
+    /// Where a head's queries start, in `qkv` or in its gradient.
+    constexpr Index queries_at(Index head) const {
+        return (head + head / group_heads * 2) * size * tokens();
+    }
+    constexpr const float* keys_of(Index head, Index sample) const {
+        return keys + head / group_heads * group_stride + sample * key_capacity;
+    }
+    constexpr const float* values_of(Index head, Index sample) const {
+        return keys_of(head, sample) + size * key_stride();
+    }
+
+    /// `a` is a column of a tensor of tokens, and `b` one of keys or values.
+    GANGLION_EVERYWHERE float dot(const float* a, const float* b) const {
+        float sum = 0;
+        for (Index f = 0; f < size; ++f) sum = std::fma(a[f * tokens()], b[f * key_stride()], sum);
+        return sum + 0.0F;
+    }
+    GANGLION_EVERYWHERE float score(Index head, Index token, Index key) const {
+        return dot(qkv + queries_at(head) + token, keys_of(head, token / length) + key) * scale;
+    }
+
+    // These three work on a column of a tensor of tokens.
+    GANGLION_EVERYWHERE void clear(float* sums) const {
+        for (Index f = 0; f < size; ++f) sums[f * tokens()] = 0;
+    }
+    GANGLION_EVERYWHERE void add_multiple(float* sums, float factor, const float* column,
+                                          Index stride) const {
+        for (Index f = 0; f < size; ++f)
+            sums[f * tokens()] = std::fma(factor, column[f * stride], sums[f * tokens()]);
+    }
+    GANGLION_EVERYWHERE void finish(float* sums, float factor) const {
+        for (Index f = 0; f < size; ++f) sums[f * tokens()] = (sums[f * tokens()] + 0.0F) * factor;
+    }
+};
+
+struct AttentionForward : AttentionArrays {
+    GANGLION_EVERYWHERE void operator()(Index head, Index token) const {
+        const Index seen = visible(token % length);
+        float top = -INFINITY;
+        for (Index key = 0; key < seen; ++key) {
+            const float each = score(head, token, key);
+            top = each > top ? each : top;
+        }
+        float* const sums = output + head * size * tokens() + token;
+        float total = 0;
+        clear(sums);
+        for (Index key = 0; key < seen; ++key) {
+            const float weight = softmax_exp(score(head, token, key) - top);
+            total += weight;
+            add_multiple(sums, dropout.apply(weight, head, token, key),
+                         values_of(head, token / length) + key, key_stride());
+        }
+        largest[head * tokens() + token] = top;
+        finish(sums, inverse[head * tokens() + token] = 1 / total);
+    }
+};
+
+struct AttentionBackward : AttentionArrays {
+    const float* delta;  ///< laid out as `output`
+    float* gradient;     ///< laid out as `qkv`
+    float* means;  ///< [head][tokens]: the weighted mean of the gradients of a query's weights
+
+    GANGLION_EVERYWHERE float weight(Index head, Index token, Index key) const {
+        const Index query = head * tokens() + token;
+        return softmax_exp(score(head, token, key) - largest[query]) * inverse[query];
+    }
+    /// The gradient of a score from before its scaling, given its weight.
+    GANGLION_EVERYWHERE float slope(Index head, Index token, Index key, float its_weight) const {
+        const float direct =
+            dot(delta + head * size * tokens() + token, values_of(head, token / length) + key);
+        return its_weight *
+               (dropout.apply(direct, head, token, key) - means[head * tokens() + token]) * scale;
+    }
+};
+
+/// Fills `means`, and the gradient of the queries.
+struct QueryGradient : AttentionBackward {
+    GANGLION_EVERYWHERE void operator()(Index head, Index token) const {
+        const Index first = head * size * tokens() + token;
+        float mean = 0;
+        for (Index f = 0; f < size; ++f)
+            mean = std::fma(delta[first + f * tokens()], output[first + f * tokens()], mean);
+        means[head * tokens() + token] = mean;
+        float* const sums = gradient + queries_at(head) + token;
+        clear(sums);
+        for (Index key = 0; key < visible(token % length); ++key) {
+            add_multiple(sums, slope(head, token, key, weight(head, token, key)),
+                         keys_of(head, token / length) + key, key_stride());
+        }
+        finish(sums, 1);
+    }
+};
+
+/// The gradients of a key and its value, as sums over the group's heads and then the queries.
+struct KeyGradient : AttentionBackward {
+    GANGLION_EVERYWHERE void operator()(Index group, Index key_token) const {
+        const Index key = key_token % length;
+        const Index first_token = key_token - key;
+        float* const key_sums =
+            gradient + ((group + 1) * (group_heads + 2) - 2) * size * tokens() + key_token;
+        float* const value_sums = key_sums + size * tokens();
+        clear(key_sums);
+        clear(value_sums);
+        for (Index head = group * group_heads; head < (group + 1) * group_heads; ++head) {
+            for (Index token = causal ? key_token : first_token; token < first_token + length;
+                 ++token) {
+                const float its_weight = weight(head, token, key);
+                add_multiple(key_sums, slope(head, token, key, its_weight),
+                             qkv + queries_at(head) + token, tokens());
+                add_multiple(value_sums, dropout.apply(its_weight, head, token, key),
+                             delta + head * size * tokens() + token, tokens());
+            }
+        }
+        finish(key_sums, 1);
+        finish(value_sums, 1);
+    }
+};
+
+}  // namespace ganglion

@@ -1,0 +1,76 @@
+#pragma once
+
+// The softmax of a block of attention's queries. Each query has a vector lane, so the inner loops
+// run over queries.
+
+#include "backend/attention.hpp"
+
+namespace ganglion {
+
+struct ScoreBlock {
+    static constexpr int widest = 64;
+    using Lanes = std::array<float, widest>;
+
+    int width = 0;         ///< the queries, rounded up to whole vectors
+    int keys = 0;          ///< that the last query sees
+    int first_hidden = 0;  ///< query i sees the keys below first_hidden + i
+    float scale = 1;
+    float* scores = nullptr;  ///< [key][widest], before their scaling
+    float* slopes = nullptr;  ///< [key][widest]
+    Lanes largest{};
+    Lanes inverse{};
+};
+
+/// Turns the scores into exponentials, and fills `largest` and `inverse`.
+inline void find_weights(ScoreBlock& block) {
+    const int width = block.width;
+    const float scale = block.scale;
+    ScoreBlock::Lanes top;
+    ScoreBlock::Lanes total{};
+    top.fill(-INFINITY);
+    for (Index key = 0; key < block.keys; ++key) {
+        const float* const row = block.scores + key * ScoreBlock::widest;
+        const int blind = static_cast<int>(key) - block.first_hidden;
+        for (int i = 0; i < width; ++i) {
+            const float score = row[i] * scale;
+            top[i] = (i > blind) & (score > top[i]) ? score : top[i];
+        }
+    }
+    for (Index key = 0; key < block.keys; ++key) {
+        float* const row = block.scores + key * ScoreBlock::widest;
+        const int blind = static_cast<int>(key) - block.first_hidden;
+        for (int i = 0; i < width; ++i) {
+            const float weight = softmax_exp(row[i] * scale - top[i]);
+            row[i] = i > blind ? weight : 0.0F;
+            total[i] += row[i];
+        }
+    }
+    block.largest = top;
+    for (int i = 0; i < width; ++i) block.inverse[i] = 1 / total[i];
+}
+
+/// Turns the scores into weights, and the weights' gradients in `slopes` into the scores'.
+/// `deltas` and `outputs` are [size][widest].
+inline void find_slopes(const ScoreBlock& block, const float* deltas, const float* outputs,
+                        Index size) {
+    const ScoreBlock known = block;  // a copy, which no store can change
+    ScoreBlock::Lanes means{};
+    for (Index at = 0; at < size * ScoreBlock::widest; at += ScoreBlock::widest) {
+        for (int i = 0; i < known.width; ++i)
+            means[i] = std::fma(deltas[at + i], outputs[at + i], means[i]);
+    }
+    for (Index key = 0; key < known.keys; ++key) {
+        float* __restrict const row = known.scores + key * ScoreBlock::widest;
+        float* __restrict const slopes = known.slopes + key * ScoreBlock::widest;
+        const int blind = static_cast<int>(key) - known.first_hidden;
+        for (int i = 0; i < known.width; ++i) {
+            const float weight =
+                softmax_exp(row[i] * known.scale - known.largest[i]) * known.inverse[i];
+            const float slope = weight * (slopes[i] - means[i]) * known.scale;
+            row[i] = i > blind ? weight : 0.0F;
+            slopes[i] = i > blind ? slope : 0.0F;
+        }
+    }
+}
+
+}  // namespace ganglion

@@ -1,0 +1,136 @@
+// A learnt vector for each position. The ranks own rows of the table, and each fetches its own
+// features of those that are in use.
+
+#include <fmt/format.h>
+#include <ganglion/error.hpp>
+
+#include "backend/formulas.hpp"
+#include "job/validate.hpp"
+#include "layers/op.hpp"
+#include "partition/grid_choice.hpp"
+#include "partition/image_placement.hpp"
+#include "schedule/edges.hpp"
+
+namespace ganglion {
+namespace {
+
+class PositionEmbeddingOp final : public Op {
+public:
+    using Op::Op;
+
+    void forward(TensorId input, TensorId output) override {
+        const TensorId rows = own_rows();
+        schedule.compute({}, {rows}, [=, this](Frame& frame) {
+            if (frame[rows].size() > 0)
+                frame.backend.copy(run_view(frame.values(weight_), frame[rows].size()),
+                                   frame[rows].flat());
+        });
+        const TensorId table = schedule.fetch(placed.output.edge.copies, rows);
+        schedule.compute(cost(), {input, table, output}, [=, this](Frame& frame) {
+            frame.backend.map(
+                {features_ * sequences_, schedule.positions,
+                 AddPositions{layer.source() ? frame.data(input) : nullptr,
+                              frame.data(table) + frame.step().first_position() * features_,
+                              frame.data(output), features_, sequences_, schedule.positions}});
+        });
+    }
+
+    void backward(const BackwardTensors& tensors) override {
+        for (const TensorId term : tensors.terms) schedule.copy_tensor(tensors.delta, term);
+        const TensorId rows = own_rows();
+        const TensorIds terms = make_terms(schedule, placed.output, rows);
+        for (const TensorId term : terms) {
+            schedule.compute(cost(), {tensors.delta, term}, [=, this](Frame& frame) {
+                frame.backend.fold({{0, sequences_},
+                                    schedule.goal.sample_grain,
+                                    frame[term].size(),
+                                    frame.data(term),
+                                    PositionSums{frame.data(tensors.delta), features_, sequences_,
+                                                 schedule.positions}});
+            });
+        }
+        add_terms(schedule, placed.output.edge, terms, rows);
+        // The gradient of the rows past the last position stays zero.
+        const TensorId gradient = schedule.gradient(weight_);
+        schedule.compute({}, {rows, gradient}, [=](Frame& frame) {
+            if (frame[rows].size() > 0)
+                frame.backend.copy(frame[rows].flat(),
+                                   run_view(frame.data(gradient), frame[rows].size()));
+        });
+    }
+
+private:
+    /// A tensor for this rank's rows of the table, as far as they are in use.
+    TensorId own_rows() { return schedule.tensor(placed.output.edge.sums.to, 1); }
+
+    const ParameterLayout& weight_ = parameters[0];
+    Index features_ = placed.owners.of(rank()).size();
+    Index sequences_ = schedule.goal.share.samples();
+};
+
+class PositionEmbeddingLayer final : public SpecLayer<PositionEmbedding> {
+public:
+    std::vector<LayerKey> keys() override {
+        return {{"vocabulary", &spec_.vocabulary}, {"size", &spec_.size}};
+    }
+
+    bool reads_tokens() const override { return true; }
+
+    void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
+        require_sequence(layer);
+        if (!layer.source() && !spec_.size)
+            throw SettingError(layer.key("size"),
+                               "is needed, since the layer reads the model's input");
+        layer.output = *(spec_.size = spec_.size.value_or(layer.input.size()));
+        check_size(layer.key("size"), layer.output);
+        if (layer.source() && layer.output != layer.input) {
+            throw SettingError(layer.key("size"),
+                               fmt::format("is {}, but its input has {} features",
+                                           layer.output.size(), layer.input.size()));
+        }
+        const Index rows = *(spec_.vocabulary = spec_.vocabulary.value_or(layer.positions));
+        check_between(layer.key("vocabulary"), rows, 1, size_limit);
+        if (rows < layer.positions) {
+            throw SettingError("model.input",
+                               fmt::format("is {}, but layer {} has only {} positions",
+                                           layer.positions, layer.name, rows));
+        }
+        if (!layer.source()) layer.grain = default_grain(layer.output.size());
+        layer.position_limit = rows;
+        layer.transposed_groups = 1;
+        layer.parameters = {{"weight", {rows, layer.output.size()}, normal_values(layer)}};
+    }
+
+    LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
+        constexpr Order order = Order::samples_last;
+        LayerPlacement placed;
+        if (layer.source()) {
+            placed = place_by_value(layer, request);
+        } else {
+            placed.owners = spread_neurons(layer.output.size(), layer.grain, request.ranks);
+            placed.writes = channel_layout(layer.output, order, placed.owners);
+            placed.input().reads = {layer.input, order, std::vector<Boxes>(request.ranks)};
+        }
+        placed.transposed_owners = split_evenly(layer.parameters[0].shape[0], request.ranks);
+        // As a layout, the table's positions are channels, and its features are rows.
+        const Shape table(layer.positions, layer.output.size());
+        Split in_use = placed.transposed_owners;
+        for (Index& start : in_use.starts) start = std::min(start, layer.positions);
+        placed.output.reads = band_layout(table, placed.owners, order);
+        placed.output.terms = terms_of(placed.output.reads);
+        placed.output.connect(channel_layout(table, order, in_use));
+        return placed;
+    }
+
+    std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
+        return std::make_unique<PositionEmbeddingOp>(setting);
+    }
+};
+
+}  // namespace
+
+LayerRegistration position_embedding_type() {
+    return LayerRegistration::of<PositionEmbeddingLayer>("position_embedding");
+}
+
+}  // namespace ganglion
