@@ -71,7 +71,10 @@ class Layer:
 
     @property
     def weight(self) -> h5py.Dataset:
-        """The weights as they are stored. A ghost layer stores only those in its windows."""
+        """The weights as they are stored. A ghost layer stores only those in its windows, and a
+        tied layer has its embedding's."""
+        if "tied" in self.keys:
+            return self._file["layers"][self.keys["tied"]]["weight"]
         return self["window_weight" if self.is_ghost else "weight"]
 
     @property
@@ -166,6 +169,11 @@ class StoredFile:
         return [int(size) for size in np.atleast_1d(self.job["model"]["input"])]
 
     @property
+    def positions(self) -> int:
+        """The length of a sequence model's samples, or 0 for any other model."""
+        return int(self.hdf5["data"].attrs.get("positions", 0))
+
+    @property
     def launch(self) -> dict[str, str]:
         """The ranks, threads, back end and so on that wrote it."""
         return {key: text_of(value) for key, value in self.hdf5["run"].attrs.items()}
@@ -230,3 +238,12 @@ class Run:
         whole = [row for row in rows if len(row) == len(header)]  # a live run may be mid-line
         columns = enumerate(header)
         return {name: np.array([float(row[i] or "nan") for row in whole]) for i, name in columns}
+
+
+def open_checkpoint(path: PathLike) -> StoredFile:
+    """Opens a checkpoint, or the newest in a run folder."""
+    file = Run(path).checkpoint() if Path(path).is_dir() else StoredFile(path)
+    if file.kind != "checkpoint":
+        file.close()
+        raise GanglionError(f"{path} is a trace, not a checkpoint")
+    return file

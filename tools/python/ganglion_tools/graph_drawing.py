@@ -10,7 +10,7 @@ MOST_LANES = 24
 
 
 def summary(layer: Layer) -> str:
-    shown = ("size", "filters", "kernel", "scale", "groups", "shape")
+    shown = ("vocabulary", "size", "tied", "heads", "filters", "kernel", "scale", "groups", "shape")
     words = [layer.type, *(f"{key} {layer.keys[key]}" for key in shown if key in layer.keys)]
     activation = layer.keys["activation"]
     return ", ".join(words if activation == "identity" else [*words, activation])

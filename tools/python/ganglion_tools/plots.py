@@ -25,11 +25,14 @@ def learning_curves(runs: dict[str, dict[str, Array]]) -> bytes:
         colour = f"C{number}"
         loss.plot(step, metrics["loss"], color=colour, alpha=0.4, linewidth=0.7, label=name)
         loss.plot(step[tested], metrics["test_loss"][tested], "o-", color=colour, markersize=4)
+        if "validation_loss" in metrics:
+            checked = np.isfinite(metrics["validation_loss"])
+            loss.plot(step[checked], metrics["validation_loss"][checked], "x--", color=colour)
         if scored:
             other.plot(step[tested], 100 * metrics["test_accuracy"][tested], "o-", markersize=4)
         else:
             other.plot(step, metrics["lr"])
-    loss.set(xlabel="step", ylabel="loss (dots: test data)")
+    loss.set(xlabel="step", ylabel="loss (dots: test; crosses: validation)")
     other.set(xlabel="step", ylabel="test accuracy, %" if scored else "learning rate")
     if len(runs) > 1:
         loss.legend()

@@ -57,10 +57,16 @@ def describe(name: str, run: Run, file: StoredFile) -> list[object]:
     ]
 
 
-def ownership(layer: Layer) -> list[object]:
+def ownership(layer: Layer, in_sequence: bool) -> list[object]:
     bands = layer.bands
     starts = layer.owners if bands is None else bands
-    unit = "rows" if bands is not None else "neurons" if layer.type == "dense" else "channels"
+    unit = (
+        "rows"
+        if bands is not None
+        else "neurons"
+        if layer.type == "dense" or in_sequence
+        else "channels"
+    )
     spans = [
         tag("span", rank, style=f"flex: {end - first}", title=f"rank {rank}: {first} to {end - 1}")
         for rank, (first, end) in enumerate(zip(starts, starts[1:], strict=False))
@@ -128,13 +134,16 @@ def sections(
     yield tag("h2", "Model")
     yield draw_graph(files[0])
     yield tag("h2", "Who owns what")
-    yield table(["Layer", "Type", "Split", "Busy ranks", "Ranks"], map(ownership, layers))
+    yield table(
+        ["Layer", "Type", "Split", "Busy ranks", "Ranks"],
+        (ownership(layer, files[0].positions > 0) for layer in layers),
+    )
     if dead := list(dead_neuron_rows(files[0], trace)):
         yield tag("h2", "Dead neurons")
         yield table(["Layer", "Dead", "Meaning", "Which"], dead)
     yield tag("h2", "Weights and filters")
     for layer in layers:
-        if layer.type in ("dense", "conv", "conv_transpose"):
+        if layer.type.startswith(("dense", "conv")) or layer.type.endswith("embedding"):
             yield tag("h3", f"{layer.name}: {list(layer.weight.shape)}")
             yield picture(plots.weights(layer.weight), f"the weights of {layer.name}")
     if len(runs) > 1:

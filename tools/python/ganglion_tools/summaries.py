@@ -16,11 +16,11 @@ def thinned(weight: h5py.Dataset, most: int = 256) -> Array:
     return np.array([np.ravel(weight[row])[::step] for row in rows])
 
 
-def dead_in_trace(activation: h5py.Dataset) -> Array:
-    """The neurons or channels that are 0 for every sample of the batch."""
-    alive = np.zeros(activation.shape[1], dtype=bool)
+def dead_in_trace(activation: h5py.Dataset, axis: int) -> Array:
+    """The neurons or channels, which lie along `axis`, that are 0 for every sample of the batch."""
+    alive = np.zeros(activation.shape[axis], dtype=bool)
     for _, part in pieces(activation):
-        alive |= (part != 0).reshape(len(part), len(alive), -1).any(axis=(0, 2))
+        alive |= (np.moveaxis(part, axis, 0) != 0).reshape(len(alive), -1).any(axis=1)
     return np.flatnonzero(~alive)
 
 
@@ -30,9 +30,8 @@ def dead_neurons(
     """A layer's dead neurons and the evidence, from a trace or else from the optimiser's state."""
     if trace is not None and "activation" in trace.layers[name]:
         activation = trace.layers[name]["activation"]
-        return dead_in_trace(
-            activation
-        ), f"0 for all {len(activation)} samples of step {trace.step}"
+        dead = dead_in_trace(activation, 2 if trace.positions else 1)
+        return dead, f"0 for all {len(activation)} samples of step {trace.step}"
     for state in ("mean", "momentum"):
         if (stored := checkpoint.hdf5.get(f"optimizer/{name}/bias/{state}")) is not None:
             sizes = np.abs(stored[()]).reshape(len(stored), -1).max(axis=1)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..files import GanglionError, Layer, PathLike, Run, StoredFile
+from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
 from .checks import check_trainable, check_untied, tensors_of
 from .draft import DraftLayer
 from .recording import record
@@ -70,19 +70,17 @@ def paired(layers: list[DraftLayer], file: StoredFile) -> list[tuple[DraftLayer,
     return list(zip(ours, stored.values(), strict=True))
 
 
-def opened(path: PathLike) -> StoredFile:
-    return Run(path).checkpoint() if Path(path).is_dir() else StoredFile(path)
-
-
 def load_into(model: nn.Module, checkpoint: PathLike | StoredFile) -> nn.Module:
     """Copies the weights and running statistics of a checkpoint, or of a run folder's newest, into
     the module that its job came from. If they do not all fit, the module is left as it was."""
-    source = nullcontext(checkpoint) if isinstance(checkpoint, StoredFile) else opened(checkpoint)
+    source = (
+        nullcontext(checkpoint)
+        if isinstance(checkpoint, StoredFile)
+        else open_checkpoint(checkpoint)
+    )
     held = tensors_of(model)
     loaded: dict[str, Any] = {}
     with source as file:
-        if file.kind != "checkpoint":
-            raise GanglionError(f"{file.path} is a trace, not a checkpoint")
         for layer, stored in paired(layers_of(model, file.input_shape), file):
             values = {
                 r: stored.matrix() if r == "weight" else stored[r][()] for r in stored.learned
