@@ -62,6 +62,8 @@ own_headers = declare_dependency(
 
 # Everything except the CUDA back end, which the tests replace with an emulated one.
 core_objects = []
+# GCC 12 reports an overflow that cannot happen in fmt 9's parser.
+quiet_fmt = meson.get_compiler('cpp').get_supported_arguments('-Wno-stringop-overflow')
 foreach name, sources : units
   core_objects += static_library(
     name,
@@ -69,7 +71,7 @@ foreach name, sources : units
     cpp_args: [
       '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
       '-DGANGLION_DEBUG=@0@'.format(get_option('debug').to_int()),
-    ],
+    ] + (name == 'base' ? quiet_fmt : []),
     dependencies: own_headers,
     override_options: as_one_unit,
     build_by_default: false,

@@ -93,7 +93,10 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
     for (const std::string& path : paths) {
         const TensorName name(path);
         const StoredTensor tensor = file.tensor(path);
-        if (name.layer != layer.name || tensor.element() != Element::float32) continue;
+        const bool is_tied = layer.tied_to && name.layer == model.layers[*layer.tied_to].name &&
+                             name.tensor.starts_with("weight");
+        if ((name.layer != layer.name && !is_tied) || tensor.element() != Element::float32)
+            continue;
         Slab slab = rows_of(tensor.shape(), {0, tensor.rows()});
         const std::size_t axis = !name.tensor.starts_with("activation") ? 0
                                  : layer.positions > 0                  ? 2

@@ -1,3 +1,5 @@
+#include <numeric>
+
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
@@ -23,40 +25,63 @@ Json ranges_json(const std::vector<Range>& runs) {
     return list;
 }
 
-std::string text_of(const LaunchPlan& plan, bool all) {
-    std::vector<std::vector<std::string>> rows{{"rank", "memory", "multiply-adds", "traffic"}};
-    std::vector<std::string> busy{"busy", "", "", ""};
-    std::vector<std::string> grids{"grid", "", "", ""};
-    for (const LayerPlan& layer : plan.layers) {
-        grids.push_back(layer.grid.size() > 0
-                            ? fmt::format("{} x {}", layer.grid.rows, layer.grid.columns)
-                            : "-");
-        rows[0].push_back(layer.unit == "neurons" ? layer.name : layer.name + " " + layer.unit);
-        busy.push_back(fmt::format("{} of {}", layer.busy_ranks, plan.ranks / plan.replicas));
-    }
-    for (Index rank = 0; rank < plan.ranks; ++rank) {
-        if (!all && plan.ranks > listed_in_text && rank == 3) {
-            rows.emplace_back(rows[0].size()).front() = "...";
-            rank = plan.ranks - 2;
+using Table = std::vector<std::vector<std::string>>;
+
+/// The ranks to show. -1 stands for those that are left out.
+std::vector<Index> listed_ranks(Index ranks, bool all) {
+    if (!all && ranks > listed_in_text) return {0, 1, 2, -1, ranks - 2, ranks - 1};
+    std::vector<Index> list(ranks);
+    std::iota(list.begin(), list.end(), 0);
+    return list;
+}
+
+Table rank_table(const LaunchPlan& plan, const std::vector<Index>& ranks) {
+    Table rows{{"rank", "memory", "multiply-adds", "traffic"}};
+    for (const Index rank : ranks) {
+        if (rank < 0) {
+            rows.push_back({"...", "", "", ""});
+            continue;
         }
         const RankPlan& own = plan.each_rank[rank];
         rows.push_back({std::to_string(rank), bytes(own.bytes),
                         format_count(static_cast<Index>(own.multiply_adds)),
                         bytes(own.traffic_bytes)});
-        for (std::size_t layer = 0; layer < plan.layers.size(); ++layer) {
-            rows.back().push_back(range_text(own.neurons[layer]));
-            if (plan.layers[layer].grid.columns > 1 && !own.inputs[layer].empty())
-                rows.back().back() += " x " + range_text(own.inputs[layer]);
+    }
+    return rows;
+}
+
+/// A row for each layer, with the part that each rank computes.
+Table layer_table(const LaunchPlan& plan, const std::vector<Index>& ranks) {
+    Table rows{{"layer", "split by", "grid", "busy"}};
+    for (const Index rank : ranks)
+        rows[0].push_back(rank < 0 ? "..." : fmt::format("rank {}", rank));
+    for (std::size_t i = 0; i < plan.layers.size(); ++i) {
+        const auto& [name, unit, busy, grid] = plan.layers[i];
+        rows.push_back({name, unit,
+                        grid.size() > 0 ? fmt::format("{} x {}", grid.rows, grid.columns) : "-",
+                        fmt::format("{} of {}", busy, plan.ranks / plan.replicas)});
+        for (const Index rank : ranks) {
+            std::string& cell = rows.back().emplace_back();
+            if (rank < 0) continue;
+            const RankPlan& own = plan.each_rank[rank];
+            cell = range_text(own.neurons[i]);
+            if (grid.columns > 1 && !own.inputs[i].empty())
+                cell += " x " + range_text(own.inputs[i]);
         }
     }
-    rows.push_back(grids);
-    rows.push_back(busy);
+    return rows;
+}
+
+std::string text_of(const LaunchPlan& plan, bool all) {
+    const std::vector<Index> ranks = listed_ranks(plan.ranks, all);
     return fmt::format(
-        "{}{} at batch {}: {} sent a step, at most {} a rank, work {:.0f}% balanced\n{}\n{}\n",
+        "{}{} at batch {}: {} sent a step, at most {} a rank, work {:.0f}% "
+        "balanced\n{}\n\n{}\n{}\n",
         counted(plan.ranks, "rank"),
         plan.replicas > 1 ? fmt::format(" in {} replicas", plan.replicas) : "", plan.batch,
         bytes(plan.bytes_sent_per_step), bytes(plan.peak_rank_bytes), 100 * plan.balance,
-        format_table(rows), plan.advice.empty() ? "" : plan.advice + "\n");
+        format_table(rank_table(plan, ranks)), format_table(layer_table(plan, ranks)),
+        plan.advice.empty() ? "" : plan.advice + "\n");
 }
 
 Json json_of(const LaunchPlan& plan, bool all) {

@@ -65,7 +65,8 @@ void check_tokens(const Dataset& data, const ModelInterface& model) {
         });
         if (wrong == tokens.end()) continue;
         throw InputError(fmt::format(
-            "{}: position {} of sample {} has the token {}, but the vocabulary has the tokens 0 to "
+            "{}: position {} of sample {} has the token {}, but the vocabulary has the whole "
+            "numbers 0 to "
             "{}",
             array.name(), wrong - tokens.begin(), data.row(sample), *wrong, model.vocabulary - 1));
     }
@@ -93,6 +94,17 @@ std::optional<Dataset> with_whole_targets(const Dataset& data) {
             samples.push_back(sample);
     }
     return samples.empty() ? std::nullopt : std::optional(data.subset(std::move(samples)));
+}
+
+bool counts_any_target(const Dataset& data, const ModelInterface& model) {
+    std::vector<float> labels(data.target_width());
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        data.read_targets(sample, {0, data.target_width()}, labels.data());
+        if (!std::all_of(labels.begin(), labels.end(),
+                         [&](float label) { return model.ignores(label); }))
+            return true;
+    }
+    return false;
 }
 
 void check_inputs(const Dataset& data, const ModelInterface& model) {

@@ -49,6 +49,9 @@ inline std::vector<Index> channels_last_extents(Shape image) {
 /// The samples that have all their targets, if there are any.
 std::optional<Dataset> with_whole_targets(const Dataset& data);
 
+/// False if `train.ignore_class` leaves no target.
+bool counts_any_target(const Dataset& data, const ModelInterface& model);
+
 void check_inputs(const Dataset& data, const ModelInterface& model);
 void check_targets(const Dataset& data, const ModelInterface& model);
 

@@ -5,6 +5,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/random.hpp"
+#include "base/text.hpp"
 #include "data/array.hpp"
 #include "data/checks.hpp"
 #include "data/files.hpp"
@@ -194,6 +195,13 @@ Data load_data_on(const Communicator* node, const Job& job, const Preparation& g
     };
     data.test = other_data("test", options.test, options.test_fraction);
     data.validation = other_data("validation", options.validation, options.validation_fraction);
+    for (const std::optional<Dataset>& part :
+         {std::optional(data.train), data.test, data.validation}) {
+        if (!part || counts_any_target(*part, model)) continue;
+        throw SettingError("train.ignore_class", fmt::format("leaves no target in the {} from {}",
+                                                             counted(part->size(), "sample"),
+                                                             part->target_array().name()));
+    }
 
     Scaling scaling = given.scaling.value_or(Scaling{.scale = options.scale});
     if (!given.scaling && options.standardize)

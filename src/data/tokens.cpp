@@ -73,7 +73,7 @@ SharedArray number_characters(const std::string& text, const std::string& name,
     ArrayBuilder tokens(name, {count}, letters <= 256 ? Precision::byte : Precision::float32, {});
     encode(text, about.alphabet, name,
            [&](Index token) { tokens.add(static_cast<double>(token)); });
-    about.remark(name, counted(letters, "different character"));
+    about.remark(name, "the model's alphabet has " + counted(letters, "character"));
     return tokens.finish(std::move(about));
 }
 

@@ -99,10 +99,11 @@ void add_layer(Graph& graph, const std::shared_ptr<LayerType>& type, const Wirin
 void check_all_are_read(const Graph& graph) {
     for (const GraphNode& layer : std::span(graph.layers).first(graph.layers.size() - 1)) {
         if (layer.readers > 0) continue;
-        throw SettingError(layer.key("name"),
-                           fmt::format("is in no later layer's inputs, so nothing reads this "
-                                       "layer. Only the last layer, {}, is the model's output",
-                                       graph.layers.back().name));
+        throw SettingError(
+            layer.key("name"),
+            fmt::format(
+                "names a layer that nothing reads. Only the last layer, {}, is the model's output",
+                graph.layers.back().name));
     }
 }
 

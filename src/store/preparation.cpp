@@ -1,5 +1,8 @@
 #include "store/preparation.hpp"
 
+#include <fmt/format.h>
+
+#include "job/names.hpp"
 #include "partition/ghost_windows.hpp"
 #include "store/run_folder.hpp"
 #include "store/stored_file.hpp"
@@ -68,6 +71,12 @@ Preparation preparation_of_init(const Job& job) {
         taken.names.columns.clear();
         taken.names.alphabet.clear();
         taken.scaling.reset();
+    }
+    if (const std::optional<TextUnit> unit = file->job().data.text;
+        unit && job.data.text && unit != job.data.text && !skipped.empty() && !skipped.front()) {
+        throw SettingError("data.text", fmt::format("is \"{}\", but the tokens of {} are \"{}\"",
+                                                    name_of(*job.data.text), file->path().string(),
+                                                    name_of(*unit)));
     }
     // A run that did not scale its inputs leaves the choice to this job.
     if (taken.scaling && taken.scaling->scale == 1 && taken.scaling->mean.empty())

@@ -86,6 +86,12 @@ Data prepare_job(const Context& context, const Job& job) {
         for (const std::string& note : data->validation->notes()) context.say(note);
     }
     for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
+    for (const GraphNode& layer : resolve(job.model, 1).layers) {
+        if (!layer.looks_ahead || !data->train.input_array().about().is_one_text) continue;
+        context.say("warning: layer " + layer.name +
+                    " sees the next tokens, which are its targets; set causal = true");
+        break;
+    }
     if (const auto note = uneven_replicas(job.train, job.run.replicas))
         context.say("warning: " + *note);
     return std::move(data).value();

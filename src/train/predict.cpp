@@ -159,6 +159,7 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
         check_inputs(data, model);
         if (loss != LossKind::custom) scored = with_whole_targets(data);
         if (scored) check_targets(*scored, model);
+        if (scored && !counts_any_target(*scored, model)) scored.reset();
     });
     const Scaling& scaling = record.data.scaling;
     const Network network = read_network(context, file, record.job, options.run);

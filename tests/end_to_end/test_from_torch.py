@@ -86,6 +86,8 @@ REFUSED = {
     "size of the batch": calling(lambda x: x / len(x)),
     "ignores train": calling(functional.dropout),
     "without gradients": calling(torch.no_grad()(torch.relu)),
+    "through the result of a dropout": [Forward(lambda m, x: m.d(x).relu_() + x, d=nn.Dropout())],
+    "must divide its input": [nn.AdaptiveAvgPool2d(4)],
     "return one tensor": calling(lambda x: (x, x)),
     "depends on train": [conv(), Forward(lambda m, x: x if m.training else x.sigmoid())],
     "no other tensor or parameter": [
@@ -235,7 +237,13 @@ MODELS = {
         [2, 12],
         nn.Sequential(
             *(nn.SiLU(), nn.Conv1d(2, 4, 3), nn.GroupNorm(2, 4), nn.ELU(), nn.Softplus()),
-            *(nn.Upsample(scale_factor=2), nn.AdaptiveMaxPool1d(4), nn.Flatten()),
+            *(
+                nn.Dropout(0),
+                nn.ReLU(True),
+                nn.AdaptiveAvgPool1d(20),
+                nn.AdaptiveMaxPool1d(4),
+                nn.Flatten(),
+            ),
             *(nn.LayerNorm(16), nn.Unflatten(1, (8, 2)), nn.ConvTranspose1d(8, 2, 3)),
         ),
     ),

@@ -152,6 +152,8 @@ def test_a_neuron_is_followed_token_by_token_and_diff_finds_it(text):
     assert (first["index"], first["rank"]) == ([2, 1, 33], shown["owner"])
     feature = run("inspect", "run", "--neuron", "tokens:3")["neuron"]["weight"]
     assert np.array_equal(np.float32(feature), read("run/latest.h5")["layers/tokens/weight"][:, 3])
+    tied = run("inspect", "run", "--neuron", "logits:3")["neuron"]["weight"]
+    assert np.array_equal(np.float32(tied), read("run/latest.h5")["layers/tokens/weight"][3])
 
 
 def test_full_attention_and_values_as_targets_agree_with_pytorch():
@@ -179,12 +181,16 @@ def test_full_attention_and_values_as_targets_agree_with_pytorch():
     assert_close("embedding", trace["layers/e/weight_grad"], table.grad)
     for (name, rows), parameter in zip(pairs, attention.parameters(), strict=True):
         assert_close(name, trace[f"layers/{name}_grad"][rows], parameter.grad)
+    np.save("flat.npy", x.ravel() % 6)
+    flat = sets(data={"train": "flat.npy"}, train={"loss": "cross_entropy"})
+    assert "set causal = true" in train("cheating", *flat)["log"]
     assert "a_heads is not causal" in refused("generate", "run", "--tokens", 1)
 
 
 def test_bad_tokens_texts_and_settings_are_named(text):
     train("run")
     x = np.ones((4, 8), int)
+    write_arrays("ones.h5", x=x, y=x)
     x[2, 5] = 32
     write_arrays("bad.h5", x=x, y=x)
     write_arrays("long.h5", x=np.ones((2, 13), int))
@@ -200,6 +206,8 @@ def test_bad_tokens_texts_and_settings_are_named(text):
         "data.standardize": [*again, *sets(data={"standardize": True})],
         "whose weights are [32, 16]": [*again, *sets(layer={"logits.size": 31})],
         "must divide the 4 heads": [*again, *sets(layer={"block1_attention.kv_heads": 3})],
+        'are "chars"': [*again, *sets(data={"text": "bytes"}, train={"init": "run/latest.h5"})],
+        "leaves no target": [*again, *sets(data={"train": "ones.h5"}, train={"ignore_class": 1})],
         "position 1 of the prompt": ["generate", "run", "--tokens", "1,32"],
         "the prompt has 13 tokens": ["generate", "run", "--prompt", "e" * 13],
         "--temperature": ["generate", "run", "--prompt", "e", "--temperature", "nan"],

@@ -63,8 +63,12 @@ double bytes_a_second(Body body) {
 
 }  // namespace
 
-int main() {
-    const Kernels kernels = available_kernels()[0];
+/// The argument is a SIMD target; by default the best.
+int main(int argc, char** argv) {
+    Kernels kernels = available_kernels()[0];
+    for (const Kernels& other : available_kernels()) {
+        if (argc > 1 && std::string_view(argv[1]) == other.name) kernels = other;
+    }
     const double reading = bytes_a_second([&](float* values) {
         std::array<float, 1024> sums;
         kernels.add(values, values, sums.data(), 1024);

@@ -6,46 +6,52 @@ gpu-check launch it. On a GPU, each step brings its batch from host memory, as G
 """
 
 import argparse
+import json
+import resource
 import statistics
 import tempfile
 import time
 import tomllib
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
+from peer_models import Gpt, Graph
 from torch import distributed, nn
 
-
-def build(job: dict[str, Any], example: torch.Tensor) -> nn.Sequential:
-    model = nn.Sequential()
-    for layer in job["layer"]:
-        shape = model(example).shape[1:]
-        if layer["type"] == "conv":
-            model.append(
-                nn.Conv2d(shape[0], layer["filters"], layer["kernel"], padding=layer["padding"])
-            )
-        elif layer["type"] == "max_pool":
-            model.append(nn.MaxPool2d(layer["kernel"]))
-        else:
-            model.extend(
-                [nn.Flatten()] * (len(shape) > 1) + [nn.Linear(shape.numel(), layer["size"])]
-            )
-        if layer.get("activation") == "relu":
-            model.append(nn.ReLU(inplace=True))
-    return model
+OPTIMIZERS = {
+    "sgd": torch.optim.SGD,
+    "momentum": partial(torch.optim.SGD, momentum=0.9),
+    "adam": torch.optim.Adam,
+    "adamw": torch.optim.AdamW,
+}
 
 
-def split_tensors(model: nn.Sequential, ranks: int) -> None:
+def model_and_batch(
+    job: dict[str, Any], batch: int
+) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
+    shape = (batch, *torch.tensor(job["model"]["input"]).reshape(-1).tolist())
+    classes = job["layer"][-1]["size"]
+    if job["layer"][0]["type"] == "embedding":
+        return Gpt(job), torch.randint(classes, shape), torch.randint(classes, shape).flatten()
+    x = torch.rand(shape) * 2 - 1
+    model = Graph(job, x[:2])
+    if x.dim() == 4:
+        model = model.to(memory_format=torch.channels_last)
+        x = x.contiguous(memory_format=torch.channels_last)
+    return model, x, torch.randint(classes, (batch,))
+
+
+def split_tensors(model: nn.Module, ranks: int) -> None:
     """Columns and rows in turn, which needs one all-reduce for each pair of layers."""
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.tensor import parallel
 
-    names = [name for name, layer in model.named_children() if isinstance(layer, nn.Linear)]
+    names = [name for name, layer in model.named_modules() if isinstance(layer, nn.Linear)]
     styles = (parallel.ColwiseParallel, parallel.RowwiseParallel)
     plan = {name: styles[position % 2]() for position, name in enumerate(names)}
-    for layer in model:
-        layer.inplace = False  # DTensor's outputs are views that may not be changed
+    model.in_place = False  # DTensor's outputs are views that may not be changed
     parallel.parallelize_module(model, init_device_mesh("cpu", (ranks,)), plan)
 
 
@@ -53,12 +59,7 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     torch.set_num_threads(options.cores // options.ranks)
     torch.manual_seed(0)
     job = tomllib.loads(Path(options.job).read_text())
-    x = torch.rand(options.batch, *torch.tensor(job["model"]["input"]).reshape(-1)) * 2 - 1
-    y = torch.randint(job["layer"][-1]["size"], (options.batch,))
-    model = build(job, x[:1])
-    if x.dim() == 4:
-        model = model.to(memory_format=torch.channels_last)
-        x = x.contiguous(memory_format=torch.channels_last)
+    model, x, y = model_and_batch(job, options.batch)
     on_gpu = options.device == "cuda"
     if on_gpu:
         torch.backends.cudnn.benchmark = True
@@ -66,10 +67,12 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     if options.ranks > 1:
         distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=options.ranks)
         split_tensors(model, options.ranks)
-    kind = torch.optim.Adam if options.optimizer == "adam" else torch.optim.SGD
-    extra = {"momentum": 0.9} if options.optimizer == "momentum" else {}
     fused = options.ranks == 1  # DTensor has no fused SGD
-    optimizer = kind(model.parameters(), lr=job["train"]["lr"], fused=fused, **extra)
+    optimizer = OPTIMIZERS[options.optimizer](
+        model.parameters(), lr=job["train"]["lr"], fused=fused
+    )
+    if options.compile:
+        model = torch.compile(model)
 
     def step() -> float:
         start = time.perf_counter()
@@ -86,7 +89,12 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
         distributed.broadcast(count, 0)
     median = statistics.median(step() for _ in range(count))
     if rank == 0:
-        print(median)
+        peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(
+            json.dumps({"step_seconds": median, "peak_rank_bytes": peak})
+            if options.json
+            else median
+        )
     if options.ranks > 1:
         distributed.destroy_process_group()
 
@@ -95,11 +103,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job")
     parser.add_argument("--batch", type=int, default=1)
-    parser.add_argument("--optimizer", choices=["sgd", "momentum", "adam"], default="sgd")
+    parser.add_argument("--optimizer", choices=OPTIMIZERS, default="sgd")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--compile", action="store_true", help="with torch.compile")
+    parser.add_argument("--json", action="store_true", help="also give the peak memory")
     options = parser.parse_args()
     if options.ranks == 1:
         return time_steps(0, options, "")

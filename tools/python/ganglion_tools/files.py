@@ -95,7 +95,7 @@ class Layer:
     def neuron(self, index: int) -> Neuron:
         """One neuron of a dense layer, or one filter of a convolution, in a checkpoint."""
         if self.type not in ("dense", "conv", "conv_transpose"):
-            raise GanglionError(f"layer {self.name} is a {self.type}, and has no neurons")
+            raise GanglionError(f"layer {self.name} has the type {self.type}, which has no neurons")
         count, groups = int(self.owners[-1]), self.keys.get("groups", 1)
         if not 0 <= index < count:
             raise GanglionError(f"layer {self.name} has neurons 0 to {count - 1}")

@@ -10,7 +10,7 @@ from ..files import GanglionError, PathLike
 
 @contextmanager
 def new_files_in(folder: PathLike) -> Iterator[Path]:
-    """Gives an empty folder, whose files then move into `folder` unless one would replace another."""
+    """Gives an empty folder. Its files then move into `folder`, unless one is already there."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder) as draft:
         yield Path(draft)

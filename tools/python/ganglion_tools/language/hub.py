@@ -67,9 +67,8 @@ class Weights:
         for shard in shards_of(folder):
             try:
                 with safe_open(shard, "np") as file:
-                    self.places |= {
-                        name.removeprefix(prefix): (shard, name) for name in file.keys()
-                    }  # noqa: SIM118
+                    names = file.keys()
+                self.places |= {name.removeprefix(prefix): (shard, name) for name in names}
             except SafetensorError as error:
                 raise GanglionError(f"{shard} cannot be read: {error}") from error
 

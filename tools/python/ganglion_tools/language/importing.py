@@ -38,7 +38,7 @@ def job_text(model: Family, positions: int) -> str:
 
 
 def import_model(model: PathLike, out: PathLike, positions: int | None = None) -> Path:
-    """`model` is a folder or a name on Hugging Face. Returns the job, which still needs its [data]."""
+    """`model` is a folder or a name on Hugging Face. Returns the job, which needs its [data]."""
     family = family_of(Config(folder_of(model, ["config.json"])))
     positions = min(family.positions, 1024) if positions is None else positions
     if not 1 <= positions <= family.positions:

@@ -62,7 +62,8 @@ def read_tokens(source: str, vocabulary: int) -> Array:
         raise GanglionError(f"{source} does not hold tokens: {error}") from error
     if (wrong := np.flatnonzero(~np.isin(tokens, np.arange(vocabulary)))).size:
         raise GanglionError(
-            f"{source}: position {wrong[0]} has the token {tokens[wrong[0]]}, but the vocabulary has the tokens 0 to {vocabulary - 1}"
+            f"{source}: position {wrong[0]} has the token {tokens[wrong[0]]}, "
+            f"but the vocabulary has the tokens 0 to {vocabulary - 1}"
         )
     return tokens.astype(np.int64)
 

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..files import GanglionError, Layer, StoredFile
+from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
 
 Shape = Sequence[int]
 Keys = dict[str, Any]
@@ -175,7 +175,9 @@ ACTIVATIONS: dict[str, Callable[[Keys], nn.Module]] = {
 
 def modules_of(layer: Layer, shape: Shape) -> list[nn.Module]:
     if layer.type not in MODULES:
-        raise GanglionError(f"layer {layer.name} is a {layer.type}, which has no PyTorch module")
+        raise GanglionError(
+            f"layer {layer.name} has the type {layer.type}, which has no PyTorch module"
+        )
     module = MODULES[layer.type](layer.keys, shape)
     if not layer.keys.get("bias", True):
         module.bias = None
@@ -188,10 +190,13 @@ def modules_of(layer: Layer, shape: Shape) -> list[nn.Module]:
     return [each.eval() for each in modules]
 
 
-def to_torch(checkpoint: StoredFile, scaling: bool = True) -> nn.Module:
+def to_torch(checkpoint: StoredFile | PathLike, scaling: bool = True) -> nn.Module:
     """Returns the model in evaluation mode: a Sequential for a chain, and otherwise a Graph. With
     `scaling` it scales its inputs first, as `predict` does. A ghost layer becomes a Linear with
     zeros outside the windows; training would change those zeros."""
+    if not isinstance(checkpoint, StoredFile):
+        with open_checkpoint(checkpoint) as file:
+            return to_torch(file, scaling)
     graph = Graph()
     sizes = checkpoint.input_shape
     first = [InputScaling(checkpoint, len(sizes))] if scaling and checkpoint.scaling() else []

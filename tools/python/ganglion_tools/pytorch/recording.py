@@ -14,6 +14,7 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 from ..files import GanglionError
+from . import layer_operations, value_operations  # noqa: F401 (they fill OPERATIONS)
 from .checks import check_modules, errors_named, tensors_of
 from .draft import Draft, DraftLayer, Origin, Shape, Value
 from .operations import OPERATIONS
@@ -31,6 +32,8 @@ QUESTIONS |= {
 ADVICE = {
     "softmax": "; remove it from the end of a model, since cross entropy takes logits",
     "with_indices": "; it has only return_indices=False",
+    "embedding": "; for sequence models, see ganglion-import, or write the job by hand",
+    "hardtanh": ", which ReLU6 calls too",
     "bool": "; a model cannot branch on its data",
 }
 
@@ -39,6 +42,25 @@ def memory_of(tensor: torch.Tensor) -> Any:
     """The tensor that a view was taken from. Its attribute `ganglion_layer` is the layer whose
     output it holds now, so that an operation in place changes every view."""
     return tensor if tensor._base is None else tensor._base
+
+
+def separated(result: torch.Tensor) -> torch.Tensor:
+    """Copies a result that shares its input's memory. PyTorch would have passed a later change of
+    either on to the other, so the two get one list of the copies that have been changed."""
+    original, copied = memory_of(result), result.clone()
+    original.ganglion_changes = copied.ganglion_changes = getattr(original, "ganglion_changes", [])
+    copied.ganglion_seen = getattr(original, "ganglion_seen", 0)
+    return copied
+
+
+def note_change(memory: Any) -> None:
+    if hasattr(memory, "ganglion_changes"):
+        memory.ganglion_changes.append(id(memory))
+        memory.ganglion_seen = len(memory.ganglion_changes)
+
+
+def is_outdated(memory: Any) -> bool:
+    return getattr(memory, "ganglion_seen", 0) < len(getattr(memory, "ganglion_changes", ()))
 
 
 def name_of(function: Any) -> str:
@@ -62,6 +84,11 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
         if type(argument) in (list, tuple):
             return type(argument)(self.described(each, read) for each in argument)
         if torch.is_tensor(argument) and hasattr(memory_of(argument), "ganglion_layer"):
+            if is_outdated(memory_of(argument)):
+                raise GanglionError(
+                    "it reads a tensor that was changed in place through the result of a dropout "
+                    "or an expand, which PyTorch does not always copy; use inplace=False"
+                )
             read.append(argument)
             return Value(memory_of(argument).ganglion_layer, tuple(argument.shape[1:]))
         return argument
@@ -82,7 +109,7 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
             return function(*args, **kwargs)
         if name not in OPERATIONS:
             advice = "".join(text for end, text in ADVICE.items() if name.endswith(end))
-            raise GanglionError(f"Ganglion has no such layer or function: {name}{advice}")
+            raise GanglionError(f"Ganglion has no such layer or function to import: {name}{advice}")
         if not torch.is_grad_enabled():
             raise GanglionError(f"its {name} runs without gradients, or with a backward of its own")
         try:
@@ -100,8 +127,10 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
         layer = OPERATIONS[name](self.draft, *values, **keywords)
         # A new layer needs memory of its own, unless the function worked in place.
         held = getattr(memory_of(result), "ganglion_layer", layer)
-        if held is not layer and read[0]._version == version:
-            result = result.clone()
+        if read[0]._version != version:
+            note_change(memory_of(result))
+        elif held is not layer:
+            result = separated(result)
         memory_of(result).ganglion_layer = layer
         return result
 

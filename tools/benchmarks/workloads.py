@@ -1,0 +1,104 @@
+"""The models and batches that speed.py times, with their targets."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from launch import JOBS
+
+
+def job_of(shape: object, layers: Sequence[Mapping[str, object]]) -> str:
+    tables = ("\n".join(f"{key} = {json.dumps(v)}" for key, v in each.items()) for each in layers)
+    return "\n[[layer]]\n".join([f"model.input = {shape}\ntrain.lr = 0.001", *tables])
+
+
+def dense_job(first: int, *widths: int) -> str:
+    hidden = [{"type": "dense", "size": width, "activation": "relu"} for width in widths[:-1]]
+    return job_of(first, [*hidden, {"type": "dense", "size": widths[-1]}])
+
+
+def wide_job(size: int) -> str:
+    layers: list[dict[str, object]] = []
+    for filters in (64, 128, 256):
+        conv = {"type": "conv", "filters": filters, "kernel": 3, "padding": 1, "bias": False}
+        layers += [conv, {"type": "batch_norm", "activation": "relu"}] * 2
+        layers.append({"type": "max_pool", "kernel": 2})
+    return job_of([3, size, size], [*layers, {"type": "dense", "size": 10}])
+
+
+def gpt_job(positions: int, width: int, heads: int, vocabulary: int) -> str:
+    """jobs/gpt-long.toml, with other sizes."""
+    text = (JOBS / "gpt-long.toml").read_text()
+    sizes = iter([width, 4 * width, width, vocabulary])
+    text = re.sub(r"(?<=size = )\d+", lambda _: str(next(sizes)), text)
+    for key, value in {"input": positions, "heads": heads, "vocabulary": vocabulary}.items():
+        text = re.sub(rf"\b{key} = \d+", f"{key} = {value}", text)
+    return text
+
+
+@dataclass
+class Workload:
+    name: str
+    batch: int
+    target: float = 1.0
+    optimizer: str = ""
+    """By default AdamW for a GPT, and otherwise plain SGD."""
+
+    def __str__(self) -> str:
+        return ", ".join(filter(None, [self.name, str(self.batch), self.optimizer]))
+
+    @property
+    def rule(self) -> str:
+        return self.optimizer or ("adamw" if self.name.startswith("gpt") else "sgd")
+
+    def job_text(self) -> str:
+        if self.name.startswith("cnn"):
+            size = self.name.removeprefix("cnn")
+            return (JOBS / "cnn32.toml").read_text().replace("32, 32]", f"{size}, {size}]")
+        if self.name.startswith("wide"):
+            return wide_job(int(self.name.removeprefix("wide")))
+        made = {
+            "odd": dense_job(1001, 3001, 1999, 777, 101),
+            "mlp": dense_job(768, 3072, 768, 3072, 768),
+            "gpt-char": gpt_job(64, 128, 4, 65),
+            "gpt-odd": gpt_job(77, 200, 5, 1001),
+        }
+        return made.get(self.name) or (JOBS / f"{self.name}.toml").read_text()
+
+    def settings(self) -> dict[str, object]:
+        rule: dict[str, object] = {"train.optimizer": self.rule}
+        if self.rule == "momentum":
+            rule = {"train.momentum": 0.9}
+        return {"train.batch": self.batch, "data.synthetic": 8 * self.batch} | rule
+
+
+WORKLOADS = [
+    Workload("small", 1, 13),
+    Workload("small", 64, 3),
+    Workload("medium", 1, 2),
+    Workload("medium", 64, 1.7),
+    Workload("medium", 256, 1.15),
+    Workload("large", 1, 1.7),
+    Workload("large", 64, 1.6),
+    Workload("mlp", 256, 1.2),
+    Workload("mlp", 1024, 1.05),
+    Workload("cnn32", 1, 6),
+    Workload("cnn32", 32, 2.3),
+    Workload("cnn200", 1, 2.6),
+    Workload("cnn200", 8, 2.1),
+    Workload("cnn512", 1, 2.3),
+    Workload("wide32", 32, 1.3),
+    Workload("resnet18", 8, 1.35),
+    Workload("gpt2", 4, 1.25),
+    Workload("gpt-char", 12, 1.5),
+    Workload("gpt-long", 2, 1.2),
+    *(Workload("odd", batch) for batch in (3, 7, 100, 333)),
+    Workload("cnn75", 7),
+    Workload("cnn128", 3),
+    Workload("wide45", 5),
+    Workload("gpt-odd", 3),
+    Workload("medium", 64, optimizer="momentum"),
+    Workload("medium", 64, optimizer="adam"),
+    Workload("medium", 1, optimizer="adam"),
+]

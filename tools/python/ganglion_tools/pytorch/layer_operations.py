@@ -1,0 +1,287 @@
+"""The operations that have weights or windows, and dropout."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ..files import GanglionError
+from .draft import Draft, DraftLayer, Value
+from .operations import per_axis, require, stands_for, with_tensors
+
+# Dense layers and convolutions
+
+
+@stands_for("linear")
+def linear(draft: Draft, input: Value, weight: Any, bias: Any = None) -> DraftLayer:
+    if input.axes != 0:
+        raise GanglionError("its input is an image; put a Flatten before it")
+    layer = draft.add("dense", [input.layer], draft.result, size=len(weight), bias=bias is not None)
+    return with_tensors(draft, layer, weight=weight, bias=bias)
+
+
+@stands_for("pad")
+def pad(
+    draft: Draft, input: Value, pad: Any, mode: str = "constant", value: Any = None
+) -> DraftLayer:
+    """Adds a placeholder, which the convolution that reads it takes over."""
+    if not any(pad):
+        return input.layer
+    if mode not in ("constant", "circular") or value or min(pad) < 0 or any(pad[2 * input.axes :]):
+        raise GanglionError(
+            "Ganglion pads only the axes after the channels, with zeros or circularly"
+        )
+    sides = np.reshape([*pad, *[0] * 2 * input.axes][: 2 * input.axes], (-1, 2))[::-1]
+    return draft.apply("pad", input, sides=sides, mode=mode.replace("constant", "zeros"))
+
+
+@stands_for("conv#")
+def conv(
+    draft: Draft,
+    input: Value,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> DraftLayer:
+    if weight.dim() != input.axes + 2:
+        raise GanglionError(f"its input of {list(input.shape)} has the wrong number of axes")
+    reach = (np.array(weight.shape[2:]) - 1) * per_axis(dilation, input)
+    same = np.stack([reach // 2, reach - reach // 2], axis=1)
+    if isinstance(padding, str):
+        sides = same * (padding == "same")
+    else:
+        sides = np.stack([per_axis(padding, input)] * 2, axis=1)
+    source, mode = draft.shaped(input), "zeros"
+    if source.keys.get("type") == "pad" and (source.keys["mode"] == mode or not sides.any()):
+        source, mode, sides = source.inputs[0], source.keys["mode"], sides + source.keys["sides"]
+    is_even = (sides[:, 0] == sides[:, 1]).all()
+    if not is_even and ((sides != same).any() or max(per_axis(stride, input)) > 1):
+        raise GanglionError("Ganglion pads both sides alike, except for padding='same'")
+    keys = {"filters": len(weight), "kernel": weight.shape[2:], "stride": per_axis(stride, input)}
+    keys |= {"padding": sides[:, 0] if is_even else "same", "padding_mode": mode}
+    keys |= {"dilation": per_axis(dilation, input), "groups": groups, "bias": bias is not None}
+    layer = draft.add("conv", [source], draft.result, **keys)
+    return with_tensors(draft, layer, weight=weight, bias=bias)
+
+
+@stands_for("conv_transpose#")
+def conv_transpose(
+    draft: Draft,
+    input: Value,
+    weight: Any,
+    bias: Any = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> DraftLayer:
+    if weight.dim() != input.axes + 2:
+        raise GanglionError(f"its input of {list(input.shape)} has the wrong number of axes")
+    window = {"kernel": weight.shape[2:], "stride": stride, "padding": padding}
+    window |= {"output_padding": output_padding, "dilation": dilation}
+    keys = {key: per_axis(numbers, input) for key, numbers in window.items()}
+    layer = draft.apply(
+        "conv_transpose",
+        input,
+        filters=draft.result[0],
+        **keys,
+        groups=groups,
+        bias=bias is not None,
+    )
+    return with_tensors(draft, layer, weight=weight, bias=bias)
+
+
+# Pooling and upsampling
+
+
+def pool(kind: str, draft: Draft, x: Value, kernel: Any, stride: Any, padding: Any) -> DraftLayer:
+    stride = kernel if stride is None or np.size(stride) == 0 else stride
+    kernel, stride, padding = (np.array(per_axis(each, x)) for each in (kernel, stride, padding))
+    if draft.result != (x.shape[0], *(x.shape[1:] + 2 * padding - kernel) // stride + 1):
+        raise GanglionError("Ganglion has only ceil_mode=False, and pools every axis of an image")
+    return draft.apply(kind, x, kernel=kernel, stride=stride, padding=padding)
+
+
+@stands_for("max_pool#")
+def max_pool(
+    draft: Draft,
+    input: Value,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> DraftLayer:
+    require(dilation=(dilation, 1))
+    return pool("max_pool", draft, input, kernel_size, stride, padding)
+
+
+@stands_for("avg_pool#")
+def avg_pool(
+    draft: Draft,
+    input: Value,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> DraftLayer:
+    require(
+        count_include_pad=(count_include_pad or not np.any(padding), True),
+        divisor_override=(divisor_override, None),
+    )
+    return pool("avg_pool", draft, input, kernel_size, stride, padding)
+
+
+@stands_for("adaptive_avg_pool#", "avg_pool")
+@stands_for("adaptive_max_pool#", "max_pool")
+def adaptive_pool(
+    kind: str, draft: Draft, input: Value, output_size: Any, return_indices: bool = False
+) -> DraftLayer:
+    if draft.result == input.shape:
+        return input.layer
+    if kind == "avg_pool" and draft.result == (input.shape[0], *[1] * input.axes):
+        return draft.add("global_avg_pool", [draft.shaped(input)], input.shape[:1])
+    scale, rest = np.divmod(draft.result[1:], input.shape[1:])
+    if not rest.any():
+        return draft.apply("upsample", input, scale=scale)
+    kernel, rest = np.divmod(input.shape[1:], draft.result[1:])
+    if rest.any():
+        raise GanglionError(
+            f"its output of {list(draft.result[1:])} must divide its input of "
+            f"{list(input.shape[1:])}, or be a multiple of it; change the size of the model's input"
+        )
+    return pool(kind, draft, input, kernel, kernel, 0)
+
+
+@stands_for("mean")
+def mean(draft: Draft, input: Value, dim: Any = (), keepdim: bool = False) -> DraftLayer:
+    axes = sorted(int(axis) % (input.axes + 2) for axis in np.atleast_1d(dim))
+    if not axes or axes != list(range(2, input.axes + 2)):
+        raise GanglionError("Ganglion takes a mean only over all the axes after the channels")
+    return draft.add("global_avg_pool", [draft.shaped(input)], input.shape[:1])
+
+
+@stands_for("interpolate")
+def interpolate(
+    draft: Draft,
+    input: Value,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> DraftLayer:
+    scale, rest = np.divmod(draft.result[1:], input.shape[1:])
+    if rest.any() or (scale_factor is not None and (scale != scale_factor).any()):
+        raise GanglionError("Ganglion upsamples only by whole factors")
+    if not mode.startswith("nearest") and not mode.endswith("linear"):
+        raise GanglionError(f"Ganglion has no mode={mode!r}; it has nearest and linear")
+    require(antialias=(antialias, False))
+    mode = "linear" if mode.endswith("linear") else "nearest"
+    return draft.apply("upsample", input, scale=scale, mode=mode, align_corners=bool(align_corners))
+
+
+# Norms and dropout
+
+
+def norm(kind: str, draft: Draft, x: Value, weight: Any, bias: Any, **keys: Any) -> DraftLayer:
+    if weight is None and bias is not None:
+        raise GanglionError("Ganglion has no norm with a bias but no weight")
+    has_its_bias = weight is None or bias is not None or kind == "rms_norm"
+    layer = draft.apply(kind, x, **keys, affine=weight is not None, bias=has_its_bias)
+    return with_tensors(draft, layer, weight=weight, bias=bias)
+
+
+def require_mode(draft: Draft, training: bool) -> None:
+    if training != draft.training:
+        raise GanglionError("it ignores train() and eval(), which Ganglion's layer follows")
+
+
+@stands_for("batch_norm")
+def batch_norm(
+    draft: Draft,
+    input: Value,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> DraftLayer:
+    require(track_running_stats=(running_mean is not None, True))
+    require_mode(draft, training)
+    layer = norm("batch_norm", draft, input, weight, bias, eps=eps, momentum=momentum)
+    return with_tensors(draft, layer, running_mean=running_mean, running_var=running_var)
+
+
+@stands_for("group_norm")
+def group_norm(
+    draft: Draft,
+    input: Value,
+    num_groups: int,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+) -> DraftLayer:
+    layer = norm("group_norm", draft, input, weight, bias, eps=eps)
+    layer.keys["groups"] = int(num_groups)
+    return layer
+
+
+@stands_for("instance_norm")
+def instance_norm(
+    draft: Draft,
+    input: Value,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> DraftLayer:
+    require(track_running_stats=(running_mean is not None, False))
+    return group_norm(draft, input, input.shape[0], weight, bias, eps)
+
+
+def require_whole_sample(x: Value, normalized_shape: Sequence[int]) -> None:
+    if tuple(normalized_shape) != x.shape:
+        raise GanglionError("Ganglion normalises all of a sample's values together")
+
+
+@stands_for("layer_norm")
+def layer_norm(
+    draft: Draft,
+    input: Value,
+    normalized_shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+) -> DraftLayer:
+    require_whole_sample(input, normalized_shape)
+    return norm("layer_norm", draft, input, weight, bias, eps=eps)
+
+
+@stands_for("rms_norm")
+def rms_norm(
+    draft: Draft, input: Value, normalized_shape: Any, weight: Any = None, eps: float | None = None
+) -> DraftLayer:
+    require_whole_sample(input, normalized_shape)
+    return norm("rms_norm", draft, input, weight, None, eps=2**-23 if eps is None else eps)
+
+
+@stands_for("dropout")
+def dropout(
+    draft: Draft, input: Value, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> DraftLayer:
+    require_mode(draft, training)
+    return draft.apply_to_each("dropout", input, rate=p)
