@@ -71,7 +71,7 @@ foreach name, sources : units
     cpp_args: [
       '-DGANGLION_VERSION="@0@"'.format(meson.project_version()),
       '-DGANGLION_DEBUG=@0@'.format(get_option('debug').to_int()),
-    ] + (name in ['base', 'job'] ? quiet_fmt : []),
+    ] + quiet_fmt,
     dependencies: own_headers,
     override_options: as_one_unit,
     build_by_default: false,

@@ -54,7 +54,42 @@ struct Fold {
         formula;
 };
 
-/// Some columns of a Fold, on the host. The inner loops run over columns, so that they vectorise.
+/// One leaf of a Fold, on the host. The inner loops run over columns, so that they vectorise.
+template <class Formula>
+inline void fold_leaf(const Formula formula, Range rows, Range columns,
+                      typename Formula::State* __restrict states) {
+    const Index width = columns.size();
+    for (Index c = 0; c < width; ++c) states[c] = formula.term(rows.begin, columns.begin + c);
+    for (Index row = rows.begin + 1; row < rows.end; ++row) {
+        for (Index c = 0; c < width; ++c)
+            states[c] = Formula::join(states[c], formula.term(row, columns.begin + c));
+    }
+}
+
+/// The same for moments. A compiler vectorises it only with the count, which all columns share,
+/// kept apart.
+inline void fold_leaf(const SampleMoments formula, Range rows, Range columns,
+                      SampleMoments::State* states) {
+    constexpr Index most = 128;
+    std::array<float, most> means;
+    std::array<float, most> squares;
+    for (Index first = columns.begin; first < columns.end; first += most) {
+        const Index width = std::min(most, columns.end - first);
+        for (Index c = 0; c < width; ++c) means[c] = formula.term(rows.begin, first + c).mean;
+        squares.fill(0);
+        for (Index row = rows.begin + 1; row < rows.end; ++row) {
+            for (Index c = 0; c < width; ++c) {
+                const auto state = SampleMoments::join({means[c], squares[c], row - rows.begin},
+                                                       formula.term(row, first + c));
+                means[c] = state.mean;
+                squares[c] = state.squares;
+            }
+        }
+        for (Index c = 0; c < width; ++c) *states++ = {means[c], squares[c], rows.size()};
+    }
+}
+
+/// Some columns of a Fold, on the host.
 inline void fold_part(const Fold& task, Range columns) {
     visit_inline(task.formula, [&]<class Formula>(const Formula formula) {
         using State = typename Formula::State;
@@ -64,14 +99,9 @@ inline void fold_part(const Fold& task, Range columns) {
         thread_local std::vector<State> stack;
         stack.resize(width * static_cast<Index>(std::bit_width<std::uint64_t>(leaves) + 1));
         const auto make_leaf = [&](Index leaf, Index place) {
-            State* __restrict const top = stack.data() + place * width;
+            State* const top = stack.data() + place * width;
             const Index first = task.rows.begin + leaf * task.grain;
-            const Index end = std::min(first + task.grain, task.rows.end);
-            for (Index c = 0; c < width; ++c) top[c] = formula.term(first, start + c);
-            for (Index row = first + 1; row < end; ++row) {
-                for (Index c = 0; c < width; ++c)
-                    top[c] = Formula::join(top[c], formula.term(row, start + c));
-            }
+            fold_leaf(formula, {first, std::min(first + task.grain, task.rows.end)}, columns, top);
         };
         walk_tree(leaves, make_leaf, [&](Index place) {
             State* const left = stack.data() + place * width;

@@ -20,8 +20,10 @@ units += {
     'openmp/dense_backward.cpp',
     'openmp/dense_forward.cpp',
     'openmp/openmp_backend.cpp',
+    'openmp/pixel_product.cpp',
     'openmp/pool_and_norm.cpp',
     'openmp/strided.cpp',
+    'openmp/wide_product.cpp',
   ),
 }
 # tools/gpu-check links its own make_backend in place of this one.

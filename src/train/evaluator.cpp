@@ -4,6 +4,8 @@
 #include <numeric>
 
 #include <fmt/format.h>
+#include <ganglion/error.hpp>
+#include <ganglion/math.hpp>
 
 #include "base/text.hpp"
 #include "comm/activity.hpp"

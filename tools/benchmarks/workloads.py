@@ -14,7 +14,7 @@ def job_of(shape: object, layers: Sequence[Mapping[str, object]]) -> str:
 
 
 def dense_job(first: int, *widths: int) -> str:
-    hidden = [{"type": "dense", "size": width, "activation": "relu"} for width in widths[:-1]]
+    hidden: list[dict[str, object]] = [{"type": "dense", "size": width, "activation": "relu"} for width in widths[:-1]]
     return job_of(first, [*hidden, {"type": "dense", "size": widths[-1]}])
 
 

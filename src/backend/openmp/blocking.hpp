@@ -34,18 +34,17 @@ inline Index stack_levels(Index leaves) {
 /// Spreads the fetching of the next block's memory over the tiles of this block.
 class Prefetcher {
 public:
-    /// Starts describing the next block, as runs of `floats` values that are added after this call.
-    /// The current block's tiles have `terms` terms in all.
-    void reset(Index floats, Index terms) {
-        run_bytes_ = floats * Index{sizeof(float)};
+    /// Starts describing the next block. The current block's tiles have `terms` terms in all.
+    void reset(Index terms) {
         terms_ = terms;
-        count_ = current_ = done_ = 0;
+        count_ = current_ = done_ = bytes_ = 0;
     }
 
-    void add(const float* run) {
-        if (run == nullptr || count_ == std::ssize(runs_)) return;
-        runs_[count_++] = reinterpret_cast<const char*>(run);
-        step_ = std::min<Index>(64, count_ * run_bytes_ * 5 / 4 / terms_ + 1);
+    void add(const float* run, Index floats) {
+        if (run == nullptr || floats <= 0 || count_ == std::ssize(runs_)) return;
+        runs_[count_++] = {reinterpret_cast<const char*>(run), floats * sizeof(float)};
+        bytes_ += floats * Index{sizeof(float)};
+        step_ = std::min<Index>(64, bytes_ * 5 / 4 / terms_ + 1);
     }
 
     void serve(Tile& tile) {
@@ -54,18 +53,18 @@ public:
             tile.prefetch_step = 0;
             return;
         }
-        tile.prefetch = runs_[current_] + done_;
+        tile.prefetch = runs_[current_].data() + done_;
         tile.prefetch_step = step_;
         done_ += step_ * tile.terms;
-        if (done_ < run_bytes_) return;
-        tile.prefetch_step -= (done_ - run_bytes_) / tile.terms;
+        if (done_ < std::ssize(runs_[current_])) return;
+        tile.prefetch_step -= (done_ - std::ssize(runs_[current_])) / tile.terms;
         done_ = 0;
         ++current_;
     }
 
 private:
-    std::array<const char*, 8> runs_{};
-    Index run_bytes_ = 0;
+    std::array<std::span<const char>, 10> runs_{};
+    Index bytes_ = 0;
     Index terms_ = 1;
     Index step_ = 0;
     Index count_ = 0;

@@ -36,7 +36,8 @@ public:
         const Index chunks = divide_up(rows.size(), chunk);
 
         const Index width = (taps_ + 1) * strips_.lanes;
-        float* sums = shared.floats(leaves_ * chunks * width);
+        const bool direct = chunks == 1 && strips_.lanes == filters_;
+        float* sums = direct ? task_.out.sums.data() : shared.floats(leaves_ * chunks * width);
         list_offsets(shared);
         team.run(blocks * chunks, work, [&](Index task, Scratch& scratch) {
             const Index part = task / blocks;
@@ -49,7 +50,7 @@ public:
                       sums + (leaf * chunks + part) * width, scratch);
         });
         float* out = task_.out.sums.data();
-        for (Index leaf = 0; leaf < leaves_; ++leaf, sums += chunks * width) {
+        for (Index leaf = 0; !direct && leaf < leaves_; ++leaf, sums += chunks * width) {
             join_arrays(kernels_, sums, chunks, width);
             for (Index tap = 0; tap <= taps_; ++tap) {
                 for (const Strip& strip : strips_.list)
@@ -119,8 +120,9 @@ private:
             const Pixel first = task_.delta.first_pixel(row, samples.begin);
             const float* delta = task_.delta.at(first);
             const float* input = task_.input.at(window_start(task_.window, first));
-            prefetcher.reset(tile.terms * filters_, tile.terms * groups.size() * strips.size());
-            if (row + 1 < rows.end) prefetcher.add(delta + task_.delta.row_stride());
+            prefetcher.reset(tile.terms * groups.size() * strips.size());
+            if (row + 1 < rows.end)
+                prefetcher.add(delta + task_.delta.row_stride(), tile.terms * filters_);
             tile.first_leaf = row - rows.begin;
             tile.last = row + 1 == rows.end;
             tile.stack = stack;

@@ -1,73 +1,104 @@
+#include <numeric>
+
 #include "backend/openmp/blocking.hpp"
 #include "backend/openmp/openmp_backend.hpp"
-#include "backend/openmp/panels.hpp"
+#include "backend/openmp/wide_product.hpp"
 
 namespace ganglion {
 namespace {
+
+constexpr Index most_panels = 4;
 
 /// The backward pass over one panel, vectorised over inputs. Each chunk of weights is used for the
 /// input gradient and then updated while it is in L1, so each weight is read from memory once.
 class PanelBackward {
 public:
-    PanelBackward(const DenseBackward& task, const Kernels& kernels, Index panel, Scratch& scratch)
+    /// `memory` has floats_for(task) floats, and `offsets` are those of list_offsets().
+    PanelBackward(const DenseBackward& task, const Kernels& kernels, Index panel, float* memory,
+                  const Index* offsets)
         : task_(task),
           kernels_(kernels),
           panels_(task.shape),
           columns_(panels_.columns(panel)),
           width_(panels_.width),
           weights_(task.weights.at(panels_.offset(panel, 0))),
-          chunk_(std::min(round_up(chunk_rows, task.grain), task.rows.size())),
           strips_(divide_up(columns_.size(), kernels.lanes), kernels.vectors),
           tallest_(kernels.tiles(strips_.largest(), 0).tallest),
-          levels_(stack_levels(divide_up(task.rows.size(), task.grain))) {
-        const Index batch_floats = task.samples * width_;
-        const Index tile_floats = Kernels::most_rows * width_;
-        const Index sample_levels = stack_levels(divide_up(task.samples, task.sample_grain));
-        input_ = scratch.floats((2 + levels_) * batch_floats + (1 + sample_levels) * tile_floats);
-        input_gradient_ = input_ + batch_floats;
-        gradient_ = input_gradient_ + (1 + levels_) * batch_floats;
-        by_sample_ = scratch.offsets(task.samples + chunk_);
-        by_neuron_ = by_sample_ + task.samples;
-        for (Index sample = 0; sample < task.samples; ++sample) by_sample_[sample] = sample;
-        for (Index row = 0; row < chunk_; ++row) by_neuron_[row] = row * task.samples;
-    }
-
-    void run() {
-        const Index samples = task_.samples;
+          levels_(input_levels(task)),
+          input_(memory),
+          input_gradient_(input_ + task.samples * width_),
+          gradient_(input_gradient_ + levels_ * task.samples * width_),
+          by_sample_(offsets),
+          by_neuron_(offsets + task.samples) {
         if (columns_.size() < width_) {
-            std::fill_n(input_, samples * width_, 0.0F);
+            std::fill_n(input_, task.samples * width_, 0.0F);
             std::fill_n(gradient_, Kernels::most_rows * width_, 0.0F);
         }
-        if (!task_.weight_rows().empty())
-            kernels_.transpose(task_.input + columns_.begin * samples, samples, input_, width_,
-                               columns_.size(), samples);
-        for (Index begin = task_.rows.begin; begin < task_.rows.end; begin += chunk_) {
-            const Range rows{begin, std::min(begin + chunk_, task_.rows.end)};
-            plan_prefetch(rows);
-            if (task_.input_gradient != nullptr) add_to_input_gradient(rows);
-            const Range changed = intersect(rows, task_.weight_rows());
-            if (!changed.empty()) change_weights(changed);
-        }
-        if (task_.input_gradient == nullptr) return;
-        kernels_.transpose(input_gradient_, width_, task_.input_gradient + columns_.begin * samples,
-                           samples, samples, columns_.size());
+        if (!task.weight_rows().empty())
+            kernels.transpose(task.input + columns_.begin * task.samples, task.samples, input_,
+                              width_, columns_.size(), task.samples);
+    }
+
+    static Index floats_for(const DenseBackward& task) {
+        const Index sample_levels = stack_levels(divide_up(task.samples, task.sample_grain));
+        return ((1 + input_levels(task)) * task.samples +
+                (1 + sample_levels) * Kernels::most_rows) *
+               Panels(task.shape).width;
+    }
+
+    /// A chunk is about 16 KiB of weights. At batch 64, the inputs take another 16 KiB.
+    static Index chunk_rows(const DenseBackward& task) {
+        return std::min(task.input_gradient != nullptr ? round_up(64, task.grain) : 60,
+                        task.rows.size());
+    }
+
+    static const Index* list_offsets(const DenseBackward& task, Scratch& scratch) {
+        Index* const offsets = scratch.offsets(task.samples + chunk_rows(task));
+        std::iota(offsets, offsets + task.samples, 0);
+        for (Index row = 0; row < chunk_rows(task); ++row)
+            offsets[task.samples + row] = row * task.samples;
+        return offsets;
+    }
+
+    /// Meanwhile it fetches its next weights, and the rows `next_delta` of the delta.
+    void run_chunk(Range rows, Range next_delta) {
+        plan_prefetch(rows, next_delta);
+        if (task_.input_gradient != nullptr) add_to_input_gradient(rows);
+        const Range changed = intersect(rows, task_.weight_rows());
+        if (!changed.empty()) change_weights(changed);
+        if (task_.input_gradient == nullptr || rows.end < task_.rows.end) return;
+        const Index first = columns_.begin * task_.samples;
+        kernels_.transpose(input_gradient_, width_, task_.input_gradient + first, task_.samples,
+                           task_.samples, columns_.size());
+        if (task_.fused_derivative != Activation::identity)
+            kernels_.activate_backward(task_.fused_derivative, task_.saved + first,
+                                       task_.input_gradient + first,
+                                       columns_.size() * task_.samples);
     }
 
 private:
-    /// A chunk is 16 KiB of weights. At batch 64, the inputs take another 16 KiB.
-    static constexpr Index chunk_rows = 64;
+    /// The arrays of the input gradient: its result, and its stack.
+    static Index input_levels(const DenseBackward& task) {
+        return task.input_gradient != nullptr
+                   ? 1 + stack_levels(divide_up(task.rows.size(), task.grain))
+                   : 0;
+    }
 
-    void plan_prefetch(Range rows) {
+    void plan_prefetch(Range rows, Range next_delta) {
         const Index terms =
             divide_up(rows.size(), tallest_) * task_.samples +
             (task_.input_gradient != nullptr ? divide_up(task_.samples, tallest_) * rows.size()
                                              : 0);
-        prefetcher_.reset(rows.size() * width_, terms * strips_.size());
+        prefetcher_.reset(terms * strips_.size());
         const Slots next = weights_.at(rows.end * width_);
-        prefetcher_.add(next.value);
-        if (task_.samples >= width_) prefetcher_.add(task_.delta + rows.end * task_.samples);
-        prefetcher_.add(task_.update != nullptr ? next.first : next.gradient);
-        prefetcher_.add(task_.update != nullptr ? next.second : nullptr);
+        const Index floats = rows.size() * width_;
+        prefetcher_.add(next.value,
+                        task_.update != nullptr || task_.input_gradient != nullptr ? floats : 0);
+        prefetcher_.add(task_.update != nullptr ? next.first : next.gradient, floats);
+        prefetcher_.add(task_.update != nullptr ? next.second : nullptr, floats);
+        if (task_.samples >= width_)
+            prefetcher_.add(task_.delta + next_delta.begin * task_.samples,
+                            next_delta.size() * task_.samples);
     }
 
     void add_to_input_gradient(Range rows) {
@@ -91,7 +122,7 @@ private:
                     input_gradient_ + samples.begin * width_ + vectors.begin * kernels_.lanes;
                 prefetcher_.serve(tile);
                 kernels_.tiles(vectors.size(), 0).with_rows[samples.size()](tile);
-                tile.stack += levels_ * samples.size() * vectors.size() * kernels_.lanes;
+                tile.stack += (levels_ - 1) * samples.size() * vectors.size() * kernels_.lanes;
             }
         }
     }
@@ -132,28 +163,71 @@ private:
     Range columns_;
     Index width_;
     Slots weights_;
-    Index chunk_;
     Parts strips_;  ///< of the panel's vectors, each one tile wide
     Index tallest_;
     Index levels_;
     float* input_;           ///< [sample][width]
     float* input_gradient_;  ///< [sample][width], then its stack
     float* gradient_;        ///< one tile's [neuron][width], then its stack
-    Index* by_sample_;
-    Index* by_neuron_;
+    const Index* by_sample_;
+    const Index* by_neuron_;
     Prefetcher prefetcher_;
 };
 
+/// Takes some panels through the rows together, so that they share each chunk of the delta in L2.
+void run_panels(const DenseBackward& task, const Kernels& kernels, Range panels, Scratch& scratch) {
+    const Index floats = PanelBackward::floats_for(task);
+    float* const memory = scratch.floats(panels.size() * floats);
+    const Index* const offsets = PanelBackward::list_offsets(task, scratch);
+    std::array<std::optional<PanelBackward>, most_panels> each;
+    for (Index i = 0; i < panels.size(); ++i)
+        each[i].emplace(task, kernels, panels.begin + i, memory + i * floats, offsets);
+    const Index chunk = PanelBackward::chunk_rows(task);
+    for (Index begin = task.rows.begin; begin < task.rows.end; begin += chunk) {
+        const Range rows{begin, std::min(begin + chunk, task.rows.end)};
+        for (Index i = 0; i < panels.size(); ++i)
+            each[i]->run_chunk(rows, even_part(chunk, panels.size(), i).shifted(rows.end));
+    }
+}
+
 }  // namespace
 
-void OpenmpBackend::dense_backward(const DenseBackward& task) {
+void OpenmpBackend::dense_backward(const DenseBackward& whole) {
+    DenseBackward task = whole;
+    const Panels panels(task.shape);
+    // Past this batch, the unfinished sums of a panel's input gradient no longer stay in the cache,
+    // which costs more than a second pass over the weights.
+    constexpr Index largest_for_one_pass = 96;
+    if (task.input_gradient != nullptr && task.samples > largest_for_one_pass) {
+        const auto finish = [&](Index input, Range samples, const float* sums) {
+            const Index first = input * task.samples + samples.begin;
+            std::copy_n(sums, samples.size(), task.input_gradient + first);
+            if (task.fused_derivative != Activation::identity)
+                kernels_.activate_backward(task.fused_derivative, task.saved + first,
+                                           task.input_gradient + first, samples.size());
+        };
+        WideProduct{panels,
+                    task.weights.value,
+                    true,
+                    task.rows,
+                    task.grain,
+                    task.samples,
+                    task.delta + task.rows.begin * task.samples,
+                    finish}
+            .run(kernels_, team_, shared_);
+        task.input_gradient = nullptr;
+        if (task.weight_rows().empty()) return;
+    }
     const Index work = task.rows.size() * task.shape.columns * (2 * task.samples + stream_cost);
-    team_.run(Panels(task.shape).count, work, [&](Index panel, Scratch& scratch) {
-        PanelBackward(task, kernels_, panel, scratch).run();
+    // Their transposed inputs take up to 512 KiB.
+    const Index together =
+        task.samples <= largest_for_one_pass
+            ? 1
+            : std::min(2048 / task.samples, panels.count / (2 * team_.threads_for(work)));
+    const Parts groups(panels.count, std::clamp<Index>(together, 1, most_panels));
+    team_.run(groups.size(), work, [&](Index group, Scratch& scratch) {
+        run_panels(task, kernels_, groups[group], scratch);
     });
-    if (task.input_gradient != nullptr && task.fused_derivative != Activation::identity)
-        activate_backward(task.fused_derivative, task.saved, task.input_gradient,
-                          task.shape.columns * task.samples);
 }
 
 }  // namespace ganglion

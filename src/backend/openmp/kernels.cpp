@@ -27,9 +27,14 @@ HWY_FLATTEN void update(const Update& rule, const Slots& slots, Index count) {
     update_all(rule, slots, count);
 }
 
-HWY_FLATTEN void activate(ActivationFunction function, const float* input, float* output,
-                          Index count) {
+HWY_NOINLINE HWY_FLATTEN void activate(ActivationFunction function, const float* input,
+                                       float* output, Index count) {
     activate_all(function, input, output, count);
+}
+
+void add_bias(Activation activation, const float* sums, float bias, float* output, Index count) {
+    for (Index i = 0; i < count; ++i) output[i] = sums[i] + bias;
+    if (activation != Activation::identity) activate(activation, output, output, count);
 }
 
 HWY_NOINLINE HWY_FLATTEN void activate_backward(ActivationFunction function, const float* saved,
@@ -92,6 +97,7 @@ Kernels list_kernels(const char* name) {
     kernels.map_channels = map_pixels;
     kernels.update = update;
     kernels.activate = activate;
+    kernels.add_bias = add_bias;
     kernels.activate_backward = activate_backward;
     return kernels;
 }

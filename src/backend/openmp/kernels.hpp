@@ -33,6 +33,8 @@ struct Tile {
     const char* prefetch = nullptr;  ///< memory that a later call needs, asked for term by term
     Index prefetch_step = 0;
     bool resumes = false;  ///< the sum has one leaf, whose chains go on from the values in `out`
+    /// If set, a_rows[r] takes the place of r * a_row. The tile must not be of a fixed distance.
+    const Index* a_rows = nullptr;
 };
 
 /// Accumulates sums vectorised over neurons, for a batch too small to fill the lanes: sums[s][n] =
@@ -100,6 +102,9 @@ struct Kernels {
     void (*map_channels)(const ChannelMap& task, Range pixels);
     void (*update)(const Update& rule, const Slots& slots, Index count);
     void (*activate)(ActivationFunction function, const float* input, float* output, Index count);
+    /// output = activation(sums + bias).
+    void (*add_bias)(Activation activation, const float* sums, float bias, float* output,
+                     Index count);
     void (*activate_backward)(ActivationFunction function, const float* saved, float* gradient,
                               Index count);
 };

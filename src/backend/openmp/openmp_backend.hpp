@@ -53,8 +53,6 @@ public:
     void update(const Update& rule, const Slots& slots, Index count) override;
 
 private:
-    void dense_sums(const DenseForward& task);
-
     Kernels kernels_;
     Team team_;
     Scratch shared_;  ///< operands that are packed once for all threads

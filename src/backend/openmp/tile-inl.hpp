@@ -23,6 +23,14 @@ constexpr int tallest_fixed_tile(int vectors) {
     return lanes < 16 || vectors > 2 ? 0 : (vectors == 1 ? 16 : 12);
 }
 
+/// Hides where a pointer came from. Otherwise GCC works out the address of every vector of a tile
+/// in advance, and then spills them all.
+template <class Pointer>
+HWY_INLINE Pointer* opaque(Pointer* pointer) {
+    asm("" : "+r"(pointer));
+    return pointer;
+}
+
 /// Every loop here is unrolled, so that the sums stay in registers.
 template <int Rows, int Vectors>
 struct TileSums {
@@ -61,7 +69,7 @@ struct TileSums {
         const float* stack;
 
         void operator()(int level) const {
-            const float* left = stack + lanes * count * level;
+            const float* left = opaque(stack + lanes * count * level);
 #pragma GCC unroll 32
             for (int i = 0; i < count; ++i)
                 tile.sums[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), tile.sums[i]);
@@ -70,7 +78,7 @@ struct TileSums {
 
     /// Takes these sums as leaf number `leaf` of a sum that has more leaves to come.
     HWY_INLINE void push(float* stack, Index leaf) {
-        stack += count * lanes * absorb_completed(leaf, Absorb{*this, stack});
+        stack = opaque(stack + count * lanes * absorb_completed(leaf, Absorb{*this, stack}));
 #pragma GCC unroll 32
         for (int i = 0; i < count; ++i) hn::StoreU(sums[i], Tag(), stack + i * lanes);
     }
@@ -88,25 +96,30 @@ struct TileSums {
             sums[i] = hn::Add(sums[i], hn::LoadU(Tag(), row + i % Vectors * lanes));
     }
 
-    HWY_INLINE void load(const float* out, Index out_row) {
-#pragma GCC unroll 32
-        for (int i = 0; i < count; ++i)
-            sums[i] = hn::LoadU(Tag(), out + i / Vectors * out_row + i % Vectors * lanes);
-    }
-
-    HWY_INLINE void store(float* out, Index out_row) const {
-#pragma GCC unroll 32
-        for (int i = 0; i < count; ++i)
-            hn::StoreU(sums[i], Tag(), out + i / Vectors * out_row + i % Vectors * lanes);
-    }
-
-    HWY_INLINE void descend(float rate, float* out, Index out_row) const {
-        const Vector factor = hn::Set(Tag(), rate);
-#pragma GCC unroll 32
-        for (int i = 0; i < count; ++i) {
-            float* place = out + i / Vectors * out_row + i % Vectors * lanes;
-            hn::StoreU(fused(factor, sums[i], hn::LoadU(Tag(), place)), Tag(), place);
+    /// Calls body(sum, place) for each vector, with its place in rows that are `out_row` apart.
+    template <class Body>
+    HWY_INLINE void with_places(float* out, Index out_row, Body body) {
+#pragma GCC unroll 16
+        for (int r = 0; r < Rows; ++r, out = opaque(out + out_row)) {
+#pragma GCC unroll 4
+            for (int v = 0; v < Vectors; ++v) body(sums[r * Vectors + v], out + v * lanes);
         }
+    }
+
+    HWY_INLINE void load(float* out, Index out_row) {
+        with_places(out, out_row,
+                    [](Vector& sum, float* place) HWY_ATTR { sum = hn::LoadU(Tag(), place); });
+    }
+
+    HWY_INLINE void store(float* out, Index out_row) {
+        with_places(out, out_row,
+                    [](Vector& sum, float* place) HWY_ATTR { hn::StoreU(sum, Tag(), place); });
+    }
+
+    HWY_INLINE void descend(float rate, float* out, Index out_row) {
+        with_places(out, out_row, [rate](Vector& sum, float* place) HWY_ATTR {
+            hn::StoreU(fused(hn::Set(Tag(), rate), sum, hn::LoadU(Tag(), place)), Tag(), place);
+        });
     }
 };
 
@@ -117,11 +130,9 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
     constexpr int pointers = Distance == 0 ? Rows : 1;  // NOLINT(bugprone-branch-clone)
     const float* a[pointers];
 #pragma GCC unroll 8
-    for (int r = 0; r < pointers; ++r) {
-        a[r] = tile.a + r * tile.a_row;
-        // Keeps each row pointer in a register, or the compiler would recompute it for every term.
-        asm("" : "+r"(a[r]));
-    }
+    for (int r = 0; r < pointers; ++r)
+        a[r] = opaque(tile.a +
+                      (Distance == 0 && tile.a_rows != nullptr ? tile.a_rows[r] : r * tile.a_row));
     const float* b = tile.b;
     const char* ahead = tile.prefetch;
     const Index* offset = tile.a_offsets;
@@ -142,8 +153,7 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
             } else if constexpr (Distance == 0) {
                 sums.add_term([&a, at = *offset](int r) { return a[r][at]; }, b);
             } else {
-                const float* first = a[0] + *offset;
-                asm("" : "+r"(first));
+                const float* first = opaque(a[0] + *offset);
                 sums.add_term([first](int r) { return first[r * Distance]; }, b);
             }
             ahead += tile.prefetch_step;
