@@ -182,6 +182,27 @@ std::vector<float> strided(Backend& backend, Draws draws) {
     return results;
 }
 
+/// Its weights are too many for the cache, and so go in blocks.
+std::vector<float> deep_convolution(Backend& backend, Draws draws) {
+    Images images(backend, draws);
+    const Sliding axis{3, 1, 1};
+    const SlidingWindow window{axis, {1, 1, 0}, axis};
+    const Index channels = draws.between(240, 300);
+    const Index filters = draws.between(240, 300);
+    const Region region{{0, 2}, {0, 1}, {0, draws.between(1, 4)}};
+    const float* weights = images.floats(filters * channels * window.area());
+    backend.conv_forward({window, images.make(channels, window.inputs(region)),
+                          images.make(filters, region), weights, images.floats(filters),
+                          Activation::relu});
+    backend.conv_input_gradient({window,
+                                 images.make(filters, window.outputs(region)),
+                                 images.make(channels, region),
+                                 weights,
+                                 {0, filters},
+                                 7});
+    return images.all();
+}
+
 std::vector<float> convolution(Backend& backend, Draws draws) {
     Images images(backend, draws);
     const bool volume = draws.between(0, 3) == 0;
@@ -408,6 +429,7 @@ std::vector<KernelTrial> kernel_trials() {
             {"activations and updates", 30, activations},
             {"copies, sums and dropout", 200, strided},
             {"convolutions", 60, convolution},
+            {"convolutions with many channels", 2, deep_convolution},
             {"pooling and batch norm", 80, pooling},
             {"attention", 30, attention},
             {"losses and moments", 30, folds}};

@@ -199,12 +199,11 @@ void OpenmpBackend::dense_backward(const DenseBackward& whole) {
     // which costs more than a second pass over the weights.
     constexpr Index largest_for_one_pass = 96;
     if (task.input_gradient != nullptr && task.samples > largest_for_one_pass) {
-        const auto finish = [&](Index input, Range samples, const float* sums) {
-            const Index first = input * task.samples + samples.begin;
-            std::copy_n(sums, samples.size(), task.input_gradient + first);
-            if (task.fused_derivative != Activation::identity)
-                kernels_.activate_backward(task.fused_derivative, task.saved + first,
-                                           task.input_gradient + first, samples.size());
+        const auto finish = [&](Index /*input*/, std::span<float> values) {
+            if (task.fused_derivative == Activation::identity) return;
+            kernels_.activate_backward(task.fused_derivative,
+                                       task.saved + (values.data() - task.input_gradient),
+                                       values.data(), std::ssize(values));
         };
         WideProduct{panels,
                     task.weights.value,
@@ -213,6 +212,7 @@ void OpenmpBackend::dense_backward(const DenseBackward& whole) {
                     task.grain,
                     task.samples,
                     task.delta + task.rows.begin * task.samples,
+                    task.input_gradient,
                     finish}
             .run(kernels_, team_, shared_);
         task.input_gradient = nullptr;

@@ -47,13 +47,18 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
 void OpenmpBackend::dense_forward(const DenseForward& task) {
     // The narrow kernel loads four columns at a time, which must not reach past a panel's row.
     if (task.samples > kernels_.narrow_samples || task.input_grain % 4 != 0) {
-        const auto finish = [&](Index neuron, Range samples, const float* sums) {
-            kernels_.add_bias(task.activation, sums, task.bias[neuron],
-                              task.output + neuron * task.samples + samples.begin, samples.size());
+        const auto finish = [&](Index neuron, std::span<float> values) {
+            kernels_.add_bias(task.activation, task.bias[neuron], values);
         };
-        const WideProduct product{
-            Panels(task.shape), task.weights, false,      {0, task.shape.columns},
-            task.input_grain,   task.samples, task.input, finish};
+        const WideProduct product{Panels(task.shape),
+                                  task.weights,
+                                  false,
+                                  {0, task.shape.columns},
+                                  task.input_grain,
+                                  task.samples,
+                                  task.input,
+                                  task.output,
+                                  finish};
         return product.run(kernels_, team_, shared_);
     }
     // Chunks of up to 1,024 neurons read 256 KiB contiguously, which hardware prefetchers need.

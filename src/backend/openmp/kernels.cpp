@@ -32,9 +32,10 @@ HWY_NOINLINE HWY_FLATTEN void activate(ActivationFunction function, const float*
     activate_all(function, input, output, count);
 }
 
-void add_bias(Activation activation, const float* sums, float bias, float* output, Index count) {
-    for (Index i = 0; i < count; ++i) output[i] = sums[i] + bias;
-    if (activation != Activation::identity) activate(activation, output, output, count);
+void add_bias(Activation activation, float bias, std::span<float> values) {
+    for (float& value : values) value += bias;
+    if (activation != Activation::identity)
+        activate(activation, values.data(), values.data(), std::ssize(values));
 }
 
 HWY_NOINLINE HWY_FLATTEN void activate_backward(ActivationFunction function, const float* saved,
@@ -63,6 +64,20 @@ HWY_FLATTEN void softmax_backward(const ScoreBlock& block, const float* deltas,
     find_slopes(block, deltas, outputs, size);
 }
 
+void pack_rows(const float* from, Index from_row, float* to, Index to_row, Index rows,
+               Index columns) {
+    constexpr Index rows_ahead = 8;
+    for (Index row = 0; row < rows; ++row, from += from_row, to += to_row) {
+        for (Index at = 0; at < to_row; at += lanes) {
+            __builtin_prefetch(from + rows_ahead * from_row + at);
+            // The last vector may read past the row, as the slack after every buffer allows.
+            hn::StoreU(hn::IfThenElseZero(hn::FirstN(Tag(), std::min(columns - at, lanes)),
+                                          hn::LoadU(Tag(), from + at)),
+                       Tag(), to + at);
+        }
+    }
+}
+
 void add(const float* a, const float* b, float* sum, Index count) {
     for (Index i = 0; i < count; ++i) sum[i] = a[i] + b[i];
 }
@@ -84,6 +99,7 @@ Kernels list_kernels(const char* name) {
     kernels.lanes = lanes;
     list_tiles(kernels);
     kernels.transpose = transpose<lanes>;
+    kernels.pack_rows = pack_rows;
     kernels.add = add;
     kernels.add_squares = add_squares;
     kernels.pool_line = pool_line;

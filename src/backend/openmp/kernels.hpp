@@ -86,6 +86,9 @@ struct Kernels {
     /// to[column][row] = from[row][column].
     void (*transpose)(const float* from, Index from_row, float* to, Index to_row, Index rows,
                       Index columns);
+    /// Copies rows into others that are whole vectors long, and fills the rest of those with zeros.
+    void (*pack_rows)(const float* from, Index from_row, float* to, Index to_row, Index rows,
+                      Index columns);
     void (*add)(const float* a, const float* b, float* sum, Index count);
     /// Continues 16 chains: sums[j] = fma(values[t][j], values[t][j], sums[j]) for each t in turn.
     void (*add_squares)(const float* values, Index terms, float* sums);
@@ -102,9 +105,8 @@ struct Kernels {
     void (*map_channels)(const ChannelMap& task, Range pixels);
     void (*update)(const Update& rule, const Slots& slots, Index count);
     void (*activate)(ActivationFunction function, const float* input, float* output, Index count);
-    /// output = activation(sums + bias).
-    void (*add_bias)(Activation activation, const float* sums, float bias, float* output,
-                     Index count);
+    /// values = activation(values + bias).
+    void (*add_bias)(Activation activation, float bias, std::span<float> values);
     void (*activate_backward)(ActivationFunction function, const float* saved, float* gradient,
                               Index count);
 };

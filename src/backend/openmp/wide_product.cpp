@@ -1,5 +1,7 @@
 #include "backend/openmp/wide_product.hpp"
 
+#include <utility>
+
 #include "backend/openmp/blocking.hpp"
 
 namespace ganglion {
@@ -21,16 +23,22 @@ public:
           values_(product.values) {}
 
     void run(Team& team, Scratch& shared) {
-        if (strips_.size() > 1 || padded_ != product_.samples) pack(team, shared);
         const Index rows = product_.transposed ? panels_.shape.columns : panels_.shape.rows;
         const Index work = rows * terms_ * padded_;
         const Index threads = team.threads_for(work);
-        const Parts groups(strips_.size(), most_samples / (kernels_.vectors * kernels_.lanes));
+        // If a block of all the weights fits the cache, a task takes every row for one strip, and
+        // packs that strip itself. No values then pass between the threads' caches.
+        packs_in_task_ = strips_.size() >= 2 * threads && rows * block_at(0).size() <= 1 << 17;
+        if (!packs_in_task_ && (strips_.size() > 1 || padded_ != product_.samples))
+            pack_all(team, shared);
+        const Parts groups(strips_.size(),
+                           packs_in_task_ ? 1 : most_samples / (kernels_.vectors * kernels_.lanes));
         // Rows go in whole panels or whole tiles.
         const Index unit = product_.transposed ? panels_.width : 6;
         const Index units = divide_up(rows, unit);
-        const Parts chunks(units, std::min(product_.transposed ? 2 : 96 / unit,
-                                           divide_up(units * groups.size(), threads)));
+        const Index most_units = std::min(product_.transposed ? 2 : 96 / unit,
+                                          divide_up(units * groups.size(), threads));
+        const Parts chunks(units, packs_in_task_ ? units : most_units);
         team.run(groups.size() * chunks.size(), work, [&](Index task, Scratch& scratch) {
             const Range own = chunks[task % chunks.size()];
             run_task({own.begin * unit, std::min(own.end * unit, rows)},
@@ -40,6 +48,16 @@ public:
 
 private:
     static constexpr Index most_samples = 256;
+
+    /// What a task's blocks share.
+    struct Task {
+        Range rows;
+        Range strips;
+        Index levels;
+        float* sums;  ///< of its first row and sample
+        Tile tile{};
+        Prefetcher prefetcher{};
+    };
 
     Range samples_of(Index strip) const {
         return {strips_[strip].begin * kernels_.lanes, strips_[strip].end * kernels_.lanes};
@@ -54,24 +72,24 @@ private:
                                    : order.at(row, term);
     }
 
-    /// Repacks the values as [strip][term][the strip's samples].
-    void pack(Team& team, Scratch& shared) {
-        float* packed = shared.floats(terms_ * padded_);
+    /// Copies some terms of a strip together, as [term][the strip's samples].
+    void pack(Range terms, Index strip, float* to) const {
+        const Range samples = samples_of(strip);
+        kernels_.pack_rows(product_.values + terms.begin * product_.samples + samples.begin,
+                           product_.samples, to, samples.size(), terms.size(),
+                           std::min(samples.end, product_.samples) - samples.begin);
+    }
+
+    void pack_all(Team& team, Scratch& shared) {
+        float* const packed = shared.floats(terms_ * padded_);
+        values_ = packed;
         team.split(terms_, padded_ * stream_cost, [&](Range part) {
             for (Index first = part.begin; first < part.end; first += 16) {
-                for (Index strip = 0; strip < strips_.size(); ++strip) {
-                    const Range samples = samples_of(strip);
-                    const Index real = std::min(samples.end, product_.samples) - samples.begin;
-                    for (Index term = first; term < std::min(first + 16, part.end); ++term) {
-                        float* row = packed + samples.begin * terms_ + term * samples.size();
-                        std::copy_n(product_.values + term * product_.samples + samples.begin, real,
-                                    row);
-                        std::fill(row + real, row + samples.size(), 0.0F);
-                    }
-                }
+                for (Index strip = 0; strip < strips_.size(); ++strip)
+                    pack({first, std::min(first + 16, part.end)}, strip,
+                         packed + (values_at(strip, first) - values_));
             }
         });
-        values_ = packed;
     }
 
     /// Where each term's weight lies, from that of term 0 in the same row.
@@ -88,7 +106,13 @@ private:
     }
 
     /// Asks for the weights of the next block, or else for the first of the next chunk.
-    void plan_prefetch(Prefetcher& prefetcher, Range rows, Range block) const {
+    void plan_prefetch(Task& task, Range block) const {
+        Prefetcher& prefetcher = task.prefetcher;
+        Range rows = task.rows;
+        const Index tiles =
+            rows.size() / kernels_.tiles(strips_.largest(), task.tile.a_row).tallest;
+        prefetcher.reset(task.strips.size() *
+                         std::max<Index>(tiles - tiles_that_fetch_values(), 1) * block.size());
         const Range next = block_at(block.end < terms_ ? block.end : 0);
         if (block.end == terms_) rows = rows.shifted(rows.size());
         const Range neurons =
@@ -105,68 +129,72 @@ private:
     void run_task(Range rows, Range strips, Scratch& scratch) const {
         const Range samples{samples_of(strips.begin).begin, samples_of(strips.end - 1).end};
         const Index levels = stack_levels(divide_up(terms_, product_.leaf));
-        float* const sums = scratch.floats((1 + levels) * rows.size() * samples.size());
+        const Index floats = rows.size() * samples.size();
+        float* const stack = scratch.floats(
+            (1 + levels) * floats + (packs_in_task_ ? block_at(0).size() * samples.size() : 0));
+        float* const packed = stack + (1 + levels) * floats;
+        float* const out = product_.out + rows.begin * product_.samples + samples.begin;
+        const bool direct = samples.end <= product_.samples;
         Index* const offsets = scratch.offsets(block_at(0).size());
-        Tile tile{.a_row = product_.transposed ? 1 : panels_.width,
-                  .a_offsets = offsets,
-                  .leaf = product_.leaf,
-                  .out_row = samples.size()};
-        const Index tallest = kernels_.tiles(strips_.largest(), tile.a_row).tallest;
-        // The first tiles of a strip fetch the next strip's values, which have a line for each
-        // vector.
-        const Index for_values = strips_.size() > 1 ? strips_.largest() * kernels_.lanes / 16 : 0;
-        Prefetcher prefetcher;
+        Task task{rows, strips, levels, direct ? out : stack + levels * floats};
+        task.tile = {.a_row = product_.transposed ? 1 : panels_.width,
+                     .a_offsets = offsets,
+                     .leaf = product_.leaf,
+                     .out_row = direct ? product_.samples : samples.size()};
         for (Range block = block_at(0); !block.empty(); block = block_at(block.end)) {
             list_offsets(block, offsets);
-            prefetcher.reset(strips.size() *
-                             std::max<Index>(rows.size() / tallest - for_values, 1) * block.size());
-            plan_prefetch(prefetcher, rows, block);
-            tile.terms = block.size();
-            tile.first_leaf = block.begin / product_.leaf;
-            tile.last = block.end == terms_;
-            tile.stack = sums + rows.size() * samples.size();
+            plan_prefetch(task, block);
+            task.tile.terms = block.size();
+            task.tile.first_leaf = block.begin / product_.leaf;
+            task.tile.last = block.end == terms_;
+            task.tile.stack = stack;
             for (Index strip = strips.begin; strip < strips.end; ++strip) {
-                const float* next = strip + 1 < strips.end
-                                        ? values_at(strip + 1, block.begin)
-                                        : values_at(strips.begin, tile.last ? 0 : block.end);
-                tile.b = values_at(strip, block.begin);
-                tile.b_term = samples_of(strip).size();
-                Index count = 0;
-                for_each_tile(rows, kernels_.tiles(strips_[strip].size(), tile.a_row),
-                              [&](Range own, const float* weights, auto multiply) {
-                                  tile.a = weights;
-                                  tile.out = sums + (own.begin - rows.begin) * samples.size() +
-                                             samples_of(strip).begin - samples.begin;
-                                  if (count < for_values) {
-                                      tile.prefetch = reinterpret_cast<const char*>(
-                                          next + 16 * tile.terms * count++);
-                                      tile.prefetch_step = 64;
-                                  } else {
-                                      prefetcher.serve(tile);
-                                  }
-                                  multiply(tile);
-                                  tile.stack += levels * own.size() * tile.b_term;
-                              });
+                if (packs_in_task_) pack(block, strip, packed);
+                task.tile.b = packs_in_task_ ? packed : values_at(strip, block.begin);
+                run_strip(task, strip, block);
             }
         }
-        const Range real = intersect(samples, {0, product_.samples});
-        for (Index row = rows.begin; row < rows.end; ++row)
-            product_.finish(row, real, sums + (row - rows.begin) * samples.size());
+        const Index real = intersect(samples, {0, product_.samples}).size();
+        for (Index row = 0; row < rows.size(); ++row) {
+            const std::span values(out + row * product_.samples, real);
+            if (!direct) std::copy_n(task.sums + row * samples.size(), real, values.data());
+            product_.finish(rows.begin + row, values);
+        }
     }
 
-    /// Calls body(rows, their first weight, kernel). A tile's rows must lie at equal distances, so
-    /// a transposed one stays within a panel.
-    template <class Body>
-    void for_each_tile(Range rows, const Tiles& tiles, Body body) const {
-        const Index step = product_.transposed ? panels_.width : rows.size();
-        for (Index first = rows.begin; first < rows.end; first += step) {
-            const Parts parts(std::min(step, rows.end - first), tiles.tallest);
-            const float* weights = product_.weights + weight_at(first, 0);
+    /// The first tiles of a strip fetch the next strip's values, which have a line for each vector.
+    Index tiles_that_fetch_values() const {
+        return strips_.size() > 1 && !packs_in_task_ ? strips_.largest() * kernels_.lanes / 16 : 0;
+    }
+
+    void run_strip(Task& task, Index strip, Range block) const {
+        Tile& tile = task.tile;
+        tile.b_term = samples_of(strip).size();
+        const Tiles& tiles = kernels_.tiles(strips_[strip].size(), tile.a_row);
+        const float* next = strip + 1 < task.strips.end
+                                ? values_at(strip + 1, block.begin)
+                                : values_at(task.strips.begin, tile.last ? 0 : block.end);
+        float* const sums =
+            task.sums + samples_of(strip).begin - samples_of(task.strips.begin).begin;
+        Index fetching = tiles_that_fetch_values();
+        // A tile's rows must lie at equal distances, so transposed ones stay within a panel.
+        const Index step = product_.transposed ? panels_.width : task.rows.size();
+        for (Index first = task.rows.begin; first < task.rows.end; first += step) {
+            const Parts parts(std::min(step, task.rows.end - first), tiles.tallest);
+            const float* const weights = product_.weights + weight_at(first, 0);
             for (Index part = 0; part < parts.size(); ++part) {
                 const Range own = parts[part];
-                body(own.shifted(first),
-                     weights + own.begin * (product_.transposed ? 1 : panels_.width),
-                     tiles.with_rows[own.size()]);
+                tile.a = weights + own.begin * tile.a_row;
+                tile.out = sums + (first + own.begin - task.rows.begin) * tile.out_row;
+                if (fetching-- > 0) {
+                    tile.prefetch =
+                        reinterpret_cast<const char*>(std::exchange(next, next + 16 * tile.terms));
+                    tile.prefetch_step = 64;
+                } else {
+                    task.prefetcher.serve(tile);
+                }
+                tiles.with_rows[own.size()](tile);
+                tile.stack += task.levels * own.size() * tile.b_term;
             }
         }
     }
@@ -178,6 +206,7 @@ private:
     Index padded_;
     Parts strips_;
     Index block_;  ///< whole leaves of terms
+    bool packs_in_task_ = false;
     const float* values_;
 };
 

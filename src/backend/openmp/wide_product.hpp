@@ -21,8 +21,9 @@ struct WideProduct {
     Index leaf;
     Index samples;
     const float* values;  ///< starts with the first of `terms`
-    /// finish(row, samples, sums) takes a part of the result, while that is in the cache.
-    std::function<void(Index row, Range samples, const float* sums)> finish;
+    float* out;
+    /// finish(row, values) is called for each part of the result, while that is in the cache.
+    std::function<void(Index row, std::span<float> values)> finish;
 
     void run(const Kernels& kernels, Team& team, Scratch& shared) const;
 };
