@@ -14,12 +14,12 @@ def job_of(shape: object, layers: Sequence[Mapping[str, object]]) -> str:
 
 
 def dense_job(first: int, *widths: int) -> str:
-    hidden: list[dict[str, object]] = [{"type": "dense", "size": width, "activation": "relu"} for width in widths[:-1]]
+    hidden = [{"type": "dense", "size": width, "activation": "relu"} for width in widths[:-1]]
     return job_of(first, [*hidden, {"type": "dense", "size": widths[-1]}])
 
 
 def wide_job(size: int) -> str:
-    layers: list[dict[str, object]] = []
+    layers: list[Mapping[str, object]] = []
     for filters in (64, 128, 256):
         conv = {"type": "conv", "filters": filters, "kernel": 3, "padding": 1, "bias": False}
         layers += [conv, {"type": "batch_norm", "activation": "relu"}] * 2
