@@ -8,6 +8,9 @@ namespace ganglion {
 namespace {
 
 constexpr Index most_panels = 4;
+/// Past this batch, the unfinished sums of a panel's input gradient no longer stay in the cache,
+/// which costs more than a second pass over the weights.
+constexpr Index largest_for_one_pass = 96;
 
 /// The backward pass over one panel, vectorised over inputs. Each chunk of weights is used for the
 /// input gradient and then updated while it is in L1, so each weight is read from memory once.
@@ -190,44 +193,44 @@ void run_panels(const DenseBackward& task, const Kernels& kernels, Range panels,
     }
 }
 
-}  // namespace
-
-void OpenmpBackend::dense_backward(const DenseBackward& whole) {
-    DenseBackward task = whole;
-    const Panels panels(task.shape);
-    // Past this batch, the unfinished sums of a panel's input gradient no longer stay in the cache,
-    // which costs more than a second pass over the weights.
-    constexpr Index largest_for_one_pass = 96;
-    if (task.input_gradient != nullptr && task.samples > largest_for_one_pass) {
-        const auto finish = [&](Index /*input*/, std::span<float> values) {
-            if (task.fused_derivative == Activation::identity) return;
-            kernels_.activate_backward(task.fused_derivative,
-                                       task.saved + (values.data() - task.input_gradient),
-                                       values.data(), std::ssize(values));
-        };
-        WideProduct{panels,
-                    task.weights.value,
-                    true,
-                    task.rows,
-                    task.grain,
-                    task.samples,
-                    task.delta + task.rows.begin * task.samples,
-                    task.input_gradient,
-                    finish}
-            .run(kernels_, team_, shared_);
-        task.input_gradient = nullptr;
-        if (task.weight_rows().empty()) return;
-    }
+void pass_over_panels(const DenseBackward& task, const Kernels& kernels, Team& team) {
+    const Index panels = Panels(task.shape).count;
     const Index work = task.rows.size() * task.shape.columns * (2 * task.samples + stream_cost);
-    // Their transposed inputs take up to 512 KiB.
+    // The transposed inputs of a group take up to 512 KiB.
     const Index together =
         task.samples <= largest_for_one_pass
             ? 1
-            : std::min(2048 / task.samples, panels.count / (2 * team_.threads_for(work)));
-    const Parts groups(panels.count, std::clamp<Index>(together, 1, most_panels));
-    team_.run(groups.size(), work, [&](Index group, Scratch& scratch) {
-        run_panels(task, kernels_, groups[group], scratch);
+            : std::min(2048 / task.samples, panels / (2 * team.threads_for(work)));
+    const Parts groups(panels, std::clamp<Index>(together, 1, most_panels));
+    team.run(groups.size(), work, [&](Index group, Scratch& scratch) {
+        run_panels(task, kernels, groups[group], scratch);
     });
+}
+
+}  // namespace
+
+void OpenmpBackend::dense_backward(const DenseBackward& task) {
+    if (task.input_gradient == nullptr || task.samples <= largest_for_one_pass)
+        return pass_over_panels(task, kernels_, team_);
+    const auto finish = [&](Index /*input*/, std::span<float> values) {
+        if (task.fused_derivative == Activation::identity) return;
+        kernels_.activate_backward(task.fused_derivative,
+                                   task.saved + (values.data() - task.input_gradient),
+                                   values.data(), std::ssize(values));
+    };
+    const WideProduct product{.panels = Panels(task.shape),
+                              .weights = task.weights.value,
+                              .transposed = true,
+                              .terms = task.rows,
+                              .leaf = task.grain,
+                              .samples = task.samples,
+                              .values = task.delta + task.rows.begin * task.samples,
+                              .out = task.input_gradient,
+                              .finish = finish};
+    product.run(kernels_, team_, shared_);
+    DenseBackward rest = task;
+    rest.input_gradient = nullptr;
+    if (!rest.weight_rows().empty()) pass_over_panels(rest, kernels_, team_);
 }
 
 }  // namespace ganglion

@@ -33,7 +33,8 @@ inline void find_weights(ScoreBlock& block) {
         const int blind = static_cast<int>(key) - block.first_hidden;
         for (int i = 0; i < width; ++i) {
             const float score = row[i] * scale;
-            top[i] = (i > blind) & (score > top[i]) ? score : top[i];
+            const float higher = score > top[i] ? score : top[i];
+            top[i] = i > blind ? higher : top[i];
         }
     }
     for (Index key = 0; key < block.keys; ++key) {
