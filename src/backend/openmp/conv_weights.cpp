@@ -32,7 +32,8 @@ public:
         const Index blocks = leaves_ * tap_blocks_.size() * filter_blocks_.size();
         const Index threads = team.threads_for(work);
         auto chunk = static_cast<Index>(std::bit_ceil<std::uint64_t>(rows.size()));
-        while (threads > 1 && chunk > 1 && blocks * (rows.size() / chunk) < 4 * threads) chunk /= 2;
+        while (threads > 1 && chunk > 1 && blocks * divide_up(rows.size(), chunk) < 4 * threads)
+            chunk /= 2;
         const Index chunks = divide_up(rows.size(), chunk);
 
         const Index width = (taps_ + 1) * strips_.lanes;

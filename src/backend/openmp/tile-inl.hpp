@@ -143,22 +143,39 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
     } else {
         sums.clear();
     }
+    const auto add_term = [&](Index at) HWY_ATTR {
+        if constexpr (Lanewise) {
+            sums.add_lanewise([&a, at](int r) { return a[r] + at; }, b);
+        } else if constexpr (Distance == 0) {
+            sums.add_term([&a, at](int r) { return a[r][at]; }, b);
+        } else {
+            const float* first = opaque(a[0] + at);
+            sums.add_term([first](int r) { return first[r * Distance]; }, b);
+        }
+        b += tile.b_term;
+    };
+    // With two vectors a row, the loop's own instructions are a quarter of all. So the tiles that
+    // do most of the work take four terms a turn, if a prefetch for every second term skips no
+    // line.
+    const bool has_fast_loop =
+        widest_tile == 2 && Vectors == 2 && Rows >= 5 && tile.prefetch_step <= 32;
     Index leaf = tile.first_leaf;
     for (;; ++leaf, sums.clear()) {
         const Index* leaf_end = offset + std::min(tile.leaf, end - offset);
-        do {
+        for (; has_fast_loop && leaf_end - offset >= 4; offset += 4) {
             __builtin_prefetch(ahead, 0, 2);
-            if constexpr (Lanewise) {
-                sums.add_lanewise([&a, at = *offset](int r) { return a[r] + at; }, b);
-            } else if constexpr (Distance == 0) {
-                sums.add_term([&a, at = *offset](int r) { return a[r][at]; }, b);
-            } else {
-                const float* first = opaque(a[0] + *offset);
-                sums.add_term([first](int r) { return first[r * Distance]; }, b);
-            }
+            add_term(offset[0]);
+            add_term(offset[1]);
+            __builtin_prefetch(ahead + 2 * tile.prefetch_step, 0, 2);
+            add_term(offset[2]);
+            add_term(offset[3]);
+            ahead += 4 * tile.prefetch_step;
+        }
+        for (; offset != leaf_end; ++offset) {
+            __builtin_prefetch(ahead, 0, 2);
+            add_term(*offset);
             ahead += tile.prefetch_step;
-            b += tile.b_term;
-        } while (++offset != leaf_end);
+        }
         if (offset == end && tile.last) break;
         sums.push(tile.stack, leaf);
         if (offset == end) return;

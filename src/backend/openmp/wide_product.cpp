@@ -19,7 +19,7 @@ public:
           terms_(product.terms.size()),
           padded_(round_up(product.samples, kernels.lanes)),
           strips_(padded_ / kernels.lanes, kernels.vectors),
-          block_(std::max<Index>((padded_ > 64 ? 512 : 256) / product.leaf, 1) * product.leaf),
+          block_(std::max<Index>(block_terms / product.leaf, 1) * product.leaf),
           values_(product.values) {}
 
     void run(Team& team, Scratch& shared) {
@@ -47,7 +47,8 @@ public:
     }
 
 private:
-    static constexpr Index most_samples = 256;
+    static constexpr Index most_samples = 128;
+    static constexpr Index block_terms = 256;
 
     /// What a task's blocks share.
     struct Task {
@@ -162,9 +163,9 @@ private:
         }
     }
 
-    /// The first tiles of a strip fetch the next strip's values, which have a line for each vector.
+    /// The first tiles of a strip fetch the next strip's values, at half a line a term.
     Index tiles_that_fetch_values() const {
-        return strips_.size() > 1 && !packs_in_task_ ? strips_.largest() * kernels_.lanes / 16 : 0;
+        return strips_.size() > 1 && !packs_in_task_ ? strips_.largest() * kernels_.lanes / 8 : 0;
     }
 
     void run_strip(Task& task, Index strip, Range block) const {
@@ -188,8 +189,8 @@ private:
                 tile.out = sums + (first + own.begin - task.rows.begin) * tile.out_row;
                 if (fetching-- > 0) {
                     tile.prefetch =
-                        reinterpret_cast<const char*>(std::exchange(next, next + 16 * tile.terms));
-                    tile.prefetch_step = 64;
+                        reinterpret_cast<const char*>(std::exchange(next, next + 8 * tile.terms));
+                    tile.prefetch_step = 32;
                 } else {
                     task.prefetcher.serve(tile);
                 }
