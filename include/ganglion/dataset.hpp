@@ -21,6 +21,19 @@ struct Scaling {
     std::vector<double> precise_mean{};
 };
 
+/// The network learns (target - mean) / deviation, with one pair for each target or each channel
+/// of an image. Both lists are empty if the targets are not scaled.
+struct TargetScaling {
+    std::vector<double> mean{};
+    std::vector<double> deviation{};
+};
+
+/// A column that is spread into one input for each of its values.
+struct Categories {
+    Index column = 0;  ///< its position among the columns of inputs, before any is spread
+    std::vector<std::string> values{};
+};
+
 /// The names of a dataset's columns and classes. Each list is empty if the data has no such names.
 struct DataNames {
     std::vector<std::string> columns{};  ///< of the inputs
@@ -31,6 +44,7 @@ struct DataNames {
     bool numeric_classes = false;
     /// For a text that was read as characters: the character of each token in order, as UTF-8.
     std::string alphabet{};
+    std::vector<Categories> categories{};  ///< in the order of their columns
 };
 
 /// Samples, with or without targets. Copies and subsets share the values.
@@ -46,7 +60,7 @@ public:
 
     /// Some features of a sample, scaled.
     void read_inputs(Index sample, Range features, float* out) const;
-    /// Only load_for_prediction allows a target to be missing, and it then reads as NaN.
+    /// A missing value, which only `data.missing` and load_for_prediction allow, reads as NaN.
     void read_targets(Index sample, Range columns, float* out) const;
 
     /// A sample's row in the file.
@@ -71,6 +85,11 @@ public:
     /// For the library's own use.
     const Array& input_array() const { return *inputs_; }
     const Array& target_array() const { return *targets_; }
+    const std::shared_ptr<const Array>& shared_inputs() const { return inputs_; }
+    const std::shared_ptr<const Array>& shared_targets() const { return targets_; }
+    /// The same samples of other arrays.
+    Dataset with_arrays(std::shared_ptr<const Array> inputs,
+                        std::shared_ptr<const Array> targets) const;
 
 private:
     std::shared_ptr<const Array> inputs_;
@@ -90,6 +109,7 @@ struct Data {
     std::optional<Dataset> test{};
     DataOptions options{};
     std::optional<Dataset> validation{};
+    std::vector<std::string> notes{};  ///< sentences that tell the user what was filled or dropped
 };
 
 /// What a run has learnt from its training data. Other data must be prepared in the same way before
@@ -97,6 +117,8 @@ struct Data {
 struct Preparation {
     DataNames names{};
     std::optional<Scaling> scaling{};
+    std::vector<double> fill{};  ///< for the missing values of each input, or of each channel
+    TargetScaling targets{};
 };
 
 /// Reads, splits and scales a job's data, and checks it against the model.

@@ -38,6 +38,9 @@ struct LayerOptions {
     bool bias = true;
     /// If set, the first weights are normal with this deviation, and the first biases are 0.
     std::optional<float> init_std{};
+    bool frozen = false;                  ///< its parameters are not trained
+    float lr_scale = 1;                   ///< multiplies the learning rate of its parameters
+    std::optional<float> weight_decay{};  ///< in place of TrainOptions::weight_decay
 };
 
 /// `broadcast`: a neuron sees every input. `ghost`: it sees its block of them and a halo.

@@ -15,6 +15,12 @@ namespace ganglion {
 
 class Engine;
 
+/// A whole tensor in host memory, in row-major order.
+struct Values {
+    std::vector<Index> shape{};
+    std::vector<float> values{};
+};
+
 /// A view of one neuron: a layer and a global index. It holds no data of its own. In a layer of
 /// images, a neuron is a channel.
 class Neuron {
@@ -74,6 +80,20 @@ public:
     std::vector<Index> ghost_top() const;
     /// The ghost inputs after this rank's blocks; see ghost_top().
     std::vector<Index> ghost_bottom() const;
+
+    /// The names of the layer's parameters, as in a checkpoint.
+    std::vector<std::string> parameter_names() const;
+
+    // These four are collective, and give every rank the whole tensor in PyTorch's layout.
+
+    /// The values of a parameter.
+    Values parameter(std::string_view name = "weight") const;
+    /// A parameter's gradient in the latest step, before clipping. See Trainer::keep_gradients.
+    Values gradient(std::string_view name = "weight") const;
+    /// The layer's output for each sample of the latest batch.
+    Values activations() const;
+    /// The loss's gradient for that output. See Trainer::keep_gradients.
+    Values activation_gradients() const;
 
 private:
     friend class Network;

@@ -23,6 +23,10 @@ struct DataFiles {
 /// What one token of a plain text is.
 enum class TextUnit { chars, bytes };
 
+/// What a missing input does: it is an error, its sample is dropped, or the mean of the training
+/// samples takes its place. Under the last two, a sample with a missing target is dropped.
+enum class Missing { error, drop, mean };
+
 struct DataOptions {
     DataFiles train{};
     DataFiles test{};
@@ -45,6 +49,11 @@ struct DataOptions {
     DataFiles validation{};
     double validation_fraction = 0;
     std::optional<TextUnit> text{};  ///< if set, the files are plain text
+
+    Missing missing = Missing::error;
+    /// Columns of codes, each of which becomes one input for each of its values.
+    std::vector<std::string> categorical{};
+    bool standardize_targets = false;
 };
 
 /// Where a network's first weights come from. The seed also drives dropout and shuffling.
@@ -56,11 +65,22 @@ struct InitOptions {
 };
 
 /// `custom` marks a run that a program trained with a Loss of its own.
-enum class LossKind { cross_entropy, mse, l1_lmax, custom };
+enum class LossKind { cross_entropy, mse, l1_lmax, custom, bce, l1, huber };
 enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step };
 /// Which parameters get weight decay. `matrices` leaves out the biases and the norms.
 enum class Decay { all, matrices };
+/// The validation score that picks the best step. Those of single classes count by their mean.
+enum class Monitor { loss, accuracy, precision, recall, f1, iou, perplexity, mae, rmse, r2 };
+
+/// How much the samples of each class count in the loss. By default they all count the same.
+struct ClassWeights {
+    std::vector<float> values{};  ///< in the order of the classes
+    bool balanced = false;  ///< in place of `values`: inverse to each class's training samples
+
+    explicit operator bool() const { return balanced || !values.empty(); }
+    bool operator==(const ClassWeights&) const = default;
+};
 
 /// Random changes to the training images. They depend only on the seed, the step and a sample's
 /// place in the batch. Targets that are images move with their inputs.
@@ -91,8 +111,13 @@ struct TrainOptions {
     bool shuffle = true;
     Augment augment{};  ///< in a job file, it is a key of [data]
     Decay decay = Decay::all;
-    std::optional<Index> ignore_class{};    ///< pixels or positions with this target do not count
+    std::optional<Index> ignore_class{};    ///< targets of this class do not count
     std::optional<Index> validate_every{};  ///< steps; by default each epoch
+    ClassWeights class_weights{};
+    float label_smoothing = 0;
+    float huber_delta = 1;
+    Monitor monitor = Monitor::loss;
+    std::optional<Index> patience{};  ///< the run ends after this many validations with no gain
 };
 
 enum class BackendKind { reference, openmp, cuda };
@@ -110,6 +135,9 @@ struct RunOptions {
     Index replicas = 1;                       ///< a divisor of the rank count
     std::optional<double> stall_timeout{};    ///< seconds; by default 1800, and 0 is never
     std::optional<DenseSplit> dense_split{};  ///< by default `neurons`, or `automatic` on sequences
+    Index microbatch = 0;    ///< the samples that a replica takes at a time; 0 for the default
+    Index stages = 1;        ///< of a pipeline; replicas x stages must divide the rank count
+    bool recompute = false;  ///< keeps few activations, and computes the rest again going backward
 };
 
 /// A number of steps, or else of seconds. If both are zero, the event never happens.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,10 +15,32 @@ namespace ganglion {
 
 class Training;
 
+/// How well a network does on some data. docs/scores.md says which targets have which scores.
 struct Score {
     double loss = 0;
     std::optional<double> accuracy{};    ///< from 0 to 1, where the targets are classes
     std::optional<double> perplexity{};  ///< e to the power of a sequence model's cross entropy
+    Index samples = 0;                   ///< that were scored
+    Index count = 0;                     ///< of the samples, pixels or positions behind `accuracy`
+
+    /// The counts by [true class][predicted class]. It is empty past 1,000 classes.
+    std::vector<std::vector<Index>> confusion{};
+    /// One value for each class, which is 0 where it is undefined. Only images have `iou`.
+    std::vector<double> precision{}, recall{}, f1{}, iou{};
+    /// Their means over the classes that occur among the targets or the predictions.
+    std::optional<double> macro_precision{}, macro_recall{}, macro_f1{}, mean_iou{};
+
+    /// For targets that are values, in their own units. Each is the mean over the targets.
+    std::optional<double> mae{}, rmse{}, r2{};
+    /// For each of the first four targets, the true and the predicted value of up to 500 samples.
+    std::vector<std::vector<std::array<double, 2>>> examples{};
+};
+
+/// The step with the best validation score so far, by TrainOptions::monitor.
+struct BestStep {
+    Index step = 0;
+    double score = 0;
+    Path checkpoint{};  ///< best.h5, if the run folder has it
 };
 
 struct FitResult {
@@ -27,6 +51,15 @@ struct FitResult {
     std::uint64_t digest = 0;
     Path checkpoint{};  ///< the newest one
     std::optional<Score> validation{};
+    std::optional<BestStep> best{};
+};
+
+/// What a fit calls on every rank as it goes. They may make collective calls, such as
+/// Layer::gradient, and request_stop() ends the fit. If one throws, every rank does.
+struct Callbacks {
+    std::function<void(Index step, float loss)> after_step{};
+    /// `data` is "validation" or "test".
+    std::function<void(Index step, std::string_view data, const Score& score)> after_evaluation{};
 };
 
 /// Trains a network, which must outlive it. Every call but steps() and losses() is collective,
@@ -42,6 +75,11 @@ public:
 
     FitResult fit(const Dataset& train, const FitOptions& options = {});
     FitResult fit(const Data& data, const FitOptions& options = {});
+
+    /// Either all ranks have a given callback, or none has.
+    void set_callbacks(Callbacks callbacks);
+    /// Makes each step keep its gradients for Layer::gradient. It costs time, and changes no bit.
+    void keep_gradients(bool keep = true);
 
     /// Trains on the next batch and returns its loss.
     float step(const Dataset& train);

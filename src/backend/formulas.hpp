@@ -22,7 +22,8 @@ struct Map {
                  BatchMeans, BatchGains, BatchGradients, AddBias, LossGradient<PixelCrossEntropy>,
                  GroupMeans, GroupGains, GroupGradients, MultiplyValues, ScaleValues, ChannelMeans,
                  SpreadOverPixels, LossGradient<LabelCrossEntropy>, LookUp, AddToRows, AddPositions,
-                 Rotate, AttentionForward, QueryGradient, KeyGradient>
+                 Rotate, AttentionForward, QueryGradient, KeyGradient, LossGradient<Huber>,
+                 LossGradient<BinaryCrossEntropy>>
         formula;
 };
 
@@ -50,7 +51,7 @@ struct Fold {
     Index columns;
     void* states;  ///< the results: one State of the formula for each column
     std::variant<CrossEntropy, MeanSquare, MeanPlusMax, PixelCrossEntropy, SampleMoments,
-                 MomentGradients, LabelCrossEntropy, PositionSums>
+                 MomentGradients, LabelCrossEntropy, PositionSums, Huber, BinaryCrossEntropy>
         formula;
 };
 

@@ -2,6 +2,8 @@
 
 // The built-in losses. Arrays are [this rank's outputs][samples].
 
+#include <cmath>
+
 #include <ganglion/operators.hpp>
 
 #include "backend/everywhere.hpp"
@@ -26,6 +28,18 @@ struct LossArrays {
     }
 };
 
+/// Class weights and label smoothing, which both act by changing the targets.
+struct TargetMix {
+    const float* weights = nullptr;  ///< of all classes; null if they count the same
+    float kept = 1;                  ///< 1 - smoothing
+    float spread = 0;                ///< smoothing / classes
+
+    constexpr float operator()(Index number, float target) const {
+        const float smooth = kept * target + spread;
+        return weights != nullptr ? weights[number] * smooth : smooth;
+    }
+};
+
 /// -sum(target * log softmax(output)), computed in a single reduction. With `Labels`, the targets
 /// are the number of one class for each sample, and a sample whose number is negative does not
 /// count.
@@ -37,9 +51,13 @@ struct CrossEntropyOf : LossArrays {
         float weighted;  ///< the sum of target * output
     };
 
+    TargetMix mix{};
+
     constexpr float target(Index row, Index sample) const {
-        if constexpr (Labels) return targets[sample] == static_cast<float>(first + row) ? 1 : 0;
-        return LossArrays::target(row, sample);
+        if constexpr (!Labels) return mix(first + row, LossArrays::target(row, sample));
+        const float label = targets[sample];
+        const float mixed = mix(first + row, label == static_cast<float>(first + row) ? 1 : 0);
+        return label < 0 ? 0 : mixed;
     }
     GANGLION_EVERYWHERE State term(Index row, Index sample) const {
         const float wanted = target(row, sample);
@@ -74,6 +92,7 @@ struct PixelCrossEntropy : LossArrays {
 
     Index classes;
     Index pixels;  ///< of this rank
+    TargetMix mix{};
 
     /// The largest output, and the sum of e^(output - largest) in the order of the classes.
     GANGLION_EVERYWHERE LogSumExp::State<float> exponentials(Index pixel, Index sample) const {
@@ -90,7 +109,14 @@ struct PixelCrossEntropy : LossArrays {
         const LogSumExp::State<float> sum = exponentials(pixel, sample);
         const auto wanted = static_cast<Index>(target(pixel, sample));
         if (wanted < 0) return 0;
-        return (sum.shift - output(wanted * pixels + pixel, sample)) + math::log(sum.scale);
+        const float rest = math::log(sum.scale);
+        float total = 0;
+        for (Index c = 0; c < classes; ++c) {
+            const float share = mix(c, c == wanted ? 1 : 0);
+            if (share != 0)
+                total += share * ((sum.shift - output(c * pixels + pixel, sample)) + rest);
+        }
+        return total;
     }
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
     float loss(State sum) const { return sum / size; }
@@ -107,6 +133,59 @@ struct MeanSquare : LossArrays {
     float loss(State squares) const { return squares / size; }
     GANGLION_EVERYWHERE float slope(Index row, Index sample, State /*squares*/) const {
         return residual(row, sample) * (2 / size) + 0.0F;
+    }
+};
+
+/// The mean of x^2 / 2 up to |x| = `delta`, and past that of a line that rises by `rise`. That is
+/// Huber's loss if the two are equal, and mean(|x|) with 0 and 1.
+struct Huber : LossArrays {
+    using State = float;
+
+    float delta = 0;
+    float rise = 1;
+
+    GANGLION_EVERYWHERE State term(Index row, Index sample) const {
+        const float x = std::abs(residual(row, sample));
+        return x <= delta ? 0.5F * x * x : rise * (x - 0.5F * delta);
+    }
+    GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
+    float loss(State sum) const { return sum / size; }
+    GANGLION_EVERYWHERE float slope(Index row, Index sample, State /*sum*/) const {
+        const float x = residual(row, sample);
+        return (std::abs(x) <= delta ? x : x < 0 ? -rise : rise) / size + 0.0F;
+    }
+};
+
+/// The mean of each output's cross entropy between two classes. A target is the probability of
+/// class 1.
+struct BinaryCrossEntropy : LossArrays {
+    using State = float;
+
+    TargetMix mix{};
+    bool of_probabilities = false;  ///< otherwise the outputs are logits
+
+    /// -log of the probability of a class. As in PyTorch, that of a probability stops at 100.
+    GANGLION_EVERYWHERE float surprise(float x, Index of_class) const {
+        if (!of_probabilities)
+            return static_cast<float>(math::detail::rough_softplus(of_class == 1 ? -x : x));
+        const float value = -math::log(of_class == 1 ? x : 1 - x);
+        return value > 100 ? 100 : value;
+    }
+    GANGLION_EVERYWHERE State term(Index row, Index sample) const {
+        const float x = output(row, sample);
+        const float wanted = target(row, sample);
+        return mix(1, wanted) * surprise(x, 1) + mix(0, 1 - wanted) * surprise(x, 0);
+    }
+    GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
+    float loss(State sum) const { return sum / size; }
+    GANGLION_EVERYWHERE float slope(Index row, Index sample, State /*sum*/) const {
+        const float x = output(row, sample);
+        const float wanted = target(row, sample);
+        const float yes = of_probabilities ? x : math::sigmoid(x);
+        const float no = of_probabilities ? 1 - x : math::sigmoid(-x);
+        const float by_logit = mix(0, 1 - wanted) * yes - mix(1, wanted) * no;
+        const float variance = yes * no < 1e-12F ? 1e-12F : yes * no;
+        return (of_probabilities ? by_logit / variance : by_logit) / size + 0.0F;
     }
 };
 
@@ -144,11 +223,13 @@ GANGLION_EVERYWHERE inline void LossGradient<PixelCrossEntropy>::operator()(Inde
                                                                             Index sample) const {
     const LogSumExp::State<float> sum = loss.exponentials(pixel, sample);
     const auto wanted = static_cast<Index>(loss.target(pixel, sample));
+    float total = 0;
+    for (Index c = 0; c < loss.classes; ++c) total += loss.mix(c, c == wanted ? 1 : 0);
     for (Index c = 0; c < loss.classes; ++c) {
         const Index row = c * loss.pixels + pixel;
         const float share = math::exp(loss.output(row, sample) - sum.shift) / sum.scale;
         gradient[row * loss.samples + sample] =
-            wanted < 0 ? 0 : (c == wanted ? share - 1 : share) / loss.size / batch;
+            wanted < 0 ? 0 : (total * share - loss.mix(c, c == wanted ? 1 : 0)) / loss.size / batch;
     }
 }
 

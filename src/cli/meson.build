@@ -8,6 +8,7 @@ program_sources = files(
   'main.cpp',
   'plan.cpp',
   'predict.cpp',
-  'train.cpp',
+  'scores.cpp',
+    'train.cpp',
   'verify.cpp',
 )

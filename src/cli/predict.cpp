@@ -2,8 +2,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
-#include "cli/commands.hpp"
-#include "data/checks.hpp"
+#include "cli/scores.hpp"
 #include "train/progress.hpp"
 
 namespace ganglion::cli {
@@ -24,14 +23,12 @@ Outcome run_predict(const Context& context, const Arguments& arguments) {
     Outcome outcome{fmt::format("wrote {} to {}", counted(data.size(), "sample"), arguments.out),
                     {{"samples", data.size()}, {"out", arguments.out}}};
     if (score) {
-        const Index scored = with_whole_targets(data).value_or(data).size();
         outcome.text += "\n" + format_score(*score);
-        if (scored < data.size())
-            outcome.text += ", on the " + counted(scored, "sample") + " with targets";
-        outcome.json["scored_samples"] = scored;
-        outcome.json["loss"] = score->loss;
-        outcome.json["accuracy"] = or_null(score->accuracy);
-        if (score->perplexity) outcome.json["perplexity"] = *score->perplexity;
+        if (score->samples < data.size())
+            outcome.text += ", on the " + counted(score->samples, "sample") + " with targets";
+        outcome.text += class_table(*score, data.names().classes);
+        outcome.json["scored_samples"] = score->samples;
+        add_scores(outcome.json, "", *score);
     }
     return outcome;
 }

@@ -2,7 +2,8 @@
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
-#include "cli/commands.hpp"
+#include "cli/scores.hpp"
+#include "job/names.hpp"
 #include "train/progress.hpp"
 
 namespace ganglion::cli {
@@ -25,14 +26,20 @@ Outcome run_train(const Context& context, const Arguments& arguments) {
                      {"digest", format_digest(result.digest)},
                      {"checkpoint", result.checkpoint.string()}},
                     result.finished ? done : resume_me};
-    if (result.loss) outcome.text += fmt::format(", last loss {:#.4g}", *result.loss);
+    if (result.loss) outcome.text += fmt::format(", last loss {:#.6g}", *result.loss);
     for (const auto& [data, score] :
          {std::pair{"validation"s, result.validation}, std::pair{"test"s, result.test}}) {
         if (!score) continue;
-        outcome.text += ", " + format_score(*score, data);
-        outcome.json[data + "_loss"] = score->loss;
-        outcome.json[data + "_accuracy"] = or_null(score->accuracy);
-        if (score->perplexity) outcome.json[data + "_perplexity"] = *score->perplexity;
+        outcome.text += "\n" + format_score(*score, data);
+        add_scores(outcome.json, data + "_", *score);
+    }
+    if (const std::optional<BestStep>& best = result.best) {
+        outcome.text += fmt::format("\nbest step {}, with validation {} {:#.6g}", best->step,
+                                    name_of(job.train.monitor), best->score);
+        if (!best->checkpoint.empty()) outcome.text += ": " + best->checkpoint.string();
+        outcome.json["best_step"] = best->step;
+        outcome.json["best_score"] = best->score;
+        outcome.json["best_checkpoint"] = best->checkpoint.string();
     }
     outcome.text += fmt::format("\ncheckpoint {}\ndigest {}", result.checkpoint.string(),
                                 format_digest(result.digest));

@@ -44,23 +44,20 @@ private:
     std::vector<Value> values_;
 };
 
-class ChannelsFirstArray final : public Array {
+class ChannelsFirstArray final : public DerivedArray<ChannelsFirstArray> {
 public:
-    ChannelsFirstArray(SharedArray images, const std::vector<Index>& reordered, About about)
-        : Array(images->name(), reordered, std::move(about)), images_(std::move(images)) {}
+    using DerivedArray::DerivedArray;
 
-    void read(Index row, Range columns, float* out) const override {
+    void compute(Index row, Range columns, float* out) const {
         reorder(narrow_, row, columns, out);
     }
-    void read(Index row, Range columns, double* out) const override {
+    void compute(Index row, Range columns, double* out) const {
         reorder(precise_, row, columns, out);
     }
-    Precision precision() const override { return images_->precision(); }
 
     void prefetch(Index row, Range /*columns*/) const override {
-        images_->prefetch(row, {0, width()});
+        source_->prefetch(row, {0, width()});
     }
-    void read_ahead(Index row) const override { images_->read_ahead(row); }
 
 private:
     /// The image that was read last. It is kept because a rank reads several ranges of each.
@@ -73,7 +70,7 @@ private:
     template <class Value>
     void reorder(Latest<Value>& image, Index row, Range columns, Value* out) const {
         image.values.resize(width());
-        if (row != image.row) images_->read(row, {0, width()}, image.values.data());
+        if (row != image.row) source_->read(row, {0, width()}, image.values.data());
         image.row = row;
         const Index channels = shape()[1];
         const Index pixels = width() / channels;
@@ -84,7 +81,6 @@ private:
         }
     }
 
-    SharedArray images_;
     mutable Latest<float> narrow_;
     mutable Latest<double> precise_;
 };
@@ -107,10 +103,10 @@ Array::Array(std::string name, std::vector<Index> shape, About about)
       width_(product(std::span(shape_).subspan(1))),
       about_(std::move(about)) {}
 
-void refuse_value(const std::string& name, Index position, Index width) {
+void refuse_value(const std::string& name, double value, Index position, Index width) {
     throw InputError(fmt::format(
-        "{}: sample {}, feature {} is not finite as a float32; correct it, or remove the sample",
-        name, position / width, position % width));
+        "{}: sample {}, feature {} is not finite as a float32; {}", name, position / width,
+        position % width, std::isnan(value) ? gap_remedy : "correct it, or remove the sample"));
 }
 
 ArrayBuilder::ArrayBuilder(std::string name, std::vector<Index> shape, Precision stored,
@@ -127,7 +123,7 @@ void ArrayBuilder::add(double value) {
     std::visit(
         [&]<class Value>(std::vector<Value>& values) {
             if (!is_usable(value, mode_))
-                refuse_value(name_, std::ssize(values), product(shape_) / shape_[0]);
+                refuse_value(name_, value, std::ssize(values), product(shape_) / shape_[0]);
             values.push_back(static_cast<Value>(value));
         },
         values_);
@@ -144,7 +140,8 @@ SharedArray ArrayBuilder::finish(Array::About about) {
 
 SharedArray hold(std::string name, std::vector<Index> shape, std::vector<float> values) {
     for (Index i = 0; i < std::ssize(values); ++i) {
-        if (!std::isfinite(values[i])) refuse_value(name, i, std::ssize(values) / shape[0]);
+        if (!std::isfinite(values[i]))
+            refuse_value(name, values[i], i, std::ssize(values) / shape[0]);
     }
     return std::make_shared<HeldArray<float>>(std::move(name), std::move(shape), std::move(values));
 }

@@ -7,7 +7,7 @@
 #include <variant>
 #include <vector>
 
-#include <ganglion/options.hpp>
+#include <ganglion/dataset.hpp>
 
 namespace ganglion {
 
@@ -42,6 +42,10 @@ public:
         bool numeric_classes = false;  ///< as in DataNames
         std::string alphabet{};        ///< the same
         bool is_one_text = false;      ///< the rows are consecutive windows of it
+        /// Until they are spread, these columns hold positions in their lists of values.
+        std::vector<Categories> categories{};
+        std::vector<double> fill{};      ///< what has taken the place of missing values
+        TargetScaling target_scaling{};  ///< what has been applied
 
         /// Appends a finding to the note of the array `name`.
         void remark(const std::string& name, const std::string& finding);
@@ -80,6 +84,27 @@ private:
 
 using SharedArray = std::shared_ptr<const Array>;
 
+/// An array whose values are computed from the same row of another as they are read.
+/// `Derived::compute(row, columns, out)` does that, for floats and for doubles.
+template <class Derived>
+class DerivedArray : public Array {
+public:
+    DerivedArray(SharedArray source, std::vector<Index> shape, About about)
+        : Array(source->name(), std::move(shape), std::move(about)), source_(std::move(source)) {}
+
+    void read(Index row, Range columns, float* out) const final {
+        static_cast<const Derived&>(*this).compute(row, columns, out);
+    }
+    void read(Index row, Range columns, double* out) const final {
+        static_cast<const Derived&>(*this).compute(row, columns, out);
+    }
+    Precision precision() const final { return source_->precision(); }
+    void read_ahead(Index row) const final { source_->read_ahead(row); }
+
+protected:
+    SharedArray source_;
+};
+
 /// Rounds to float32. A value that is too large becomes infinite.
 inline float narrowed(double value) {
     return std::abs(value) >= 0x1.ffffffp127 ? INFINITY : static_cast<float>(value);
@@ -95,8 +120,12 @@ inline bool is_usable(double value, ReadMode mode) {
     return std::isfinite(narrowed(value)) || (mode.gaps && std::isnan(value));
 }
 
+/// How the message about a missing value ends.
+constexpr std::string_view gap_remedy =
+    R"(fill it in, or train with data.missing = "drop" or "mean")";
+
 /// Throws for a value that is not usable. `position` counts values in an array of rows of `width`.
-[[noreturn]] void refuse_value(const std::string& name, Index position, Index width);
+[[noreturn]] void refuse_value(const std::string& name, double value, Index position, Index width);
 
 /// Collects an array's values in memory, row after row.
 class ArrayBuilder {

@@ -6,20 +6,20 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
-#include "data/array.hpp"
+#include "data/categories.hpp"
 #include "job/graph.hpp"
 
 namespace ganglion {
 namespace {
 
-void check_classes(const Dataset& data, Index classes) {
+void check_classes(const Dataset& data, const ModelInterface& model) {
+    const Index classes = model.output.size();
     std::vector<float> labels(data.size());
     for (Index sample = 0; sample < data.size(); ++sample)
         data.read_targets(sample, {0, 1}, &labels[sample]);
-    const auto count = static_cast<float>(classes);
     for (Index sample = 0; sample < data.size(); ++sample) {
         const float label = labels[sample];
-        if (label == std::floor(label) && label >= 0 && label < count) continue;
+        if (is_index(label, classes) || model.ignores(label)) continue;
         const std::string what = fmt::format("{}: sample {} has the class {}",
                                              data.target_array().name(), data.row(sample), label);
         if (label != std::floor(label)) throw InputError(what + ", which is not a whole number");
@@ -47,6 +47,20 @@ void check_class_maps(const Dataset& data, const ModelInterface& model, std::str
             "to leave such targets out, set train.ignore_class",
             data.target_array().name(), place, wrong - labels.begin(), data.row(sample), *wrong,
             classes - 1));
+    }
+}
+
+void check_probabilities(const Dataset& data) {
+    std::vector<float> targets(data.target_width());
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        data.read_targets(sample, {0, data.target_width()}, targets.data());
+        for (const float target : targets) {
+            if (target >= 0 && target <= 1) continue;
+            throw InputError(
+                fmt::format("{}: sample {} has the target {}, but bce needs targets from 0 to 1; "
+                            "to name two classes, list them in data.classes",
+                            data.target_array().name(), data.row(sample), target));
+        }
     }
 }
 
@@ -84,18 +98,6 @@ ModelInterface ModelInterface::of(const Graph& graph, const TrainOptions& train)
     return model;
 }
 
-std::optional<Dataset> with_whole_targets(const Dataset& data) {
-    std::vector<float> targets(data.target_width());
-    std::vector<Index> samples;
-    for (Index sample = 0; !targets.empty() && sample < data.size(); ++sample) {
-        data.read_targets(sample, {0, data.target_width()}, targets.data());
-        if (std::none_of(targets.begin(), targets.end(),
-                         [](float each) { return std::isnan(each); }))
-            samples.push_back(sample);
-    }
-    return samples.empty() ? std::nullopt : std::optional(data.subset(std::move(samples)));
-}
-
 bool counts_any_target(const Dataset& data, const ModelInterface& model) {
     std::vector<float> labels(data.target_width());
     for (Index sample = 0; sample < data.size(); ++sample) {
@@ -121,6 +123,13 @@ void check_inputs(const Dataset& data, const ModelInterface& model) {
         data.features() == input.size() &&
         (!input.image || stored.size() < 2 || squeezed(stored) == squeezed(input.extents()));
     if (fits) return;
+    if (!array.about().categories.empty()) {
+        throw InputError(
+            fmt::format("{} has {} once its categories are spread ({}), but model.input is {}; see "
+                        "data.label, data.id and data.ignore",
+                        array.name(), counted(data.features(), "input"),
+                        abridged(input_names(data.names(), data.features())), format_shape(input)));
+    }
     if (const auto& columns = array.about().columns; !columns.empty()) {
         throw InputError(
             fmt::format("{} has {} of inputs ({}), but model.input is {}; see data.label, data.id "
@@ -145,7 +154,7 @@ void check_targets(const Dataset& data, const ModelInterface& model) {
     if (outputs == 1 && model.loss == LossKind::cross_entropy) {
         throw InputError(
             "cross_entropy needs an output for each class, but the last layer has only one; give "
-            "it more, or set train.loss = \"mse\"");
+            "it more, or set train.loss = \"bce\" for two classes, or \"mse\" for a value");
     }
     // A single output may learn two named classes as the values 0 and 1.
     if (const auto& names = data.target_array().about().classes;
@@ -158,10 +167,10 @@ void check_targets(const Dataset& data, const ModelInterface& model) {
     if (kind == TargetKind::pixel_classes) return check_class_maps(data, model, "pixel");
     if (kind == TargetKind::classes && model.positions > 0)
         return check_class_maps(data, model, "position");
+    if (kind == TargetKind::classes) return check_classes(data, model);
     if (model.ignore_class)
-        throw SettingError("train.ignore_class",
-                           "needs targets with a class for each pixel or position");
-    if (kind == TargetKind::classes) return check_classes(data, outputs);
+        throw SettingError("train.ignore_class", "needs targets that are classes");
+    if (model.loss == LossKind::bce) check_probabilities(data);
     if (data.target_width() == outputs * model.columns_per_sample()) return;
     const std::string detail = output.image ? ", as " + format_shape(output)
                                : model.positions > 0

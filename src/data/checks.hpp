@@ -20,6 +20,8 @@ struct ModelInterface {
     static ModelInterface of(const Graph& graph, const TrainOptions& train);
 
     Index columns_per_sample() const { return std::max<Index>(positions, 1); }
+    /// Whether the loss takes the outputs for the logits or probabilities of classes.
+    bool has_logits() const { return loss == LossKind::cross_entropy || loss == LossKind::bce; }
     bool ignores(float label) const {
         return ignore_class && label == static_cast<float>(*ignore_class);
     }
@@ -45,9 +47,6 @@ inline std::vector<Index> channels_last_extents(Shape image) {
     std::rotate(extents.begin(), extents.begin() + 1, extents.end());
     return extents;
 }
-
-/// The samples that have all their targets, if there are any.
-std::optional<Dataset> with_whole_targets(const Dataset& data);
 
 /// False if `train.ignore_class` leaves no target.
 bool counts_any_target(const Dataset& data, const ModelInterface& model);

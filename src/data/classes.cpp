@@ -63,6 +63,7 @@ public:
         : targets_(std::move(targets)),
           codes_(std::move(codes)),
           outputs_(model.output.size()),
+          model_(model),
           expected_(expected),
           about_(targets_->about()) {
         for (std::size_t i = 0; i < about_.classes.size(); ++i) {
@@ -93,6 +94,11 @@ private:
         return code == std::floor(code) && code >= 0 && code < static_cast<double>(outputs_);
     }
 
+    /// A missing target has no class, nor has an ignored one that is no output's number.
+    bool has_no_class(double code) const {
+        return std::isnan(code) || (model_.ignores(static_cast<float>(code)) && !is_output(code));
+    }
+
     std::string name_of(double code) const {
         const auto named = names_.find(code);
         if (named != names_.end()) return named->second;
@@ -113,7 +119,7 @@ private:
         for (std::size_t i = 0; i < classes.size(); ++i) numbers.emplace(classes[i], i);
         for (std::size_t sample = 0; sample < codes_.size(); ++sample) {
             double& code = codes_[sample];
-            if (std::isnan(code)) continue;
+            if (has_no_class(code)) continue;
             const std::string name = name_of(code);
             // Two classes may share a name, so one that is already in its place stays there.
             const bool listed = is_output(code) && code < static_cast<double>(classes.size());
@@ -144,7 +150,11 @@ private:
                 about_.classes = targets_->about().classes;
             return;
         }
-        std::set<double> used(codes_.begin(), codes_.end());
+        std::set<double> used;
+        for (const double code : codes_) {
+            if (!has_no_class(code)) used.insert(code);
+        }
+        if (used.empty()) return;
         if (std::all_of(used.begin(), used.end(), [&](double code) { return is_output(code); }))
             return name_outputs(*used.rbegin());
         const bool identified = std::all_of(used.begin(), used.end(), [&](double code) {
@@ -174,6 +184,7 @@ private:
     SharedArray targets_;
     std::vector<double> codes_;  ///< of each sample
     Index outputs_;
+    const ModelInterface& model_;
     const Expectation& expected_;
     Array::About about_;
     std::map<double, std::string> names_;  ///< the file's own, by their codes

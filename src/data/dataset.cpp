@@ -120,11 +120,19 @@ Dataset Dataset::channels_first() const {
     return result;
 }
 
+Dataset Dataset::with_arrays(SharedArray inputs, SharedArray targets) const {
+    Dataset result = *this;
+    result.inputs_ = std::move(inputs);
+    result.targets_ = std::move(targets);
+    return result;
+}
+
 DataNames Dataset::names() const {
-    if (!targets_) return {inputs_->about().columns};
+    const Array::About& inputs = inputs_->about();
+    if (!targets_) return {.columns = inputs.columns, .categories = inputs.categories};
     const Array::About& targets = targets_->about();
-    return {inputs_->about().columns, targets.columns, targets.classes, targets.numeric_classes,
-            inputs_->about().alphabet};
+    return {inputs.columns,          targets.columns, targets.classes,
+            targets.numeric_classes, inputs.alphabet, inputs.categories};
 }
 
 std::string Dataset::id(Index sample) const {

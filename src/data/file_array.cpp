@@ -168,6 +168,11 @@ bool lend(const Communicator& node, SharedArray& array) {
     broadcast_values(node, about.class_codes);
     broadcast_values(node, places);
     for (auto* list : {&about.columns, &about.classes, &about.ids}) broadcast_lines(node, *list);
+    about.categories.resize(node.max(std::ssize(about.categories)));
+    for (Categories& each : about.categories) {
+        each.column = node.max(each.column);
+        broadcast_lines(node, each.values);
+    }
     if (node.rank() == 0 || shape.empty()) return true;
     if (places.empty()) return false;
     Place place = places[0];

@@ -7,6 +7,7 @@
 
 #include "base/file_format.hpp"
 #include "base/text.hpp"
+#include "data/categories.hpp"
 #include "data/classes.hpp"
 #include "data/file_array.hpp"
 #include "data/hdf5_array.hpp"
@@ -162,10 +163,17 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
     } else {
         arrays = load();
     }
+    return arranged(arrays, expected);
+}
+
+Dataset arranged(Arrays arrays, const Expectation& expected) {
     if (expected.model && expected.model->positions > 0) {
         if (arrays.inputs->shape().size() == 1 && !arrays.targets)
             arrays = windows_of(arrays.inputs, expected);
-    } else if (expected.model) {
+        return {arrays.inputs, arrays.targets};
+    }
+    arrays.inputs = spread_categories(arrays.inputs, expected);
+    if (expected.model) {
         arrays = orient_images(arrays, *expected.model);
         if (arrays.targets)
             arrays.targets = number_classes(arrays.targets, *expected.model, expected);

@@ -17,7 +17,7 @@ enum class DataRole {
 
 /// What is known about a dataset before it is read.
 struct Expectation {
-    DataOptions options{};  ///< only the keys about tables and text are used
+    DataOptions options{};  ///< only the keys about reading are used
     DataRole role = DataRole::training;
     DataNames names{};
     /// If it is set, images are reordered and classes are numbered to fit the model.
@@ -29,8 +29,15 @@ struct Expectation {
     std::string names_source = "the training data";
     std::string names_remedy{};
 
-    ReadMode input_mode() const { return {.precise = precise_inputs}; }
-    ReadMode target_mode() const { return {.gaps = role == DataRole::prediction}; }
+    bool allows_gaps() const { return options.missing != Missing::error; }
+    /// Means and codes need all of their digits.
+    ReadMode input_mode() const {
+        const bool has_codes = !options.categorical.empty() || !names.categories.empty();
+        return {precise_inputs || options.missing == Missing::mean || has_codes, allows_gaps()};
+    }
+    ReadMode target_mode() const {
+        return {options.standardize_targets, role == DataRole::prediction || allows_gaps()};
+    }
 };
 
 struct Arrays {
@@ -38,9 +45,20 @@ struct Arrays {
     SharedArray targets;
 };
 
+/// Spreads the categories, and reorders images and numbers classes to fit the model.
+Dataset arranged(Arrays arrays, const Expectation& expected);
+
 Dataset load_files(const DataFiles& files, const Expectation& expected);
 
+/// Gives the data that a key of [data] names: "train", "test" or "validation". It returns nothing
+/// if there is none.
+using DataLoader = std::function<std::optional<Dataset>(std::string_view key, const Expectation&)>;
+
+/// Loads the files that the options name. They must outlive the result.
+DataLoader file_loader(const DataOptions& options);
+
 /// The same as load_data, with a `node` as in Expectation.
-Data load_data_on(const Communicator* node, const Job& job, const Preparation& given);
+Data load_data_on(const Communicator* node, const Job& job, const Preparation& given,
+                  const DataLoader& load);
 
 }  // namespace ganglion

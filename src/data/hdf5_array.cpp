@@ -141,7 +141,8 @@ private:
         if (!encoding_.may_have_gaps()) refuse_unwritten_rows(values, first);
         for (Index i = 0; i < std::ssize(values); ++i) {
             if (!plain) values[i] = decoded(values[i], first + i);
-            if (!is_usable(values[i], mode_)) refuse_value(tensor_.name(), first + i, width());
+            if (!is_usable(values[i], mode_))
+                refuse_value(tensor_.name(), values[i], first + i, width());
         }
     }
 
@@ -149,10 +150,9 @@ private:
         const char* const cause = encoding_.gap_cause(stored);
         if (cause == nullptr) return encoding_.value_of(stored);
         if (mode_.gaps) return NAN;
-        throw InputError(
-            fmt::format("{}: sample {}, feature {} is a missing value: {:g} {}. Fill it in, or "
-                        "remove the sample",
-                        tensor_.name(), position / width(), position % width(), stored, cause));
+        throw InputError(fmt::format("{}: sample {}, feature {} is a missing value: {:g} {}; {}",
+                                     tensor_.name(), position / width(), position % width(), stored,
+                                     cause, gap_remedy));
     }
 
     /// A writer may choose a fill value so that unwritten samples show. Zeros, bytes and single

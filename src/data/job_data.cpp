@@ -7,8 +7,11 @@
 #include "backend/random.hpp"
 #include "base/text.hpp"
 #include "data/array.hpp"
+#include "data/categories.hpp"
 #include "data/checks.hpp"
 #include "data/files.hpp"
+#include "data/gaps.hpp"
+#include "data/scaling.hpp"
 #include "job/graph.hpp"
 
 namespace ganglion {
@@ -40,6 +43,8 @@ Dataset synthetic(const Job& job, const ModelInterface& model) {
                                  : random_array({samples, model.input.size()}, inputs),
             model.loss == LossKind::cross_entropy
                 ? random_numbers({samples, columns}, model.output.size(), targets)
+            : model.loss == LossKind::bce
+                ? random_numbers({samples, columns * model.output.size()}, 2, targets)
                 : random_array({samples, columns * model.output.size()}, targets)};
 }
 
@@ -65,73 +70,6 @@ Dataset hold_out(Dataset& train, const std::string& key, double fraction, Index 
     return part;
 }
 
-/// Statistics of each group of features: each feature of a vector, or each channel of an image.
-struct Moments {
-    std::vector<double> mean;
-    std::vector<double> deviation;
-};
-
-/// Reads the inputs as `Value`s. Their sums are taken relative to `origin`, which keeps more digits
-/// if it is near the mean.
-template <class Value>
-Moments moments_of(const Dataset& train, const std::vector<double>& origin) {
-    const Index groups = std::ssize(origin);
-    const Index each = train.features() / groups;
-    std::vector<Value> values(train.features());
-    const auto means = [&](auto term) {
-        std::vector<double> sums(groups);
-        for (Index sample = 0; sample < train.size(); ++sample) {
-            train.input_array().read(train.row(sample), {0, train.features()}, values.data());
-            for (Index group = 0; group < groups; ++group) {
-                for (Index i = 0; i < each; ++i)
-                    sums[group] += term(values[group * each + i] - origin[group], group);
-            }
-        }
-        for (double& sum : sums) sum /= static_cast<double>(train.size() * each);
-        return sums;
-    };
-    Moments moments{means([](double value, Index) { return value; }), {}};
-    moments.deviation = means([&](double value, Index group) {
-        return (value - moments.mean[group]) * (value - moments.mean[group]);
-    });
-    for (Index group = 0; group < groups; ++group) {
-        moments.mean[group] += origin[group];
-        moments.deviation[group] = std::sqrt(moments.deviation[group]);
-    }
-    return moments;
-}
-
-/// Measures again in float64 the groups whose spread float32 cannot show, such as Unix times.
-void refine_scaling(Scaling& scaling, const Dataset& train) {
-    std::vector<std::size_t> narrow;
-    for (std::size_t group = 0; group < scaling.mean.size(); ++group) {
-        if (needs_float64(scaling.mean[group], scaling.deviation[group])) narrow.push_back(group);
-    }
-    if (narrow.empty()) return;
-    const std::vector<double> rounded(scaling.mean.begin(), scaling.mean.end());
-    const Moments precise = moments_of<double>(train, rounded);
-    // A spread within float64's own rounding error is that of a constant.
-    const auto varies = [&](std::size_t group) {
-        return precise.deviation[group] > 0x1p-50 * std::abs(precise.mean[group]);
-    };
-    if (std::none_of(narrow.begin(), narrow.end(), varies)) return;
-    scaling.precise_mean = rounded;
-    for (const std::size_t group : narrow) {
-        scaling.precise_mean[group] = precise.mean[group];
-        scaling.mean[group] = static_cast<float>(precise.mean[group]);
-        scaling.deviation[group] = varies(group) ? static_cast<float>(precise.deviation[group]) : 0;
-    }
-}
-
-Scaling standardization(const Dataset& train, Index groups) {
-    const Moments moments = moments_of<float>(train, std::vector<double>(groups));
-    Scaling scaling{.mean = {moments.mean.begin(), moments.mean.end()},
-                    .deviation = {moments.deviation.begin(), moments.deviation.end()}};
-    refine_scaling(scaling, train);
-    std::replace(scaling.deviation.begin(), scaling.deviation.end(), 0.0F, 1.0F);
-    return scaling;
-}
-
 bool is_integer_text(const std::string& text) {
     Index value = 0;
     std::from_chars(text.data(), text.data() + text.size(), value);
@@ -146,6 +84,7 @@ Expectation training_expectation(const Job& job, const Preparation& given) {
                          .precise_inputs = given.scaling ? !given.scaling->precise_mean.empty()
                                                          : options.standardize,
                          .names_source = "the checkpoint"};
+    expected.options.standardize_targets |= !given.targets.mean.empty();
     if (!job.init.file.empty())
         expected.names_remedy = ". To take only the weights, set train.init_data = false";
     // Weights that have learnt these very classes keep their order.
@@ -161,54 +100,121 @@ Expectation training_expectation(const Job& job, const Preparation& given) {
     return expected;
 }
 
+/// Calls body(role, dataset) for the training data, and for any test and validation data.
+template <class Body>
+void for_each_part(Data& data, Body body) {
+    body("training", data.train);
+    if (data.test) body("test", *data.test);
+    if (data.validation) body("validation", *data.validation);
+}
+
+/// A category that only held-out or dropped rows have gets an input, whose weights never learn.
+void note_untrained_categories(Data& data) {
+    const DataNames names = data.train.names();
+    if (names.categories.empty()) return;
+    const Index inputs = data.train.features();
+    std::vector<float> row(inputs);
+    std::vector<bool> seen(inputs);
+    for (Index sample = 0; sample < data.train.size(); ++sample) {
+        data.train.read_inputs(sample, {0, inputs}, row.data());
+        for (Index i = 0; i < inputs; ++i) seen[i] = seen[i] || row[i] == 1;
+    }
+    const std::vector<std::string> titles = input_names(names, inputs);
+    std::vector<std::string> unseen;
+    Index added = 0;
+    for (const auto& [column, values] : names.categories) {
+        for (Index i = column + added; i < column + added + std::ssize(values); ++i) {
+            if (!seen[i]) unseen.push_back(titles[i]);
+        }
+        added += std::ssize(values) - 1;
+    }
+    if (!unseen.empty())
+        data.notes.push_back(
+            "warning: no training sample has these categories, so the model learns nothing of "
+            "them: " +
+            abridged(unseen));
+}
+
+/// Fills and scales all parts, by what `given` holds or else by the training data.
+void prepare_parts(Data& data, const ModelInterface& model, const Preparation& given) {
+    const DataOptions& options = data.options;
+    std::vector<double> fill;
+    if (options.missing == Missing::mean)
+        fill = given.fill.empty() ? input_means(data.train, model.input.channels) : given.fill;
+    for_each_part(data, [&](std::string_view role, Dataset& part) {
+        if (const auto note = describe_fill(part, fill, role)) data.notes.push_back(*note);
+        part = fill_gaps(part, fill);
+    });
+
+    Scaling scaling = given.scaling.value_or(Scaling{.scale = options.scale});
+    if (!given.scaling && options.standardize)
+        scaling = standardization(data.train, model.input.channels);
+    const bool has_values =
+        target_kind(data.train, model) == TargetKind::values && !model.has_logits();
+    if (options.standardize_targets && (!has_values || model.positions > 0))
+        throw SettingError("data.standardize_targets",
+                           "needs targets that are values, and a model that is not of sequences");
+    TargetScaling targets = has_values ? given.targets : TargetScaling();
+    if (targets.mean.empty() && options.standardize_targets)
+        targets = target_standardization(data.train, model.output.channels);
+    for_each_part(data, [&](std::string_view /*role*/, Dataset& part) {
+        part = scale_targets(part.scaled(scaling), targets);
+    });
+}
+
 }  // namespace
+
+DataLoader file_loader(const DataOptions& options) {
+    return [&options](std::string_view key, const Expectation& expected) {
+        const DataFiles& files = key == "train"  ? options.train
+                                 : key == "test" ? options.test
+                                                 : options.validation;
+        return files.x.empty() ? std::nullopt : std::optional(load_files(files, expected));
+    };
+}
 
 Data load_data(const Job& job) { return load_data(job, {}); }
 
 Data load_data(const Job& job, const Preparation& given) {
-    return load_data_on(nullptr, job, given);
+    return load_data_on(nullptr, job, given, file_loader(job.data));
 }
 
-Data load_data_on(const Communicator* node, const Job& job, const Preparation& given) {
+Data load_data_on(const Communicator* node, const Job& job, const Preparation& given,
+                  const DataLoader& load) {
     const DataOptions& options = job.data;
     Expectation expected = training_expectation(job, given);
     expected.node = node;
     const ModelInterface& model = *expected.model;
-    const auto checked = [&](Dataset dataset) {
+    std::vector<std::string> notes;
+    const auto checked = [&](const Dataset& whole) {
+        Dataset dataset = drop_gaps(whole, options.missing, notes);
         check_inputs(dataset, model);
         check_targets(dataset, model);
         return dataset;
     };
-    if (options.synthetic == 0 && options.train.x.empty())
-        throw InputError("the job has no data: set data.train, or data.synthetic");
-    Data data{checked(options.synthetic > 0 ? synthetic(job, model)
-                                            : load_files(options.train, expected)),
-              {},
-              options};
+    const std::optional<Dataset> train =
+        options.synthetic > 0 ? synthetic(job, model) : load("train", expected);
+    if (!train) throw InputError("the job has no data: set data.train, or data.synthetic");
+    Data data{checked(*train), {}, options};
     const Index total = data.train.size();
-    const auto other_data = [&](const char* key, const DataFiles& files,
-                                double fraction) -> std::optional<Dataset> {
+    const auto other_data = [&](const char* key, double fraction) -> std::optional<Dataset> {
         if (fraction > 0) return hold_out(data.train, key, fraction, total);
-        if (files.x.empty()) return {};
-        return checked(load_files(files, {options, DataRole::test, data.train.names(), model,
-                                          expected.precise_inputs, node}));
+        const std::optional<Dataset> part =
+            load(key, {expected.options, DataRole::test, data.train.names(), model,
+                       expected.precise_inputs, node});
+        return part ? std::optional(checked(*part)) : std::nullopt;
     };
-    data.test = other_data("test", options.test, options.test_fraction);
-    data.validation = other_data("validation", options.validation, options.validation_fraction);
-    for (const std::optional<Dataset>& part :
-         {std::optional(data.train), data.test, data.validation}) {
-        if (!part || counts_any_target(*part, model)) continue;
-        throw SettingError("train.ignore_class", fmt::format("leaves no target in the {} from {}",
-                                                             counted(part->size(), "sample"),
-                                                             part->target_array().name()));
-    }
-
-    Scaling scaling = given.scaling.value_or(Scaling{.scale = options.scale});
-    if (!given.scaling && options.standardize)
-        scaling = standardization(data.train, job.model.input.channels);
-    data.train = data.train.scaled(scaling);
-    if (data.test) data.test = data.test->scaled(scaling);
-    if (data.validation) data.validation = data.validation->scaled(scaling);
+    data.test = other_data("test", options.test_fraction);
+    data.validation = other_data("validation", options.validation_fraction);
+    for_each_part(data, [&](std::string_view /*role*/, const Dataset& part) {
+        if (counts_any_target(part, model)) return;
+        throw SettingError("train.ignore_class",
+                           fmt::format("leaves no target in the {} from {}",
+                                       counted(part.size(), "sample"), part.target_array().name()));
+    });
+    data.notes = notes;
+    note_untrained_categories(data);
+    prepare_parts(data, model, given);
     return data;
 }
 

@@ -2,6 +2,7 @@ units += {
   'data': files(
     'array.cpp',
     'binary.cpp',
+    'categories.cpp',
     'cells.cpp',
     'checks.cpp',
     'classes.cpp',
@@ -9,6 +10,7 @@ units += {
     'encoding.cpp',
     'file_array.cpp',
     'files.cpp',
+    'gaps.cpp',
     'hdf5_array.cpp',
     'header.cpp',
     'idx.cpp',
@@ -16,6 +18,7 @@ units += {
     'job_data.cpp',
     'npy.cpp',
     'records.cpp',
+    'scaling.cpp',
     'stream.cpp',
     'table.cpp',
     'table_form.cpp',

@@ -10,6 +10,7 @@
 #include "base/file_format.hpp"
 #include "base/text.hpp"
 #include "base/text_file.hpp"
+#include "data/categories.hpp"
 #include "data/cells.hpp"
 #include "data/table_form.hpp"
 
@@ -26,7 +27,9 @@ public:
                 TableUse use, Index samples)
         : name_(name), expected_(expected), form_(name, text, expected, use, samples) {
         find_classes();
+        find_category_columns();
         find_decimal();
+        list_categories();
     }
 
     Arrays read() {
@@ -41,12 +44,18 @@ public:
         Array::About about_inputs{form_.names_of(form_.inputs)};
         const Index comments = form_.for_each_row([&](const Record& record) {
             for (const Index column : form_.inputs)
-                inputs->add(number(record, column, expected_.input_mode()));
+                inputs->add(categories_.contains(column)
+                                ? category_of(record, column)
+                                : number(record, column, expected_.input_mode()));
             for (const Index column : form_.targets)
                 targets->add(classes_.empty() ? number(record, column, expected_.target_mode())
                                               : class_of(record, column));
             if (form_.id >= 0) about_inputs.ids.push_back(record.cells[form_.id]);
         });
+        for (const Index column : form_.inputs) {
+            if (categories_.contains(column))
+                about_inputs.categories.push_back(categories_.at(column).list);
+        }
         Array::About about_targets{form_.names_of(form_.targets), class_names_};
         (inputs ? about_inputs : about_targets).note = describe(comments);
         return {inputs ? inputs->finish(std::move(about_inputs)) : nullptr,
@@ -54,6 +63,12 @@ public:
     }
 
 private:
+    struct CategoryColumn {
+        Categories list;
+        bool is_listed = false;  ///< in data.categorical
+        std::map<std::string, Index> positions{};
+    };
+
     /// A single column of targets holds the names of classes if most of its cells are words, or if
     /// the known classes may be spelt as numbers.
     void find_classes() {
@@ -68,26 +83,115 @@ private:
         if (words_ahead >= 0 || std::any_of(known.classes.begin(), known.classes.end(), is_number))
             class_names_ = known.classes;
         if (words_ahead > 0 && known.classes.empty() && expected_.role == DataRole::training)
-            collect_classes(column);
+            class_names_ = sorted_words(column);
         for (std::size_t i = 0; i < class_names_.size(); ++i) classes_.emplace(class_names_[i], i);
     }
 
-    /// Lists the words of a column in sorted order.
-    void collect_classes(Index column) {
+    /// Refuses a word that an earlier line has in other letter cases.
+    void check_spelling(const Record& record, Index column,
+                        std::map<std::string, std::string>& spellings, const char* noun) const {
+        const std::string& cell = record.cells[column];
+        const std::string& first = spellings.emplace(folded(cell), cell).first->second;
+        // Single letters, as in handwriting data, may be different classes in each case.
+        if (first == cell || cell.size() <= 1) return;
+        form_.refuse(record, column,
+                     fmt::format("has {}, and an earlier line {}; spell a {} one way", shown(cell),
+                                 shown(first), noun));
+    }
+
+    std::vector<std::string> sorted_words(Index column) const {
         std::set<std::string> names;
         std::map<std::string, std::string> spellings;
         form_.for_each_row([&](const Record& record) {
-            const std::string& cell = record.cells[column];
-            if (is_gap(cell)) return;
-            const std::string& first = spellings.emplace(folded(cell), cell).first->second;
-            // Single letters, as in handwriting data, may be different classes in each case.
-            if (first != cell && cell.size() > 1)
-                form_.refuse(record, column,
-                             fmt::format("has {}, and an earlier line {}; spell a class one way",
-                                         shown(cell), shown(first)));
-            names.insert(cell);
+            if (is_gap(record.cells[column])) return;
+            check_spelling(record, column, spellings, "class");
+            names.insert(record.cells[column]);
         });
-        class_names_.assign(names.begin(), names.end());
+        return {names.begin(), names.end()};
+    }
+
+    /// Takes the known columns of categories, or else the listed ones and those of words.
+    void find_category_columns() {
+        const Index count = std::ssize(form_.inputs);
+        const auto add = [&](const Categories& list, bool is_listed) {
+            if (list.column < count)
+                categories_.insert({form_.inputs[list.column], {list, is_listed}});
+        };
+        for (const Categories& known : expected_.names.categories) add(known, true);
+        if (count == 0 || !categories_.empty() || expected_.role != DataRole::training) return;
+        if (expected_.model && expected_.model->positions > 0) return;
+        for (const std::string& name : expected_.options.categorical)
+            add({form_.input_position(name)}, true);
+        constexpr Index enough = 100;  // a lead that settles what a column holds
+        std::vector<Index> words_ahead(count);
+        form_.for_each_row([&](const Record& record) {
+            for (Index i = 0; i < count; ++i) {
+                const std::string& cell = record.cells[form_.inputs[i]];
+                if (std::abs(words_ahead[i]) < enough && !is_gap(cell))
+                    words_ahead[i] += is_number(cell) ? -1 : 1;
+            }
+        });
+        for (Index i = 0; i < count; ++i) {
+            if (words_ahead[i] > 0) add({i}, false);
+        }
+    }
+
+    std::string category_in(std::string cell) const {
+        if (const auto code = parse_number(cell, decimal_)) return category_name(*code);
+        std::replace(cell.begin(), cell.end(), '\n', ' ');
+        return cell;
+    }
+
+    /// Finds the values of each column whose categories are not known yet.
+    void list_categories() {
+        struct Found {
+            std::set<std::string> names;
+            std::map<std::string, std::string> spellings;
+            Index cells = 0;
+        };
+        std::map<Index, Found> found;
+        for (const auto& [column, each] : categories_) {
+            if (each.list.values.empty()) found[column] = {};
+        }
+        const auto for_each_cell = [&](const auto& body) {
+            if (found.empty()) return;
+            form_.for_each_row([&](const Record& record) {
+                for (auto& entry : found) {
+                    if (!is_gap(record.cells[entry.first])) body(record, entry.first, entry.second);
+                }
+            });
+        };
+        for_each_cell([&](const Record& record, Index column, Found& seen) {
+            seen.names.insert(category_in(record.cells[column]));
+            ++seen.cells;
+        });
+        for (const auto& [column, seen] : found) {
+            const std::string place =
+                fmt::format("{}: column {} ", name_, form_.column_name(column));
+            CategoryColumn& each = categories_.at(column);
+            if (seen.cells == 0) throw InputError(place + "has only missing values");
+            if (!each.is_listed && nearly_all_differ(std::ssize(seen.names), seen.cells))
+                throw InputError(place + too_many_categories(std::ssize(seen.names), seen.cells));
+            each.list.values = sorted_categories(seen.names);
+        }
+        for_each_cell([&](const Record& record, Index column, Found& seen) {
+            if (!is_number(record.cells[column]))
+                check_spelling(record, column, seen.spellings, "category");
+        });
+        for (auto& [column, each] : categories_) {
+            for (const std::string& name : each.list.values)
+                each.positions.emplace(name, each.positions.size());
+        }
+    }
+
+    double category_of(const Record& record, Index column) const {
+        const std::string& cell = record.cells[column];
+        if (is_gap(cell)) return gap(record, column, expected_.input_mode());
+        const CategoryColumn& known = categories_.at(column);
+        const auto found = known.positions.find(category_in(cell));
+        if (found == known.positions.end())
+            form_.refuse(record, column, unknown_category(cell, known.list, expected_));
+        return static_cast<double>(found->second);
     }
 
     /// The first number that is valid with only one decimal mark settles it. 1.234 and 1,234 are
@@ -98,6 +202,7 @@ private:
             return;
         }
         std::vector<Index> columns = form_.inputs;
+        std::erase_if(columns, [&](Index column) { return categories_.contains(column); });
         if (classes_.empty())
             columns.insert(columns.end(), form_.targets.begin(), form_.targets.end());
         std::optional<std::pair<Record, Index>> doubt;
@@ -127,7 +232,7 @@ private:
         const std::string& cell = record.cells[column];
         const std::string what =
             cell.empty() ? "is empty" : "is not a number, but the missing value " + shown(cell);
-        form_.refuse(record, column, what + "; fill it in, or remove the row");
+        form_.refuse(record, column, fmt::format("{}; {}", what, gap_remedy));
     }
 
     double number(const Record& record, Index column, ReadMode mode) const {
@@ -139,10 +244,12 @@ private:
                          fmt::format("is not a number with the decimal mark '{}': {}", decimal_,
                                      shown(cell)));
         if (!value)
-            form_.refuse(record, column,
-                         fmt::format("is not a number: {}. A column that is no input belongs in "
-                                     "data.label, data.id or data.ignore",
-                                     shown(cell)));
+            form_.refuse(
+                record, column,
+                fmt::format(
+                    "is not a number: {}. A column that is no input belongs in "
+                    "data.label, data.id or data.ignore, and one of codes in data.categorical",
+                    shown(cell)));
         if (!std::isfinite(narrowed(*value)))
             form_.refuse(record, column, "is too large for a float32: " + shown(cell));
         return *value;
@@ -160,11 +267,10 @@ private:
             std::vector<std::string> quoted;
             quoted.reserve(sorted.size());
             for (const std::string& name : sorted) quoted.push_back('"' + name + '"');
-            form_.refuse(
-                record, column,
-                fmt::format("has a missing target, {}; fill it in, or remove the row. If it "
-                            "is a class, say so with data.classes = [{}]",
-                            shown(cell), abridged(quoted)));
+            form_.refuse(record, column,
+                         fmt::format("has a missing target, {}; {}. If it "
+                                     "is a class, say so with data.classes = [{}]",
+                                     shown(cell), gap_remedy, abridged(quoted)));
         }
         form_.refuse(
             record, column,
@@ -180,7 +286,9 @@ private:
         std::vector<std::string> names;
         for (const Index column : form_.inputs) names.push_back(form_.column_name(column));
         if (!names.empty())
-            parts.push_back(counted(std::ssize(names), "input") + ": " + abridged(names));
+            parts.push_back(
+                counted(std::ssize(names), categories_.empty() ? "input" : "input column") + ": " +
+                abridged(names));
         names.clear();
         for (const Index column : form_.targets) names.push_back(form_.column_name(column));
         if (!names.empty()) parts.push_back("targets in column " + abridged(names));
@@ -193,8 +301,9 @@ private:
     std::string name_;
     const Expectation& expected_;
     TableForm form_;
-    std::vector<std::string> class_names_;  ///< empty if the targets are numbers
-    std::map<std::string, Index> classes_;  ///< the position of each name
+    std::vector<std::string> class_names_;        ///< empty if the targets are numbers
+    std::map<std::string, Index> classes_;        ///< the position of each name
+    std::map<Index, CategoryColumn> categories_;  ///< by their columns in the file
     char decimal_ = '.';
 };
 

@@ -6,6 +6,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "data/categories.hpp"
 #include "data/cells.hpp"
 #include "data/header.hpp"
 
@@ -47,6 +48,18 @@ std::vector<Index> numeric_columns(std::span<const Record> records, Index width)
         if (lead[column] > 0) columns.push_back(column);
     }
     return columns;
+}
+
+/// Whether most cells of a row come again in their columns, as categories do and names do not.
+bool recurs(const Record& first, std::span<const Record> later) {
+    Index found = 0;
+    for (Index column = 0; column < first.width(); ++column) {
+        const auto repeats = [&](const Record& record) {
+            return column < record.width() && record.cells[column] == first.cells[column];
+        };
+        found += std::any_of(later.begin(), later.end(), repeats) ? 1 : 0;
+    }
+    return 2 * found > first.width();
 }
 
 }  // namespace
@@ -159,7 +172,7 @@ bool TableForm::is_header(const Record& first, std::span<const Record> later) co
             for_each_row([&](const Record&) { ++all; });
             return all;
         }();
-    if (first.numbers() == 0) return true;
+    if (first.numbers() == 0) return !numeric.empty() || !recurs(first, later);
     if (repeats_known_columns(first)) return true;
     // A row that holds the name of the targets' column is a header.
     for (const auto* names : {&expected_.options.label, &expected_.names.labels}) {
@@ -255,6 +268,14 @@ Index TableForm::require_column(const std::string& name, const std::string& sour
     refuse(fmt::format("has no column `{}`, which {} names; {}{}", name, source, hint, remedy));
 }
 
+Index TableForm::input_position(const std::string& name) const {
+    const auto found =
+        std::find(inputs.begin(), inputs.end(), require_column(name, "data.categorical"));
+    if (found == inputs.end())
+        refuse(fmt::format("does not use `{}` as an input, but data.categorical names it", name));
+    return found - inputs.begin();
+}
+
 std::vector<Index> TableForm::usable_columns() {
     const DataOptions& options = expected_.options;
     // Only the training table must have every column that the job names.
@@ -308,7 +329,9 @@ std::vector<std::string> TableForm::label_names() const {
 void TableForm::assign_targets(const std::vector<Index>& usable) {
     const std::vector<std::string> labels = label_names();
     if (expected_.role == DataRole::prediction && use_ == TableUse::both) {
-        const Index features = expected_.model ? expected_.model->input.size() : 0;
+        const Index features = expected_.model ? expected_.model->input.size() -
+                                                     added_inputs(expected_.names.categories)
+                                               : 0;
         if (labels.empty() || header_.empty() ? std::ssize(usable) == features
                                               : find_column(labels[0]) < 0)
             return;

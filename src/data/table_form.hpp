@@ -24,6 +24,8 @@ public:
     /// number of comments among them.
     Index for_each_row(const std::function<void(const Record&)>& body) const;
 
+    /// The position among `inputs` of a column that `data.categorical` names.
+    Index input_position(const std::string& name) const;
     std::string column_name(Index column) const;
     std::vector<std::string> names_of(const std::vector<Index>& columns) const;
 

@@ -61,11 +61,34 @@ void check_options(const GraphNode& layer) {
                            fmt::format("cannot be left out of {}", layer.type_name()));
 }
 
+/// Applies the options about training, and finds whether the backward pass must reach the layer.
+void resolve_training(GraphNode& layer, const Graph& earlier) {
+    const LayerOptions& options = layer.options();
+    check_not_negative(layer.key("lr_scale"), options.lr_scale);
+    check_not_negative(layer.key("weight_decay"), options.weight_decay.value_or(0));
+    const auto has_trained = [](const GraphNode& node) {
+        return std::any_of(node.parameters.begin(), node.parameters.end(),
+                           std::mem_fn(&ParameterSpec::trained));
+    };
+    if (!has_trained(layer) && (options.frozen || options.lr_scale != 1 || options.weight_decay)) {
+        throw SettingError(layer.key(options.frozen         ? "frozen"
+                                     : options.weight_decay ? "weight_decay"
+                                                            : "lr_scale"),
+                           "has no effect on a layer with no parameters of its own to train");
+    }
+    for (ParameterSpec& parameter : layer.parameters) parameter.trained &= !options.frozen;
+    layer.learns = has_trained(layer) || (layer.tied_to && earlier.layers[*layer.tied_to].learns);
+    layer.needs_gradient = layer.learns;
+    for (const LayerInput& input : layer.inputs)
+        layer.needs_gradient |= input.source && earlier.layers[*input.source].needs_gradient;
+}
+
 void add_node(Graph& graph, const std::shared_ptr<LayerType>& type, GraphNode layer,
               ModelOutline outline) {
     outline.earlier = graph.layers;
     type->resolve(layer, outline);
     check_options(layer);
+    resolve_training(layer, graph);
     if (layer.positions > 0) {
         if (layer.output.image)
             throw SettingError(layer.key("type"), "makes an image, which a sequence cannot hold");

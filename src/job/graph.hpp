@@ -36,7 +36,7 @@ struct ParameterSpec {
     std::string name;
     std::vector<Index> shape;
     Initialiser initialise;
-    bool trained = true;  ///< false for a running statistic, which has no gradient
+    bool trained = true;  ///< false for a running statistic, and in a frozen layer
 };
 
 /// Where a neuron's weights lie in its layer's first parameter.
@@ -87,6 +87,9 @@ struct GraphNode {
     /// inputs, so that no message passes between them. `opens_pair` starts as the source's.
     bool opens_pair = false;
     bool closes_pair = false;
+
+    bool learns = false;          ///< it uses a parameter that is trained
+    bool needs_gradient = false;  ///< it learns, or some layer that it depends on does
 
     /// The layer that it reads first; none for the model's input.
     std::optional<std::size_t> source() const { return inputs[0].source; }

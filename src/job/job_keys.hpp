@@ -65,6 +65,11 @@ void visit_train_keys(Visitor& visit, Job& job) {
     visit_unless_default(visit, "decay", train.decay, Decay::all);
     visit("ignore_class", train.ignore_class);
     visit("validate_every", train.validate_every);
+    visit("class_weights", train.class_weights);
+    visit_unless_default(visit, "label_smoothing", train.label_smoothing, 0.0F);
+    visit_unless_default(visit, "huber_delta", train.huber_delta, 1.0F);
+    visit_unless_default(visit, "monitor", train.monitor, Monitor::loss);
+    visit("patience", train.patience);
 }
 
 template <class Visitor>
@@ -92,6 +97,9 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("validation", job.data.validation);
         visit_unless_default(visit, "validation_fraction", job.data.validation_fraction, 0.0);
         visit("text", job.data.text);
+        visit_unless_default(visit, "missing", job.data.missing, Missing::error);
+        visit("categorical", job.data.categorical);
+        visit_unless_default(visit, "standardize_targets", job.data.standardize_targets, false);
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {
@@ -146,6 +154,9 @@ void visit_keys(Visitor& visit, LayerType& layer) {
     visit_option("slope", &LayerOptions::slope);
     visit_option("bias", &LayerOptions::bias);
     visit_option("init_std", &LayerOptions::init_std);
+    visit_option("frozen", &LayerOptions::frozen);
+    visit_option("lr_scale", &LayerOptions::lr_scale);
+    visit_option("weight_decay", &LayerOptions::weight_decay);
 }
 
 /// The names of the layers in a job's text, whatever their types. Errors name `file`.

@@ -132,6 +132,12 @@ struct Value {
                                    : Extent(list[0], list[1], list[2]);
     }
 
+    void read(ClassWeights& field) const {
+        field = {.balanced = node.value_or(std::string()) == "balanced"};
+        if (!field.balanced && !node.is_array()) expected(R"(a list of numbers, or "balanced")");
+        if (!field.balanced) read(field.values);
+    }
+
     void read(DataFiles& field) const;
     void read(Augment& field) const;
 

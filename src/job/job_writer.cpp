@@ -65,6 +65,10 @@ std::string text(const std::vector<Value>& values) {
 
 std::string text(const std::array<double, 2>& pair) { return text(std::vector{pair[0], pair[1]}); }
 
+std::string text(const ClassWeights& weights) {
+    return weights.balanced ? R"("balanced")" : text(weights.values);
+}
+
 std::string text(Shape shape) { return shape.image ? text(shape.extents()) : text(shape.channels); }
 
 std::string text(const DataFiles& files) {
@@ -108,7 +112,7 @@ std::map<std::string, std::string> result_settings(Job job) {
     for (const char* key :
          {"train.steps", "train.epochs", "data.train", "data.test", "data.validation", "data.label",
           "data.id", "data.ignore", "data.delimiter", "data.decimal", "data.header", "data.classes",
-          "train.init_data"})
+          "data.categorical", "train.init_data", "train.patience"})
         map.erase(key);
     return map;
 }

@@ -24,7 +24,7 @@ constexpr auto names(PaddingMode /*kind*/) { return words("zeros", "circular"); 
 constexpr auto names(Interpolation /*kind*/) { return words("nearest", "linear"); }
 constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }
 constexpr auto names(LossKind /*kind*/) {
-    return words("cross_entropy", "mse", "l1_lmax", "custom");
+    return words("cross_entropy", "mse", "l1_lmax", "custom", "bce", "l1", "huber");
 }
 constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw"); }
 constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
@@ -33,6 +33,11 @@ constexpr auto names(ConvSplit /*kind*/) { return words("auto", "rows", "filters
 constexpr auto names(DenseSplit /*kind*/) { return words("neurons", "grid", "auto"); }
 constexpr auto names(TextUnit /*kind*/) { return words("chars", "bytes"); }
 constexpr auto names(Decay /*kind*/) { return words("all", "matrices"); }
+constexpr auto names(Missing /*kind*/) { return words("error", "drop", "mean"); }
+constexpr auto names(Monitor /*kind*/) {
+    return words("loss", "accuracy", "precision", "recall", "f1", "iou", "perplexity", "mae",
+                 "rmse", "r2");
+}
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 constexpr auto trace_tensor_names =

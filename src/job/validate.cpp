@@ -29,6 +29,30 @@ void check_among(const std::string& key, const std::vector<std::string>& values,
     }
 }
 
+/// With all of its digits. Most settings are float32, and show no more digits than that has.
+std::string exact_text(double value) {
+    const auto narrow = static_cast<float>(value);
+    return narrow == value ? fmt::format("{}", narrow) : fmt::format("{}", value);
+}
+
+void validate_loss(const TrainOptions& train) {
+    const bool has_classes = train.loss == LossKind::cross_entropy || train.loss == LossKind::bce;
+    if (train.label_smoothing != 1) check_fraction("train.label_smoothing", train.label_smoothing);
+    if (!has_classes && (train.class_weights || train.label_smoothing != 0))
+        throw SettingError(train.class_weights ? "train.class_weights" : "train.label_smoothing",
+                           "needs the cross_entropy or the bce loss");
+    const std::vector<float>& weights = train.class_weights.values;
+    for (const float weight : weights) check_not_negative("train.class_weights", weight);
+    if (!weights.empty() && *std::max_element(weights.begin(), weights.end()) == 0)
+        throw SettingError("train.class_weights", "must not all be 0");
+    if (!(train.huber_delta > 0 && std::isfinite(train.huber_delta)))
+        throw SettingError("train.huber_delta", "must be finite and above 0");
+    if (!train.ignore_class) return;
+    check_between("train.ignore_class", *train.ignore_class, -vocabulary_limit, vocabulary_limit);
+    if (train.loss != LossKind::cross_entropy)
+        throw SettingError("train.ignore_class", "needs the cross_entropy loss");
+}
+
 }  // namespace
 
 void check_between(const std::string& key, Index value, Index least, Index most) {
@@ -40,13 +64,15 @@ void check_between(const std::string& key, Index value, Index least, Index most)
 
 void check_fraction(const std::string& key, double value) {
     if (!(value >= 0 && value < 1)) {
-        throw SettingError(key, fmt::format("must be at least 0 and below 1, not {:g}", value));
+        throw SettingError(
+            key, fmt::format("must be at least 0 and below 1, not {}", exact_text(value)));
     }
 }
 
 void check_not_negative(const std::string& key, double value) {
     if (!(value >= 0 && std::isfinite(value))) {
-        throw SettingError(key, fmt::format("must be finite and at least 0, not {:g}", value));
+        throw SettingError(key,
+                           fmt::format("must be finite and at least 0, not {}", exact_text(value)));
     }
 }
 
@@ -103,12 +129,8 @@ void validate(const TrainOptions& train) {
     check_count("train.step_size", train.step_size);
     check_count("train.schedule_steps", train.schedule_steps);
     check_count("train.validate_every", train.validate_every);
-    if (train.ignore_class) {
-        check_between("train.ignore_class", *train.ignore_class, -vocabulary_limit,
-                      vocabulary_limit);
-        if (train.loss != LossKind::cross_entropy)
-            throw SettingError("train.ignore_class", "needs the cross_entropy loss");
-    }
+    check_count("train.patience", train.patience);
+    validate_loss(train);
     check_count("train.batch", train.batch, size_limit);
     check_count("train.sample_grain", train.sample_grain, size_limit);
     if (train.schedule == Schedule::step && !train.step_size) {
@@ -187,6 +209,14 @@ void validate(const Job& job) {
                            "would change the tokens of a sequence model");
     if (model.positions() > 0)
         check_between("train.batch", job.train.batch, 1, size_limit / model.positions());
+    if (job.data.standardize_targets &&
+        (job.train.loss == LossKind::cross_entropy || job.train.loss == LossKind::bce))
+        throw SettingError("data.standardize_targets",
+                           "needs a loss of values, such as train.loss = \"mse\"");
+    if (model.positions() > 0 &&
+        (job.data.missing == Missing::mean || !job.data.categorical.empty()))
+        throw SettingError(job.data.categorical.empty() ? "data.missing" : "data.categorical",
+                           "would change the tokens of a sequence model");
     validate(job.init, model);
     validate(job.train);
     validate(job.train.augment, model);
@@ -210,8 +240,11 @@ std::vector<std::string> idle_settings(const Job& job) {
          "the cosine schedule");
     note(!stepped && train.step_size, "train.step_size", "the step schedule");
     note(!stepped && train.gamma != plain.gamma, "train.gamma", "the step schedule");
-    note(train.validate_every && job.data.validation.x.empty() && job.data.validation_fraction == 0,
-         "train.validate_every", "validation data");
+    note(train.loss != LossKind::huber && train.huber_delta != 1, "train.huber_delta",
+         "the huber loss");
+    const bool validates = !job.data.validation.x.empty() || job.data.validation_fraction > 0;
+    note(train.validate_every && !validates, "train.validate_every", "validation data");
+    note(train.monitor != plain.monitor && !validates, "train.monitor", "validation data");
     note(job.init.file.empty() && !job.init.skip.empty(), "train.init_skip", "train.init");
     note(job.init.file.empty() && !job.init.data, "train.init_data", "train.init");
     return notes;

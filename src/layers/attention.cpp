@@ -172,12 +172,14 @@ public:
         middle.options = {};
         LayerOptions own = options;
         own.inputs.clear();
+        LayerOptions first = own;
+        first.slope = default_slope;
         return layers_of(Model(layer.input)
                              .add(Dense{.name = name + "_qkv",
                                         .size = counts_.groups * counts_.group_inputs(),
                                         .grain = counts_.group_inputs(),
                                         .connectivity = Connectivity::broadcast,
-                                        .options = {.bias = own.bias, .init_std = own.init_std}})
+                                        .options = first})
                              .add(middle)
                              .add(Dense{.name = name,
                                         .size = layer.input.size(),

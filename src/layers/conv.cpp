@@ -27,7 +27,7 @@ public:
     }
 
     void backward(const BackwardTensors& tensors) override {
-        if (layer.source()) apply_adjoint(tensors.delta, placed.input().terms, tensors.terms);
+        if (passes_gradient) apply_adjoint(tensors.delta, placed.input().terms, tensors.terms);
     }
 
     void finish_backward(const BackwardTensors& tensors) override {

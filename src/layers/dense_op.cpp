@@ -55,7 +55,9 @@ public:
     void backward(const BackwardTensors& tensors) override {
         delta_ = placed.grid.splits_inputs() ? gather(schedule, placed.output.edge, tensors.delta)
                                              : tensors.delta;
-        pass_over_weights(tensors, passes_, weight_.rows, late_);
+        if (weight_.trained() || passes_gradient)
+            pass_over_weights(tensors, passes_, weight_.rows,
+                              weight_.trained() ? late_ : weight_.rows);
     }
 
     void finish_backward(const BackwardTensors& tensors) override {
@@ -64,9 +66,9 @@ public:
             const Range rows = intersect(weight_.matrices[i].rows, late_);
             if (!rows.empty()) rest.push_back({i, rows});
         }
-        if (!rest.empty())
+        if (!rest.empty() && weight_.trained())
             pass_over_weights({0, tensors.input, tensors.delta, {}}, rest, late_, {});
-        if (!bias_) return;
+        if (!bias_ || !(*bias_).trained()) return;
         const TensorId gradient = bias_.gradient();
         schedule.compute({}, {tensors.delta, gradient}, [=, this](Frame& frame) {
             frame.backend.sum_rows({{neurons_, samples()},
@@ -103,9 +105,9 @@ private:
         for (std::size_t i = 0; i < weight_.matrices.size(); ++i) {
             const Range inputs = weight_.matrices[i].columns.shifted(-weight_.columns.begin);
             windows_.push_back({inputs});
-            // A layer with no source has no input gradient, and so needs no subtrees.
-            if (!layer.source()) passes_.push_back({i, weight_.rows});
-            for (std::size_t term = 0; layer.source() && term < terms.size(); ++term) {
+            // Only the input's gradient needs subtrees.
+            if (!passes_gradient) passes_.push_back({i, weight_.rows});
+            for (std::size_t term = 0; passes_gradient && term < terms.size(); ++term) {
                 const Range node = terms[term].node;
                 const Range rows{node.begin * layer.grain, node.end * layer.grain};
                 passes_.push_back({i, intersect(rows, weight_.rows), term, inputs.begin});
@@ -117,7 +119,7 @@ private:
     /// weights are then read twice, so a CPU takes no more than cover the time of the messages.
     Index rows_to_overlap() const {
         constexpr Index enough = 128;
-        if (!layer.source() || placed.input().edge.sums.moves_nothing) return 0;
+        if (!passes_gradient || placed.input().edge.sums.moves_nothing) return 0;
         if (schedule.backend == BackendKind::cuda) return weight_.rows.size();
         return layer.ghost() ? 0 : std::min(enough, weight_.rows.size());
     }
@@ -150,7 +152,8 @@ private:
                            Range rows, Range skipped) {
         // A tied weight waits for the gradient of its other use.
         const bool in_passing = schedule.updates_in_passing() && !layer.tied_to;
-        const TensorId gradient = in_passing ? TensorId::none : schedule.gradient(weight_);
+        const TensorId gradient =
+            in_passing || !weight_.trained() ? TensorId::none : schedule.gradient(weight_);
         const TensorId gathered = schedule.scratch(gathered_floats_);
         TensorIds uses = tensors.terms;
         uses.insert(uses.end(), {tensors.input, delta_, tensors.saved, gradient, gathered});

@@ -30,7 +30,6 @@ public:
     }
 
     void backward(const BackwardTensors& tensors) override {
-        if (!layer.source()) return;
         const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
         for (const TensorId term : tensors.terms) {
             schedule.compute(cost(), {delta, term}, [=, this](Frame& frame) {

@@ -43,7 +43,6 @@ public:
     }
 
     void finish_backward(const BackwardTensors& tensors) override {
-        if (!weight_.trained()) return;
         const TensorId products = schedule.scratch(values_ * samples());
         const TensorId weight_gradient = schedule.gradient(weight_);
         const TensorId bias_gradient = bias_.gradient();

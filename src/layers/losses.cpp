@@ -48,6 +48,7 @@ private:
         static_cast<LossArrays&>(whole) = {
             frame.data(outputs), frame.data(targets_), schedule_.samples(), own_.begin,
             static_cast<float>(tree_.elements({0, tree_.items->ranks()}).size())};
+        if constexpr (requires { whole.mix; }) whole.mix.weights = frame.data(class_weights_);
         return whole;
     }
 
@@ -57,6 +58,7 @@ private:
     Range own_ = tree_.elements({schedule_.rank, schedule_.rank + 1});
     Index target_rows_ = std::is_same_v<Formula, LabelCrossEntropy> ? 1 : own_.size();
     TensorId targets_ = schedule_.scratch(target_rows_ * schedule_.samples());
+    TensorId class_weights_ = schedule_.constants(schedule_.goal.loss_settings.class_weights);
     TensorId sums_{};
     std::vector<State> host_sums_;
 };
@@ -104,23 +106,35 @@ auto reduce_outputs(const LossBatch& batch, Operator op) {
 }  // namespace
 
 std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree) {
+    const LossSettings& settings = schedule.goal.loss_settings;
+    const auto mix_of = [smoothing = settings.label_smoothing](Index classes) {
+        return TargetMix{nullptr, 1 - smoothing, smoothing / static_cast<float>(classes)};
+    };
+    const auto built_in = [&]<class Formula>(Formula formula) -> std::unique_ptr<LossOp> {
+        return std::make_unique<BuiltInLoss<Formula>>(schedule, tree, formula);
+    };
+    const Shape shape = schedule.loss().input().reads.shape;
     if (schedule.goal.per_pixel) {
-        // A leaf is one row of pixels.
         const Split& bands = schedule.loss().bands;
-        const Shape shape = schedule.loss().input().reads.shape;
-        return std::make_unique<BuiltInLoss<PixelCrossEntropy>>(
-            schedule, TreeShape{&bands, shape.columns, shape.columns},
-            PixelCrossEntropy{{}, shape.channels, bands.of(schedule.rank).size() * shape.columns});
+        tree = {&bands, shape.columns, shape.columns};  // a leaf is one row of pixels
+        return built_in(PixelCrossEntropy{{},
+                                          shape.channels,
+                                          bands.of(schedule.rank).size() * shape.columns,
+                                          mix_of(shape.channels)});
     }
     switch (schedule.goal.loss) {
         case LossKind::custom: return std::make_unique<OwnLoss>(schedule, tree);
-        case LossKind::mse: return std::make_unique<BuiltInLoss<MeanSquare>>(schedule, tree);
-        case LossKind::l1_lmax: return std::make_unique<BuiltInLoss<MeanPlusMax>>(schedule, tree);
+        case LossKind::mse: return built_in(MeanSquare{});
+        case LossKind::l1_lmax: return built_in(MeanPlusMax{});
+        case LossKind::l1: return built_in(Huber{});
+        case LossKind::huber:
+            return built_in(Huber{{}, settings.huber_delta, settings.huber_delta});
+        case LossKind::bce:
+            return built_in(BinaryCrossEntropy{{}, mix_of(2), settings.of_probabilities});
         case LossKind::cross_entropy: break;
     }
-    if (schedule.goal.labels)
-        return std::make_unique<BuiltInLoss<LabelCrossEntropy>>(schedule, tree);
-    return std::make_unique<BuiltInLoss<CrossEntropy>>(schedule, tree);
+    return schedule.goal.labels ? built_in(LabelCrossEntropy{{}, mix_of(shape.size())})
+                                : built_in(CrossEntropy{{}, mix_of(shape.size())});
 }
 
 std::vector<Index> predicted_classes(const LossBatch& batch) {

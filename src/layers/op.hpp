@@ -16,6 +16,7 @@ struct OpSetting {
     const LayerPlacement& placed;
     std::span<const ParameterLayout> parameters;  ///< in the order of GraphNode::parameters
     TensorIds inputs;
+    bool passes_gradient = false;  ///< whether the backward pass wants its first input's gradient
 };
 
 /// The tensors of a layer's backward pass. They have the layouts of its placement.
@@ -23,7 +24,7 @@ struct BackwardTensors {
     std::size_t which;  ///< of the layer's inputs
     TensorId input;
     TensorId delta;   ///< the gradient of the output, from before the activation function
-    TensorIds terms;  ///< this rank's terms of the input's gradient; none for the model's input
+    TensorIds terms;  ///< this rank's terms of the input's gradient; none if it is not wanted
     /// For an Op that `fuses_derivative`: the source's activation function, whose derivative it
     /// must apply to its one term, and the values that the derivative is taken at.
     Activation fused_derivative = Activation::identity;
@@ -46,10 +47,11 @@ public:
     /// Adds the actions that write `output`, without the activation function. `input` is the first
     /// of `inputs`.
     virtual void forward(TensorId input, TensorId output) = 0;
-    /// Adds the actions that write the terms of an input's gradient. It is called once for each.
+    /// Adds the actions that write the terms of an input's gradient. It is called once for each
+    /// input whose gradient is wanted, and always for the first input of a layer that learns.
     virtual void backward(const BackwardTensors& tensors) = 0;
     /// Adds the actions that store the parameters' gradients, unless backward() has. They run while
-    /// the input's gradient is on its way to other ranks.
+    /// the input's gradient is on its way to other ranks. It is called only if the layer learns.
     virtual void finish_backward(const BackwardTensors& /*tensors*/) {}
 
     // An Op may take over any of these, to save a pass over memory.

@@ -31,7 +31,6 @@ public:
     }
 
     void backward(const BackwardTensors& tensors) override {
-        if (!layer.source()) return;
         const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
         const TensorId winners = winners_ == TensorId::none
                                      ? TensorId::none

@@ -37,6 +37,7 @@ public:
 
     void backward(const BackwardTensors& tensors) override {
         for (const TensorId term : tensors.terms) schedule.copy_tensor(tensors.delta, term);
+        if (!layer.learns) return;
         const TensorId rows = own_rows();
         const TensorIds terms = make_terms(schedule, placed.output, rows);
         for (const TensorId term : terms) {

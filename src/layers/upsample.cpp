@@ -45,7 +45,6 @@ public:
     }
 
     void backward(const BackwardTensors& tensors) override {
-        if (!layer.source()) return;
         const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
         for (const TensorId term : tensors.terms)
             add_resampling(schedule, adjoint_, delta, layer.output,

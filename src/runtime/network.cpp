@@ -1,9 +1,8 @@
-#include <bit>
-
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 #include <ganglion/network.hpp>
 
+#include "comm/merge.hpp"
 #include "partition/ghost_windows.hpp"
 #include "runtime/engine.hpp"
 
@@ -104,27 +103,22 @@ std::vector<float> Neuron::activations() const {
 }
 
 std::vector<float> Neuron::fetch_weights() const {
-    // Each value's bits come from one rank, and are added to the zeros of the others.
-    std::vector<std::uint64_t> bits;
+    std::vector<float> values;
     engine_->ranks().agree([&] {
         const Parameter& weight = parameter_of(*engine_, layer_, 0);
         const auto [rows, columns] = engine_->graph().layers[layer_].weights_of(index_);
-        bits.resize(rows.size() * columns.size());
+        values.resize(rows.size() * columns.size());
         const Range own_rows = intersect(rows, weight.owned);
         const Range own_columns = intersect(columns, weight.columns);
         for (Index row = own_rows.begin; row < own_rows.end; ++row) {
             const std::vector<float> own = row_of(weight, row);
-            for (Index column = own_columns.begin; column < own_columns.end; ++column) {
-                bits[(row - rows.begin) * columns.size() + column - columns.begin] =
-                    std::bit_cast<std::uint32_t>(own[column - weight.columns.begin]);
-            }
+            for (Index column = own_columns.begin; column < own_columns.end; ++column)
+                values[(row - rows.begin) * columns.size() + column - columns.begin] =
+                    own[column - weight.columns.begin];
         }
     });
-    engine_->groups().replica.sum(bits);
-    std::vector<float> values(engine_->graph().layers[layer_].ghost() ? inputs().size()
-                                                                      : bits.size());
-    for (std::size_t i = 0; i < values.size(); ++i)
-        values[i] = std::bit_cast<float>(static_cast<std::uint32_t>(bits[i]));
+    merge_disjoint(engine_->groups().replica, values);
+    if (engine_->graph().layers[layer_].ghost()) values.resize(inputs().size());
     return values;
 }
 

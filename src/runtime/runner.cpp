@@ -53,6 +53,9 @@ void Runner::load(std::unique_ptr<const StepSchedule> schedule) {
         tensors_.emplace_back(backend, needs_buffer(plan) ? starts[plan.buffer] : nullptr,
                               plan.boxes, plan.order, plan.samples);
     }
+    for (const auto& [id, values] : schedule->constant_values()) {
+        if (!values.empty()) backend.upload(values, tensors_[static_cast<std::size_t>(id)].data());
+    }
     schedule_ = std::move(schedule);
 }
 

@@ -69,8 +69,9 @@ public:
         for (const GraphNode& layer : graph_.layers) add_forward(layer);
         add_loss();
         if (!goal_.trains()) return;
-        for (auto layer = graph_.layers.rbegin(); layer != graph_.layers.rend(); ++layer)
-            add_backward(*layer);
+        for (auto layer = graph_.layers.rbegin(); layer != graph_.layers.rend(); ++layer) {
+            if (needs_gradient(layer->position)) add_backward(*layer);
+        }
         replica_sums_.finish();
         if (!defers_update()) return;
         schedule_.enter(Phase::update);
@@ -96,6 +97,10 @@ private:
         return schedule_.placement.layers[layer.position];
     }
     bool defers_update() const { return goal_.clip_norm || goal_.traced; }
+    /// A trace shows the gradient of every layer's output, even where no parameter needs it.
+    bool needs_gradient(std::optional<std::size_t> layer) const {
+        return layer && (goal_.traced || graph_.layers[*layer].needs_gradient);
+    }
 
     void add_forward(const GraphNode& layer) {
         LayerState& state = layers_[layer.position];
@@ -111,7 +116,8 @@ private:
         }
         schedule_.enter(Phase::forward, layer.position);
         const std::shared_ptr op =
-            layer.type->make_op({schedule_, layer, placed(layer), state.parameters, state.inputs});
+            layer.type->make_op({schedule_, layer, placed(layer), state.parameters, state.inputs,
+                                 needs_gradient(layer.source())});
         schedule_.own(op);
         state.op = op.get();
 
@@ -199,11 +205,11 @@ private:
     void add_input_gradient(const GraphNode& layer, BackwardTensors tensors) {
         Op& op = *layers_[layer.position].op;
         const auto finish = [&] {
-            if (tensors.which == 0) op.finish_backward(tensors);
+            if (tensors.which == 0 && layer.learns) op.finish_backward(tensors);
         };
         const std::optional<std::size_t> position = layer.inputs[tensors.which].source;
-        if (!position) {
-            op.backward(tensors);
+        if (!position || !needs_gradient(position)) {
+            if (layer.learns) op.backward(tensors);
             return finish();
         }
         const GraphNode& source_layer = graph_.layers[*position];

@@ -52,7 +52,14 @@ TensorId StepSchedule::zeros(Index floats) {
     return add_tensor({.boxes = {Box{{0, floats}}}, .sharing = Sharing::none});
 }
 
+TensorId StepSchedule::constants(std::vector<float> values) {
+    const TensorId id = zeros(std::ssize(values));
+    constants_.emplace_back(id, std::move(values));
+    return id;
+}
+
 TensorId StepSchedule::gradient(const ParameterLayout& parameter) {
+    if (!parameter.trained()) return scratch(parameter.floats);
     // The padding of a matrix is never written, and has to be zero.
     TensorId& id = results.parameter_gradients[parameter.index];
     if (id == TensorId::none) keep(id = zeros(parameter.floats));

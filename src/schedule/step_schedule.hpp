@@ -26,6 +26,16 @@ struct BatchShare {
     bool operator==(const BatchShare&) const = default;
 };
 
+/// What a built-in loss needs to know besides its kind.
+struct LossSettings {
+    std::vector<float> class_weights{};  ///< empty if all classes count the same
+    float label_smoothing = 0;
+    float huber_delta = 1;
+    bool of_probabilities = false;  ///< the last layer ends with a sigmoid
+
+    bool operator==(const LossSettings&) const = default;
+};
+
 /// All that a step's schedule depends on, besides the placement.
 struct StepGoal {
     enum class Kind {
@@ -49,6 +59,7 @@ struct StepGoal {
     bool labels = false;     ///< the targets are the number of one class for each column
     /// If set, the step continues a sequence by this many positions, from StepData::cache.
     std::optional<Index> new_positions{};
+    LossSettings loss_settings{};
 
     /// A step of training on a batch of `samples`, as one of the replicas takes it.
     static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
@@ -108,7 +119,10 @@ public:
     TensorId scratch(Index floats);
     /// An array that starts as zeros and lives for the whole step, so `uses` need not list it.
     TensorId zeros(Index floats);
-    /// The array for a parameter's gradient. Every call for one parameter gives the same.
+    /// The same for an array that holds these values, and is never written.
+    TensorId constants(std::vector<float> values);
+    /// The array for a parameter's gradient. Every call for one parameter gives the same. That of a
+    /// parameter which is not trained is scratch.
     TensorId gradient(const ParameterLayout& parameter);
     /// Makes a tensor live to the end of the step, so that it can be read afterwards.
     void keep(TensorId tensor) { kept_.push_back(tensor); }
@@ -162,6 +176,7 @@ public:
         return tensors_[static_cast<std::size_t>(id)];
     }
     const std::vector<BufferPlan>& buffers() const { return buffers_; }
+    const auto& constant_values() const { return constants_; }
 
     /// The tensors that can be read after the step; `none` where the goal keeps none.
     struct Results {
@@ -179,6 +194,7 @@ private:
     std::vector<TensorPlan> tensors_{1};
     std::vector<BufferPlan> buffers_;
     TensorIds kept_;
+    std::vector<std::pair<TensorId, std::vector<float>>> constants_;
     std::vector<std::shared_ptr<const void>> owned_;
     /// The tensors of each batch of messages that is under way.
     std::map<std::pair<Peers, std::size_t>, TensorIds> open_batches_;

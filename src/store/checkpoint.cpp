@@ -35,6 +35,15 @@ void for_each_list(Record& record, Body body) {
     body("/run/seconds", record.history.seconds);
     for_scores("/run/test_", record.history.test);
     if (record.data.validation_digest) for_scores("/run/validation_", record.history.validation);
+    if (record.data.validation_digest && has_own_list(record.job.train.monitor))
+        body("/run/validation_monitored", record.history.validation.monitored);
+}
+
+/// Calls body(group, score) for the latest score of each kind of data.
+template <class Record, class Body>
+void for_each_latest(Record& record, Body body) {
+    body("/run/test_scores", record.history.test.latest);
+    body("/run/validation_scores", record.history.validation.latest);
 }
 
 RunRecord record_in(const StoredFile& stored) {
@@ -42,13 +51,18 @@ RunRecord record_in(const StoredFile& stored) {
     for_each_list(record, [&]<class Value>(const std::string& path, std::vector<Value>& values) {
         values = stored.tensor(path).read_all<Value>();
     });
+    for_each_latest(record, [&](const char* group, std::optional<Score>& score) {
+        score = read_score(stored, group);
+    });
     const History& history = record.history;
     const auto is_ragged = [](const Scores& scores) {
         return scores.loss.size() != scores.step.size() ||
                scores.accuracy.size() != scores.step.size();
     };
     if (history.steps() != stored.step || std::ssize(history.seconds) != stored.step ||
-        is_ragged(history.test) || is_ragged(history.validation)) {
+        is_ragged(history.test) || is_ragged(history.validation) ||
+        history.validation.values(record.job.train.monitor).size() !=
+            history.validation.step.size()) {
         throw InputError(fmt::format("{} is at step {}, but its history has another length",
                                      stored.path().string(), stored.step));
     }
@@ -66,14 +80,10 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
     for_each_list(record, [&](const std::string& path, const auto& values) {
         contents.add(ranks, path, values);
     });
-    const Scaling& scaling = record.data.scaling;
-    contents.add(ranks, "/data/scale", {}, std::vector{scaling.scale});
-    if (!scaling.precise_mean.empty()) {
-        contents.add(ranks, "/data/mean", scaling.precise_mean);
-    } else if (!scaling.mean.empty()) {
-        contents.add(ranks, "/data/mean", scaling.mean);
-    }
-    if (!scaling.mean.empty()) contents.add(ranks, "/data/deviation", scaling.deviation);
+    for_each_latest(record, [&](const char* group, const std::optional<Score>& score) {
+        if (score) store_score(contents, ranks, group, *score);
+    });
+    store_preparation(contents, ranks, record.data);
     for (const GraphNode& layer : engine.graph().layers) {
         if (!layer.ghost()) continue;
         const GhostWindows windows = GhostWindows::of(layer);

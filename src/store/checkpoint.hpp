@@ -2,18 +2,10 @@
 
 #include <ganglion/network.hpp>
 
+#include "store/scores.hpp"
 #include "store/stored_file.hpp"
 
 namespace ganglion {
-
-/// The scores of a run on data that it does not train on.
-struct Scores {
-    std::vector<Index> step;
-    std::vector<double> loss;
-    std::vector<double> accuracy;  ///< NaN where the targets are not classes
-
-    bool ends_at(Index latest) const { return !step.empty() && step.back() == latest; }
-};
 
 /// What has happened in a run so far.
 struct History {

@@ -12,7 +12,8 @@ namespace {
 
 /// Throws unless the checkpoint's job and scaling match their digests.
 void require_whole_record(const StoredFile& file) {
-    for (const char* path : {"/job", "/data/scale", "/data/mean", "/data/deviation"}) {
+    for (const char* path : {"/job", "/data/scale", "/data/mean", "/data/deviation", "/data/fill",
+                             "/data/target_mean", "/data/target_deviation"}) {
         if (file.has(path) && !file.is_whole(path))
             throw InputError(file.path().string() + ":" + path + " fails its digest");
     }
@@ -27,11 +28,15 @@ Preparation fitting_preparation(const StoredFile& file, const Job& job) {
     if (earlier.input.size() == input.size() ||
         (earlier.input.image && input.image && earlier.input.channels == input.channels)) {
         taken.scaling = record.scaling;
+        taken.fill = record.fill;
         taken.names.columns = record.names.columns;
+        taken.names.categories = record.names.categories;
     }
     if (resolve(earlier, 1).output().size() == resolve(job.model, 1).output().size()) {
-        taken.names = {taken.names.columns, record.names.labels, record.names.classes,
-                       record.names.numeric_classes};
+        taken.names.labels = record.names.labels;
+        taken.names.classes = record.names.classes;
+        taken.names.numeric_classes = record.names.numeric_classes;
+        taken.targets = record.target_scaling;
     }
     taken.names.alphabet = record.names.alphabet;
     return taken;
@@ -45,6 +50,7 @@ Preparation preparation_to_continue(const StoredFile& file, const Job& job) {
     if (file.job().init.file.empty()) {
         taken.names.columns.clear();
         taken.names.labels.clear();
+        taken.names.categories.clear();
     }
     return taken;
 }
@@ -65,12 +71,18 @@ Preparation preparation_of_init(const Job& job) {
         if (weight_count(layer) == 0) continue;
         skipped.push_back(std::count(job.init.skip.begin(), job.init.skip.end(), layer.name) > 0);
     }
-    if (skipped.empty() || skipped.back())
-        taken.names = {.columns = taken.names.columns, .alphabet = taken.names.alphabet};
+    if (skipped.empty() || skipped.back()) {
+        taken.names.labels.clear();
+        taken.names.classes.clear();
+        taken.names.numeric_classes = false;
+        taken.targets = {};
+    }
     if (skipped.empty() || skipped.front()) {
         taken.names.columns.clear();
+        taken.names.categories.clear();
         taken.names.alphabet.clear();
         taken.scaling.reset();
+        taken.fill.clear();
     }
     if (const std::optional<TextUnit> unit = file->job().data.text;
         unit && job.data.text && unit != job.data.text && !skipped.empty() && !skipped.front()) {

@@ -15,7 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr const char* lock_name = ".lock";
 constexpr const char* list_name = ".ganglion-files";
-/// The list and the link latest.h5 are made under this name, and then renamed.
+/// The list and the links to checkpoints are made under this name, and then renamed.
 constexpr const char* draft_name = ".ganglion-draft";
 
 void warn_of_folder(const std::string& text) {
@@ -31,11 +31,10 @@ Index step_in(const std::string& name, const std::string& kind) {
     return std::string_view(rest) == ".h5" ? step : -1;
 }
 
-/// True if latest.h5 exists, and is not a run's link to a checkpoint beside it.
-bool has_foreign_latest(const Path& folder) {
-    const Path latest = folder / RunFolder::latest_name;
+/// True if the name is taken, and not by a run's link to a checkpoint beside it.
+bool is_foreign_link(const Path& link) {
     std::error_code not_a_link;
-    return name_is_taken(latest) && step_in(fs::read_symlink(latest, not_a_link), "checkpoint") < 0;
+    return name_is_taken(link) && step_in(fs::read_symlink(link, not_a_link), "checkpoint") < 0;
 }
 
 void refuse_existing_run(const Path& folder) {
@@ -96,8 +95,7 @@ std::map<Index, Path> numbered_files(const Path& folder, const std::string& kind
 std::vector<Path> checkpoints_in(const Path& folder) {
     std::multimap<Index, Path, std::greater<>> by_step;
     by_step.merge(numbered_files(folder, "checkpoint"));
-    if (has_foreign_latest(folder)) {
-        const Path latest = folder / RunFolder::latest_name;
+    if (const Path latest = folder / RunFolder::latest_name; is_foreign_link(latest)) {
         try {
             by_step.emplace(InputFile(latest).integer_attribute("/", "step").value_or(-1), latest);
         } catch (const InputError&) {
@@ -198,7 +196,19 @@ void RunFolder::set_aside(const Path& damaged) {
     opened_->rename_file(damaged.filename(), free_name(damaged, ".damaged").filename());
 }
 
-void RunFolder::make_latest(Path checkpoint, Index step, Index keep) {
+void RunFolder::point_link(const char* name, const Path& checkpoint) {
+    const Path link = folder_ / name;
+    if (is_foreign_link(link)) keep_foreign(link);
+    if (symlinkat(checkpoint.filename().c_str(), opened_->number(), draft_name) == 0) {
+        opened_->rename_file(draft_name, name);
+        opened_->sync();
+    } else {
+        warn_of_folder(fmt::format("{} cannot be made: {}", link.string(), system_error_text()));
+    }
+}
+
+void RunFolder::make_latest(Path checkpoint, Index step, Index keep,
+                            const std::vector<Index>& best) {
     require_lock();
     const Path latest = folder_ / latest_name;
     if (checkpoint == latest) {
@@ -207,18 +217,19 @@ void RunFolder::make_latest(Path checkpoint, Index step, Index keep) {
         write_list();  // so that the user's file is not taken for an earlier one of that name
         opened_->rename_file(latest_name, checkpoint.filename());
     }
-    if (has_foreign_latest(folder_)) keep_foreign(latest);
-    if (symlinkat(checkpoint.filename().c_str(), opened_->number(), draft_name) == 0) {
-        opened_->rename_file(draft_name, latest_name);
-        opened_->sync();
-    } else {
-        warn_of_folder(fmt::format("{} cannot be made: {}", latest.string(), system_error_text()));
-    }
+    point_link(latest_name, checkpoint);
     auto own = numbered_files(folder_, "checkpoint");
+    if (!best.empty() && own.contains(best[0])) {
+        point_link(best_name, own[best[0]]);
+    } else if (!is_foreign_link(folder_ / best_name)) {
+        opened_->remove_file(best_name);
+    }
     std::erase_if(own,
                   [&](const auto& item) { return !own_names_.contains(item.second.filename()); });
-    for (; std::ssize(own) > keep; own.erase(own.begin()))
-        opened_->remove_file(own.begin()->second.filename());
+    for (; std::ssize(own) > keep; own.erase(own.begin())) {
+        if (std::find(best.begin(), best.end(), own.begin()->first) == best.end())
+            opened_->remove_file(own.begin()->second.filename());
+    }
     write_list();
 }
 

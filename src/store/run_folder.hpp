@@ -45,7 +45,8 @@ public:
 
     /// Points latest.h5 at `checkpoint`, and removes all but the `keep` newest checkpoints that the
     /// run has made. If `checkpoint` is latest.h5 itself, it first gets the name of its `step`.
-    void make_latest(Path checkpoint, Index step, Index keep);
+    /// The checkpoints of the `best` steps are never removed, and best.h5 points at the first.
+    void make_latest(Path checkpoint, Index step, Index keep, const std::vector<Index>& best = {});
 
     /// Throws a RunError if the folder was removed or replaced, so that it may be another job's.
     void require_lock() const;
@@ -59,6 +60,7 @@ public:
     /// A name for a file that is removed at once, or else by the next launch.
     static constexpr const char* trial_name = ".ganglion-trial-save.h5";
     static constexpr const char* latest_name = "latest.h5";
+    static constexpr const char* best_name = "best.h5";
 
 private:
     void lock();
@@ -66,6 +68,7 @@ private:
     /// Drops the names of files that are gone, and adds `planned`.
     void write_list(const std::vector<std::string>& planned = {});
     void keep_foreign(const Path& file) const;
+    void point_link(const char* name, const Path& checkpoint);
 
     Path folder_;
     /// Every change goes through this, so none can reach a new folder that has the same path.

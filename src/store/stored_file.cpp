@@ -1,5 +1,7 @@
 #include "store/stored_file.hpp"
 
+#include <charconv>
+
 #include <fmt/format.h>
 #include <ganglion/version.hpp>
 
@@ -18,7 +20,59 @@ void for_each_list_of(Names& names, Body body) {
     body("classes", names.classes);
 }
 
+/// The same for the tensors that a checkpoint has only if they are not empty.
+template <class Record, class Body>
+void for_each_learnt_list(Record& record, Body body) {
+    body("/data/deviation", record.scaling.deviation);
+    body("/data/fill", record.fill);
+    body("/data/target_mean", record.target_scaling.mean);
+    body("/data/target_deviation", record.target_scaling.deviation);
+    body("/data/class_weights", record.class_weights);
+}
+
+/// The attribute `categorical` lists the columns that are spread, and `categories_COLUMN` their
+/// values.
+void store_categories(Contents& contents, const std::vector<Categories>& categories) {
+    std::vector<std::string> columns;
+    for (const auto& [column, values] : categories) {
+        columns.push_back(std::to_string(column));
+        contents.attributes.push_back({"/data", "categories_" + columns.back(), as_lines(values)});
+    }
+    if (!columns.empty())
+        contents.attributes.push_back({"/data", "categorical", as_lines(columns)});
+}
+
+std::vector<Categories> read_categories(const InputFile& file) {
+    std::vector<Categories> categories;
+    for (const std::string& text :
+         lines_of(file.text_attribute("/data", "categorical").value_or(""))) {
+        Categories found{
+            -1,
+            lines_of(file.text_attribute("/data", ("categories_" + text).c_str()).value_or(""))};
+        std::from_chars(text.data(), text.data() + text.size(), found.column);
+        if (found.values.empty() ||
+            found.column <= (categories.empty() ? -1 : categories.back().column))
+            throw InputError(file.path().string() + ":/data has no valid attribute categories_" +
+                             text);
+        categories.push_back(std::move(found));
+    }
+    return categories;
+}
+
 }  // namespace
+
+void store_preparation(Contents& contents, const Communicator& ranks, const DataRecord& data) {
+    const Scaling& scaling = data.scaling;
+    contents.add(ranks, "/data/scale", {}, std::vector{scaling.scale});
+    if (!scaling.precise_mean.empty()) {
+        contents.add(ranks, "/data/mean", scaling.precise_mean);
+    } else if (!scaling.mean.empty()) {
+        contents.add(ranks, "/data/mean", scaling.mean);
+    }
+    for_each_learnt_list(data, [&](const char* path, const auto& list) {
+        if (!list.empty()) contents.add(ranks, path, list);
+    });
+}
 
 Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
                          const DataRecord& data, Index step) {
@@ -59,6 +113,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     });
     if (data.names.numeric_classes)
         contents.attributes.push_back({"/data", "numeric_classes", Index{1}});
+    store_categories(contents, data.names.categories);
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
         const std::string& name = engine.graph().layers[position].name;
@@ -131,6 +186,7 @@ DataRecord StoredFile::data() const {
     record.validation_digest = digest_attribute("/data", "validation_digest");
     record.names.alphabet = text_attribute("/data", "alphabet").value_or("");
     record.names.numeric_classes = integer_attribute("/data", "numeric_classes") == 1;
+    record.names.categories = read_categories(*this);
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);
     if (has("/data/mean")) {
@@ -138,8 +194,13 @@ DataRecord StoredFile::data() const {
         record.scaling.mean = mean.read_all<float>();
         if (mean.element() == Element::float64)
             record.scaling.precise_mean = mean.read_all<double>();
-        record.scaling.deviation = tensor("/data/deviation").read_all<float>();
     }
+    for_each_learnt_list(record, [&]<class Value>(const char* name, std::vector<Value>& list) {
+        if (has(name)) list = tensor(name).template read_all<Value>();
+    });
+    if (record.scaling.mean.size() != record.scaling.deviation.size() ||
+        record.target_scaling.mean.size() != record.target_scaling.deviation.size())
+        throw InputError(path().string() + ":/data lacks a deviation for some mean");
     return record;
 }
 

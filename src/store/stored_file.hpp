@@ -23,11 +23,17 @@ struct DataRecord {
     DataNames names{};
     bool pixel_classes = false;
     std::optional<Digest> validation_digest{};
+    std::vector<double> fill{};  ///< as in Preparation
+    TargetScaling target_scaling{};
+    std::vector<float> class_weights{};  ///< those that "balanced" stands for
 };
 
 /// The root's attributes, /job, /run and the attributes of /data.
 Contents common_contents(const Engine& engine, std::string_view format, const Job& job,
                          const DataRecord& data, Index step);
+
+/// Adds the tensors of /data, which only a checkpoint has.
+void store_preparation(Contents& contents, const Communicator& ranks, const DataRecord& data);
 
 /// Where a rank's columns of some rows lie in a parameter's tensor.
 Slab slab_of(const Parameter& parameter, Range rows);

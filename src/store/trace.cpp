@@ -49,6 +49,15 @@ Entry sequence_entry(std::string path, const Tensor& tensor, const GraphNode& la
 
 }  // namespace
 
+Entry activation_entry(const Engine& engine, std::size_t position, bool gradient) {
+    const GraphNode& layer = engine.graph().layers[position];
+    const std::string path = layer_path(layer, gradient ? "activation_grad" : "activation");
+    const Tensor& tensor = gradient ? engine.output_gradient(position) : engine.output(position);
+    const BatchShare share = engine.schedule()->goal.share;
+    return layer.positions > 0 ? sequence_entry(path, tensor, layer, share)
+                               : tensor_entry(path, tensor, layer.output, share);
+}
+
 Contents trace_contents(const Engine& engine, const RunRecord& record,
                         const std::vector<Index>& samples) {
     const OutputOptions& output = record.job.fit.output;
@@ -59,16 +68,10 @@ Contents trace_contents(const Engine& engine, const RunRecord& record,
     for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
         const GraphNode& layer = engine.graph().layers[position];
         if (!chosen(output.trace_layers, layer.name)) continue;
-        for (const auto& [name, tensor] :
-             {std::pair{"activation", &engine.output(position)},
-              std::pair{"activation_grad", &engine.output_gradient(position)}}) {
-            if (!chosen(output.trace_tensors, name)) continue;
-            const std::string path = layer_path(layer, name);
-            const BatchShare share = engine.schedule()->goal.share;
-            contents.entries.push_back(layer.positions > 0
-                                           ? sequence_entry(path, *tensor, layer, share)
-                                           : tensor_entry(path, *tensor, layer.output, share));
-        }
+        if (chosen(output.trace_tensors, "activation"))
+            contents.entries.push_back(activation_entry(engine, position, false));
+        if (chosen(output.trace_tensors, "activation_grad"))
+            contents.entries.push_back(activation_entry(engine, position, true));
         for (const Parameter& parameter : engine.parameters().of_layer(position)) {
             if (!parameter.trained()) continue;
             const std::string name = parameter.name() + "_grad";

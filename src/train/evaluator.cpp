@@ -1,16 +1,12 @@
 #include "train/evaluator.hpp"
 
-#include <bit>
 #include <numeric>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
-#include <ganglion/math.hpp>
 
 #include "base/text.hpp"
-#include "comm/activity.hpp"
 #include "data/array.hpp"
-#include "layers/losses.hpp"
 
 namespace ganglion {
 namespace {
@@ -25,6 +21,10 @@ Evaluator::Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss,
                      std::optional<std::size_t> only_output)
     : engine_(engine),
       model_(ModelInterface::of(engine.graph(), train)),
+      settings_{train.class_weights.values, train.label_smoothing, train.huber_delta,
+                train.loss == LossKind::bce &&
+                    engine.graph().layers.back().activation == Activation::sigmoid},
+      is_weighted_(train.class_weights),
       own_loss_(own_loss),
       only_output_(only_output) {}
 
@@ -38,6 +38,7 @@ void Evaluator::check(const Dataset& data, Augment augment) const {
     engine_.ranks().agree([&] {
         check_inputs(data, model_);
         check_targets(data, model_);
+        check_class_weights(data);
         const bool can_move = augment.shift > 0 ? output.with_channels(input.channels) == input
                                                 : !augment.flip || output.axes == input.axes;
         if (can_move || !are_images(target_kind(data), output)) return;
@@ -46,6 +47,54 @@ void Evaluator::check(const Dataset& data, Augment augment) const {
                                        "the same pixels in both, and a flip the same axes",
                                        format_shape(output), format_shape(input)));
     });
+}
+
+Index Evaluator::weighed_classes(const Dataset& data) const {
+    if (model_.loss == LossKind::bce) return 2;
+    return target_kind(data) == TargetKind::pixel_classes ? model_.output.channels
+                                                          : model_.output.size();
+}
+
+void Evaluator::check_class_weights(const Dataset& data) const {
+    if (!is_weighted_) return;
+    if (model_.loss == LossKind::bce && model_.output.channels > 1) {
+        throw SettingError(
+            "train.class_weights",
+            fmt::format("weighs the two classes of one output under bce, but the last layer has {}",
+                        model_.output.channels));
+    }
+    const Index given = std::ssize(settings_.class_weights);
+    if (given == 0 || given == weighed_classes(data)) return;
+    throw SettingError("train.class_weights",
+                       fmt::format("has {}, but there are {} classes", counted(given, "weight"),
+                                   weighed_classes(data)));
+}
+
+std::vector<float> Evaluator::balanced_weights(const Dataset& train) const {
+    std::vector<double> counts(weighed_classes(train));
+    std::vector<float> targets(train.target_width());
+    const bool are_labels = target_kind(train) != TargetKind::values;
+    for (Index sample = 0; sample < train.size(); ++sample) {
+        read_targets(train, sample, 0, {0, train.target_width()}, {}, targets.data());
+        for (std::size_t i = 0; i < targets.size(); ++i) {
+            if (are_labels) {
+                if (targets[i] >= 0) ++counts[static_cast<std::size_t>(targets[i])];
+            } else if (model_.loss == LossKind::bce) {
+                counts[0] += 1 - targets[i];
+                counts[1] += targets[i];
+            } else {
+                counts[i % counts.size()] += targets[i];
+            }
+        }
+    }
+    const auto present =
+        std::count_if(counts.begin(), counts.end(), [](double count) { return count > 0; });
+    const double mean =
+        std::accumulate(counts.begin(), counts.end(), 0.0) / static_cast<double>(present);
+    std::vector<float> weights(counts.size());
+    std::transform(counts.begin(), counts.end(), weights.begin(),
+                   [&](double count) { return count > 0 ? static_cast<float>(mean / count) : 1; });
+    return weights;
 }
 
 Range Evaluator::own_targets(TargetKind kind) const {
@@ -57,6 +106,7 @@ Range Evaluator::own_targets(TargetKind kind) const {
 }
 
 StepGoal Evaluator::with_targets(StepGoal goal, const Dataset& data) const {
+    goal.loss_settings = settings_;
     goal.per_pixel = target_kind(data) == TargetKind::pixel_classes;
     goal.labels =
         target_kind(data) == TargetKind::classes && model_.loss == LossKind::cross_entropy;
@@ -102,16 +152,23 @@ std::vector<float> Evaluator::labels_of(const Dataset& data, std::span<const Ind
 double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
                           const BatchAugment& augment) const {
     const Index columns = model_.columns_per_sample();
-    if (!model_.ignore_class) return static_cast<double>(std::ssize(samples) * columns);
+    const std::vector<float>& weights = settings_.class_weights;
+    const bool are_labels =
+        model_.loss == LossKind::cross_entropy && target_kind(data) != TargetKind::values;
+    if (!model_.ignore_class && (weights.empty() || !are_labels))
+        return static_cast<double>(std::ssize(samples) * columns);
     std::vector<float> labels(data.target_width());
-    Index kept = 0;
+    double kept = 0;
     for (Index slot = 0; slot < std::ssize(samples); ++slot) {
         read_targets(data, samples[slot], slot, {0, data.target_width()}, augment, labels.data());
-        kept += std::count_if(labels.begin(), labels.end(), [](float label) { return label >= 0; });
+        for (const float label : labels) {
+            if (label >= 0) kept += weights.empty() ? 1 : weights[static_cast<std::size_t>(label)];
+        }
     }
-    // An image's loss is already a mean over all its pixels.
-    return static_cast<double>(std::max<Index>(kept, 1)) /
-           static_cast<double>(model_.output.pixels());
+    // The loss of an image of classes is already a mean over all its pixels.
+    const Index pixels =
+        target_kind(data) == TargetKind::pixel_classes ? model_.output.pixels() : 1;
+    return (kept > 0 ? kept : 1) / static_cast<double>(pixels);
 }
 
 void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
@@ -124,7 +181,7 @@ void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, 
         };
     }
     step.own_loss = own_loss_;
-    if (with_targets({}, data).labels) {
+    if (target_kind(data) == TargetKind::classes && model_.loss == LossKind::cross_entropy) {
         step.targets = labels_of(data, samples);
         return;
     }
@@ -185,67 +242,10 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
     return true;
 }
 
-Index Evaluator::score_some(const Dataset& data, std::span<const Index> samples) {
+const StepData& Evaluator::run_loss(const Dataset& data, std::span<const Index> samples) {
     load_batch(data, samples, step_);
-    const TargetKind kind = target_kind(data);
     engine_.run_step(with_targets(goal_for(StepGoal::Kind::score, samples), data), step_);
-    if (kind == TargetKind::values) return 0;
-    if (kind == TargetKind::pixel_classes) {
-        const std::vector<Index> found =
-            largest_of_each(engine_.final_outputs(), engine_.graph().output().channels);
-        Index right = 0;
-        for (std::size_t i = 0; i < found.size(); ++i)
-            right += static_cast<float>(found[i]) == step_.targets[i] ? 1 : 0;
-        return engine_.groups().replica.sum(right);
-    }
-    const std::vector<Index> classes = predicted_classes(latest_outputs());
-    Index right = 0;
-    const std::vector<float> labels = labels_of(data, samples);
-    for (std::size_t i = 0; i < labels.size(); ++i)
-        right += static_cast<Index>(labels[i]) == classes[i] ? 1 : 0;
-    return right;
-}
-
-std::optional<Score> Evaluator::score(const Dataset& data, Index least_batch,
-                                      const std::function<bool()>& interrupted) {
-    const Activity activity("the evaluation");
-    std::vector<float> all;
-    Index right = 0;
-    const bool whole = for_each_batch(data, least_batch, [&](std::span<const Index> samples) {
-        if (interrupted()) return false;
-        // Each replica scores some of the batch. Adding zeros to the losses' bits joins them.
-        const Range own = even_part(std::ssize(samples), engine_.groups().counterparts.size(),
-                                    engine_.groups().counterparts.rank());
-        const Index each = model_.columns_per_sample();
-        std::vector<std::uint64_t> bits(samples.size() * each);
-        if (!own.empty()) right += score_some(data, samples.subspan(own.begin, own.size()));
-        for (Index i = 0; i < own.size() * each; ++i)
-            bits[own.begin * each + i] = std::bit_cast<std::uint32_t>(step_.losses[i]);
-        engine_.groups().counterparts.sum(bits);
-        for (const std::uint64_t loss : bits)
-            all.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(loss)));
-        return true;
-    });
-    if (!whole) return {};
-    right = engine_.groups().counterparts.sum(right);
-    std::vector<Index> samples(data.size());
-    std::iota(samples.begin(), samples.end(), 0);
-    const double count = divisor(data, samples);
-    const double sum = ordered_sum<double>(std::ssize(all), input_leaf,
-                                           [&](double so_far, Index i) { return so_far + all[i]; });
-    const TargetKind kind = target_kind(data);
-    const double classes =
-        count * static_cast<double>(kind == TargetKind::pixel_classes ? data.target_width() : 1);
-    return score_of(sum / count, kind == TargetKind::values ? std::nan("")
-                                                            : static_cast<double>(right) / classes);
-}
-
-Score Evaluator::score_of(double loss, double accuracy) const {
-    Score score{loss};
-    if (!std::isnan(accuracy)) score.accuracy = accuracy;
-    if (model_.positions > 0 && model_.loss == LossKind::cross_entropy)
-        score.perplexity = math::exp(loss);
-    return score;
+    return step_;
 }
 
 }  // namespace ganglion

@@ -22,11 +22,12 @@ public:
     void load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
                     const BatchAugment& augment = {}) const;
 
-    /// What the sum of these samples' losses is divided by: their number, or that of their tokens,
-    /// less the share of the targets that is ignored. It is not collective.
+    /// What the sum of these samples' losses is divided by: their number, or that of their tokens.
+    /// A target that is a class counts by its weight, and an ignored one not at all. It is not
+    /// collective.
     double divisor(const Dataset& data, std::span<const Index> samples,
                    const BatchAugment& augment = {}) const;
-    /// Tells a goal in which form load_batch() gives the targets.
+    /// Tells a goal the settings of the loss, and in which form load_batch() gives the targets.
     StepGoal with_targets(StepGoal goal, const Dataset& data) const;
 
     /// The outputs, in host memory. The result has no targets, and is valid until the next call.
@@ -36,12 +37,23 @@ public:
     bool for_each_batch(const Dataset& data, Index least_batch,
                         const std::function<bool(std::span<const Index>)>& body) const;
 
-    /// Asks `interrupted` before each batch, and returns nothing as soon as that is true.
-    std::optional<Score> score(const Dataset& data, Index least_batch,
-                               const std::function<bool()>& interrupted);
+    /// Runs the network and the loss. The result has the `losses` and this rank's `targets`.
+    const StepData& run_loss(const Dataset& data, std::span<const Index> samples);
+    /// The outputs of the latest call, as outputs() gives them.
+    LossBatch latest_outputs();
+    /// The class of each column of a step, or -1 where it is ignored. It is not collective.
+    std::vector<float> labels_of(const Dataset& data, std::span<const Index> samples) const;
 
-    /// `accuracy` is NaN where the targets are not classes.
-    Score score_of(double loss, double accuracy) const;
+    /// Weights that are inverse to the number of targets of each class. It is not collective.
+    std::vector<float> balanced_weights(const Dataset& train) const;
+    void set_class_weights(std::vector<float> weights) {
+        settings_.class_weights = std::move(weights);
+    }
+
+    Engine& engine() const { return engine_; }
+    const ModelInterface& model() const { return model_; }
+    /// The output of `bce` above which class 1 is predicted.
+    float threshold() const { return settings_.of_probabilities ? 0.5F : 0; }
 
     TargetKind target_kind(const Dataset& data) const;
     /// Throws on every rank unless the data fits the model, and its targets can be augmented.
@@ -53,17 +65,16 @@ private:
     /// Some of the targets of the sample in a slot of the batch, moved as its inputs are.
     void read_targets(const Dataset& data, Index sample, Index slot, Range wanted,
                       const BatchAugment& augment, float* out) const;
-    /// The class of each column of a step, or -1 where it is ignored.
-    std::vector<float> labels_of(const Dataset& data, std::span<const Index> samples) const;
+    /// How many weights the loss takes: two for `bce`, and otherwise one for each class.
+    Index weighed_classes(const Dataset& data) const;
+    void check_class_weights(const Dataset& data) const;
     /// The features of the targets that this rank's part of the loss needs.
     Range own_targets(TargetKind kind) const;
-    LossBatch latest_outputs();
-    /// Leaves their losses in `step_`, and returns how many of them get the right class. With a
-    /// class for each pixel or position, it counts those.
-    Index score_some(const Dataset& data, std::span<const Index> samples);
 
     Engine& engine_;
     ModelInterface model_;
+    LossSettings settings_;
+    bool is_weighted_;
     Loss* own_loss_;
     std::optional<std::size_t> only_output_;
     StepData step_;

@@ -4,11 +4,14 @@
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
+#include "job/names.hpp"
 #include "job/validate.hpp"
 #include "runtime/ownership.hpp"
+#include "train/best_step.hpp"
 #include "train/optimizer.hpp"
 #include "train/progress.hpp"
 #include "train/run_output.hpp"
+#include "train/scoring.hpp"
 #include "train/stopping.hpp"
 
 namespace ganglion {
@@ -22,6 +25,7 @@ struct HeldOut {
     const Dataset& data;
     Scores& scores;
     Index every;  ///< steps between two scores; there is always one at the end
+    Monitor monitor = Monitor::loss;
 };
 
 class TrainingLoop {
@@ -32,10 +36,12 @@ public:
           history_(training.record.history),
           data_(data),
           options_(options),
-          per_epoch_(training.batches.per_epoch(data.train.size())) {
+          per_epoch_(training.batches.per_epoch(data.train.size())),
+          validate_every_(training.options().validate_every.value_or(per_epoch_)),
+          best_(history_.validation, training.options(), validate_every_) {
         if (data.validation)
             held_out_.push_back({"validation", *data.validation, history_.validation,
-                                 training.options().validate_every.value_or(per_epoch_)});
+                                 validate_every_, training.options().monitor});
         if (data.test)
             held_out_.push_back({"test", *data.test, history_.test,
                                  options.output.eval_every.value_or(per_epoch_)});
@@ -61,8 +67,11 @@ public:
             begin();
         }
         total_ = training_.plan_length(options_, data_.train.size());
+        if (history_.steps() < total_ && best_.last_is_irregular())
+            history_.validation.remove_last();
         say_ownership(engine_);
         say_plan();
+        end_if_out_of_patience();
     }
 
     FitResult run() {
@@ -86,13 +95,16 @@ public:
             say(fmt::format("Stopped after step {} of {} by {}{}", history_.steps(), total_,
                             cause_of(decision), output_ ? "; continue with --resume" : ""));
         }
+        std::optional<BestStep> best = best_.best();
+        if (best && output_) best->checkpoint = output_->best_checkpoint();
         return {is_finished(),
                 history_.steps(),
                 history_.loss.empty() ? std::nullopt : std::optional(history_.loss.back()),
                 latest(history_.test),
                 engine_.digest(),
                 output_ ? output_->newest_checkpoint() : Path(),
-                latest(history_.validation)};
+                latest(history_.validation),
+                best};
     }
 
 private:
@@ -112,7 +124,7 @@ private:
             for (const std::string& cause : causes)
                 say("warning: falling back from a damaged checkpoint, kept as *.damaged: " + cause);
             say(fmt::format("Resuming from {} at step {}", file.string(), history_.steps()));
-            output.resumed_from(file, history_.steps(), damaged);
+            output.resumed_from(file, history_.steps(), damaged, best_.steps_to_keep());
             unsaved_ = false;
             return true;
         }
@@ -163,11 +175,27 @@ private:
         const std::vector<Index>& traced = options_.output.trace_steps;
         const Index number = history_.steps() + 1;
         unsaved_ = has_advanced_ = true;
-        if (!output_ || std::find(traced.begin(), traced.end(), number) == traced.end())
-            return training_.step(data_.train);
-        training_.find_gradients(data_.train);
-        output_->save_trace(training_.trace(), number);
-        training_.apply_gradients();
+        if (output_ && std::find(traced.begin(), traced.end(), number) != traced.end()) {
+            training_.find_gradients(data_.train);
+            output_->save_trace(training_.trace(), number);
+            training_.apply_gradients();
+        } else {
+            training_.step(data_.train);
+        }
+        call(training_.callbacks.after_step, number, history_.loss.back());
+    }
+
+    template <class Callback, class... Arguments>
+    void call(const Callback& callback, const Arguments&... arguments) const {
+        if (callback) engine_.ranks().agree([&] { callback(arguments...); });
+    }
+
+    void end_if_out_of_patience() {
+        if (history_.steps() >= total_ || !best_.is_out_of_patience()) return;
+        total_ = history_.steps();
+        say(fmt::format("Ending at step {}, since the validation {} has not improved in {}", total_,
+                        name_of(training_.options().monitor),
+                        counted(training_.options().patience.value_or(0), "validation")));
     }
 
     bool needs_score(const HeldOut& held) const {
@@ -184,7 +212,8 @@ private:
 
     std::optional<Score> latest(const Scores& scores) const {
         if (scores.step.empty()) return {};
-        return training_.evaluator.score_of(scores.loss.back(), scores.accuracy.back());
+        return scores.latest.value_or(
+            brief_score(training_.evaluator.model(), scores.loss.back(), scores.accuracy.back()));
     }
 
     /// Collective, and the same on every rank. The time limit stops no launch before it has done a
@@ -206,18 +235,18 @@ private:
     /// An evaluation that is interrupted is done again by the launch that resumes.
     Decision evaluate(StopMonitor& monitor, const HeldOut& held, Progress& progress) {
         Decision decision = Decision::go_on;
-        const auto score = training_.evaluator.score(held.data, training_.options().batch, [&] {
+        const auto found = score(training_.evaluator, held.data, training_.options().batch, [&] {
             decision = decide(monitor);
             return stops(decision);
         });
-        if (!score) return decision;
-        held.scores.step.push_back(history_.steps());
-        held.scores.loss.push_back(score->loss);
-        held.scores.accuracy.push_back(score->accuracy.value_or(std::nan("")));
+        if (!found) return decision;
+        held.scores.add(history_.steps(), *found, held.monitor);
         unsaved_ = has_advanced_ = true;
+        call(training_.callbacks.after_evaluation, history_.steps(), held.name, *found);
+        end_if_out_of_patience();
         // An epoch may be a few steps long, and a line for each would flood the log.
         if (history_.steps() >= total_ || seconds_since_launch() >= next_score_line_) {
-            say_progress(progress, format_score(*score, held.name));
+            say_progress(progress, format_score(*found, held.name));
             if (!needs_a_score()) next_score_line_ = seconds_since_launch() + 0.25;
         }
         return decide(monitor);
@@ -237,7 +266,10 @@ private:
         }
         if (options_.stop_at && step >= *options_.stop_at)
             decision = std::max(decision, Decision::stop_at);
-        if (decision == Decision::save || due(step, options_.output.checkpoint_every.steps))
+        const bool is_best =
+            history_.validation.ends_at(step) && best_.best().value_or(BestStep{-1}).step == step;
+        if (decision == Decision::save || (is_best && output_) ||
+            due(step, options_.output.checkpoint_every.steps))
             save(monitor);
         return decision;
     }
@@ -251,7 +283,7 @@ private:
             require_finite_state(engine_.ranks(), training_.checkpoint(), step);
         if (!std::exchange(unsaved_, false)) return;
         if (output_) {
-            output_->save_checkpoint(training_.checkpoint(), step);
+            output_->save_checkpoint(training_.checkpoint(), step, best_.steps_to_keep());
             engine_.ranks().agree([&] { output_->flush_metrics(); });
         }
         monitor.note_save(began, seconds_since_launch());
@@ -263,6 +295,8 @@ private:
     const Data& data_;
     const FitOptions& options_;
     Index per_epoch_;
+    Index validate_every_;
+    BestSoFar best_;
     std::vector<HeldOut> held_out_;
     Index total_ = 0;
     std::optional<RunOutput> output_;

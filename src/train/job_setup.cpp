@@ -1,5 +1,7 @@
 #include "train/job_setup.hpp"
 
+#include <fmt/format.h>
+
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "data/files.hpp"
@@ -61,6 +63,10 @@ Preparation agreed_preparation(const Context& context, const Job& job) {
     std::vector<std::string> parts;
     if (taken.scaling) parts.emplace_back("scaling (in place of data.scale or data.standardize)");
     if (!taken.names.columns.empty()) parts.emplace_back("columns");
+    if (!taken.names.categories.empty()) parts.emplace_back("categories");
+    if (!taken.fill.empty() && job.data.missing == Missing::mean)
+        parts.emplace_back("means that fill gaps");
+    if (!taken.targets.mean.empty()) parts.emplace_back("scaling of the targets");
     if (!taken.names.classes.empty()) parts.emplace_back("classes");
     if (!taken.names.alphabet.empty()) parts.emplace_back("alphabet");
     if (continued.empty() && !parts.empty()) {
@@ -70,14 +76,56 @@ Preparation agreed_preparation(const Context& context, const Job& job) {
     return taken;
 }
 
+/// One more than the highest class of a dataset, or the number of its classes' names.
+Index classes_in(const Dataset& data, const ModelInterface& model) {
+    Index classes = std::ssize(data.names().classes);
+    std::vector<float> labels(data.target_width());
+    for (Index sample = 0; sample < data.size() && classes < model.output.channels; ++sample) {
+        data.read_targets(sample, {0, data.target_width()}, labels.data());
+        for (const float label : labels)
+            classes = std::max(classes, model.ignores(label) ? 0 : static_cast<Index>(label) + 1);
+    }
+    return classes;
+}
+
+/// What is allowed, but is seldom meant.
+std::vector<std::string> model_warnings(const Job& job, const Data& data) {
+    const Graph graph = resolve(job.model, 1);
+    const ModelInterface model = ModelInterface::of(graph, job.train);
+    const auto& layers = graph.layers;
+    std::vector<std::string> warnings;
+    const auto peeking =
+        std::find_if(layers.begin(), layers.end(), std::mem_fn(&GraphNode::looks_ahead));
+    if (peeking != layers.end() && data.train.input_array().about().is_one_text)
+        warnings.push_back("layer " + peeking->name +
+                           " sees the next tokens, which are its targets; set causal = true");
+    if (!layers.back().needs_gradient &&
+        std::any_of(layers.begin(), layers.end(),
+                    [](const GraphNode& layer) { return layer.options().frozen; }))
+        warnings.emplace_back("every layer with parameters is frozen, so training changes nothing");
+    if (job.data.synthetic > 0 || model.positions > 0 ||
+        target_kind(data.train, model) == TargetKind::values)
+        return warnings;
+    if (const Index classes = classes_in(data.train, model); classes < model.output.channels) {
+        warnings.push_back(
+            fmt::format("layer {} has outputs for {} classes, but the training data has only {}",
+                        layers.back().name, model.output.channels, classes));
+    }
+    return warnings;
+}
+
 }  // namespace
 
 Data prepare_job(const Context& context, const Job& job) {
+    return prepare_job(context, job, file_loader(job.data));
+}
+
+Data prepare_job(const Context& context, const Job& job, const DataLoader& load) {
     std::optional<Data> data;
     const Communicator node = context.communicator().node();
     context.communicator().agree([&] { validate(job); });
     const Preparation given = agreed_preparation(context, job);
-    context.communicator().agree([&] { data = load_data_on(&node, job, given); });
+    context.communicator().agree([&] { data = load_data_on(&node, job, given, load); });
     for (const std::string& note : data->train.notes()) context.say(note);
     if (data->test && job.data.test_fraction == 0) {
         for (const std::string& note : data->test->notes()) context.say(note);
@@ -85,13 +133,9 @@ Data prepare_job(const Context& context, const Job& job) {
     if (data->validation && job.data.validation_fraction == 0) {
         for (const std::string& note : data->validation->notes()) context.say(note);
     }
+    for (const std::string& note : data->notes) context.say(note);
     for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
-    for (const GraphNode& layer : resolve(job.model, 1).layers) {
-        if (!layer.looks_ahead || !data->train.input_array().about().is_one_text) continue;
-        context.say("warning: layer " + layer.name +
-                    " sees the next tokens, which are its targets; set causal = true");
-        break;
-    }
+    for (const std::string& note : model_warnings(job, *data)) context.say("warning: " + note);
     if (const auto note = uneven_replicas(job.train, job.run.replicas))
         context.say("warning: " + *note);
     return std::move(data).value();

@@ -1,11 +1,13 @@
 #pragma once
 
+#include "data/files.hpp"
 #include "train/training.hpp"
 
 namespace ganglion {
 
 /// Collective. Checks a job, warns of settings that have no effect, and reads its data.
 Data prepare_job(const Context& context, const Job& job);
+Data prepare_job(const Context& context, const Job& job, const DataLoader& load);
 
 /// A job's network and its training, with the weights that its seed gives.
 struct JobSetup {

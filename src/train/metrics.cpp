@@ -3,18 +3,25 @@
 #include <fmt/format.h>
 
 #include "base/descriptor.hpp"
+#include "job/names.hpp"
 #include "train/optimizer.hpp"
 
 namespace ganglion {
 namespace {
 
-/// The loss and the accuracy at a step, each after a comma, and empty if there is none.
-std::string score_cells(const Scores& scores, Index step) {
+/// A comma, and then a score at a step, if there is one.
+std::string score_cell(const Scores& scores, Monitor which, Index step) {
     const auto found = std::lower_bound(scores.step.begin(), scores.step.end(), step);
-    if (found == scores.step.end() || *found != step) return ",,";
-    const double accuracy = scores.accuracy[found - scores.step.begin()];
-    return fmt::format(",{},{}", scores.loss[found - scores.step.begin()],
-                       std::isnan(accuracy) ? "" : fmt::format("{}", accuracy));
+    if (found == scores.step.end() || *found != step) return ",";
+    const double value = scores.values(which)[found - scores.step.begin()];
+    return std::isnan(value) && which != Monitor::loss ? "," : fmt::format(",{}", value);
+}
+
+std::vector<Monitor> validation_columns(const RunRecord& record) {
+    if (!record.data.validation_digest) return {};
+    std::vector columns{Monitor::loss, Monitor::accuracy};
+    if (has_own_list(record.job.train.monitor)) columns.push_back(record.job.train.monitor);
+    return columns;
 }
 
 }  // namespace
@@ -24,7 +31,9 @@ Metrics::Metrics(const Path& file, const RunRecord& record, Index steps_per_epoc
       steps_per_epoch_(steps_per_epoch),
       file_(std::make_unique<PartialFile>(file)) {
     file_->append("step,epoch,loss,lr,test_loss,test_accuracy,seconds");
-    file_->append(record.data.validation_digest ? ",validation_loss,validation_accuracy\n" : "\n");
+    for (const Monitor column : validation_columns(record))
+        file_->append(fmt::format(",validation_{}", name_of(column)));
+    file_->append("\n");
     catch_up();
     file_->publish();
 }
@@ -40,15 +49,17 @@ Metrics::~Metrics() {
 
 void Metrics::catch_up() {
     const History& history = record_.history;
+    const std::vector<Monitor> columns = validation_columns(record_);
     std::string text;
     const auto out = std::back_inserter(text);
     for (; written_ < history.steps(); ++written_) {
         const Index step = written_ + 1;
         fmt::format_to(out, "{},{},{},{}", step, written_ / steps_per_epoch_ + 1,
                        history.loss[written_], learning_rate(record_.job.train, step));
-        text += score_cells(history.test, step);
+        for (const Monitor column : {Monitor::loss, Monitor::accuracy})
+            text += score_cell(history.test, column, step);
         fmt::format_to(out, ",{:.4f}", history.seconds[written_]);
-        if (record_.data.validation_digest) text += score_cells(history.validation, step);
+        for (const Monitor column : columns) text += score_cell(history.validation, column, step);
         text += '\n';
         if (text.size() > 1 << 20) file_->append(std::exchange(text, {}));
     }

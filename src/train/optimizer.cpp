@@ -4,6 +4,13 @@
 #include <ganglion/math.hpp>
 
 namespace ganglion {
+namespace {
+
+float weight_decay_of(const TrainOptions& train) {
+    return train.weight_decay.value_or(train.optimizer == Optimizer::adamw ? 0.01F : 0);
+}
+
+}  // namespace
 
 float learning_rate(const TrainOptions& train, Index step) {
     const auto ratio = [](Index a, Index b) {
@@ -28,9 +35,9 @@ float learning_rate(const TrainOptions& train, Index step) {
     return static_cast<float>(train.min_lr + (peak - train.min_lr) * root * root);
 }
 
-Update update_rule(const TrainOptions& train, Index step) {
-    const float rate = learning_rate(train, step);
-    const float decay = resolved(train).weight_decay.value_or(0);
+Update update_rule(const TrainOptions& train, Index step, const LayerOptions& layer) {
+    const float rate = learning_rate(train, step) * layer.lr_scale;
+    const float decay = layer.weight_decay.value_or(weight_decay_of(train));
     if (train.optimizer == Optimizer::sgd) {
         return {.kind = train.momentum == 0 ? Update::Kind::sgd : Update::Kind::momentum,
                 .rate = rate,
@@ -53,19 +60,22 @@ Update update_rule(const TrainOptions& train, Index step) {
 
 std::vector<Update> update_rules(const TrainOptions& train, Index step,
                                  const ParameterStore& parameters) {
-    const Update rule = update_rule(train, step);
-    std::vector<Update> rules(parameters.end() - parameters.begin(), rule);
-    if (train.decay == Decay::all) return rules;
+    const Update usual = update_rule(train, step);
+    std::vector<Update> rules;
     for (const Parameter& parameter : parameters) {
-        if (parameter.layer->has_random_weights && parameter.name() != "bias") continue;
-        rules[parameter.index].decay = 0;
-        rules[parameter.index].shrink = 1;
+        const LayerOptions& own = parameter.layer->options();
+        Update& rule = rules.emplace_back(
+            own.lr_scale != 1 || own.weight_decay ? update_rule(train, step, own) : usual);
+        const bool is_matrix = parameter.layer->has_random_weights && parameter.name() != "bias";
+        if (train.decay == Decay::all || is_matrix) continue;
+        rule.decay = 0;
+        rule.shrink = 1;
     }
     return rules;
 }
 
 TrainOptions resolved(TrainOptions train) {
-    if (!train.weight_decay) train.weight_decay = train.optimizer == Optimizer::adamw ? 0.01F : 0;
+    train.weight_decay = weight_decay_of(train);
     return train;
 }
 

@@ -1,5 +1,6 @@
 #include "train/prediction_files.hpp"
 
+#include <cmath>
 #include <set>
 
 #include <fmt/format.h>
@@ -16,6 +17,7 @@ namespace {
 
 std::string class_name(const Predictions& predictions, Index number) {
     const std::vector<std::string>& names = predictions.names.classes;
+    if (number < 0) return "";
     return number < std::ssize(names) ? names[number] : std::to_string(number);
 }
 
@@ -118,10 +120,11 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
     if (predictions.classifier) header += fmt::format("{}class", delimiter);
     for (std::size_t i = 0; i < width; ++i) {
         const Index neuron = predictions.neurons[i];
-        header +=
-            delimiter + csv_text(predictions.logits ? "p_" + class_name(predictions, neuron)
-                                 : targets.empty() ? fmt::format("{}_{}", predictions.layer, neuron)
-                                                   : targets[i]);
+        const std::string name = !targets.empty() ? targets[i]
+                                 : predictions.logits
+                                     ? class_name(predictions, predictions.yes_or_no ? 1 : neuron)
+                                     : fmt::format("{}_{}", predictions.layer, neuron);
+        header += delimiter + csv_text(predictions.logits ? "p_" + name : name);
     }
     const auto encode = [&](const PredictedRows& rows) {
         std::string text;
@@ -137,8 +140,8 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
             }
             if (predictions.classifier)
                 text += delimiter + csv_text(class_name(predictions, rows.classes[slot]));
-            for (std::size_t i = 0; i < width; ++i)
-                text += fmt::format("{}{}", delimiter, rows.values[slot * width + i]);
+            for (const float value : std::span(rows.values).subspan(slot * width, width))
+                text += delimiter + (std::isnan(value) ? "" : fmt::format("{}", value));
             text += '\n';
         }
         return text;

@@ -14,7 +14,7 @@ namespace ganglion {
 struct PredictedRows {
     Range samples;
     std::vector<float> values{};   ///< [samples][positions, if any][neurons]
-    std::vector<Index> classes{};  ///< of each sample, or of each of its pixels or positions
+    std::vector<Index> classes{};  ///< of each sample, pixel or position; -1 if there is none
 };
 
 struct Predictions {
@@ -25,8 +25,9 @@ struct Predictions {
     std::string layer;
     std::vector<Index> neurons;
     bool classifier = false;
+    bool yes_or_no = false;      ///< the only output stands for the second of two classes
     bool final_outputs = false;  ///< no layer was chosen, so the values stand for the targets
-    bool logits = false;         ///< a softmax makes probabilities of the values
+    bool logits = false;         ///< a table shows probabilities in place of the values
     bool fast_math = false;
     /// Collective. Computes all the rows in order, and calls `take` with each batch on every rank.
     std::function<void(bool probabilities, const Take& take)> compute{};

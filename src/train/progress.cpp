@@ -30,7 +30,7 @@ std::optional<std::string> Progress::next_line(std::span<const float> losses, do
     if (step > 0) {
         const Index window = std::min({step, steps_per_epoch(), Index{100}});
         line +=
-            fmt::format("  epoch {}  loss {:#.4g}", divide_up(step, steps_per_epoch()),
+            fmt::format("  epoch {}  loss {:#.6g}", divide_up(step, steps_per_epoch()),
                         std::accumulate(losses.end() - window, losses.end(), 0.0) / real(window));
     }
     if (step > last_step_) {
@@ -46,9 +46,22 @@ std::optional<std::string> Progress::next_line(std::span<const float> losses, do
 }
 
 std::string format_score(const Score& score, std::string_view data) {
-    return fmt::format("{} loss {:#.4g}", data, score.loss) +
-           (score.perplexity ? fmt::format(", perplexity {:#.4g}", *score.perplexity) : "") +
-           (score.accuracy ? fmt::format(", accuracy {:.2f}%", 100 * *score.accuracy) : "");
+    std::string text = fmt::format("{} loss {:#.6g}", data, score.loss);
+    if (score.perplexity) text += fmt::format(", perplexity {:#.6g}", *score.perplexity);
+    if (score.accuracy) {
+        // One more wrong answer must change the last digit.
+        const int decimals = std::max(
+            2, static_cast<int>(std::to_string(std::max<Index>(score.count - 1, 0)).size()) - 2);
+        text += fmt::format(", accuracy {:.{}f}%", 100 * *score.accuracy, decimals);
+    }
+    for (const auto& [name, value] : {std::pair{"F1", score.macro_f1},
+                                      {"IoU", score.mean_iou},
+                                      {"MAE", score.mae},
+                                      {"RMSE", score.rmse},
+                                      {"R2", score.r2}}) {
+        if (value) text += fmt::format(", {} {:#.6g}", name, *value);
+    }
+    return text;
 }
 
 }  // namespace ganglion

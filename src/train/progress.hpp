@@ -40,7 +40,7 @@ private:
     double last_time_;
 };
 
-/// "test loss 0.3412, accuracy 88.51%"
+/// "test loss 0.341207, accuracy 88.51%, F1 0.884716"
 std::string format_score(const Score& score, std::string_view data = "test");
 
 }  // namespace ganglion

@@ -65,10 +65,11 @@ RunOutput::RunOutput(Communicator ranks, const FitOptions& options, const Graph&
     });
 }
 
-void RunOutput::resumed_from(const Path& file, Index step, const std::vector<Path>& damaged) {
+void RunOutput::resumed_from(const Path& file, Index step, const std::vector<Path>& damaged,
+                             const std::vector<Index>& best) {
     manage([&](RunFolder& folder) {
         for (const Path& each : damaged) folder.set_aside(each);
-        folder.make_latest(file, step, options_.output.keep);
+        folder.make_latest(file, step, options_.output.keep, best);
     });
     const bool renamed = file.filename() == RunFolder::latest_name;
     newest_ = renamed ? options_.output.dir / numbered_name("checkpoint", step) : file;
@@ -102,10 +103,19 @@ double RunOutput::trial_save(Contents checkpoint) {
                     : now() - began;
 }
 
-void RunOutput::save_checkpoint(Contents checkpoint, Index step) {
+void RunOutput::save_checkpoint(Contents checkpoint, Index step, const std::vector<Index>& best) {
     checkpoint.save_rate_group = "/run";
     newest_ = claim_and_write(numbered_name("checkpoint", step), checkpoint);
-    manage([&](RunFolder& folder) { folder.make_latest(newest_, step, options_.output.keep); });
+    manage(
+        [&](RunFolder& folder) { folder.make_latest(newest_, step, options_.output.keep, best); });
+}
+
+Path RunOutput::best_checkpoint() {
+    const Path link = options_.output.dir / RunFolder::best_name;
+    std::error_code unreadable;
+    return ranks_.max(folder_ && std::filesystem::is_symlink(link, unreadable) ? 1 : 0) > 0
+               ? link
+               : Path();
 }
 
 void RunOutput::save_trace(const Contents& trace, Index step) {

@@ -24,15 +24,16 @@ public:
     RunOutput(Communicator ranks, const FitOptions& options, const Graph& model);
 
     /// Notes that the run continues from `file`, which is at `step`, and sets aside the newer
-    /// checkpoints that are damaged.
-    void resumed_from(const Path& file, Index step, const std::vector<Path>& damaged);
+    /// checkpoints that are damaged. `best` is as for RunFolder::make_latest.
+    void resumed_from(const Path& file, Index step, const std::vector<Path>& damaged,
+                      const std::vector<Index>& best);
 
     /// Saves and removes a file of the size of `checkpoint`, so that a folder that cannot take one
     /// is found before any training. Returns the seconds that a real save should take, which are
     /// accurate only if the job has a time limit.
     double trial_save(Contents checkpoint);
 
-    void save_checkpoint(Contents checkpoint, Index step);
+    void save_checkpoint(Contents checkpoint, Index step, const std::vector<Index>& best);
     void save_trace(const Contents& trace, Index step);
 
     /// Writes metrics.csv anew. `record` must outlive this object.
@@ -48,6 +49,8 @@ public:
     void finish();
 
     const Path& newest_checkpoint() const { return newest_; }
+    /// The path of best.h5, or an empty one if the folder has none.
+    Path best_checkpoint();
 
 private:
     /// Runs `work` on rank 0. If it fails because the folder is lost, the error says so.

@@ -4,6 +4,7 @@
 #include "hdf5/output_file.hpp"
 #include "train/fit.hpp"
 #include "train/run_output.hpp"
+#include "train/scoring.hpp"
 
 namespace ganglion {
 
@@ -22,6 +23,9 @@ FitResult Trainer::fit(const Data& data, const FitOptions& options) {
     return ganglion::fit(*training_, data, options);
 }
 
+void Trainer::set_callbacks(Callbacks callbacks) { training_->callbacks = std::move(callbacks); }
+void Trainer::keep_gradients(bool keep) { training_->keeps_gradients = keep; }
+
 float Trainer::step(const Dataset& train) {
     // Only the batch is checked, so that a step's time does not grow with the dataset.
     const std::span<const Index> samples = training_->batches.of(steps() + 1, train.size());
@@ -34,8 +38,7 @@ float Trainer::step(const Dataset& train) {
 
 Score Trainer::evaluate(const Dataset& data) {
     training_->evaluator.check(data);
-    return training_->evaluator.score(data, training_->options().batch, [] { return false; })
-        .value_or(Score{});
+    return score(training_->evaluator, data, training_->options().batch).value_or(Score{});
 }
 
 void Trainer::save(const Path& checkpoint) {

@@ -1,13 +1,17 @@
 #include "train/training.hpp"
 
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "base/clock.hpp"
+#include "base/text.hpp"
 #include "comm/activity.hpp"
 #include "data/array.hpp"
+#include "job/names.hpp"
 #include "job/validate.hpp"
 #include "train/memory.hpp"
 #include "train/optimizer.hpp"
+#include "train/scoring.hpp"
 
 namespace ganglion {
 namespace {
@@ -43,6 +47,7 @@ void Training::attach(const Data& data) {
     evaluator.check(data.train, options().augment);
     if (data.test) evaluator.check(*data.test);
     if (data.validation) evaluator.check(*data.validation);
+    engine.ranks().agree([&] { check_monitor(data); });
     const Digest digest = data.train.digest();
     for (const Digest other : engine.ranks().all_gather(digest)) {
         if (other != digest)
@@ -52,6 +57,30 @@ void Training::attach(const Data& data) {
     record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt};
     if (data.validation) record.data.validation_digest = data.validation->digest();
     describe_data(data.train);
+    balance_classes(data.train);
+}
+
+void Training::check_monitor(const Data& data) const {
+    if (!data.validation) {
+        if (!options().patience && options().monitor == Monitor::loss) return;
+        throw SettingError(
+            options().patience ? "train.patience" : "train.monitor",
+            "needs data.validation or data.validation_fraction; test data never steers training");
+    }
+    std::vector<std::string> names;
+    for (const Monitor each : available_monitors(evaluator.model(), *data.validation)) {
+        if (each == options().monitor) return;
+        names.emplace_back(name_of(each));
+    }
+    throw SettingError("train.monitor",
+                       fmt::format("is \"{}\", but these targets have only the scores {}",
+                                   name_of(options().monitor), join(names)));
+}
+
+void Training::balance_classes(const Dataset& train) {
+    if (!options().class_weights.balanced || !record.data.class_weights.empty()) return;
+    record.data.class_weights = evaluator.balanced_weights(train);
+    evaluator.set_class_weights(record.data.class_weights);
 }
 
 void Training::describe_data(const Dataset& train) {
@@ -59,6 +88,8 @@ void Training::describe_data(const Dataset& train) {
     record.data.pixel_classes = evaluator.target_kind(train) == TargetKind::pixel_classes;
     record.data.scaling = train.scaling();
     record.data.names = train.names();
+    record.data.fill = train.input_array().about().fill;
+    record.data.target_scaling = train.target_array().about().target_scaling;
 }
 
 Index Training::plan_length(const FitOptions& fit, Index samples) {
@@ -67,7 +98,13 @@ Index Training::plan_length(const FitOptions& fit, Index samples) {
     return total;
 }
 
+void Training::step(const Dataset& data) {
+    run_step(data, keeps_gradients);
+    if (keeps_gradients) apply_gradients();
+}
+
 void Training::run_step(const Dataset& data, bool traced) {
+    balance_classes(data);
     step_.step = steps() + 1;
     step_.updates = update_rules(options(), step_.step, engine.parameters());
     step_.optimizer = &optimizer_;

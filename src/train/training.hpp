@@ -21,7 +21,7 @@ public:
     /// schedule, unless that has one.
     Index plan_length(const FitOptions& fit, Index samples);
 
-    void step(const Dataset& data) { run_step(data, false); }
+    void step(const Dataset& data);
 
     /// The same step in two halves, between which trace() shows every gradient.
     void find_gradients(const Dataset& data) { run_step(data, true); }
@@ -41,8 +41,13 @@ public:
     Evaluator evaluator;
     Batches batches;
     double seconds_offset;  ///< the time spent training is the clock plus this
+    Callbacks callbacks;
+    bool keeps_gradients = false;
 
 private:
+    void check_monitor(const Data& data) const;
+    /// Gives the evaluator the balanced class weights, which are counted only once.
+    void balance_classes(const Dataset& train);
     void run_step(const Dataset& data, bool traced);
 
     std::unique_ptr<Loss> own_loss_;

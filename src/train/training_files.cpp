@@ -62,6 +62,7 @@ void Training::restore(const Path& sound_checkpoint) {
     read_parameters(engine, sound_checkpoint, &optimizer_);
     record.job = job;
     if (!record.data.digest) record.data = stored.data;
+    if (options().class_weights.balanced) evaluator.set_class_weights(record.data.class_weights);
     record.history = std::move(stored.history);
     seconds_offset = (steps() > 0 ? record.history.seconds.back() : 0) - now();
 }

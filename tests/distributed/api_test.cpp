@@ -65,6 +65,49 @@ BOOST_AUTO_TEST_CASE(a_saved_trainer_continues_and_its_network_predicts) {
     BOOST_TEST(loaded.digest() == network.digest());
 }
 
+BOOST_AUTO_TEST_CASE(callbacks_read_the_gradients_that_a_step_applied) {
+    std::vector<std::vector<float>> seen;
+    for (const auto& [context, replicas] :
+         {std::pair{&alone(), 1}, {&world(), 1}, {&world(), world().ranks()}}) {
+        Network network(*context, small_model(),
+                        {.replicas = replicas, .dense_split = DenseSplit::grid});
+        const Layer layer = network.layer("fc2");
+        Trainer trainer(network, {.lr = 0.5F, .batch = 16, .sample_grain = 4});
+        BOOST_TEST(fails_with([&] { layer.gradient(); }, "keep_gradients"));
+        trainer.keep_gradients();
+        Values expected = layer.parameter();
+        std::vector<float>& all = seen.emplace_back();
+        const auto after_step = [&](Index step, float /*loss*/) {
+            const Values gradient = layer.gradient();
+            for (std::size_t i = 0; i < gradient.values.size(); ++i)
+                expected.values[i] -= 0.5F * gradient.values[i];
+            for (const Values& each :
+                 {layer.activations(), layer.activation_gradients(), layer.gradient("bias")})
+                all.insert(all.end(), each.values.begin(), each.values.end());
+            if (step == 7) request_stop();
+        };
+        std::vector<Index> evaluated;
+        trainer.set_callbacks(
+            {after_step, [&](Index step, std::string_view data, const Score& score) {
+                 if (data == "test" && score.samples == 90) evaluated.push_back(step);
+             }});
+        BOOST_TEST(trainer.fit(Data{signs(), signs()}, {.epochs = 3}).steps == 7);
+        BOOST_TEST(evaluated == std::vector<Index>{6});
+        BOOST_TEST(expected.shape == (std::vector<Index>{13, 21}));
+        BOOST_TEST(same_bits(layer.parameter().values, expected.values));
+        BOOST_TEST(same_bits(all, seen[0]));
+    }
+}
+
+BOOST_AUTO_TEST_CASE(a_callback_that_throws_on_one_rank_ends_the_fit_on_all) {
+    Network network(world(), small_model());
+    Trainer trainer(network);
+    trainer.set_callbacks({[](Index /*step*/, float /*loss*/) {
+        if (world().rank() == world().ranks() - 1) throw RunError("enough");
+    }});
+    BOOST_TEST(fails_with<RunError>([&] { trainer.fit(signs()); }, "enough"));
+}
+
 BOOST_AUTO_TEST_CASE(a_neuron_is_a_view_of_its_owners_arrays) {
     Network network(world(), small_model());
     const std::vector<float> inputs = Draws(2).reals(7);

@@ -79,6 +79,7 @@ class Layer(nn.Module):
         self.inner = self.make(example)
         if keys.get("bias") is False:
             self.inner.bias = None
+        self.requires_grad_(not keys.get("frozen"))
         for tensor, values in self.tensors().items():
             stored = first[f"layers/{name}/{tensor}"]
             if tensor == "window_weight":
@@ -159,13 +160,37 @@ def make_optimizer(parameters, keys):
     return optimizer, schedules.StepLR(optimizer, keys.get("step_size", 1), keys.get("gamma", 1))
 
 
-def loss_of(kind, output, target, ignored=-100):
+def parameter_groups(layers, keys):
+    return [
+        {"params": list(layer.parameters()), "lr": keys["lr"] * layer.keys.get("lr_scale", 1)}
+        | {key: layer.keys[key] for key in ["weight_decay"] if key in layer.keys}
+        for layer in layers
+    ]
+
+
+def loss_of(keys, output, target, last_activation=None):
+    kind, smoothing = keys.get("loss", "cross_entropy"), keys.get("label_smoothing", 0.0)
+    weights = torch.tensor(keys["class_weights"]).double() if "class_weights" in keys else None
     if kind == "cross_entropy":
-        return functional.cross_entropy(output, target, ignore_index=ignored)
+        ignored = keys.get("ignore_class", -100)
+        return functional.cross_entropy(
+            output, target, weights, ignore_index=ignored, label_smoothing=smoothing
+        )
+    output, target = output.flatten(1), target.reshape(len(target), -1).double()
     if kind == "l1_lmax":
         gaps = (output - target).abs()
         return (gaps.mean(1) + gaps.max(1).values).mean()
-    return functional.mse_loss(output.flatten(1), target.flatten(1))
+    if kind == "huber":
+        return functional.huber_loss(output, target, delta=keys.get("huber_delta", 1))
+    if kind != "bce":
+        return getattr(functional, f"{kind}_loss")(output, target)
+    target = target * (1 - smoothing) + smoothing / 2
+    if last_activation == "sigmoid":
+        return functional.binary_cross_entropy(output, target)
+    no, yes = [1, 1] if weights is None else weights
+    return no * functional.binary_cross_entropy_with_logits(
+        output, target, pos_weight=torch.as_tensor(yes / no)
+    )
 
 
 def assert_close(name, actual, expected, tolerance=2e-5):
@@ -179,9 +204,7 @@ def check_step(layers, x, y, keys, trace):
     outputs = outputs_of(layers, x, trace)
     for output in outputs:
         output.retain_grad()
-    loss = loss_of(
-        keys.get("loss", "cross_entropy"), outputs[-1], y, keys.get("ignore_class", -100)
-    )
+    loss = loss_of(keys, outputs[-1], y, layers[-1].keys.get("activation"))
     loss.backward()
     expected = {"loss": loss.item(), "samples": trace["samples"]}
     for layer, output in zip(layers, outputs, strict=True):
@@ -213,7 +236,9 @@ def assert_agrees_with_pytorch(ranks=1, *words):
         name, inputs = layer.get("name", f"layer{position + 1}"), inputs_of(layer, examples)
         layers.append(Layer(name, layer, inputs[0], first))
         examples[name] = layers[-1].eval()(*inputs)
-    optimizer, schedule = make_optimizer(layers.train().parameters(), keys)
+    optimizer, schedule = make_optimizer(
+        parameter_groups(layers.train(), {"lr": 0.001} | keys), keys
+    )
     for step in steps:
         trace = read(f"traced/trace-{step:08}.h5")
         optimizer.zero_grad()
@@ -228,5 +253,6 @@ def assert_agrees_with_pytorch(ranks=1, *words):
         for tensor, values in layer.tensors().items():
             name = f"layers/{layer.name}/{tensor}"
             assert_close(name, last[name], layer.stored_form(tensor, values))
-            assert not np.array_equal(last[name], first[name]), f"{name} never trained"
+            is_frozen = bool(layer.keys.get("frozen")) and "running" not in tensor
+            assert np.array_equal(last[name], first[name]) == is_frozen, name
     return layers.eval()

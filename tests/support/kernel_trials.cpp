@@ -306,6 +306,14 @@ std::vector<float> folds(Backend& backend, Draws draws) {
     append(results, backend, states, 4 * samples);
     try_loss(MeanSquare{arrays});
     append(results, backend, states, samples);
+    const Buffer weights = uploaded(backend, draws.reals(size + 5));
+    const TargetMix mix{weights.get(), 0.9F, 0.01F};
+    try_loss(CrossEntropy{arrays, mix});
+    append(results, backend, states, 4 * samples);
+    try_loss(Huber{arrays, 0.5F, 0.5F});
+    append(results, backend, states, samples);
+    try_loss(BinaryCrossEntropy{arrays, mix});
+    append(results, backend, states, samples);
     try_loss(MeanPlusMax{arrays});
     backend.fold({rows, grain, samples, states.get(), SampleMoments{outputs.get(), samples}});
     append(results, backend, states, 4 * samples);

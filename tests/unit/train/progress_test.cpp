@@ -22,7 +22,7 @@ BOOST_AUTO_TEST_CASE(the_loss_does_not_depend_on_earlier_lines_or_launches) {
             Progress progress({1000, 1, 5000}, resumed_at, 0);
             progress.next_line(rising_losses(last_line), 1);
             const std::string line = progress.next_line(rising_losses(300), 2).value_or("");
-            BOOST_TEST(line.starts_with("step  300/1000  epoch 1  loss 250.5  "), line);
+            BOOST_TEST(line.starts_with("step  300/1000  epoch 1  loss 250.500  "), line);
         }
     }
 }
@@ -30,14 +30,19 @@ BOOST_AUTO_TEST_CASE(the_loss_does_not_depend_on_earlier_lines_or_launches) {
 BOOST_AUTO_TEST_CASE(a_short_epoch_bounds_the_mean_and_its_last_batch_counts_as_it_is) {
     Progress progress({12, 10, 25}, 0, 0);
     BOOST_TEST(progress.next_line(rising_losses(6), 10).value_or("") ==
-               "step  6/12  epoch 2  loss 5.000  5.0 samples/s  " + format_seconds(10) + " left");
+               "step  6/12  epoch 2  loss 5.00000  5.0 samples/s  " + format_seconds(10) + " left");
 }
 
 BOOST_AUTO_TEST_CASE(with_no_new_step_only_a_score_gets_a_line) {
     Progress progress({2, 1, 1}, 2, 0);
     BOOST_TEST(!progress.next_line(rising_losses(2), 1));
     BOOST_TEST(progress.next_line(rising_losses(2), 1, format_score({0.5, 0.25})).value_or("") ==
-               "step 2/2  epoch 2  loss 2.000  test loss 0.5000, accuracy 25.00%");
+               "step 2/2  epoch 2  loss 2.00000  test loss 0.500000, accuracy 25.00%");
+}
+
+BOOST_AUTO_TEST_CASE(one_wrong_answer_shows_in_the_accuracy) {
+    BOOST_TEST(
+        format_score({.loss = 1, .accuracy = 0.999999, .count = 1000000}).ends_with("99.9999%"));
 }
 
 BOOST_AUTO_TEST_CASE(lines_come_every_two_seconds_at_first_and_every_minute_at_last) {

@@ -12,13 +12,13 @@ import h5py
 import numpy as np
 
 from .digests import Array, is_whole
+from .errors import GanglionError
+from .tables import spread
+
+__all__ = ["GanglionError", "Layer", "Neuron", "PathLike", "Run", "StoredFile", "open_checkpoint"]
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1
-
-
-class GanglionError(ValueError):
-    """A file, a folder or a model is not what was asked for."""
 
 
 def text_of(value: object) -> str:
@@ -194,6 +194,48 @@ class StoredFile:
             name: np.asarray(data.get(name, np.float32(each))) for name, each in defaults.items()
         }
 
+    def categories(self) -> dict[int, list[str]]:
+        """The values of each column that is spread, by its position among the columns of inputs."""
+        return {int(each): self.names(f"categories_{each}") for each in self.names("categorical")}
+
+    def fill(self) -> Array | None:
+        """What takes the place of each missing input, under `data.missing = "mean"`."""
+        return np.asarray(self.hdf5["data/fill"]) if "data/fill" in self.hdf5 else None
+
+    def target_scaling(self) -> dict[str, Array] | None:
+        """The `mean` and `deviation` by which output * deviation + mean has the targets' units."""
+        if "data/target_mean" not in self.hdf5:
+            return None
+        return {
+            name: np.asarray(self.hdf5[f"data/target_{name}"]) for name in ("mean", "deviation")
+        }
+
+    def inputs_of(self, table: Any) -> Array:
+        """The float64 inputs for a DataFrame, a dict of columns or a list of rows, before scaling.
+        Categories are spread, and gaps are filled as in training, or else are NaN."""
+        inputs = spread(table, self.names("columns"), self.categories())
+        fill = self.fill()
+        return (
+            inputs
+            if fill is None
+            else np.where(np.isnan(inputs), np.repeat(fill, inputs.shape[1] // len(fill)), inputs)
+        )
+
+    def scores(self, of: str = "test") -> dict[str, Array]:
+        """A checkpoint's latest scores on the "test" or "validation" data, and their `step`."""
+        group = self.hdf5.get(f"run/{of}_scores")
+        if group is not None:
+            found = {name: np.asarray(values) for name, values in group.items()}
+            return found | {"step": np.asarray(self.hdf5[f"run/{of}_step"][-1])}
+        lists = {
+            name: self.hdf5.get(f"run/{of}_{name}", []) for name in ("step", "loss", "accuracy")
+        }
+        return {
+            name: np.asarray(each[-1])
+            for name, each in lists.items()
+            if len(each) and not np.isnan(each[-1])
+        }
+
     def tensors(self) -> dict[str, h5py.Dataset]:
         paths: list[str] = []
         self.hdf5.visit(paths.append)
@@ -210,8 +252,9 @@ class Run:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        if not self.steps("checkpoint") and not self.steps("trace"):
-            raise GanglionError(f"{folder} is not a folder with checkpoints or traces")
+        has_files = self.steps("checkpoint") or self.steps("trace")
+        if not has_files and not (self.folder / "metrics.csv").is_file():
+            raise GanglionError(f"{folder} is not a folder with checkpoints, traces or metrics.csv")
 
     def steps(self, kind: str) -> list[int]:
         """The steps that have a file of this kind, which is "checkpoint" or "trace"."""
@@ -228,16 +271,31 @@ class Run:
         """Opens the checkpoint of a step, by default the newest."""
         return self._open("checkpoint", step)
 
+    def best(self) -> StoredFile:
+        """Opens the checkpoint with the best validation score."""
+        if not (self.folder / "best.h5").exists():
+            raise GanglionError(f"{self.folder} has no best.h5; that needs validation data")
+        return StoredFile(self.folder / "best.h5")
+
     def trace(self, step: int | None = None) -> StoredFile:
         return self._open("trace", step)
 
     def metrics(self) -> dict[str, Array]:
         """The columns of metrics.csv, with NaN for an empty cell."""
-        with open(self.folder / "metrics.csv") as file:
-            header, *rows = csv.reader(file)
-        whole = [row for row in rows if len(row) == len(header)]  # a live run may be mid-line
-        columns = enumerate(header)
-        return {name: np.array([float(row[i] or "nan") for row in whole]) for i, name in columns}
+        path = self.folder / "metrics.csv"
+        # A live run may be in the middle of its last line.
+        lines = path.read_text(errors="replace").split("\n")[:-1]
+        if not lines or not lines[0].startswith("step,epoch,loss,lr,"):
+            raise GanglionError(f"{path} was not written by Ganglion")
+        try:
+            header, *rows = csv.reader(lines)
+            whole = [row for row in rows if len(row) == len(header)]
+            return {
+                name: np.array([float(row[i] or "nan") for row in whole])
+                for i, name in enumerate(header)
+            }
+        except (ValueError, csv.Error) as error:
+            raise GanglionError(f"{path}: {error}") from error
 
 
 def open_checkpoint(path: PathLike) -> StoredFile:

@@ -1,6 +1,8 @@
 """Builds HTML and SVG, in which a user's text stays text."""
 
+import base64
 import html
+from collections.abc import Iterable
 
 from .terminal import printable
 
@@ -13,3 +15,14 @@ def tag(name: str, *content: object, **attributes: object) -> Markup:
     keys = "".join(f' {k.rstrip("_")}="{html.escape(str(v))}"' for k, v in attributes.items())
     parts = (each if isinstance(each, Markup) else html.escape(printable(each)) for each in content)
     return Markup(f"<{name}{keys}>" + ("" if name == "img" else f"{''.join(parts)}</{name}>\n"))
+
+
+def picture(png: bytes, about: str) -> Markup:
+    return tag("img", src="data:image/png;base64," + base64.b64encode(png).decode(), alt=about)
+
+
+def table(titles: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:
+    """In a narrow window, it scrolls by itself."""
+    header = tag("tr", *(tag("th", title) for title in titles))
+    body = (tag("tr", *(tag("td", cell) for cell in row)) for row in rows)
+    return tag("div", tag("table", header, *body), class_="scrolls")

@@ -1,6 +1,8 @@
 """A report's pictures, each as PNG bytes."""
 
 import io
+from collections.abc import Mapping
+from typing import Any
 
 import h5py
 import numpy as np
@@ -8,6 +10,14 @@ from matplotlib.figure import Figure
 
 from .digests import Array
 from .summaries import thinned
+from .terminal import printable
+
+# How each column of metrics.csv is drawn, by the start of its name.
+CURVES: dict[str, dict[str, Any]] = {
+    "": {"alpha": 0.35, "linewidth": 0.7},
+    "test_": {"linewidth": 1.5},
+    "validation_": {"linewidth": 1.5, "linestyle": "--"},
+}
 
 
 def png(figure: Figure) -> bytes:
@@ -16,26 +26,69 @@ def png(figure: Figure) -> bytes:
     return file.getvalue()
 
 
-def learning_curves(runs: dict[str, dict[str, Array]]) -> bytes:
-    figure = Figure((10, 3), layout="constrained")
-    scored = any(np.isfinite(each["test_accuracy"]).any() for each in runs.values())
-    loss, other = figure.subplots(1, 2)
-    for number, (name, metrics) in enumerate(runs.items()):
-        step, tested = metrics["step"], np.isfinite(metrics["test_loss"])
-        colour = f"C{number}"
-        loss.plot(step, metrics["loss"], color=colour, alpha=0.4, linewidth=0.7, label=name)
-        loss.plot(step[tested], metrics["test_loss"][tested], "o-", color=colour, markersize=4)
-        if "validation_loss" in metrics:
-            checked = np.isfinite(metrics["validation_loss"])
-            loss.plot(step[checked], metrics["validation_loss"][checked], "x--", color=colour)
-        if scored:
-            other.plot(step[tested], 100 * metrics["test_accuracy"][tested], "o-", markersize=4)
-        else:
-            other.plot(step, metrics["lr"])
-    loss.set(xlabel="step", ylabel="loss (dots: test; crosses: validation)")
-    other.set(xlabel="step", ylabel="test accuracy, %" if scored else "learning rate")
+def learning_curves(
+    runs: dict[str, dict[str, Array]], best_steps: Mapping[str, float] | None = None
+) -> bytes:
+    """The losses, beside the first of a monitored score, the accuracy and the learning rate."""
+    figure = Figure((10, 3.2), layout="constrained")
+    filled = [
+        name
+        for each in runs.values()
+        for name, values in reversed(each.items())
+        if np.isfinite(values).any()
+    ]
+    scores = [
+        name.partition("_")[2] for name in filled if name.startswith(("test_", "validation_"))
+    ]
+    score = next((name for name in scores if name != "loss"), "lr")
+    for axes, shown in zip(figure.subplots(1, 2), ("loss", score), strict=True):
+        for number, (name, metrics) in enumerate(runs.items()):
+            colour = f"C{number % 10}"
+            axes.plot([], [], color=colour, label=name if len(runs) > 1 else None)
+            for prefix, style in CURVES.items():
+                values = metrics.get(prefix + shown, np.array([]))
+                known = np.flatnonzero(np.isfinite(values))
+                marker = "o" if prefix and len(known) < 30 else ""
+                axes.plot(
+                    metrics["step"][known],
+                    values[known],
+                    color=colour,
+                    marker=marker,
+                    markersize=3,
+                    **style,
+                )
+            if best_steps and name in best_steps:
+                axes.axvline(best_steps[name], color=colour, linestyle=":", linewidth=1)
+        axes.set(xlabel="step", ylabel="learning rate" if shown == "lr" else shown)
+    losses = np.concatenate([each["loss"] for each in runs.values()])
+    if losses.size and 0 < 100 * np.nanmin(losses) < np.nanmax(losses):
+        figure.axes[0].set_yscale("log")
     if len(runs) > 1:
-        loss.legend()
+        figure.axes[0].legend(ncols=1 + len(runs) // 6, fontsize="small")
+    return png(figure)
+
+
+def confusion(counts: Array) -> bytes:
+    figure = Figure((4.8, 4), layout="constrained")
+    axes = figure.subplots()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    figure.colorbar(axes.imshow(shares, "Blues", vmin=0, vmax=1), label="share of the true class")
+    axes.set(xlabel="predicted class", ylabel="true class")
+    return png(figure)
+
+
+def predicted_against_true(examples: Array, names: list[str]) -> bytes:
+    """`examples` is [target][sample][true, predicted]."""
+    across = min(len(examples), 2)
+    down = -(-len(examples) // across)
+    figure = Figure((4.6, 3.6 if across == 1 else 2.3 * down), layout="constrained")
+    for number, pairs in enumerate(examples):
+        axes = figure.add_subplot(down, across, number + 1)
+        axes.axline((pairs[0, 0], pairs[0, 0]), slope=1, color="0.7", linewidth=1)
+        axes.scatter(*pairs.T, s=9, alpha=0.6)
+        axes.set(xlabel="true", ylabel="predicted")
+        title = printable(names[number])[:40] if number < len(names) else f"target {number}"
+        axes.set_title(title, fontsize="medium", parse_math=False)
     return png(figure)
 
 

@@ -1,7 +1,6 @@
-"""Writes one HTML page about a run, and about where another differs from it."""
+"""Writes one HTML page about some runs, and about where the others differ from the first."""
 
 import argparse
-import base64
 import contextlib
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,16 +10,22 @@ import numpy as np
 from . import plots
 from .files import GanglionError, Layer, Run, StoredFile
 from .graph_drawing import draw_graph
-from .markup import Markup, tag
+from .markup import Markup, picture, table, tag
+from .outcomes import Outcome, describe_scores, score_cards
 from .summaries import dead_neurons, differences
 from .terminal import fail, printable
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em;
-       color: #222; background: white; overflow-wrap: anywhere }
+       color: #222; background: white; overflow-wrap: break-word }
 h1 { font-size: 1.6em } h2 { font-size: 1.2em; margin-top: 1.6em } h3 { font-size: 1em }
 table { border-collapse: collapse; width: 100% } img { max-width: 100% }
 td, th { text-align: left; padding: .25em .8em .25em 0; border-bottom: 1px solid #ddd }
+.scrolls { overflow-x: auto } .cards { display: flex; flex-wrap: wrap; column-gap: 2em }
+.cards section { flex: 1 1 28em; min-width: 0; max-width: 100% }
+.cards section:has(th:nth-child(10)) { flex-basis: 100% }
+.confusion { font-size: .8em } .confusion :is(td, th):not(:first-child) { text-align: right }
+.count { padding: 0 .4em }
 .owners { display: flex; min-width: 18em; color: white; font-size: .8em; text-align: center }
 .owners span { overflow: hidden; white-space: nowrap; background: #3b6ea5 }
 .owners span:nth-child(even) { background: #a85f1b }
@@ -29,32 +34,46 @@ td, th { text-align: left; padding: .25em .8em .25em 0; border-bottom: 1px solid
 """
 
 
-def picture(png: bytes, about: str) -> Markup:
-    return tag("img", src="data:image/png;base64," + base64.b64encode(png).decode(), alt=about)
-
-
-def table(titles: Iterable[str], rows: Iterable[Iterable[object]]) -> Markup:
-    header = tag("tr", *(tag("th", title) for title in titles))
-    return tag("table", header, *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
-
-
 def listed(items: Iterable[object], most: int = 20) -> str:
     words = [str(item) for item in items]
     return ", ".join(words[:most]) + (", ..." if len(words) > most else "")
 
 
-def describe(name: str, run: Run, file: StoredFile) -> list[object]:
-    launch = file.launch
-    accuracy = file.hdf5["run/test_accuracy"][-1:]
-    return [
-        name,
-        run.folder,
-        f"{file.step:,}",
-        f"{accuracy[0]:.2%}" if np.isfinite(accuracy).any() else "-",
-        f"{launch['ranks']} × {launch['threads']}",
-        launch.get("replicas", 1),
-        f"{launch['backend']} ({launch['target']}), {launch['math']}",
+def describe(outcome: Outcome) -> list[object]:
+    file, steps = outcome.newest, len(outcome.metrics["step"])
+    row = [
+        outcome.label,
+        outcome.run.folder,
+        f"{max(steps, file.step if file else 0):,}",
+        outcome.describe_best(),
     ]
+    if file is None:
+        return [*row, "-", "no checkpoint yet"]
+    launch = file.launch
+    ranks = f"{launch['ranks']} × {launch['threads']}"
+    ranks += "".join(
+        f", {launch[key]} {key}" for key in ("replicas", "stages") if launch.get(key, "1") != "1"
+    )
+    return [
+        *row,
+        describe_scores(file.scores()),
+        f"{ranks}; {launch['backend']} ({launch['target']}), {launch['math']}",
+    ]
+
+
+def settings_of(file: StoredFile) -> dict[str, object]:
+    tables = {name: keys for name, keys in file.job.items() if name not in ("layer", "output")}
+    tables |= {f"layer.{name}": layer.keys for name, layer in file.layers.items()}
+    return {f"{name}.{key}": value for name, keys in tables.items() for key, value in keys.items()}
+
+
+def differing_settings(outcomes: list[Outcome]) -> Iterator[Markup]:
+    jobs = {each.label: settings_of(each.newest) for each in outcomes if each.newest}
+    keys = dict.fromkeys(key for job in jobs.values() for key in job)
+    rows = [[key, *(str(job.get(key, "-")) for job in jobs.values())] for key in keys]
+    if differing := [row for row in rows if len(set(row[1:])) > 1]:
+        yield tag("h2", "Settings that differ")
+        yield table(["Key", *jobs], differing)
 
 
 def ownership(layer: Layer, in_sequence: bool) -> list[object]:
@@ -106,39 +125,59 @@ def compare_files(a: StoredFile, b: StoredFile) -> Iterator[Markup]:
         yield tag("p", f"All {len(paths)} tensors have the same bits.")
 
 
-def compare_runs(runs: list[Run], files: list[StoredFile]) -> Iterator[Markup]:
-    yield tag("h2", "Where A and B differ")
-    losses = [file.hdf5["history/loss"][()] for file in files]
+def compare_runs(first: Outcome, other: Outcome, with_maps: bool) -> Iterator[Markup]:
+    yield tag("h2", f"Where {first.label} and {other.label} differ")
+    losses = [each.metrics["loss"] for each in (first, other)]
     shared = min(map(len, losses))
     parted = np.flatnonzero(losses[0][:shared] != losses[1][:shared])
     when = f"first differ at step {parted[0] + 1}" if parted.size else f"agree for {shared:,} steps"
     yield tag("p", f"Their losses {when}.")
-    for step in sorted(set(runs[0].steps("trace")) & set(runs[1].steps("trace")))[:1]:
-        with runs[0].trace(step) as a, runs[1].trace(step) as b:
+    if not with_maps:
+        return
+    for step in sorted(set(first.run.steps("trace")) & set(other.run.steps("trace")))[:1]:
+        with first.run.trace(step) as a, other.run.trace(step) as b:
             yield from compare_files(a, b)
-    yield from compare_files(*files)
+    if first.newest and other.newest:
+        yield from compare_files(first.newest, other.newest)
 
 
-def sections(
-    runs: list[Run], files: list[StoredFile], trace: StoredFile | None
-) -> Iterator[Markup]:
-    layers = files[0].layers.values()
-    titles = ["", "Run", "Steps", "Test accuracy", "Ranks × threads", "Replicas", "Back end"]
-    yield table(titles, map(describe, "AB", runs, files))
+def result_sections(outcomes: list[Outcome]) -> Iterator[Markup]:
+    titles = ["", "Run", "Steps", "Best epoch", "Test scores", "Ranks × threads; back end"]
+    yield table(titles, map(describe, outcomes))
     for kind in ("columns", "classes"):
-        if names := files[0].names(kind):
+        if outcomes[0].newest and (names := outcomes[0].newest.names(kind)):
             yield tag("p", f"{kind.title()}: {listed(names)}")
+    yield from differing_settings(outcomes)
     yield tag("h2", "Learning")
-    curves = plots.learning_curves({n: run.metrics() for n, run in zip("AB", runs, strict=False)})
-    yield picture(curves, "the loss and the accuracy at each step")
+    rows = {each.label: each.best_row() for each in outcomes}
+    metrics = {each.label: each.metrics for each in outcomes}
+    best = {label: metrics[label]["step"][row] for label, row in rows.items() if row is not None}
+    yield picture(plots.learning_curves(metrics, best), "the loss and a score at each step")
+    yield tag(
+        "p",
+        "Faint lines are training, solid ones test, and dashed ones validation. "
+        "A dotted line marks the best step.",
+    )
+    cards = [
+        card
+        for each in outcomes
+        for card in score_cards(each, f"{each.label}: " if len(outcomes) > 1 else "")
+    ]
+    if cards:
+        yield tag("h2", "Scores")
+        yield tag("div", *cards, class_="cards")
+
+
+def model_sections(file: StoredFile, trace: StoredFile | None) -> Iterator[Markup]:
+    layers = file.layers.values()
     yield tag("h2", "Model")
-    yield draw_graph(files[0])
+    yield draw_graph(file)
     yield tag("h2", "Who owns what")
     yield table(
         ["Layer", "Type", "Split", "Busy ranks", "Ranks"],
-        (ownership(layer, files[0].positions > 0) for layer in layers),
+        (ownership(layer, file.positions > 0) for layer in layers),
     )
-    if dead := list(dead_neuron_rows(files[0], trace)):
+    if dead := list(dead_neuron_rows(file, trace)):
         yield tag("h2", "Dead neurons")
         yield table(["Layer", "Dead", "Meaning", "Which"], dead)
     yield tag("h2", "Weights and filters")
@@ -146,20 +185,40 @@ def sections(
         if layer.type.startswith(("dense", "conv")) or layer.type.endswith("embedding"):
             yield tag("h3", f"{layer.name}: {list(layer.weight.shape)}")
             yield picture(plots.weights(layer.weight), f"the weights of {layer.name}")
-    if len(runs) > 1:
-        yield from compare_runs(runs, files)
 
 
-def page(run: Run, other: Run | None = None) -> str:
-    """The HTML for a run's newest checkpoint and trace, and for its differences from `other`."""
-    runs = [run] if other is None else [run, other]
+def label_of(number: int) -> str:
+    """A, B, ..., Z, AA, AB and so on."""
+    return (label_of(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
+
+
+def page(run: Run, other: Run | None = None, *more: Run) -> str:
+    """The HTML for the runs side by side, and for the first one's model. Of exactly two runs, it
+    also maps where their tensors differ."""
+    runs = [each for each in (run, other, *more) if each is not None]
     with contextlib.ExitStack() as stack:
-        files = [stack.enter_context(each.checkpoint()) for each in runs]
-        trace = stack.enter_context(run.trace()) if run.steps("trace") else None
-        title = f"Ganglion: {run.folder.resolve().name}"
-        body = tag("body", tag("h1", title), *sections(runs, files, trace))
+
+        def opened(number: int, each: Run) -> Outcome:
+            newest = stack.enter_context(each.checkpoint()) if each.steps("checkpoint") else None
+            best = (
+                stack.enter_context(each.best()) if (each.folder / "best.h5").is_symlink() else None
+            )
+            return Outcome(label_of(number), each, each.metrics(), newest, best)
+
+        first, *others = (opened(*each) for each in enumerate(runs))
+        sections = list(result_sections([first, *others]))
+        if first.newest:
+            trace = stack.enter_context(run.trace()) if run.steps("trace") else None
+            sections += model_sections(first.newest, trace)
+        for each in others:
+            sections += compare_runs(first, each, len(others) == 1)
+    title = f"Ganglion: {run.folder.resolve().name}"
+    body = tag("body", tag("h1", title), *sections)
     head = tag(
-        "head", Markup('<meta charset="utf-8">'), tag("title", title), tag("style", Markup(STYLE))
+        "head",
+        Markup('<meta charset="utf-8"><meta name="viewport" content="width=device-width">'),
+        tag("title", title),
+        tag("style", Markup(STYLE)),
     )
     return "<!DOCTYPE html>\n" + tag("html", head, body, lang="en")
 
@@ -167,12 +226,12 @@ def page(run: Run, other: Run | None = None) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-report", description=__doc__)
     parser.add_argument("run", metavar="RUN")
-    parser.add_argument("other", metavar="OTHER_RUN", nargs="?")
+    parser.add_argument("others", metavar="OTHER_RUN", nargs="*")
     parser.add_argument("--out", help="default: report.html in RUN")
     options = parser.parse_args()
     out = Path(options.out or Path(options.run, "report.html"))
     try:
-        text = page(Run(options.run), Run(options.other) if options.other else None)
+        text = page(*map(Run, [options.run, *options.others]))
         out.write_text(text, encoding="utf-8", errors="replace")
     except (GanglionError, OSError) as error:
         fail(error)

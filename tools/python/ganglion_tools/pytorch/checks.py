@@ -11,7 +11,7 @@ from torch import nn
 from torch.nn.utils import parametrize, prune
 
 from ..files import GanglionError
-from .exporting import InputScaling
+from .exporting import InputScaling, TargetUnits
 
 HOOKS = {
     "forward_pre_hooks": "forward pre-hook",
@@ -77,7 +77,7 @@ def check_parameters(module: nn.Module) -> None:
 
 
 def check_settings(module: nn.Module) -> None:
-    if isinstance(module, InputScaling):
+    if isinstance(module, InputScaling | TargetUnits):
         raise GanglionError("scaling belongs in [data]; call to_torch with scaling=False")
     if isinstance(module, torch.jit.ScriptModule):
         raise GanglionError("Ganglion cannot follow TorchScript; pass the original module")
@@ -96,16 +96,18 @@ def check_modules(model: nn.Module) -> None:
     check_each(model, check_parameters, check_hooks, check_settings)
 
 
-def check_trainable(model: nn.Module) -> None:
-    def check(module: nn.Module) -> None:
-        for name, parameter in module.named_parameters(recurse=False):
-            if not parameter.requires_grad:
-                raise GanglionError(
-                    f"its {name} is frozen, and Ganglion trains every parameter; "
-                    "call model.requires_grad_() to accept that"
-                )
-
-    check_each(model, check)
+def is_frozen(model: nn.Module, tensors: Iterable[str]) -> bool:
+    """Whether a layer's parameters, given by their names, are frozen. It must be all or none."""
+    held = tensors_of(model)
+    parameters = [name for name in tensors if isinstance(held[name], nn.Parameter)]
+    frozen = [name for name in parameters if not held[name].requires_grad]
+    if 0 < len(frozen) < len(parameters):
+        path, _, name = frozen[0].rpartition(".")
+        raise GanglionError(
+            f"{path}: its {name} is frozen, and Ganglion freezes only whole layers; "
+            "call requires_grad_() on the module, with True or False"
+        )
+    return bool(frozen)
 
 
 def check_untied(model: nn.Module, used: Iterable[str]) -> None:

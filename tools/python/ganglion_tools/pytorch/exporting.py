@@ -15,17 +15,36 @@ Shape = Sequence[int]
 Keys = dict[str, Any]
 
 
+def by_channel(values: Any, axes: int) -> torch.Tensor:
+    return torch.tensor(values).reshape(-1, *[1] * (axes - 1))
+
+
 class InputScaling(nn.Module):  # type: ignore[misc]
-    """Scales the inputs as `data.scale` or `data.standardize` did in training."""
+    """Fills and scales the inputs as `data.missing`, `scale` and `standardize` did in training."""
 
     def __init__(self, file: StoredFile, axes: int) -> None:
         super().__init__()
-        for name, values in (file.scaling() or {}).items():
-            self.register_buffer(name, torch.tensor(values).reshape(-1, *[1] * (axes - 1)))
+        unscaled = {"scale": np.float32(1), "mean": np.float32(0), "deviation": np.float32(1)}
+        for name, values in {**(file.scaling() or unscaled), "fill": file.fill()}.items():
+            self.register_buffer(name, None if values is None else by_channel(values, axes))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
+        if self.fill is not None:
+            x = torch.where(x.isnan(), self.fill.to(x.dtype), x)
         # A float64 mean is subtracted first, and only the difference is rounded.
         return (x * self.scale - self.mean).to(self.deviation.dtype) / self.deviation
+
+
+class TargetUnits(nn.Module):  # type: ignore[misc]
+    """Undoes `data.standardize_targets`."""
+
+    def __init__(self, file: StoredFile, axes: int) -> None:
+        super().__init__()
+        for name, values in (file.target_scaling() or {}).items():
+            self.register_buffer(name, by_channel(values, axes))
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return (x * self.deviation + self.mean).to(x.dtype)
 
 
 class Call(nn.Module):  # type: ignore[misc]
@@ -82,6 +101,7 @@ class Graph(nn.Module):  # type: ignore[misc]
         super().__init__()
         self.scaling: nn.Module = nn.Identity()
         self.layers = nn.ModuleList()
+        self.units: nn.Module = nn.Identity()
         self.inputs: dict[str, list[str]] = {}
 
     def __getitem__(self, name: str) -> nn.ModuleList:
@@ -91,7 +111,7 @@ class Graph(nn.Module):  # type: ignore[misc]
         outputs = {"input": self.scaling(x)}
         for (name, inputs), modules in zip(self.inputs.items(), self.layers, strict=True):
             outputs[name] = x = run(modules, [outputs[each] for each in inputs])
-        return x
+        return self.units(x)
 
 
 def run(modules: Sequence[nn.Module], inputs: list[torch.Tensor]) -> torch.Tensor:
@@ -184,6 +204,7 @@ def modules_of(layer: Layer, shape: Shape) -> list[nn.Module]:
     for name in ("weight", "bias", "running_mean", "running_var"):
         if (target := getattr(module, name, None)) is not None:
             target.data = torch.tensor(layer.matrix() if name == "weight" else layer[name][()])
+    module.requires_grad_(not layer.keys.get("frozen", False))
     modules = [nn.Flatten(), module] if layer.type == "dense" and len(shape) > 1 else [module]
     if layer.keys["activation"] != "identity":
         modules.append(ACTIVATIONS[layer.keys["activation"]](layer.keys))
@@ -192,14 +213,16 @@ def modules_of(layer: Layer, shape: Shape) -> list[nn.Module]:
 
 def to_torch(checkpoint: StoredFile | PathLike, scaling: bool = True) -> nn.Module:
     """Returns the model in evaluation mode: a Sequential for a chain, and otherwise a Graph. With
-    `scaling` it scales its inputs first, as `predict` does. A ghost layer becomes a Linear with
-    zeros outside the windows; training would change those zeros."""
+    `scaling` it fills and scales its inputs, and gives its outputs in the targets' units, as
+    `predict` does. A ghost layer becomes a Linear with zeros outside the windows; training would
+    change those zeros."""
     if not isinstance(checkpoint, StoredFile):
         with open_checkpoint(checkpoint) as file:
             return to_torch(file, scaling)
     graph = Graph()
     sizes = checkpoint.input_shape
-    first = [InputScaling(checkpoint, len(sizes))] if scaling and checkpoint.scaling() else []
+    prepares = checkpoint.scaling() or checkpoint.fill() is not None
+    first = [InputScaling(checkpoint, len(sizes))] if scaling and prepares else []
     shapes = {"input": sizes}
     for layer in checkpoint.layers.values():
         modules = modules_of(layer, shapes[layer.inputs[0]])
@@ -208,7 +231,12 @@ def to_torch(checkpoint: StoredFile | PathLike, scaling: bool = True) -> nn.Modu
             shapes[layer.name] = list(run(modules, zeros).shape[1:])
         graph.layers.append(nn.ModuleList(modules))
         graph.inputs[layer.name] = layer.inputs
+    axes = len(list(shapes.values())[-1])
+    last = [TargetUnits(checkpoint, axes)] if scaling and checkpoint.target_scaling() else []
     if list(graph.inputs.values()) == [[name] for name in ["input", *graph.inputs][:-1]]:
-        return nn.Sequential(*first, *(each for layer in graph.layers for each in layer)).eval()
+        return nn.Sequential(
+            *first, *(each for layer in graph.layers for each in layer), *last
+        ).eval()
     graph.scaling = first[0] if first else graph.scaling
+    graph.units = last[0] if last else graph.units
     return graph.eval()

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
-from .checks import check_trainable, check_untied, tensors_of
+from .checks import check_untied, is_frozen, tensors_of
 from .draft import DraftLayer
 from .recording import record
 
@@ -42,7 +42,9 @@ def from_torch(model: nn.Module, input_shape: int | Sequence[int], folder: PathL
     still needs its [data]. What Ganglion cannot do is refused by name, and nothing is written."""
     sizes = [int(size) for size in np.atleast_1d(input_shape)]
     layers = layers_of(model, sizes)
-    check_trainable(model)
+    for layer in layers:
+        if is_frozen(model, layer.tensors.values()):
+            layer.keys["frozen"] = True
 
     Path(folder).mkdir(parents=True, exist_ok=True)
     job = Path(folder) / "job.toml"

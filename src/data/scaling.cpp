@@ -1,0 +1,119 @@
+#include "data/scaling.hpp"
+
+#include "data/array.hpp"
+
+namespace ganglion {
+namespace {
+
+/// Statistics of each group of features: each feature of a vector, or each channel of an image.
+struct Moments {
+    std::vector<double> mean;
+    std::vector<double> deviation;
+};
+
+/// Reads the samples of `array` as `Value`s. Their sums are taken relative to `origin`, which keeps
+/// more digits if it is near the mean.
+template <class Value>
+Moments moments_of(const Dataset& train, const Array& array, const std::vector<double>& origin) {
+    const Index groups = std::ssize(origin);
+    const Index each = array.width() / groups;
+    std::vector<Value> values(array.width());
+    const auto means = [&](auto term) {
+        std::vector<double> sums(groups);
+        for (Index sample = 0; sample < train.size(); ++sample) {
+            array.read(train.row(sample), {0, array.width()}, values.data());
+            for (Index group = 0; group < groups; ++group) {
+                for (Index i = 0; i < each; ++i)
+                    sums[group] += term(values[group * each + i] - origin[group], group);
+            }
+        }
+        for (double& sum : sums) sum /= static_cast<double>(train.size() * each);
+        return sums;
+    };
+    Moments moments{means([](double value, Index) { return value; }), {}};
+    moments.deviation = means([&](double value, Index group) {
+        return (value - moments.mean[group]) * (value - moments.mean[group]);
+    });
+    for (Index group = 0; group < groups; ++group) {
+        moments.mean[group] += origin[group];
+        moments.deviation[group] = std::sqrt(moments.deviation[group]);
+    }
+    return moments;
+}
+
+/// Measures again in float64 the groups whose spread float32 cannot show, such as Unix times.
+void refine_scaling(Scaling& scaling, const Dataset& train) {
+    std::vector<std::size_t> narrow;
+    for (std::size_t group = 0; group < scaling.mean.size(); ++group) {
+        if (needs_float64(scaling.mean[group], scaling.deviation[group])) narrow.push_back(group);
+    }
+    if (narrow.empty()) return;
+    const std::vector<double> rounded(scaling.mean.begin(), scaling.mean.end());
+    const Moments precise = moments_of<double>(train, train.input_array(), rounded);
+    // A spread within float64's own rounding error is that of a constant.
+    const auto varies = [&](std::size_t group) {
+        return precise.deviation[group] > 0x1p-50 * std::abs(precise.mean[group]);
+    };
+    if (std::none_of(narrow.begin(), narrow.end(), varies)) return;
+    scaling.precise_mean = rounded;
+    for (const std::size_t group : narrow) {
+        scaling.precise_mean[group] = precise.mean[group];
+        scaling.mean[group] = static_cast<float>(precise.mean[group]);
+        scaling.deviation[group] = varies(group) ? static_cast<float>(precise.deviation[group]) : 0;
+    }
+}
+
+class ScaledTargets final : public DerivedArray<ScaledTargets> {
+public:
+    using DerivedArray::DerivedArray;
+
+    template <class Value>
+    void compute(Index row, Range columns, Value* out) const {
+        values_.resize(columns.size());
+        source_->read(row, columns, values_.data());
+        const auto& [mean, deviation] = about().target_scaling;
+        const Index each = width() / std::ssize(mean);
+        for (Index i = 0; i < columns.size(); ++i) {
+            const Index group = (columns.begin + i) / each;
+            out[i] = static_cast<Value>((values_[i] - mean[group]) / deviation[group]);
+        }
+    }
+
+    const Array& digested() const override { return *source_; }
+
+private:
+    mutable std::vector<double> values_;
+};
+
+}  // namespace
+
+Scaling standardization(const Dataset& train, Index groups) {
+    const Moments moments =
+        moments_of<float>(train, train.input_array(), std::vector<double>(groups));
+    Scaling scaling{.mean = {moments.mean.begin(), moments.mean.end()},
+                    .deviation = {moments.deviation.begin(), moments.deviation.end()}};
+    refine_scaling(scaling, train);
+    std::replace(scaling.deviation.begin(), scaling.deviation.end(), 0.0F, 1.0F);
+    return scaling;
+}
+
+TargetScaling target_standardization(const Dataset& train, Index groups) {
+    Moments moments = moments_of<double>(train, train.target_array(), std::vector<double>(groups));
+    for (Index group = 0; group < groups; ++group) {
+        // A spread within float64's own rounding error is that of a constant.
+        if (moments.deviation[group] <= 0x1p-40 * std::abs(moments.mean[group]))
+            moments.deviation[group] = 1;
+    }
+    return {moments.mean, moments.deviation};
+}
+
+Dataset scale_targets(const Dataset& data, const TargetScaling& scaling) {
+    if (scaling.mean.empty() || data.target_width() == 0) return data;
+    Array::About about = data.target_array().about();
+    about.target_scaling = scaling;
+    return data.with_arrays(
+        data.shared_inputs(),
+        std::make_shared<ScaledTargets>(data.shared_targets(), data.target_array().shape(), about));
+}
+
+}  // namespace ganglion
