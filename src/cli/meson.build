@@ -9,6 +9,6 @@ program_sources = files(
   'plan.cpp',
   'predict.cpp',
   'scores.cpp',
-    'train.cpp',
+  'train.cpp',
   'verify.cpp',
 )

@@ -322,12 +322,21 @@ Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Ind
     const std::string text = take_text(stream);
     if (text.find_first_not_of(" \t\n") == text.npos) stream.refuse("is empty");
     if (text.find('\0') != text.npos) stream.refuse("is neither HDF5, NumPy, IDX nor text");
-    try {
-        return TableReader(stream.name(), text, expected, use, samples).read();
-    } catch (const InputError&) {
+    const auto refuse_other_formats = [&] {
         if (const auto format = foreign_text_format(text)) stream.refuse(format->refusal());
+    };
+    Arrays arrays;
+    try {
+        arrays = TableReader(stream.name(), text, expected, use, samples).read();
+    } catch (const InputError&) {
+        refuse_other_formats();
         throw;
     }
+    // The words of JSON or LIBSVM would pass for categories.
+    if (arrays.inputs && !arrays.inputs->about().categories.empty() &&
+        expected.options.delimiter.empty())
+        refuse_other_formats();
+    return arrays;
 }
 
 }  // namespace ganglion

@@ -9,14 +9,29 @@ import numpy as np
 from .digests import Array
 from .errors import GanglionError
 
-MISSING = {"", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "\\n"}
+MISSING = {
+    "",
+    "?",
+    "NA",
+    "N/A",
+    "n/a",
+    "#N/A",
+    "<NA>",
+    "NaN",
+    "nan",
+    "NAN",
+    "-nan",
+    "NULL",
+    "null",
+    "\\N",
+}
 TRUTHS = {"true": "1", "false": "0"}
 
 
 def value_of(cell: object) -> float | str:
     """A number, NaN for a gap, or else the cell's word."""
     text = str(cell).strip()
-    if cell is None or text.lower() in MISSING:
+    if cell is None or text in MISSING:
         return math.nan
     try:
         return float(TRUTHS.get(text.lower(), text))
