@@ -1,7 +1,7 @@
 project(
   'ganglion',
   'cpp',
-  version: '0.1.0',
+  version: files('tools/python/VERSION'),
   license: 'MIT',
   meson_version: '>=1.0.0',
   default_options: ['cpp_std=c++20', 'buildtype=release', 'warning_level=2', 'default_library=static'],
@@ -57,7 +57,7 @@ subdir('src')
 
 own_headers = declare_dependency(
   include_directories: [public_includes, private_includes],
-  dependencies: libraries,
+  dependencies: [libraries, dependency('nlohmann_json').partial_dependency(compile_args: true, includes: true)],
 )
 
 # Everything except the CUDA back end, which the tests replace with an emulated one.
@@ -102,11 +102,17 @@ command_line = static_library(
   dependencies: [own_headers, dependency('CLI11')],
   override_options: ['optimization=1'],
 )
+results = static_library(
+  'results',
+  result_sources,
+  dependencies: own_headers,
+  override_options: as_one_unit + ['optimization=1'],
+)
 ganglion_program = executable(
   'ganglion',
   program_sources,
-  link_with: command_line,
-  dependencies: [internal_dep, dependency('nlohmann_json')],
+  link_with: [command_line, results],
+  dependencies: internal_dep,
   override_options: as_one_unit + ['optimization=1'],
   install: true,
 )
@@ -121,6 +127,9 @@ import('pkgconfig').generate(
   extra_cflags: exact_args + mpi_args,
 )
 
+if get_option('python')
+  subdir('bindings')
+endif
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')
   subdir('tools')

@@ -58,14 +58,14 @@ executable(
 executable(
   'ganglion_emulated',
   objects: ganglion_program.extract_all_objects(recursive: false),
-  link_with: command_line,
+  link_with: [command_line, results],
   dependencies: emulated_dep,
 )
 executable(
   'ganglion_without_cuda',
   absent_sources,
   objects: ganglion_program.extract_all_objects(recursive: false),
-  link_with: command_line,
+  link_with: [command_line, results],
   dependencies: core_dep,
 )
 executable('planted', planted_sources, cpp_args: emulator_args, dependencies: emulated_dep)

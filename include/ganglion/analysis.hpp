@@ -58,11 +58,13 @@ struct Comparison {
     std::vector<TensorDifferences> tensors{};  ///< the tensors compared, in order of computation
     std::vector<std::string> notes{};          ///< likely causes, and what was left out
     std::vector<std::string> damaged{};        ///< tensors that fail their digests
+    bool has_steps = true;                     ///< false unless both sides are of Ganglion's runs
 
     bool identical() const { return !first; }
 };
 
-/// Compares two checkpoints, traces or run folders. It needs no Context and little memory.
+/// Compares two run folders, or two HDF5, NumPy or safetensors files. It needs no Context and
+/// little memory.
 Comparison diff(const Path& a, const Path& b, const DiffOptions& options = {});
 
 /// The result of verify().

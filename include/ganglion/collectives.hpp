@@ -77,6 +77,9 @@ public:
         wait();
     }
 
+    /// Allows one more backward() call, for a caller that runs a backward pass more than once.
+    void retain() { ++forward_calls_; }
+
     /// Starts forward() without blocking. Neither buffer may be touched until wait() returns.
     /// Broadcast, reduce, all-reduce and scan take several rounds, and do most of them before they
     /// return.

@@ -37,6 +37,8 @@ public:
 
     /// Silences say(), and with it all progress output.
     bool quiet = false;
+    /// If set, say() gives it each line in place of stderr.
+    std::function<void(const std::string& line)> printer{};
 
 private:
     std::shared_ptr<void> session_;  ///< ends MPI when it is destroyed, if this Context started it

@@ -4,7 +4,7 @@
 
 namespace ganglion {
 
-/// The release of the library that is linked, such as "0.1.0".
+/// The release of the library that is linked, such as "1.2.3".
 std::string_view version();
 
 }  // namespace ganglion

@@ -35,6 +35,11 @@ inline Job job_of(const Context& context, const Arguments& arguments) {
 
 /// Reports a comparison as `diff` does. `with_table` adds a row for every tensor.
 Outcome describe(const Comparison& comparison, bool with_table);
+Outcome describe(const Verification& result, int ranks);
+Outcome describe(const FitResult& result, Monitor monitor);
+/// Collective. What `diff` prints, which only rank 0 has.
+Outcome compare_files(const Context& context, const Path& a, const Path& b,
+                      const DiffOptions& options);
 
 template <class Value>
 Json or_null(const std::optional<Value>& value) {

@@ -27,10 +27,16 @@ Json json_of(const Difference& first) {
             {"ulps", or_null(first.ulps)}};
 }
 
-std::string text_of(const Difference& first) {
-    std::string text = fmt::format(
-        "different: first at step {}, {}", first.step,
-        first.layer.empty() ? first.path : fmt::format("layer {}, {}", first.layer, first.tensor));
+/// With enough digits to tell it from its neighbours, as a float32 if it is one.
+std::string exact_text(double value) {
+    return static_cast<float>(value) == value ? fmt::format("{:.9g}", value)
+                                              : fmt::format("{}", value);
+}
+
+std::string text_of(const Difference& first, bool has_steps) {
+    std::string text =
+        "different: first at " + (has_steps ? fmt::format("step {}, ", first.step) : "") +
+        (first.layer.empty() ? first.path : fmt::format("layer {}, {}", first.layer, first.tensor));
     if (!first.problem.empty()) return text + " " + first.problem;
     if (!first.index.empty()) text += format_list(first.index);
     std::vector<std::string> place;
@@ -38,7 +44,7 @@ std::string text_of(const Difference& first) {
     if (first.sample) place.push_back(fmt::format("sample {} of the batch", *first.sample));
     if (first.rank) place.push_back(fmt::format("owned by rank {}", *first.rank));
     if (!place.empty()) text += "\n  " + join(place);
-    text += fmt::format("\n  a = {:.9g}, b = {:.9g}", first.a, first.b);
+    text += fmt::format("\n  a = {}, b = {}", exact_text(first.a), exact_text(first.b));
     if (first.ulps) text += fmt::format(", {} apart", counted(*first.ulps, "ULP"));
     return text;
 }
@@ -60,6 +66,8 @@ void add_table(const Comparison& comparison, Outcome& outcome) {
                                            {"maximum", number(tensor.maximum)},
                                            {"rms", number(tensor.rms)}});
     }
+    for (std::vector<std::string>& row : rows)
+        row.erase(row.begin(), row.begin() + (comparison.has_steps ? 0 : 1));
     outcome.text += format_table(rows) + "\n";
 }
 
@@ -76,19 +84,23 @@ Outcome describe(const Comparison& comparison, bool with_table) {
                     comparison.identical() ? done : different};
     for (const std::string& note : comparison.notes) outcome.text += "note: " + note + "\n";
     if (with_table) add_table(comparison, outcome);
-    outcome.text +=
-        comparison.first ? text_of(*comparison.first) : "identical: " + counted(compared, "tensor");
+    outcome.text += comparison.first ? text_of(*comparison.first, comparison.has_steps)
+                                     : "identical: " + counted(compared, "tensor");
     return outcome;
 }
 
 Outcome run_diff(const Context& context, const Arguments& arguments) {
+    return compare_files(context, arguments.file, arguments.other, arguments.diff);
+}
+
+Outcome compare_files(const Context& context, const Path& a, const Path& b,
+                      const DiffOptions& options) {
     Comparison comparison;
-    context.communicator().on_first_rank(
-        [&] { comparison = diff(arguments.file, arguments.other, arguments.diff); });
+    context.communicator().on_first_rank([&] { comparison = diff(a, b, options); });
     for (const std::string& tensor : comparison.damaged)
         context.say(fmt::format("warning: {} does not match its digest", tensor));
-    Outcome outcome = describe(comparison, arguments.diff.all);
-    if (comparison.identical() && (arguments.diff.atol || arguments.diff.rtol))
+    Outcome outcome = describe(comparison, options.all);
+    if (comparison.identical() && (options.atol || options.rtol))
         outcome.text += ", within the tolerance";
     return outcome;
 }

@@ -9,7 +9,6 @@
 namespace ganglion::cli {
 
 Outcome run_train(const Context& context, const Arguments& arguments) {
-    using namespace std::string_literals;
     Job job = job_of(context, arguments);
     Path& folder = job.fit.output.dir;
     if (!arguments.out.empty()) folder = arguments.out;
@@ -17,8 +16,11 @@ Outcome run_train(const Context& context, const Arguments& arguments) {
     job.fit.resume = arguments.resume;
     job.fit.from = arguments.from;
     job.fit.stop_at = arguments.stop_at;
-    const FitResult result = run_job(context, job);
+    return describe(run_job(context, job), job.train.monitor);
+}
 
+Outcome describe(const FitResult& result, Monitor monitor) {
+    using namespace std::string_literals;
     Outcome outcome{counted(result.steps, "step"),
                     {{"finished", result.finished},
                      {"steps", result.steps},
@@ -35,14 +37,14 @@ Outcome run_train(const Context& context, const Arguments& arguments) {
     }
     if (const std::optional<BestStep>& best = result.best) {
         outcome.text += fmt::format("\nbest step {}, with validation {} {:#.6g}", best->step,
-                                    name_of(job.train.monitor), best->score);
+                                    name_of(monitor), best->score);
         if (!best->checkpoint.empty()) outcome.text += ": " + best->checkpoint.string();
         outcome.json["best_step"] = best->step;
         outcome.json["best_score"] = best->score;
         outcome.json["best_checkpoint"] = best->checkpoint.string();
     }
-    outcome.text += fmt::format("\ncheckpoint {}\ndigest {}", result.checkpoint.string(),
-                                format_digest(result.digest));
+    if (!result.checkpoint.empty()) outcome.text += "\ncheckpoint " + result.checkpoint.string();
+    outcome.text += "\ndigest " + format_digest(result.digest);
     return outcome;
 }
 

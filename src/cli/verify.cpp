@@ -7,13 +7,16 @@
 namespace ganglion::cli {
 
 Outcome run_verify(const Context& context, const Arguments& arguments) {
-    const Verification result = verify(context, job_of(context, arguments), arguments.steps);
+    return describe(verify(context, job_of(context, arguments), arguments.steps), context.ranks());
+}
+
+Outcome describe(const Verification& result, int ranks) {
     Outcome outcome = describe(result.comparison, false);
     outcome.status = result.identical ? done : different;
     outcome.json["identical"] = result.identical;
     outcome.json["compared"] = result.tensors;
     outcome.json["steps"] = result.steps;
-    outcome.json["ranks"] = context.ranks();
+    outcome.json["ranks"] = ranks;
     if (!result.tolerance.empty()) outcome.json["tolerance"] = result.tolerance;
     if (!result.identical) return outcome;
     if (!result.tolerance.empty()) {
@@ -23,9 +26,9 @@ Outcome run_verify(const Context& context, const Arguments& arguments) {
         return outcome;
     }
     outcome.json["digest"] = format_digest(result.digest);
-    outcome.text = fmt::format("identical: {} gave the serial bits in all {} of {}",
-                               counted(context.ranks(), "rank"), counted(result.tensors, "tensor"),
-                               counted(result.steps, "step"));
+    outcome.text =
+        fmt::format("identical: {} gave the serial bits in all {} of {}", counted(ranks, "rank"),
+                    counted(result.tensors, "tensor"), counted(result.steps, "step"));
     return outcome;
 }
 

@@ -11,8 +11,10 @@ namespace ganglion {
 Context::Context(std::unique_ptr<Transport> transport) : communicator_(std::move(transport)) {}
 
 void Context::say(std::string_view line) const {
+    if (rank() != 0 || quiet) return;
+    if (printer) return printer(printable(line));
     // A failure is ignored: a run goes on when its output is lost.
-    if (rank() == 0 && !quiet) std::fputs((printable(line) + '\n').c_str(), stderr);
+    std::fputs((printable(line) + '\n').c_str(), stderr);
 }
 
 void Context::abort(int status) const {

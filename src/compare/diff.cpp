@@ -4,6 +4,7 @@
 
 #include "base/text.hpp"
 #include "compare/tensors.hpp"
+#include "data/binary.hpp"
 #include "job/job_keys.hpp"
 #include "job/validate.hpp"
 #include "store/run_folder.hpp"
@@ -16,6 +17,12 @@ using Pair = std::array<Path, 2>;
 
 void add_once(std::vector<std::string>& list, const std::string& text) {
     if (std::find(list.begin(), list.end(), text) == list.end()) list.push_back(text);
+}
+
+TensorReader plain_reader(const StoredTensor& tensor) {
+    const std::vector<NumberField> fields = tensor.number_fields();
+    if (fields.size() != 1) throw InputError(tensor.name() + " does not hold numbers");
+    return reader_of(tensor, fields[0]);
 }
 
 /// Compares two checkpoints or two traces, and adds what it finds to a Comparison.
@@ -65,16 +72,6 @@ private:
         note(a.step != b.step, fmt::format("the files are from steps {} and {}", a.step, b.step));
     }
 
-    bool wanted(const std::string& path) const {
-        const TensorName name(path);
-        const auto matches = [&](const std::string& word) {
-            return word == path || "/" + word == path || word == name.tensor ||
-                   word == name.layer || word == name.layer + "/" + name.tensor;
-        };
-        return options_.only.empty() ||
-               std::any_of(options_.only.begin(), options_.only.end(), matches);
-    }
-
     /// The tensors to compare, in order of computation. /job and /run are never compared, so their
     /// digests are checked here.
     std::vector<std::string> chosen_paths() {
@@ -83,7 +80,7 @@ private:
             for (const std::string& path : file.tensors()) {
                 if (path == "/job" || path.starts_with("/run/")) {
                     if (!file.is_whole(path)) result_.damaged.push_back(file.tensor(path).name());
-                } else if (wanted(path)) {
+                } else if (is_chosen(path, options_.only)) {
                     all.insert(path);
                 }
             }
@@ -121,7 +118,8 @@ private:
                                         format_list(b.shape()));
             if (!history) return {};
         }
-        TensorResult compared = compare_tensors(a, b, std::min(a.rows(), b.rows()), options_);
+        TensorResult compared = compare_tensors(plain_reader(a), plain_reader(b),
+                                                std::min(a.rows(), b.rows()), options_);
         for (std::size_t side = 0; side < 2 && found.problem.empty(); ++side) {
             if (tensors[side].digest() != compared.digests[side] &&
                 !files_[side].is_whole(found.path))
@@ -136,13 +134,7 @@ private:
 
     /// Fills in the index, sample, neuron and owning rank of an unequal element.
     void locate(Difference& found, const Unequal& where, const std::vector<Index>& shape) const {
-        found.a = where.a;
-        found.b = where.b;
-        found.ulps = where.ulps;
-        found.index = shape;
-        Index rest = where.position;
-        for (std::size_t axis = shape.size(); axis-- > 0; rest /= shape[axis])
-            found.index[axis] = rest % shape[axis];
+        describe_element(found, where, shape);
         const bool batched = found.tensor.starts_with("activation") && shape.size() > 1;
         if (batched || found.path == "/samples") found.sample = found.index.at(0);
         if (found.layer.empty() || shape.empty() || found.tensor == "inputs" ||
@@ -220,11 +212,15 @@ std::vector<Pair> pairs_of(const Path& a, const Path& b, Comparison& result) {
     return {Pair{folder_a ? match_in(a, b) : a, folder_b ? match_in(b, a) : b}};
 }
 
-}  // namespace
+bool are_of_runs(const Path& a, const Path& b) {
+    std::error_code ignored;
+    if (std::filesystem::is_directory(a, ignored) || std::filesystem::is_directory(b, ignored))
+        return true;
+    return file_and_member(a).second.empty() && file_and_member(b).second.empty() &&
+           is_stored_file(a) && is_stored_file(b);
+}
 
-Comparison diff(const Path& a, const Path& b, const DiffOptions& options) {
-    check_not_negative("--atol", options.atol.value_or(0));
-    check_not_negative("--rtol", options.rtol.value_or(0));
+Comparison diff_runs(const Path& a, const Path& b, const DiffOptions& options) {
     Comparison result;
     for (const Pair& pair : pairs_of(a, b, result)) {
         // A later checkpoint's loss history may show a difference before that of an earlier file.
@@ -234,10 +230,22 @@ Comparison diff(const Path& a, const Path& b, const DiffOptions& options) {
     // One file may have been read for several pairs.
     std::set<std::string> seen;
     std::erase_if(result.damaged, [&](const auto& name) { return !seen.insert(name).second; });
+    return result;
+}
+
+}  // namespace
+
+Comparison diff(const Path& a, const Path& b, const DiffOptions& options) {
+    check_not_negative("--atol", options.atol.value_or(0));
+    check_not_negative("--rtol", options.rtol.value_or(0));
+    Comparison result =
+        are_of_runs(a, b) ? diff_runs(a, b, options) : diff_any_files(a, b, options);
     if (result.tensors.empty()) {
-        throw InputError(
-            fmt::format("{} and {} have nothing to compare{}", a.string(), b.string(),
-                        options.only.empty() ? "" : " under --only " + join(options.only)));
+        throw InputError(fmt::format("{} and {} have nothing to compare{}", a.string(), b.string(),
+                                     !options.only.empty() ? " under --only " + join(options.only)
+                                     : result.has_steps
+                                         ? ""
+                                         : ": no tensor of numbers has the same name in both"));
     }
     return result;
 }

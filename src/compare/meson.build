@@ -1,1 +1,1 @@
-units += {'compare': files('diff.cpp', 'tensors.cpp', 'tolerance.cpp', 'verify.cpp')}
+units += {'compare': files('any_files.cpp', 'diff.cpp', 'tensor_files.cpp', 'tensors.cpp', 'tolerance.cpp', 'verify.cpp')}

@@ -1,10 +1,11 @@
 // The serial and the parallel run go side by side. Their tensors are compared by digest, straight
 // from memory; only a step that differs is written out, for diff to locate.
 
+#include "compare/verify.hpp"
+
 #include <cstdlib>
 
 #include <fmt/format.h>
-#include <ganglion/analysis.hpp>
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
@@ -28,12 +29,12 @@ BackendKind serial_backend(const Graph& model, Index samples) {
 
 class Verifier {
 public:
-    Verifier(const Context& context, const Job& job, Index steps)
+    Verifier(const Context& context, const Job& job, Index steps, const DataLoader& load)
         : context_(context),
           ranks_(context.communicator()),
           alone_(one_rank_transport()),
           job_(job),
-          data_(prepare_job(context, job)) {
+          data_(prepare_job(context, job, load)) {
         job_.fit.output = {.trace_steps = {1}};
         result_.steps = steps;
         start(parallel_, context_, job_);
@@ -156,9 +157,13 @@ private:
 }  // namespace
 
 Verification verify(const Context& context, const Job& job, Index steps) {
+    return verify(context, job, steps, file_loader(job.data));
+}
+
+Verification verify(const Context& context, const Job& job, Index steps, const DataLoader& load) {
     if (steps < 1) throw on_all_ranks(SettingError("--steps", "must be at least 1"));
     const StallLimit limit(context.communicator(), job.run);
-    return Verifier(context, job, steps).run();
+    return Verifier(context, job, steps, load).run();
 }
 
 }  // namespace ganglion

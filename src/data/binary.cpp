@@ -8,13 +8,18 @@
 namespace ganglion {
 namespace {
 
-float from_half(std::uint64_t bits) {
-    const auto exponent = static_cast<int>(bits >> 10U & 31U);
-    const auto fraction = static_cast<float>(bits & 1023U);
-    const float size = exponent == 31  ? NAN
-                       : exponent == 0 ? fraction * 0x1p-24F
-                                       : std::ldexp(1024 + fraction, exponent - 25);
-    return bits >> 15U != 0 ? -size : size;
+/// An IEEE float of fewer than 32 bits.
+float from_small_float(std::uint64_t bits, unsigned exponent_bits, unsigned fraction_bits) {
+    const int top = (1 << exponent_bits) - 1;
+    const int exponent = static_cast<int>(bits >> fraction_bits) & top;
+    const int fraction = static_cast<int>(bits) & ((1 << fraction_bits) - 1);
+    const int digits = exponent == 0 ? fraction : fraction + (1 << fraction_bits);
+    float size = std::ldexp(static_cast<float>(digits),
+                            std::max(exponent, 1) - top / 2 - static_cast<int>(fraction_bits));
+    // With four bits of exponent there is no infinity, and only the last code is NaN.
+    if (exponent == top && exponent_bits == 4 && fraction == 7) size = NAN;
+    if (exponent == top && exponent_bits != 4) size = fraction == 0 ? INFINITY : NAN;
+    return bits >> (exponent_bits + fraction_bits) != 0 ? -size : size;
 }
 
 }  // namespace
@@ -35,9 +40,19 @@ double NumberType::decode(const std::uint8_t* from) const {
     const Index spare = 64 - 8 * bytes;
     if (kind == 'u') return static_cast<double>(raw);
     if (kind == 'i') return static_cast<double>(static_cast<Index>(raw << spare) >> spare);
-    if (bytes == 2) return from_half(raw);
+    if (kind == 'b') return std::bit_cast<float>(static_cast<std::uint32_t>(raw << 16U));
+    if (bytes == 1) return kind == '4' ? from_small_float(raw, 4, 3) : from_small_float(raw, 5, 2);
+    if (bytes == 2) return from_small_float(raw, 5, 10);
     if (bytes == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(raw));
     return std::bit_cast<double>(raw);
+}
+
+std::pair<Path, std::string> file_and_member(const Path& source) {
+    std::error_code ignored;
+    const std::string& text = source.native();
+    const std::size_t mark = text.rfind(":/");
+    if (mark == text.npos || std::filesystem::exists(source, ignored)) return {source, ""};
+    return {text.substr(0, mark), text.substr(mark + 1)};
 }
 
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,

@@ -5,6 +5,8 @@
 #include "data/array.hpp"
 #include "data/stream.hpp"
 
+struct zip;
+
 namespace ganglion {
 
 /// Whether a file's first bytes are those of the format.
@@ -18,20 +20,51 @@ SharedArray read_npy(Stream& stream, ReadMode mode = {});
 /// The header of an .npy file whose float32 values follow by rows, in this machine's byte order.
 std::string npy_header(const std::vector<Index>& shape);
 
-/// The names of the arrays in an .npz file.
-std::vector<std::string> npz_members(const Path& file);
+/// An open .npz file.
+class NpzFile {
+public:
+    explicit NpzFile(const Path& file);
+
+    /// The names of its arrays.
+    std::vector<std::string> members() const;
+    /// The .npy file of one of them.
+    Stream open(const std::string& member) const;
+
+private:
+    Path file_;
+    std::shared_ptr<zip> archive_;
+};
+
 SharedArray read_npz(const Path& file, const std::string& member, ReadMode mode = {});
 
 /// How a number is stored.
 struct NumberType {
-    char kind;  ///< NumPy's letter: 'f', 'i' or 'u'
+    /// NumPy's letter: 'f', 'i' or 'u'. Or 'b' for bfloat16, and '4' or '5' for a float of one byte
+    /// with that many bits of exponent.
+    char kind;
     Index bytes;
     bool big_endian;
 
+    bool floating() const { return kind != 'i' && kind != 'u'; }
     Precision precision() const;
     std::uint64_t bits(const std::uint8_t* from) const;
     double decode(const std::uint8_t* from) const;
 };
+
+/// What an .npy file says of its values.
+struct NpyHeader {
+    std::string type;  ///< such as "<f4"; empty for records
+    std::vector<Index> shape;
+    bool column_major;
+};
+
+/// Leaves the stream at the first value.
+NpyHeader read_npy_header(Stream& stream);
+/// Returns nothing unless the text is NumPy's for a real number.
+std::optional<NumberType> npy_number_type(std::string_view text);
+
+/// Splits "file.h5:/dataset" into its two parts. The second is empty if it names only a file.
+std::pair<Path, std::string> file_and_member(const Path& source);
 
 /// Reads the rest of a stream as an array. `column_major` is Fortran's order.
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,

@@ -19,29 +19,17 @@
 namespace ganglion {
 namespace {
 
-/// The position of the ":/" between a file and an array in it, or npos if there is none.
-std::size_t member_mark(const Path& source) {
-    std::error_code ignored;
-    return std::filesystem::exists(source, ignored) ? std::string::npos
-                                                    : source.string().rfind(":/");
-}
-
 /// The size of a source's file, or -1 if there is no such file.
 Index file_bytes(const Path& source) {
     std::error_code ignored;
-    return static_cast<Index>(
-        std::filesystem::file_size(source.string().substr(0, member_mark(source)), ignored));
+    return static_cast<Index>(std::filesystem::file_size(file_and_member(source).first, ignored));
 }
 
 /// A file, or one of the arrays in it: "file.h5:/dataset".
 class DataSource {
 public:
-    explicit DataSource(const Path& source) : file_(source) {
-        const std::size_t mark = member_mark(source);
-        if (mark != std::string::npos) {
-            file_ = source.string().substr(0, mark);
-            member_ = source.string().substr(mark + 1);
-        }
+    explicit DataSource(const Path& source) {
+        std::tie(file_, member_) = file_and_member(source);
         hdf5_ = is_hdf5(file_);
         if (!hdf5_) start_ = Stream(file_).take(format_probe_bytes);
         const std::string_view start(reinterpret_cast<const char*>(start_.data()), start_.size());
@@ -104,7 +92,7 @@ private:
 
     std::vector<std::string> members() const {
         if (hdf5_) return InputFile(file_).tensors();
-        std::vector<std::string> names = npz_members(file_);
+        std::vector<std::string> names = NpzFile(file_).members();
         for (std::string& name : names) name.insert(0, "/");
         return names;
     }

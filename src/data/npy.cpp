@@ -31,24 +31,6 @@ std::string_view after(std::string_view header, const std::string& key, const St
     return header.substr(at + key.size() + 3);
 }
 
-NumberType npy_type(std::string_view text, const Stream& stream) {
-    if (!text.starts_with('\''))
-        stream.refuse("holds records with named fields; save a plain array of numbers");
-    text = text.substr(1, text.find('\'', 1) - 1);
-    if (text.size() == 3 && std::string_view("<>|=").find(text[0]) != text.npos) {
-        const bool big =
-            text[0] == '>' || (text[0] == '=' && std::endian::native == std::endian::big);
-        const NumberType type{text.substr(1) == "b1" ? 'u' : text[1], text[2] - '0', big};
-        const bool sized = type.bytes == 2 || type.bytes == 4 || type.bytes == 8;
-        if (type.kind == 'f' ? sized
-                             : (type.kind == 'i' || type.kind == 'u') && (sized || type.bytes == 1))
-            return type;
-    }
-    stream.refuse(
-        fmt::format("does not hold real numbers, but the type '{}'; convert it with astype",
-                    text.substr(0, 20)));
-}
-
 std::vector<Index> npy_shape(std::string_view text, const Stream& stream) {
     std::vector<Index> shape;
     for (char before = '('; text.starts_with(before) && shape.size() <= axis_limit; before = ',') {
@@ -84,7 +66,16 @@ bool is_zip(const Bytes& start) {
     return starts_with(start, "PK\x03\x04") || starts_with(start, "PK\x05\x06");
 }
 
-SharedArray read_npy(Stream& stream, ReadMode mode) {
+std::optional<NumberType> npy_number_type(std::string_view text) {
+    if (text.size() != 3 || std::string_view("<>|=").find(text[0]) == text.npos) return {};
+    const bool big = text[0] == '>' || (text[0] == '=' && std::endian::native == std::endian::big);
+    const NumberType type{text.substr(1) == "b1" ? 'u' : text[1], text[2] - '0', big};
+    const bool sized = type.bytes == 2 || type.bytes == 4 || type.bytes == 8;
+    const bool valid = type.kind == 'f' ? sized : !type.floating() && (sized || type.bytes == 1);
+    return valid ? std::optional(type) : std::nullopt;
+}
+
+NpyHeader read_npy_header(Stream& stream) {
     const auto take = [&](Index count) {
         Bytes bytes = stream.take(count);
         if (std::ssize(bytes) < count) stream.refuse("is truncated inside its header");
@@ -100,12 +91,25 @@ SharedArray read_npy(Stream& stream, ReadMode mode) {
     for (const std::uint8_t c : take(length)) {
         if (c != ' ') header += c == '"' ? '\'' : static_cast<char>(c);
     }
-    const NumberType type = npy_type(after(header, "descr", stream), stream);
+    std::string_view type = after(header, "descr", stream);
+    type = type.starts_with('\'') ? type.substr(1, type.find('\'', 1) - 1) : "";
     const std::string_view order = after(header, "fortran_order", stream);
     if (!order.starts_with("True") && !order.starts_with("False"))
         stream.refuse("is damaged: its header has no valid fortran_order");
-    return read_values(stream, type, npy_shape(after(header, "shape", stream), stream),
-                       order.starts_with("True"), mode);
+    return {std::string(type), npy_shape(after(header, "shape", stream), stream),
+            order.starts_with("True")};
+}
+
+SharedArray read_npy(Stream& stream, ReadMode mode) {
+    const NpyHeader header = read_npy_header(stream);
+    if (header.type.empty())
+        stream.refuse("holds records with named fields; save a plain array of numbers");
+    const std::optional<NumberType> type = npy_number_type(header.type);
+    if (!type)
+        stream.refuse(
+            fmt::format("does not hold real numbers, but the type '{}'; convert it with astype",
+                        header.type.substr(0, 20)));
+    return read_values(stream, *type, header.shape, header.column_major, mode);
 }
 
 std::string npy_header(const std::vector<Index>& shape) {
@@ -117,41 +121,48 @@ std::string npy_header(const std::vector<Index>& shape) {
            fmt::format("{:{}}\n", fields, length - 1);
 }
 
-std::vector<std::string> npz_members(const Path& file) {
-    const Archive archive = open_archive(file);
+NpzFile::NpzFile(const Path& file) : file_(file), archive_(open_archive(file)) {}
+
+std::vector<std::string> NpzFile::members() const {
     std::vector<std::string> names;
-    for (zip_int64_t i = 0; i < zip_get_num_entries(archive.get(), 0); ++i) {
-        const char* found = zip_get_name(archive.get(), i, 0);
+    for (zip_int64_t i = 0; i < zip_get_num_entries(archive_.get(), 0); ++i) {
+        const char* found = zip_get_name(archive_.get(), i, 0);
         const std::string_view name = found != nullptr ? found : "";
         if (name.ends_with(".npy")) names.emplace_back(name.substr(0, name.size() - 4));
     }
     if (!names.empty()) return names;
     throw InputError(
-        file.string() +
+        file_.string() +
         " is a zip archive with no NumPy arrays; unpack it, or save a spreadsheet as CSV");
 }
 
-SharedArray read_npz(const Path& file, const std::string& member, ReadMode mode) {
-    const Archive archive = open_archive(file);
-    const std::string name = file.string() + ":/" + member;
+Stream NpzFile::open(const std::string& member) const {
+    const std::shared_ptr<zip>& archive = archive_;
+    const std::string name = file_.string() + ":/" + member;
     const std::string inner = member + ".npy";
     zip_stat_t entry;
-    const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> opened(
-        zip_fopen(archive.get(), inner.c_str(), 0), zip_fclose);
+    const std::shared_ptr<zip_file_t> opened(zip_fopen(archive.get(), inner.c_str(), 0),
+                                             [archive](zip_file_t* each) {
+                                                 if (each != nullptr) zip_fclose(each);
+                                             });
     if (!opened || zip_stat(archive.get(), inner.c_str(), 0, &entry) != 0)
         throw InputError(fmt::format("{} cannot be read: {}", name, zip_strerror(archive.get())));
     const auto most =
-        std::min<std::uint64_t>(entry.size, std::filesystem::file_size(file) * most_compression);
-    Stream stream(name, static_cast<Index>(most), [&](std::uint8_t* to, Index count) {
-        Index done = 0;
-        for (zip_int64_t got = 1; got > 0 && done < count; done += got) {
-            got = zip_fread(opened.get(), to + done, count - done);
-            if (got < 0)
-                throw InputError(
-                    fmt::format("{} is damaged: {}", name, zip_file_strerror(opened.get())));
-        }
-        return done;
-    });
+        std::min<std::uint64_t>(entry.size, std::filesystem::file_size(file_) * most_compression);
+    return {name, static_cast<Index>(most), [opened, name](std::uint8_t* to, Index count) {
+                Index done = 0;
+                for (zip_int64_t got = 1; got > 0 && done < count; done += got) {
+                    got = zip_fread(opened.get(), to + done, count - done);
+                    if (got < 0)
+                        throw InputError(fmt::format("{} is damaged: {}", name,
+                                                     zip_file_strerror(opened.get())));
+                }
+                return done;
+            }};
+}
+
+SharedArray read_npz(const Path& file, const std::string& member, ReadMode mode) {
+    Stream stream = NpzFile(file).open(member);
     return read_npy(stream, mode);
 }
 

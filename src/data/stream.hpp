@@ -30,6 +30,9 @@ public:
     /// The number of bytes that are left, or 0 if that is not known, as for a gzipped file.
     Index known_bytes() const { return exact_size_ ? most_bytes_ : 0; }
 
+    /// An upper bound on that number.
+    Index most_bytes() const { return most_bytes_; }
+
     /// Takes all that is left, which by the file's header is an array of values of `each` bytes.
     Bytes take_values(const std::vector<Index>& shape, Index each);
 

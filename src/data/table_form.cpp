@@ -210,6 +210,8 @@ bool TableForm::repeats_known_columns(const Record& record) const {
 void TableForm::take_header(Record header) {
     if (header.width() < width_) header.cells.insert(header.cells.begin(), "");
     header_ = std::move(header.cells);
+    for (Index column = 0; column < std::ssize(header_); ++column)
+        columns_by_name_[folded(header_[column])].push_back(column);
     first_line_ = header.line + 1;
     findings.push_back(fmt::format("header on line {}", header.line));
 }
@@ -244,10 +246,8 @@ Index TableForm::for_each_row(const std::function<void(const Record&)>& body) co
 
 Index TableForm::find_column(const std::string& name) const {
     std::vector<Index> found;
-    for (Index column = 0; column < std::ssize(header_); ++column) {
-        if (header_[column].size() == name.size() && folded(header_[column]) == folded(name))
-            found.push_back(column);
-    }
+    if (const auto named = columns_by_name_.find(folded(name)); named != columns_by_name_.end())
+        found = named->second;
     if (found.size() > 1)
         std::erase_if(found, [&](Index column) { return header_[column] != name; });
     if (found.size() > 1) refuse(fmt::format("has {} columns named `{}`", found.size(), name));
@@ -359,7 +359,8 @@ void TableForm::assign_columns() {
         inputs.clear();
         for (const std::string& name : known.columns)
             inputs.push_back(require_column(name, expected_.names_source, expected_.names_remedy));
-        std::erase_if(usable, [&](Index column) { return contains(inputs, column); });
+        const std::set<Index> used(inputs.begin(), inputs.end());
+        std::erase_if(usable, [&](Index column) { return used.contains(column); });
         if (!usable.empty()) findings.push_back("not used: " + join(names_of(usable)));
     }
     if (inputs.empty() && use_ != TableUse::targets) refuse("has no column of inputs");

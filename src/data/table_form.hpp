@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <span>
 
 #include "data/files.hpp"
@@ -64,6 +65,7 @@ private:
     Index width_ = 0;
     Index first_line_ = 0;  ///< the line on which the data starts
     std::vector<std::string> header_;
+    std::map<std::string, std::vector<Index>> columns_by_name_;  ///< in lower case
     bool text_first_ = false;  ///< the first column is text, so a row may start with #
 };
 

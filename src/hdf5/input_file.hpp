@@ -34,6 +34,13 @@ struct NumberList {
     bool floating = false;  ///< false if they are stored as integers
 };
 
+/// A number in a dataset's elements.
+struct NumberField {
+    std::string name;
+    bool floating;
+    Index bytes;
+};
+
 /// A dataset in an open file.
 class StoredTensor {
 public:
@@ -61,6 +68,12 @@ public:
     /// Numbers are converted to `as`. Text is read whole, whatever the slab.
     void read(const Slab& slab, Element as, void* values) const;
 
+    /// The numbers that each element holds: one with no name, those of a record, or none.
+    std::vector<NumberField> number_fields() const;
+    /// Reads one of those, as float, double or long double.
+    template <class Real>
+    void read_field(const Slab& slab, const std::string& field, Real* values) const;
+
     template <class Value>
     std::vector<Value> read_all() const {
         std::vector<Value> values(product(shape_));
@@ -86,6 +99,7 @@ private:
 
     /// The file that holds the dataset. An external link may lead out of the one that was opened.
     Path file() const;
+    void check_read(int status) const;
 
     std::shared_ptr<hdf5::Handle> dataset_;
     std::string name_;

@@ -82,26 +82,60 @@ void StoredTensor::read(const Slab& slab, Element as, void* values) const {
         throw InputError(
             fmt::format("{} does not hold {}", name_, as == Element::text ? "text" : "numbers"));
     }
-    const auto check = [&](herr_t status) {
-        if (status >= 0) return;
-        const std::string cause = hdf5::last_error();
-        if (const auto filter = hdf5::missing_filter(*dataset_)) {
-            throw InputError(
-                fmt::format("{} needs the HDF5 filter {}, which is not installed. Name a folder "
-                            "with its plugin "
-                            "in HDF5_PLUGIN_PATH, or save the data with gzip or lzf compression",
-                            name_, *filter));
-        }
-        throw InputError(fmt::format("{} cannot be read: {}", name_, cause));
-    };
     if (as == Element::text) {
         const Handle type(H5Dget_type(*dataset_));
-        return check(H5Dread(*dataset_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
+        return check_read(H5Dread(*dataset_, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values));
     }
     const Handle memory = hdf5::space_of(slab.count);
     const Handle part = hdf5::selection(*dataset_, slab);
-    check(H5Dread(*dataset_, hdf5::memory_type(as), memory, part, H5P_DEFAULT, values));
+    check_read(H5Dread(*dataset_, hdf5::memory_type(as), memory, part, H5P_DEFAULT, values));
 }
+
+void StoredTensor::check_read(int status) const {
+    if (status >= 0) return;
+    const std::string cause = hdf5::last_error();
+    if (const auto filter = hdf5::missing_filter(*dataset_)) {
+        throw InputError(fmt::format(
+            "{} needs the HDF5 filter {}, which is not installed. Name a folder with its plugin in "
+            "HDF5_PLUGIN_PATH, or save the data with gzip or lzf compression",
+            name_, *filter));
+    }
+    throw InputError(fmt::format("{} cannot be read: {}", name_, cause));
+}
+
+std::vector<NumberField> StoredTensor::number_fields() const {
+    std::vector<NumberField> fields;
+    const auto add = [&](const char* name, hid_t type) {
+        const H5T_class_t kind = H5Tget_class(type);
+        if (kind == H5T_FLOAT || kind == H5T_INTEGER || kind == H5T_ENUM)
+            fields.push_back({name, kind == H5T_FLOAT, static_cast<Index>(H5Tget_size(type))});
+    };
+    const Handle type(H5Dget_type(*dataset_));
+    add("", type);
+    for (int member = 0; H5Tget_class(type) == H5T_COMPOUND && member < H5Tget_nmembers(type);
+         ++member) {
+        char* const name = H5Tget_member_name(type, member);
+        if (name != nullptr) add(name, Handle(H5Tget_member_type(type, member)));
+        H5free_memory(name);
+    }
+    return fields;
+}
+
+template <class Real>
+void StoredTensor::read_field(const Slab& slab, const std::string& field, Real* values) const {
+    const hid_t number = std::is_same_v<Real, float>    ? H5T_NATIVE_FLOAT
+                         : std::is_same_v<Real, double> ? H5T_NATIVE_DOUBLE
+                                                        : H5T_NATIVE_LDOUBLE;
+    const Handle record(H5Tcreate(H5T_COMPOUND, sizeof(Real)));
+    if (!field.empty()) H5Tinsert(record, field.c_str(), 0, number);
+    check_read(H5Dread(*dataset_, field.empty() ? number : hid_t{record},
+                       hdf5::space_of(slab.count), hdf5::selection(*dataset_, slab), H5P_DEFAULT,
+                       values));
+}
+
+template void StoredTensor::read_field(const Slab&, const std::string&, float*) const;
+template void StoredTensor::read_field(const Slab&, const std::string&, double*) const;
+template void StoredTensor::read_field(const Slab&, const std::string&, long double*) const;
 
 std::optional<RawValues> StoredTensor::raw() const {
     const Handle type(H5Dget_type(*dataset_));

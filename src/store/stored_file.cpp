@@ -148,6 +148,12 @@ std::string layer_path(const GraphNode& layer, std::string_view tensor) {
     return fmt::format("/layers/{}/{}", layer.name, tensor);
 }
 
+bool is_stored_file(const Path& path) {
+    const std::string format =
+        is_hdf5(path) ? InputFile(path).text_attribute("/", "format").value_or("") : "";
+    return format == checkpoint_format || format == trace_format;
+}
+
 StoredFile::StoredFile(const Path& path)
     : InputFile(path), format(text_attribute("/", "format").value_or("")) {
     if (format != checkpoint_format && format != trace_format)

@@ -50,6 +50,9 @@ public:
     using InputError::InputError;
 };
 
+/// Whether a file says that it is a checkpoint or a trace.
+bool is_stored_file(const Path& path);
+
 /// A checkpoint or a trace, open on one rank.
 class StoredFile : public InputFile {
 public:

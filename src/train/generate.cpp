@@ -1,13 +1,13 @@
 // Continues a sequence token by token, with the keys and values of the earlier tokens in a cache.
 
+#include "train/generate.hpp"
+
 #include <fmt/format.h>
-#include <ganglion/analysis.hpp>
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "data/tokens.hpp"
 #include "job/validate.hpp"
-#include "store/checkpoint.hpp"
 #include "store/run_folder.hpp"
 #include "train/sampling.hpp"
 
@@ -88,14 +88,13 @@ std::vector<Index> first_tokens(const GenerateOptions& options, const RunRecord&
     return tokens;
 }
 
-void check_can_generate(const Graph& graph, Index vocabulary, const Path& file) {
+void check_can_generate(const Graph& graph, Index vocabulary, const std::string& name) {
     if (vocabulary == 0)
-        throw InputError(file.string() +
-                         " cannot generate, since its model has no embedding of tokens");
+        throw InputError(name + " cannot generate, since its model has no embedding of tokens");
     for (const GraphNode& layer : graph.layers) {
         if (layer.looks_ahead)
-            throw InputError(fmt::format("{} cannot generate, since layer {} is not causal",
-                                         file.string(), layer.name));
+            throw InputError(
+                fmt::format("{} cannot generate, since layer {} is not causal", name, layer.name));
     }
 }
 
@@ -121,14 +120,25 @@ Generated generate(const Context& context, const Path& checkpoint, const Generat
     Path file;
     ranks.agree([&] { file = checkpoint_in(checkpoint); });
     require_sound(ranks, file);
-    RunRecord record = read_record(ranks, file);
+    const RunRecord record = read_record(ranks, file);
+    std::optional<Network> network;
+    return generate(context, record, file.string(), options, [&](Index window) -> Engine& {
+        Job job = record.job;
+        job.model.input = window;
+        return network.emplace(read_network(context, file, job, options.run)).engine();
+    });
+}
+
+Generated generate(const Context& context, const RunRecord& record, const std::string& name,
+                   const GenerateOptions& options, const GeneratorSource& source) {
+    const Communicator& ranks = context.communicator();
     std::vector<Index> tokens;
     Index window = 0;
     Index choices = 0;
     ranks.agree([&] {
         const Graph graph = resolve(record.job.model, 1);
         const Index vocabulary = ModelInterface::of(graph, {}).vocabulary;
-        check_can_generate(graph, vocabulary, file);
+        check_can_generate(graph, vocabulary, name);
         tokens = first_tokens(options, record, vocabulary);
         window = window_for(options, graph, std::ssize(tokens));
         choices = std::min(vocabulary, graph.output().size());
@@ -141,9 +151,7 @@ Generated generate(const Context& context, const Path& checkpoint, const Generat
     const std::vector<std::string> spellings = spellings_of(record);
     if (!spellings.empty()) choices = std::min(choices, std::ssize(spellings));
 
-    record.job.model.input = window;
-    const Network network = read_network(context, file, record.job, options.run);
-    Continuation continuation(network.engine(), window);
+    Continuation continuation(source(window), window);
     Generated result;
     std::string text;
     for (Index turn = 0; turn < options.count; ++turn) {

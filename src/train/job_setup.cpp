@@ -46,12 +46,6 @@ std::optional<Model> earlier_model(const Communicator& ranks, const FitOptions& 
     return {};
 }
 
-Job with_first_blocks(const Communicator& ranks, Job job) {
-    if (const std::optional<Model> earlier = earlier_model(ranks, job.fit))
-        adopt_block_counts(job.model, *earlier);
-    return job;
-}
-
 /// Collective. What the data's preparation takes from a checkpoint, which the user is told.
 Preparation agreed_preparation(const Context& context, const Job& job) {
     const Communicator& ranks = context.communicator();
@@ -120,12 +114,13 @@ Data prepare_job(const Context& context, const Job& job) {
     return prepare_job(context, job, file_loader(job.data));
 }
 
-Data prepare_job(const Context& context, const Job& job, const DataLoader& load) {
+Data prepare_job(const Context& context, const Job& job, const DataLoader& load,
+                 const std::optional<Preparation>& given) {
     std::optional<Data> data;
     const Communicator node = context.communicator().node();
     context.communicator().agree([&] { validate(job); });
-    const Preparation given = agreed_preparation(context, job);
-    context.communicator().agree([&] { data = load_data_on(&node, job, given, load); });
+    const Preparation taken = given ? *given : agreed_preparation(context, job);
+    context.communicator().agree([&] { data = load_data_on(&node, job, taken, load); });
     for (const std::string& note : data->train.notes()) context.say(note);
     if (data->test && job.data.test_fraction == 0) {
         for (const std::string& note : data->test->notes()) context.say(note);
@@ -139,6 +134,12 @@ Data prepare_job(const Context& context, const Job& job, const DataLoader& load)
     if (const auto note = uneven_replicas(job.train, job.run.replicas))
         context.say("warning: " + *note);
     return std::move(data).value();
+}
+
+Job with_first_blocks(const Communicator& ranks, Job job) {
+    if (const std::optional<Model> earlier = earlier_model(ranks, job.fit))
+        adopt_block_counts(job.model, *earlier);
+    return job;
 }
 
 JobSetup::JobSetup(const Context& context, const Job& job, Index samples)

@@ -7,7 +7,13 @@ namespace ganglion {
 
 /// Collective. Checks a job, warns of settings that have no effect, and reads its data.
 Data prepare_job(const Context& context, const Job& job);
-Data prepare_job(const Context& context, const Job& job, const DataLoader& load);
+/// The same with other data, which is prepared as `given` says, or else as the job's checkpoints
+/// do.
+Data prepare_job(const Context& context, const Job& job, const DataLoader& load,
+                 const std::optional<Preparation>& given = {});
+
+/// Collective. Gives `blocks = "ranks"` the counts of the run that the job continues.
+Job with_first_blocks(const Communicator& ranks, Job job);
 
 /// A job's network and its training, with the weights that its seed gives.
 struct JobSetup {

@@ -23,6 +23,8 @@ constexpr double exit_seconds = 0.2;
 
 void request_stop() { stop_requested = true; }
 
+void cancel_stop_request() { stop_requested = false; }
+
 void stop_on_signals() {
     struct sigaction action {};
     action.sa_handler = [](int /*signal*/) { request_stop(); };

@@ -16,6 +16,9 @@ constexpr bool stops(Decision decision) { return decision > Decision::save; }
 /// The words that complete "Stopped by ...".
 std::string_view cause_of(Decision decision);
 
+/// Forgets a request_stop() that no fit has seen.
+void cancel_stop_request();
+
 /// The clock of `run.time_limit`, which starts with the process.
 double seconds_since_launch();
 

@@ -161,6 +161,22 @@ def test_the_report_command(job):
     assert failed.returncode == 2 and failed.stderr.startswith(r"error: no\x1Bthing is not")
 
 
+def test_the_board_command(trained):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    for _ in range(2):
+        assert command("board", "run", "--out", "board").stdout == "board/run\n"
+    events = EventAccumulator("board/run", size_guidance={"histograms": 0}).Reload()
+    assert [each.value for each in events.Scalars("train/loss")] == pytest.approx(
+        trained.metrics()["loss"]
+    )
+    assert [each.step for each in events.Scalars("test/accuracy")] == [3, 4]
+    (histogram,) = (each.histogram_value for each in events.Histograms("ghost/bias"))
+    bias = read("run/latest.h5")["layers/ghost/bias"]
+    assert (histogram.min, histogram.max, sum(histogram.bucket)) == (bias.min(), bias.max(), 12)
+    assert events.Histograms("ghost/activation_grad")[0].step == 2
+
+
 def test_the_images_command_escapes_names():
     Path("birds/caf\udce9").mkdir(parents=True)
     Image.new("L", (2, 2)).save("birds/caf\udce9/a.png")

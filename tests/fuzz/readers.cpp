@@ -30,7 +30,7 @@ void read(const Path& file, std::size_t way) {
     Stream stream(file);
     if (is_idx(start)) return check(read_idx(stream));
     if (is_npy(start)) return check(read_npy(stream));
-    if (is_zip(start)) return check(read_npz(file, npz_members(file)[0]));
+    if (is_zip(start)) return check(read_npz(file, NpzFile(file).members()[0]));
     const ModelInterface model{2, 2};
     Expectation expected{.model = model, .precise_inputs = way % 5 == 0};
     if (way % 4 == 1) expected.options = {.label = {"kind"}, .id = "ring", .ignore = {"2"}};

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -38,6 +39,17 @@ def start(*words, ranks=1, fault=None, program="ganglion", environment=None, **o
     options = {"stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe, **options}
     variables = os.environ | ENVIRONMENT | (environment or {})
     return subprocess.Popen(command, env=variables, text=True, **options)
+
+
+def start_python(*words, **options):
+    """Launches Python, with the package `ganglion` from the build and the tests' own modules."""
+    paths = [BUILD / "bindings", ROOT / "tests/support", ROOT / "tools/python"]
+    return start(
+        *words,
+        program=sys.executable,
+        environment={"PYTHONPATH": ":".join(map(str, paths))},
+        **options,
+    )
 
 
 def finish(process, status=0):

@@ -1,0 +1,33 @@
+"""Neural networks across MPI ranks, with the same bits on any number of them.
+
+    net = ganglion.Network("job.toml")
+    net.fit(x, y, epochs=3)
+    net.predict(x), net.digest
+
+The same script runs alone or under mpirun. `ganglion.autograd` needs PyTorch.
+"""
+
+from ._core import request_stop, stop_on_signals
+from ._core import version as __version__
+from ._layers import Layer, Neuron
+from ._network import Network, diff, load, verify
+from ._ranks import rank, ranks
+from ._results import Error, InputError, Result, RunError
+
+__all__ = [
+    "Error",
+    "InputError",
+    "Layer",
+    "Network",
+    "Neuron",
+    "Result",
+    "RunError",
+    "__version__",
+    "diff",
+    "load",
+    "rank",
+    "ranks",
+    "request_stop",
+    "stop_on_signals",
+    "verify",
+]

@@ -1,0 +1,170 @@
+// Binds Session, and the jobs, data and layers that go with it.
+
+#include "base/text.hpp"
+#include "bindings/module.hpp"
+#include "bindings/session.hpp"
+#include "cli/scores.hpp"
+#include "compare/verify.hpp"
+#include "job/job_keys.hpp"
+#include "store/run_folder.hpp"
+#include "train/progress.hpp"
+
+namespace ganglion::python {
+namespace {
+
+using DataMap = std::map<std::string, Samples>;
+using AfterEvaluation = std::function<void(Index, std::string, Printed)>;
+
+Printed printed_score(const Score& score, std::string_view data, const Session& session) {
+    cli::Outcome outcome{format_score(score, data) +
+                         cli::class_table(score, session.record().data.names.classes)};
+    cli::add_scores(outcome.json, "", score);
+    outcome.json["scored_samples"] = score.samples;
+    return printed(outcome);
+}
+
+/// The section of each key of a job.
+std::map<std::string, std::string> sections_of_keys() {
+    std::map<std::string, std::string> sections;
+    Job job;
+    for (const char* section : job_sections) {
+        auto note = [&](const char* key, auto&& /*field*/) { sections[key] = section; };
+        visit_keys(note, job, section);
+    }
+    return sections;
+}
+
+Printed fit_session(Session& session, Job job, const DataMap& data, bool resume,
+                    std::optional<Index> stop_at, bool keep_gradients,
+                    const std::function<void(Index, float)>& after_step,
+                    const AfterEvaluation& after_evaluation) {
+    job.fit.resume = resume;
+    job.fit.stop_at = stop_at;
+    Callbacks callbacks{after_step};
+    if (after_evaluation) {
+        callbacks.after_evaluation = [&](Index step, std::string_view name, const Score& score) {
+            after_evaluation(step, std::string(name), printed_score(score, name, session));
+        };
+    }
+    return printed(
+        cli::describe(session.fit(job, {data, callbacks, keep_gradients}), job.train.monitor));
+}
+
+void bind_jobs(py::module_& module) {
+    module.def("sections_of_keys", sections_of_keys);
+    py::class_<Job>(module, "Job")
+        .def(py::init(&parse_job))
+        .def_static("read", &read_job)
+        .def_static("stored",
+                    [](const Path& place) {
+                        const StoredFile file(checkpoint_in(place));
+                        file.require_checkpoint();
+                        Job job = file.job();
+                        job.run = {};
+                        job.fit = {job.fit.epochs, job.fit.steps};
+                        return std::pair{job, file.path()};
+                    })
+        .def("text", to_toml);
+    py::class_<Source>(module, "Source")
+        .def(py::init([](const Path& file) {
+            return Source{std::filesystem::absolute(file), {}, "file"};
+        }))
+        .def(py::init([](std::string name, const Contiguous<std::uint8_t>& bytes, std::string type,
+                         std::vector<Index> shape) {
+                 return Source{std::move(name), view(bytes), std::move(type), std::move(shape)};
+             }),
+             py::arg("name"), py::arg("bytes").noconvert(), py::arg("type"), py::arg("shape"),
+             py::keep_alive<1, 3>());
+    py::class_<Values>(module, "Values", py::buffer_protocol())
+        .def_readonly("shape", &Values::shape)
+        .def_buffer([](Values& whole) {
+            return py::buffer_info(whole.values.data(), std::ssize(whole.values));
+        });
+    module.def(
+        "verify",
+        [](const Context& context, const Job& job, const DataMap& data, Index steps) {
+            const Job given = with_given_data(job, data);
+            Printed result = printed(cli::describe(
+                verify(context, given, steps, loader_of(data, given.data)), context.ranks()));
+            context.communicator().broadcast(result.first, 0);
+            context.communicator().broadcast(result.second, 0);
+            return result;
+        },
+        WithoutGil());
+}
+
+void bind_layers(py::module_& module) {
+    py::class_<Neuron>(module, "Neuron")
+        .def("owner", &Neuron::owner)
+        .def("is_local", &Neuron::is_local)
+        .def("inputs", &Neuron::inputs)
+        .def("fetch_weights", &Neuron::fetch_weights, WithoutGil());
+    py::class_<Layer>(module, "Layer")
+        .def("name", &Layer::name)
+        .def("type", &Layer::type)
+        .def("shape", [](const Layer& layer) { return layer.shape().extents(); })
+        .def("size", &Layer::size)
+        .def("local_neurons",
+             [](const Layer& layer) {
+                 return std::pair{layer.local_neurons().begin, layer.local_neurons().end};
+             })
+        .def("neuron", &Layer::neuron)
+        .def("parameter_names", &Layer::parameter_names)
+        .def("parameter", &Layer::parameter, WithoutGil())
+        .def("gradient", &Layer::gradient, WithoutGil())
+        .def("activation_gradients", &Layer::activation_gradients, WithoutGil());
+}
+
+}  // namespace
+
+void bind_network(py::module_& module) {
+    bind_jobs(module);
+    bind_layers(module);
+    using Ranks = std::shared_ptr<Context>;
+    py::class_<Session>(module, "Session")
+        .def_static(
+            "start",
+            [](Ranks ranks, const Job& job) {
+                return std::make_unique<Session>(std::move(ranks), job);
+            },
+            WithoutGil())
+        .def_static(
+            "load",
+            [](Ranks ranks, const Job& job, const Path& file, bool with_optimizer) {
+                return std::make_unique<Session>(std::move(ranks), job, file, with_optimizer);
+            },
+            WithoutGil())
+        .def("fit", fit_session, WithoutGil())
+        .def("predict", &Session::predict, WithoutGil())
+        .def("activations", &Session::activations, WithoutGil())
+        .def("save", &Session::save, WithoutGil())
+        .def(
+            "evaluate",
+            [](Session& session, const Samples& samples) {
+                return printed_score(session.evaluate(samples), "test", session);
+            },
+            WithoutGil())
+        .def(
+            "generate",
+            [](Session& session, std::string prompt, std::vector<Index> tokens, Index count,
+               double temperature, Index top_k, Index seed, std::optional<Index> window) {
+                const Generated made = session.generate({std::move(tokens), std::move(prompt),
+                                                         count, temperature, top_k, seed, window});
+                return printed({made.text.value_or(format_list(made.tokens)),
+                                {{"tokens", made.tokens}, {"text", cli::or_null(made.text)}}});
+            },
+            WithoutGil())
+        .def(
+            "digest", [](Session& session) { return format_digest(session.network().digest()); },
+            WithoutGil())
+        .def("layers", [](Session& session) { return session.network().layers(); })
+        .def("layer", [](Session& session,
+                         const std::string& name) { return session.network().layer(name); })
+        .def("losses", [](const Session& session) { return session.record().history.loss; })
+        .def("steps", [](const Session& session) { return session.record().history.steps(); })
+        .def("classes", [](const Session& session) { return session.record().data.names.classes; })
+        .def("numeric_classes",
+             [](const Session& session) { return session.record().data.names.numeric_classes; });
+}
+
+}  // namespace ganglion::python

@@ -1,0 +1,260 @@
+#include "bindings/session.hpp"
+
+#include <fmt/format.h>
+
+#include "base/text.hpp"
+#include "comm/merge.hpp"
+#include "comm/stall_limit.hpp"
+#include "hdf5/output_file.hpp"
+#include "job/job_keys.hpp"
+#include "train/fit.hpp"
+#include "train/generate.hpp"
+#include "train/job_setup.hpp"
+#include "train/optimizer.hpp"
+#include "train/predict.hpp"
+#include "train/run_output.hpp"
+#include "train/scoring.hpp"
+
+namespace ganglion::python {
+namespace {
+
+/// The settings that a network is made with, as text.
+std::string network_settings(const Job& job) {
+    RunOptions run = job.run;
+    run.stall_timeout.reset();
+    return to_toml({.model = job.model, .init = job.init, .run = run});
+}
+
+/// What a job has learnt of its data before it sees any.
+DataRecord first_record(const Job& job, const Preparation& given, const Graph& graph) {
+    DataRecord record{.scaling = given.scaling.value_or(Scaling{.scale = job.data.scale}),
+                      .names = given.names};
+    record.fill = given.fill;
+    record.target_scaling = given.targets;
+    record.pixel_classes = job.train.loss == LossKind::cross_entropy && graph.output().image;
+    return record;
+}
+
+}  // namespace
+
+Job with_given_data(Job job, const std::map<std::string, Samples>& given) {
+    for (const auto& [key, samples] : given) {
+        const auto& [x, y] = samples;
+        DataOptions& data = job.data;
+        (key == "train"  ? data.train
+         : key == "test" ? data.test
+                         : data.validation) =
+            x.type == "file" ? DataFiles{x.name, y ? y->name : ""} : DataFiles();
+        if (key == "train") data.synthetic = 0;
+        if (key == "test") data.test_fraction = 0;
+        if (key == "validation") data.validation_fraction = 0;
+    }
+    return job;
+}
+
+Session::Session(std::shared_ptr<Context> context, const Job& job) : context_(std::move(context)) {
+    const StallLimit limit(ranks(), job.run);
+    start_network(job);
+}
+
+Session::Session(std::shared_ptr<Context> context, const Job& job, const Path& checkpoint,
+                 bool with_optimizer)
+    : context_(std::move(context)), is_trained_(true) {
+    const StallLimit limit(ranks(), job.run);
+    require_sound(ranks(), checkpoint);
+    record_ = read_record(ranks(), checkpoint);
+    const bool is_same_run = result_changes(record_.job, job).empty();
+    record_.job = job;
+    network_ = std::make_unique<Network>(read_network(*context_, checkpoint, job, job.run));
+    network_->engine().set_origin(job.init);
+    if (!with_optimizer || !is_same_run || job.train.loss == LossKind::custom) return;
+    training_ = std::make_unique<Training>(network_->engine(), job.train);
+    training_->restore(checkpoint);
+}
+
+void Session::start_network(const Job& job) {
+    auto network = std::make_unique<Network>(*context_, job.model, job.run, job.init.seed);
+    // A resumed run no longer needs the file that it started from.
+    const bool is_resumed =
+        job.fit.resume && !list_checkpoints(ranks(), job.fit.output.dir).empty();
+    if (!job.init.file.empty() && !is_resumed) load_weights(*network, job.init.file, job.init.skip);
+    network->engine().set_origin(job.init);
+    Preparation given;
+    ranks().agree([&] { given = inherited_preparation(job); });
+    training_.reset();
+    network_ = std::move(network);
+    record_ = {job, first_record(job, given, network_->engine().graph()), {}};
+}
+
+std::optional<Preparation> Session::preparation_for(const Job& job) const {
+    if (!is_trained_ || job.fit.resume) return {};
+    if (!job.init.data) return Preparation();
+    const DataRecord& data = record().data;
+    const bool is_scaled = data.scaling.scale != 1 || !data.scaling.mean.empty();
+    return Preparation{data.names, is_scaled ? std::optional(data.scaling) : std::nullopt,
+                       data.fill, data.target_scaling};
+}
+
+std::vector<std::string> Session::changes_in(Job job, const Data& data) const {
+    if (!training_) return {"the optimiser's state was not loaded"};
+    const RunRecord& run = training_->record;
+    job.model = run.job.model;
+    job.init = run.job.init;
+    job.train = resolved(job.train);
+    if (!job.train.schedule_steps) job.train.schedule_steps = run.job.train.schedule_steps;
+    std::vector<std::string> changes = result_changes(run.job, job);
+    const auto digest = [](const std::optional<Dataset>& part) {
+        return part ? std::optional(part->digest()) : std::nullopt;
+    };
+    const bool is_same = run.data.digest == data.train.digest() &&
+                         run.data.test_digest == digest(data.test) &&
+                         run.data.validation_digest == digest(data.validation);
+    if (ranks().max(is_same ? 0 : 1) > 0) changes.emplace_back("the data differs");
+    return changes;
+}
+
+FitResult Session::fit(Job job, const Fit& request) {
+    job = with_given_data(std::move(job), request.data);
+    const StallLimit limit(ranks(), job.run);
+    const Data data =
+        prepare_job(*context_, job, loader_of(request.data, job.data), preparation_for(job));
+    if (!is_trained_) {
+        const Job first = with_first_blocks(ranks(), job);
+        if (network_settings(first) != network_settings(record_.job)) start_network(first);
+    } else if (network_settings(job) != network_settings(record_.job)) {
+        throw on_all_ranks(
+            InputError("a trained network keeps its model, its seed, train.init and its keys of "
+                       "[run]; to change "
+                       "those, save it and load it with other settings"));
+    }
+    const std::vector<std::string> changes = changes_in(job, data);
+    if (!changes.empty()) {
+        if (is_trained_ && !job.fit.resume)
+            context_->say("Starting a new run from the current weights, since " +
+                          join(changes, "; "));
+        if (training_) record_.data = training_->record.data;
+        training_.reset();
+        training_ = std::make_unique<Training>(network_->engine(), job.train);
+        training_->record.data = record_.data;
+        folder_.clear();
+    }
+    training_->record.job.train.patience = job.train.patience;
+    training_->keeps_gradients = request.keep_gradients;
+    training_->callbacks = {[&](Index step, float loss) {
+                                predicted_.reset();
+                                request.callbacks.after_step(step, loss);
+                            },
+                            request.callbacks.after_evaluation};
+    if (!request.callbacks.after_step) training_->callbacks.after_step = {};
+    job.fit.resume = job.fit.resume || (!folder_.empty() && folder_ == job.fit.output.dir);
+    const Index before = training_->steps();
+    const auto note_progress = [&] {
+        training_->callbacks = {};
+        predicted_.reset();
+        if (training_->steps() == before) return;
+        is_trained_ = true;
+        folder_ = job.fit.output.dir;
+    };
+    try {
+        FitResult result = ganglion::fit(*training_, data, job.fit);
+        note_progress();
+        if (before > 0 && result.steps == before)
+            context_->say(
+                fmt::format("note: the run was already at step {}. Its steps and epochs count from "
+                            "its start, so raise them to train on",
+                            before));
+        return result;
+    } catch (...) {
+        note_progress();
+        throw;
+    }
+}
+
+Dataset Session::read(const Samples& samples) const {
+    std::optional<Dataset> data;
+    ranks().agree([&] {
+        const Expectation expected = prediction_expectation(record().job, record().data);
+        data = load_samples(samples, expected);
+        check_inputs(*data, expected.model.value());
+    });
+    return std::move(data).value();
+}
+
+std::pair<Values, std::vector<Index>> Session::outputs_of(const Dataset& data,
+                                                          const std::string& layer,
+                                                          bool probabilities) {
+    Engine& engine = network_->engine();
+    const StallLimit limit(ranks(), engine.options());
+    std::unique_ptr<Predictions> wanted;
+    ranks().agree([&] {
+        wanted = predictions_of(engine, record(), data, {.layer = layer});
+        if (probabilities && !wanted->logits)
+            throw InputError("the model's loss does not make probabilities of its outputs");
+    });
+    Values outputs{wanted->shape};
+    outputs.shape.insert(outputs.shape.begin(), data.size());
+    std::vector<Index> classes;
+    const bool is_first = ranks().rank() == 0;
+    wanted->compute(probabilities, [&](const PredictedRows& rows) {
+        outputs.values.insert(outputs.values.end(), rows.values.begin(), rows.values.end());
+        if (is_first) classes.insert(classes.end(), rows.classes.begin(), rows.classes.end());
+    });
+    outputs.values.resize(product(outputs.shape));
+    classes.resize(ranks().max(std::ssize(classes)));
+    merge_disjoint(ranks(), outputs.values);
+    merge_disjoint(ranks(), classes);
+    return {std::move(outputs), std::move(classes)};
+}
+
+std::pair<Values, std::vector<Index>> Session::predict(const Samples& samples,
+                                                       const std::string& layer,
+                                                       bool probabilities) {
+    return outputs_of(predicted_.emplace(as_trained(read(samples), record().data)), layer,
+                      probabilities);
+}
+
+Values Session::activations(const std::string& layer) {
+    return predicted_ ? outputs_of(*predicted_, layer, false).first
+                      : network_->layer(layer).activations();
+}
+
+Score Session::evaluate(const Samples& samples) {
+    Engine& engine = network_->engine();
+    const StallLimit limit(ranks(), engine.options());
+    const Job& job = record().job;
+    const Dataset data = read(samples);
+    Evaluator evaluator(engine, job.train);
+    if (job.train.class_weights.balanced) evaluator.set_class_weights(record().data.class_weights);
+    std::optional<Dataset> scored;
+    ranks().agree([&] {
+        scored = samples_to_score(data, job, evaluator.model());
+        if (!scored)
+            throw InputError(data.input_array().name() +
+                             " has no sample with targets that can be scored");
+        scored = as_trained(*scored, record().data);
+    });
+    evaluator.check(scored.value());
+    return score(evaluator, scored.value(), 1).value_or(Score());
+}
+
+Generated Session::generate(const GenerateOptions& options) {
+    const StallLimit limit(ranks(), network_->engine().options());
+    return ganglion::generate(*context_, record(), "the network", options,
+                              [&](Index /*window*/) -> Engine& { return network_->engine(); });
+}
+
+void Session::save(const Path& checkpoint) {
+    const StallLimit limit(ranks(), network_->engine().options());
+    std::optional<Training> unstarted;
+    if (!training_) {
+        unstarted.emplace(network_->engine(), record_.job.train);
+        unstarted->record.job.data = record_.job.data;
+        unstarted->record.data = record_.data;
+    }
+    const Training& run = training_ ? *training_ : unstarted.value();
+    const Contents contents = run.checkpoint();
+    require_finite_state(ranks(), contents, run.steps());
+    write_file(ranks(), checkpoint, contents);
+}
+
+}  // namespace ganglion::python

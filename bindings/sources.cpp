@@ -1,0 +1,63 @@
+#include "bindings/sources.hpp"
+
+#include <ganglion/error.hpp>
+
+#include "data/table_form.hpp"
+
+namespace ganglion::python {
+namespace {
+
+Arrays read_source(const Source& source, TableUse use, Expectation expected, Index samples) {
+    Stream stream(source.name, std::ssize(source.bytes),
+                  [left = source.bytes](std::uint8_t* to, Index count) mutable {
+                      count = std::min(count, std::ssize(left));
+                      std::copy_n(left.begin(), count, to);
+                      left = left.subspan(count);
+                      return count;
+                  });
+    if (source.type == "table") {
+        expected.options.delimiter = ",";
+        expected.options.decimal = ".";
+        expected.options.header = true;
+        if (use == TableUse::targets) {
+            expected.options.id.clear();
+            expected.options.ignore.clear();
+        }
+        Arrays arrays = read_table(stream, expected, use, samples);
+        if ((arrays.inputs ? arrays.inputs : arrays.targets)->rows() != source.shape[0])
+            stream.refuse("has rows that hold nothing; drop them");
+        return arrays;
+    }
+    const std::optional<NumberType> type = npy_number_type(source.type);
+    if (!type) stream.refuse("does not hold real numbers, but the type " + source.type);
+    if (use == TableUse::targets)
+        return {nullptr, read_values(stream, *type, source.shape, false, expected.target_mode())};
+    return {read_values(stream, *type, source.shape, false, expected.input_mode()), nullptr};
+}
+
+}  // namespace
+
+Dataset load_samples(const Samples& samples, const Expectation& expected) {
+    const auto& [x, y] = samples;
+    if (x.type == "file") return load_files({x.name, y ? y->name : ""}, expected);
+    Arrays arrays = read_source(x, y ? TableUse::inputs : TableUse::both, expected, 0);
+    if (y)
+        arrays.targets =
+            read_source(*y, TableUse::targets, expected, arrays.inputs->rows()).targets;
+    return arranged(arrays, expected);
+}
+
+DataLoader loader_of(const std::map<std::string, Samples>& given, const DataOptions& options) {
+    return
+        [&given, files = file_loader(options)](std::string_view key, const Expectation& expected) {
+            const auto found = given.find(std::string(key));
+            if (found == given.end()) return files(key, expected);
+            // Reading the next file is collective, so a failure here must be known to all.
+            std::optional<Dataset> data;
+            const auto load = [&] { data = load_samples(found->second, expected); };
+            found->second.first.type == "file" ? load() : expected.node->agree(load);
+            return data;
+        };
+}
+
+}  // namespace ganglion::python

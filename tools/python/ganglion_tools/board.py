@@ -1,0 +1,84 @@
+"""Writes the curves and histograms of some runs as event files that TensorBoard reads."""
+
+import argparse
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import h5py
+import numpy as np
+from tensorboardX import SummaryWriter
+
+from .digests import Array, pieces
+from .files import GanglionError, PathLike, Run
+from .terminal import fail, printable
+
+SUFFIX = ".ganglion"
+BINS = 64
+
+
+def finite_pieces(tensor: h5py.Dataset) -> Iterator[Array]:
+    for _, part in pieces(tensor):
+        if (finite := part[np.isfinite(part)].astype("f8")).size:
+            yield finite
+
+
+def write_histogram(writer: SummaryWriter, tag: str, tensor: h5py.Dataset, step: int) -> None:
+    """It reads the tensor twice, a few MiB at a time."""
+    totals = np.array([[x.min(), x.max(), x.size, x.sum(), x @ x] for x in finite_pieces(tensor)])
+    if not totals.size:
+        return
+    low, high = totals[:, 0].min(), totals[:, 1].max()
+    edges = np.linspace(low, high, BINS + 1 if high > low else 2)
+    counts = sum(np.histogram(x, edges)[0] for x in finite_pieces(tensor))
+    writer.add_histogram_raw(
+        tag, low, high, *totals[:, 2:].sum(axis=0), list(edges[1:]), list(np.asarray(counts)), step
+    )
+
+
+def write_run(run: Run, folder: Path) -> None:
+    metrics = run.metrics()
+    for earlier in folder.glob(f"events.out.tfevents.*{SUFFIX}"):
+        earlier.unlink()
+    start = (run.folder / "metrics.csv").stat().st_mtime - np.max(metrics["seconds"], initial=0)
+    with SummaryWriter(str(folder), filename_suffix=SUFFIX) as writer:
+        for column, values in metrics.items():
+            tag = column.replace("_", "/", 1) if "_" in column else f"train/{column}"
+            for row in (
+                np.flatnonzero(~np.isnan(values)) if column not in ("step", "seconds") else []
+            ):
+                writer.add_scalar(
+                    tag, values[row], int(metrics["step"][row]), start + metrics["seconds"][row]
+                )
+        for kind, open_file in (("checkpoint", run.checkpoint), ("trace", run.trace)):
+            for step in run.steps(kind):
+                with open_file(step) as stored:
+                    for path, tensor in stored.tensors().items():
+                        if path.startswith("/layers/") and tensor.dtype.kind == "f":
+                            write_histogram(writer, path.removeprefix("/layers/"), tensor, step)
+
+
+def write_board(folders: Sequence[PathLike], out: PathLike) -> list[Path]:
+    """Gives each run a folder in `out`, in which it replaces what it has written before."""
+    runs = [Run(Path(folder).resolve()) for folder in folders]
+    top = os.path.commonpath([run.folder.parent for run in runs])
+    targets = [Path(out, run.folder.relative_to(top)) for run in runs]
+    for run, target in zip(runs, targets, strict=True):
+        target.mkdir(parents=True, exist_ok=True)
+        write_run(run, target)
+    return targets
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="ganglion-board", description=__doc__)
+    parser.add_argument("runs", metavar="RUN", nargs="+")
+    parser.add_argument("--out", metavar="DIR", required=True, help="for tensorboard --logdir")
+    options = parser.parse_args()
+    try:
+        print(*map(printable, write_board(options.runs, options.out)), sep="\n")
+    except (GanglionError, OSError) as error:
+        fail(error)
+
+
+if __name__ == "__main__":
+    main()
