@@ -143,7 +143,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
                     "Write each rank's messages and work to this file");
 
     CLI::App& diff =
-        add_command(app, arguments, "diff", "Compare checkpoints, traces or run folders");
+        add_command(app, arguments, "diff", "Compare run folders or files of tensors");
     diff.add_option("A", arguments.file, "A checkpoint, a trace or a run folder")->required();
     diff.add_option("B", arguments.other, "The one to compare it with")->required();
     diff.add_option("--atol", arguments.diff.atol, "Allow |a - b| <= atol + rtol |b|");

@@ -244,7 +244,6 @@ std::vector<std::string> idle_settings(const Job& job) {
          "the huber loss");
     const bool validates = !job.data.validation.x.empty() || job.data.validation_fraction > 0;
     note(train.validate_every && !validates, "train.validate_every", "validation data");
-    note(train.monitor != plain.monitor && !validates, "train.monitor", "validation data");
     note(job.init.file.empty() && !job.init.skip.empty(), "train.init_skip", "train.init");
     note(job.init.file.empty() && !job.init.data, "train.init_data", "train.init");
     return notes;
