@@ -1,6 +1,7 @@
 #include "partition/placement.hpp"
 
 #include "partition/grid_choice.hpp"
+#include "partition/stages.hpp"
 
 namespace ganglion {
 
@@ -40,6 +41,22 @@ LayerPlacement place_on_grid(const GraphNode& layer, const Grid& grid, int ranks
     return placed;
 }
 
+void Placement::arrange(const Graph& graph, const RunOptions& run) {
+    stages = cut_into_stages(graph, static_cast<int>(run.stages));
+    pipeline = split_evenly(run.stages, static_cast<int>(run.stages));
+    replicas = split_evenly(run.replicas, static_cast<int>(run.replicas));
+    over_replicas = Butterfly(replicas);
+    microbatch = run.microbatch;
+    recompute = run.recompute;
+}
+
+Split Placement::in_replica(std::size_t layer, Split split) const {
+    const Index total = split.total();
+    split.starts.insert(split.starts.begin(), rank_of({.stage = stage_of(layer)}), 0);
+    split.starts.resize(rank_of({.replica = 1}) + 1, total);
+    return split;
+}
+
 Placement place(const Graph& graph, int ranks, const RunOptions& run) {
     Placement placement;
     const GridChoice choice = choose_grids(graph, ranks, run.dense_split);
@@ -70,7 +87,7 @@ Placement place(const Graph& graph, int ranks, const RunOptions& run) {
         connect(placement.pixel_loss,
                 band_layout(output, placement.pixel_loss.bands, Order::samples_last));
     }
-    placement.replicas = split_evenly(run.replicas, static_cast<int>(run.replicas));
+    placement.arrange(graph, run);
     return placement;
 }
 

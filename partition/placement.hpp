@@ -23,7 +23,7 @@ struct Connection {
     void connect(const Layout& owned) { edge = {owned, reads, terms}; }
 };
 
-/// What each rank reads, computes and holds of one layer. The ranks are those of one replica.
+/// What each rank reads, computes and holds of one layer. The ranks are those of one stage.
 struct LayerPlacement {
     /// One for each input. Their terms are those of its gradient, and place() connects them.
     std::vector<Connection> inputs = std::vector<Connection>(1);
@@ -67,17 +67,46 @@ struct PlacementRequest {
     const std::optional<Grid>& grid;  ///< for a layer that `can_split_inputs`
 };
 
+/// A rank's place in a launch. The ranks of a stage are consecutive, and so are a replica's stages.
+struct Seat {
+    int rank = 0;  ///< among those that share the stage's layers
+    int stage = 0;
+    int replica = 0;
+};
+
 struct Placement {
     std::vector<LayerPlacement> layers;
     LayerPlacement loss;        ///< it reads the last layer's outputs, in whole leaves
     LayerPlacement pixel_loss;  ///< the same in bands, for an image with a class for each pixel
-    Split replicas;             ///< one item for each replica
 
-    /// The number of ranks in one replica.
+    Split stages;    ///< splits the layers
+    Split pipeline;  ///< one item for each stage
+    Split replicas;  ///< one item for each replica
+    Butterfly over_replicas;
+    Index microbatch = 0;  ///< these two are as in RunOptions
+    bool recompute = false;
+
+    /// Sets the members from `stages` on, which do not depend on the others.
+    void arrange(const Graph& graph, const RunOptions& run);
+
+    /// The number of ranks in one stage.
     int ranks() const { return loss.owners.ranks(); }
+    bool pipelined() const { return stages.ranks() > 1; }
+    int stage_of(std::size_t layer) const { return stages.owner(static_cast<Index>(layer)); }
+    /// How many microbatches a stage takes forward before it takes the first backward.
+    Index passes_in_flight(int stage) const { return stages.ranks() - stage; }
+
+    Seat seat_of(int rank) const {
+        return {rank % ranks(), rank / ranks() % stages.ranks(), rank / ranks() / stages.ranks()};
+    }
+    int rank_of(Seat seat) const {
+        return (seat.replica * stages.ranks() + seat.stage) * ranks() + seat.rank;
+    }
+    /// One of a layer's splits, over all ranks of a replica. Those of other stages have nothing.
+    Split in_replica(std::size_t layer, Split split) const;
 };
 
-/// Places every layer and the loss. `ranks` is the number of ranks in one replica.
+/// Places every layer and the loss. `ranks` is the number of ranks in one stage.
 Placement place(const Graph& graph, int ranks, const RunOptions& run = {});
 
 /// Ranks own whole leaves of neurons, and each neuron reads the input neuron of its own index.

@@ -174,7 +174,7 @@ struct RankPlan {
 struct LayerPlan {
     std::string name{};
     std::string unit{};    ///< "neurons", "channels" or "rows"
-    Index busy_ranks = 0;  ///< how many ranks of a replica own a part of it
+    Index busy_ranks = 0;  ///< how many ranks of its stage own a part of it
     /// For a dense layer with full connectivity: how many ranges of neurons (`rows`) and of inputs
     /// (`columns`) its weights are cut into. For other layers, both are 0.
     Extent grid{};
@@ -191,11 +191,35 @@ struct LaunchPlan {
     std::vector<LayerPlan> layers{};
     std::vector<RankPlan> each_rank{};
     std::string advice{};  ///< names a setting that would be faster and change no bit, if one would
+    std::vector<Index> stage_starts{0};  ///< the position in `layers` of each stage's first
+    Index microbatch = 0;                ///< the samples that the first replica takes at a time
 };
 
 /// Works out what a job would need on `ranks` ranks. It needs no Context, allocates no weights and
 /// reads no data.
 LaunchPlan plan_launch(const Job& job, Index ranks);
+
+/// What best_layouts() has to keep to.
+struct LayoutLimits {
+    Index rank_bytes = 0;   ///< the most memory that a rank may need; 0 for no limit
+    Index node_ranks = 64;  ///< how many ranks share a node, and its link to the others
+    Index count = 5;        ///< the most layouts to return
+};
+
+/// A way to run a job, and what one of its steps would cost.
+struct LayoutEstimate {
+    RunOptions run{};
+    std::vector<std::string> settings{};  ///< that give `run`, as `--set` takes them
+    double seconds = 0;                   ///< on the machine that docs/layouts.md describes
+    double bubble = 0;        ///< the share of that which the mean stage waits for others
+    Index rank_bytes = 0;     ///< the peak memory of the stages' first ranks
+    Index traffic_bytes = 0;  ///< the most that one of those sends
+};
+
+/// Searches the replicas, stages, microbatches and splits of layers, none of which changes a bit,
+/// and returns the fastest first. Throws an InputError if none fits in memory.
+std::vector<LayoutEstimate> best_layouts(const Job& job, Index ranks,
+                                         const LayoutLimits& limits = {});
 
 /// Settings, as `--set` takes them, that would keep each of these rank counts busy.
 std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts);

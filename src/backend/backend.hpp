@@ -143,6 +143,9 @@ public:
     virtual void add(const View& a, const View& b, const View& sum) = 0;
 
     virtual Index matrix_floats(MatrixShape shape) const = 0;
+    virtual MatrixOrder matrix_order(MatrixShape shape) const {
+        return {matrix_floats({1, shape.columns}), 0};
+    }
     /// Copy rows of a matrix from or to host memory, where they are `stride` floats apart.
     virtual void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
                             Index stride) = 0;
@@ -152,12 +155,10 @@ public:
     virtual void dense_forward(const DenseForward& task) = 0;
     virtual void dense_backward(const DenseBackward& task) = 0;
     virtual void sum_rows(const SumRows& task) = 0;
-    /// Sums the squares of each row, in leaves of `leaf`. `sums` is in host memory.
-    virtual void sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+    /// Sums the squares of each row, in leaves of `leaf`. The matrix has the back end's own order,
+    /// or else plain rows that are `order.width` apart. `sums` is in host memory.
+    virtual void sum_squares(MatrixShape shape, MatrixOrder order, Index leaf, const float* matrix,
                              std::span<float> sums) = 0;
-    /// Like sum_squares, for a plain row-major matrix with no padding, in leaves of `input_leaf`.
-    virtual void sum_packed_squares(MatrixShape shape, const float* rows,
-                                    std::span<float> sums) = 0;
 
     virtual void conv_forward(const ConvForward& task) = 0;
     virtual void conv_input_gradient(const ConvInputGradient& task) = 0;
@@ -187,7 +188,7 @@ public:
     virtual void update(const Update& rule, const Slots& slots, Index count) = 0;
 };
 
-/// Returns Backend::matrix_floats for that kind of back end, without creating one.
+/// These give what that kind of back end would, without creating one.
 Index matrix_floats(BackendKind kind, MatrixShape shape);
 MatrixOrder matrix_order(BackendKind kind, MatrixShape shape);
 

@@ -139,11 +139,19 @@ void add_commands(CLI::App& app, Arguments& arguments) {
         ->allow_extra_args(false)
         ->type_name("N[,N...]");
     plan.add_flag("--all", arguments.all_ranks, "List every rank, however many");
+    CLI::Option* best = plan.add_flag("--best", arguments.best, "Search for the fastest layout");
+    plan.add_option("--memory", arguments.limits.rank_bytes,
+                    "The most that a rank may need, such as 4GiB or 1500MiB")
+        ->transform(CLI::AsSizeValue(false))
+        ->type_name("SIZE")
+        ->needs(best);
+    plan.add_option("--node-ranks", arguments.limits.node_ranks, "Ranks on each node (default 64)")
+        ->needs(best);
+    plan.add_option("--count", arguments.limits.count, "Layouts to list (default 5)")->needs(best);
     plan.add_option("--schedule", arguments.out,
                     "Write each rank's messages and work to this file");
 
-    CLI::App& diff =
-        add_command(app, arguments, "diff", "Compare run folders or files of tensors");
+    CLI::App& diff = add_command(app, arguments, "diff", "Compare run folders or files of tensors");
     diff.add_option("A", arguments.file, "A checkpoint, a trace or a run folder")->required();
     diff.add_option("B", arguments.other, "The one to compare it with")->required();
     diff.add_option("--atol", arguments.diff.atol, "Allow |a - b| <= atol + rtol |b|");

@@ -29,6 +29,8 @@ struct Arguments {
     std::string neuron;
     std::vector<Index> rank_counts;
     bool all_ranks = false;
+    bool best = false;
+    LayoutLimits limits;
 };
 
 /// Throws an InputError for bad usage.

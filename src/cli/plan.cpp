@@ -59,7 +59,8 @@ Table layer_table(const LaunchPlan& plan, const std::vector<Index>& ranks) {
         const auto& [name, unit, busy, grid] = plan.layers[i];
         rows.push_back({name, unit,
                         grid.size() > 0 ? fmt::format("{} x {}", grid.rows, grid.columns) : "-",
-                        fmt::format("{} of {}", busy, plan.ranks / plan.replicas)});
+                        fmt::format("{} of {}", busy,
+                                    plan.ranks / plan.replicas / std::ssize(plan.stage_starts))});
         for (const Index rank : ranks) {
             std::string& cell = rows.back().emplace_back();
             if (rank < 0) continue;
@@ -72,22 +73,32 @@ Table layer_table(const LaunchPlan& plan, const std::vector<Index>& ranks) {
     return rows;
 }
 
+std::string layout_text(const LaunchPlan& plan) {
+    std::string text = plan.replicas > 1 ? fmt::format(" in {} replicas", plan.replicas) : "";
+    if (plan.stage_starts.size() > 1)
+        text += fmt::format(" {} {} stages", text.empty() ? "in" : "of", plan.stage_starts.size());
+    text += fmt::format(" at batch {}", plan.batch);
+    if (plan.microbatch * plan.replicas < plan.batch)
+        text += fmt::format(", {} at a time", plan.microbatch);
+    return text;
+}
+
 std::string text_of(const LaunchPlan& plan, bool all) {
     const std::vector<Index> ranks = listed_ranks(plan.ranks, all);
     return fmt::format(
-        "{}{} at batch {}: {} sent a step, at most {} a rank, work {:.0f}% "
+        "{}{}: {} sent a step, at most {} a rank, work {:.0f}% "
         "balanced\n{}\n\n{}\n{}\n",
-        counted(plan.ranks, "rank"),
-        plan.replicas > 1 ? fmt::format(" in {} replicas", plan.replicas) : "", plan.batch,
-        bytes(plan.bytes_sent_per_step), bytes(plan.peak_rank_bytes), 100 * plan.balance,
-        format_table(rank_table(plan, ranks)), format_table(layer_table(plan, ranks)),
-        plan.advice.empty() ? "" : plan.advice + "\n");
+        counted(plan.ranks, "rank"), layout_text(plan), bytes(plan.bytes_sent_per_step),
+        bytes(plan.peak_rank_bytes), 100 * plan.balance, format_table(rank_table(plan, ranks)),
+        format_table(layer_table(plan, ranks)), plan.advice.empty() ? "" : plan.advice + "\n");
 }
 
 Json json_of(const LaunchPlan& plan, bool all) {
     Json json{{"ranks", plan.ranks},
               {"replicas", plan.replicas},
+              {"stage_starts", plan.stage_starts},
               {"batch", plan.batch},
+              {"microbatch", plan.microbatch},
               {"bytes_sent_per_step", plan.bytes_sent_per_step},
               {"peak_rank_bytes", plan.peak_rank_bytes},
               {"balance", plan.balance}};
@@ -109,9 +120,43 @@ Json json_of(const LaunchPlan& plan, bool all) {
     return json;
 }
 
+Outcome describe_best(Job job, const Arguments& arguments) {
+    const Index ranks = arguments.rank_counts.front();
+    const std::vector<LayoutEstimate> layouts = best_layouts(job, ranks, arguments.limits);
+    Outcome outcome;
+    Table rows{{"replicas", "stages", "ranks a stage", "microbatch", "recompute", "step", "bubble",
+                "memory", "traffic"}};
+    for (const auto& [run, settings, seconds, bubble, rank_bytes, traffic_bytes] : layouts) {
+        rows.push_back({std::to_string(run.replicas), std::to_string(run.stages),
+                        std::to_string(ranks / run.replicas / run.stages),
+                        std::to_string(run.microbatch), run.recompute ? "yes" : "no",
+                        fmt::format("{:.3g} s", seconds), fmt::format("{:.0f}%", 100 * bubble),
+                        bytes(rank_bytes), bytes(traffic_bytes)});
+        outcome.json["layouts"].push_back({{"settings", settings},
+                                           {"seconds", seconds},
+                                           {"bubble", bubble},
+                                           {"rank_bytes", rank_bytes},
+                                           {"traffic_bytes", traffic_bytes}});
+    }
+    outcome.json["settings"] = layouts.front().settings;
+    outcome.text = fmt::format(
+        "The fastest layouts on {}, by estimate. Memory and traffic are the most on a "
+        "rank{}.\n{}\n\n"
+        "These give the first, and change no bit:",
+        counted(ranks, "rank"), job.data.synthetic == 0 ? ", without the data" : "",
+        format_table(rows));
+    for (const std::string& setting : layouts.front().settings)
+        outcome.text += "\n  --set " + setting;
+    job.run = layouts.front().run;
+    if (!arguments.out.empty()) write_schedule(job, ranks, arguments.out);
+    return outcome;
+}
+
 Outcome describe_plans(const Job& job, const Arguments& arguments) {
-    if (!arguments.out.empty() && arguments.rank_counts.size() > 1)
-        throw InputError("--schedule takes one rank count");
+    if ((arguments.best || !arguments.out.empty()) && arguments.rank_counts.size() > 1)
+        throw InputError(
+            fmt::format("{} takes one rank count", arguments.best ? "--best" : "--schedule"));
+    if (arguments.best) return describe_best(job, arguments);
     Outcome outcome;
     for (const Index ranks : arguments.rank_counts) {
         const LaunchPlan plan = plan_launch(job, ranks);

@@ -24,13 +24,19 @@ public:
         hand_over();
     }
 
+    /// After start(): makes sure that MPI has the messages, for a peer that needs them before this
+    /// rank calls finish().
+    void flush() {
+        if (empty() || handed_over_) return;
+        staging_->wait();
+        hand_over();
+    }
+
     void finish() {
         if (empty()) return;
-        if (staging_) {
-            // The back end has its next work queued by now, and runs it while the host waits here.
-            staging_->wait();
-            hand_over();
-        }
+        // A GPU has its next work queued by now, and runs it while the host waits here.
+        flush();
+        handed_over_ = false;
         messages_.wait();
         if (staging_) staging_->deliver();
         outgoing_.clear();
@@ -59,6 +65,7 @@ private:
     bool empty() const { return outgoing_.peers.empty() && incoming_.peers.empty(); }
 
     void hand_over() {
+        handed_over_ = true;
         for (std::size_t i = 0; i < incoming_.peers.size(); ++i)
             messages_.receive(incoming_.peers[i], std::as_writable_bytes(incoming_.buffers[i]),
                               tag);
@@ -70,6 +77,7 @@ private:
     std::unique_ptr<DeviceStaging> staging_;
     List outgoing_;
     List incoming_;
+    bool handed_over_ = false;
 };
 
 /// How many floats of a sum travel at a time.

@@ -68,6 +68,8 @@ struct GraphNode {
     Index fan_in = 0;  ///< the multiply-adds that one output value takes
     /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
     std::optional<Index> transposed_groups;
+    double attention_cost = 0;       ///< the multiply-adds of one position that involve no weight
+    bool needs_whole_batch = false;  ///< whether a sample's output depends on the other samples
     bool has_random_weights = false;
     bool has_grain_key = false;      ///< whether a job can set `grain` on it
     bool can_split_rows = false;     ///< whether `run.conv_split` chooses its placement

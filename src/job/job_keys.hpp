@@ -110,6 +110,9 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("dense_split", job.run.dense_split);
         visit("math", job.run.math);
         visit("replicas", job.run.replicas);
+        visit("stages", job.run.stages);
+        visit("microbatch", job.run.microbatch);
+        visit("recompute", job.run.recompute);
         visit("stall_timeout", TimeKey{job.run.stall_timeout});
         visit("time_limit", TimeKey{job.fit.time_limit});
     } else {

@@ -53,6 +53,23 @@ void validate_loss(const TrainOptions& train) {
         throw SettingError("train.ignore_class", "needs the cross_entropy loss");
 }
 
+/// The replicas and stages that fit a launch, and differ from those asked for by the least factor.
+std::string nearest_layout(const RunOptions& run, Index ranks, Index layers) {
+    const auto factor = [](Index a, Index b) {
+        return static_cast<double>(std::max(a, b)) / static_cast<double>(std::min(a, b));
+    };
+    std::tuple<double, Index, Index> best{INFINITY, 1, 1};
+    for (const Index replicas : divisors(ranks)) {
+        for (const Index stages : divisors(ranks / replicas)) {
+            if (stages > layers) break;
+            best = std::min(best, {factor(replicas, run.replicas) * factor(stages, run.stages),
+                                   replicas, stages});
+        }
+    }
+    return fmt::format("run.replicas = {} and run.stages = {}", std::get<1>(best),
+                       std::get<2>(best));
+}
+
 }  // namespace
 
 void check_between(const std::string& key, Index value, Index least, Index most) {
@@ -163,17 +180,28 @@ void validate(const RunOptions& run) {
     if (run.math == Math::fast && run.backend != BackendKind::cuda)
         throw SettingError("run.math", "= \"fast\" needs the CUDA back end");
     check_count("run.replicas", run.replicas, size_limit);
+    check_count("run.stages", run.stages, size_limit);
+    check_between("run.microbatch", run.microbatch, 0, size_limit);
     check_not_negative("run.stall_timeout", run.stall_timeout.value_or(0));
 }
 
-int group_size(const RunOptions& run, Index ranks) {
+int group_size(const RunOptions& run, Index ranks, Index layers) {
     validate(run);
-    if (ranks % run.replicas != 0) {
-        throw SettingError("run.replicas",
-                           fmt::format("is {}, which does not divide the launch's {}", run.replicas,
-                                       counted(ranks, "rank")));
+    const Index groups = run.replicas * run.stages;
+    if (ranks % groups == 0 && run.stages <= layers) return static_cast<int>(ranks / groups);
+    const std::string remedy =
+        "; the nearest layout that can be has " + nearest_layout(run, ranks, layers);
+    if (run.stages > layers) {
+        throw SettingError("run.stages", fmt::format("is {}, but the model has only {}{}",
+                                                     run.stages, counted(layers, "layer"), remedy));
     }
-    return static_cast<int>(ranks / run.replicas);
+    const bool replicas_fit = ranks % run.replicas == 0;
+    throw SettingError(
+        replicas_fit ? "run.stages" : "run.replicas",
+        fmt::format("is {}, which does not divide {} {}{}",
+                    replicas_fit ? run.stages : run.replicas,
+                    replicas_fit && run.replicas > 1 ? "a replica's" : "the launch's",
+                    counted(replicas_fit ? ranks / run.replicas : ranks, "rank"), remedy));
 }
 
 void validate(const FitOptions& fit, const Graph& model) {

@@ -20,8 +20,8 @@ void validate(const InitOptions& init, const Graph& model);
 void validate(const TrainOptions& train);
 void validate(const Augment& augment, const Graph& model);
 void validate(const RunOptions& run);
-/// Validates `run`, and returns the number of ranks in one replica.
-int group_size(const RunOptions& run, Index ranks);
+/// The ranks of one stage. Throws unless a launch and a model of `layers` can have this layout.
+int group_size(const RunOptions& run, Index ranks, Index layers = size_limit);
 void validate(const FitOptions& fit, const Graph& model);
 void validate(const Job& job);
 

@@ -40,6 +40,14 @@ std::vector<float> rotary_angles(double base, Index size, Range positions) {
     return angles;
 }
 
+/// The layers and the microbatches of a step mostly ask for the same angles.
+const std::vector<float>& cached_angles(double base, Index size, Range positions) {
+    thread_local std::map<std::pair<double, Index>, std::pair<Range, std::vector<float>>> cache;
+    auto& [held, angles] = cache[{base, size}];
+    if (std::exchange(held, positions) != positions) angles = rotary_angles(base, size, positions);
+    return angles;
+}
+
 class AttentionOp final : public Op {
 public:
     AttentionOp(const OpSetting& setting, const Attention& spec, HeadCounts counts)
@@ -87,9 +95,8 @@ private:
         schedule.compute(cost(), {from, to, angles}, [=, this](Frame& frame) {
             const Range positions =
                 Range{0, schedule.positions}.shifted(frame.step().first_position());
-            if (std::exchange(angles_of_, positions) != positions)
-                angles_ = rotary_angles(spec_.rotary_base, counts_.size, positions);
-            frame.backend.upload(angles_, frame.data(angles));
+            frame.backend.upload(cached_angles(spec_.rotary_base, counts_.size, positions),
+                                 frame.data(angles));
             frame.backend.map(
                 {frame[to].size() / schedule.positions, schedule.positions,
                  Rotate{frame.data(from), frame.data(to), frame.data(angles), direction,
@@ -120,7 +127,7 @@ private:
                             static_cast<float>(1 / (1 - rate)),
                             frame.step().step,
                             placed.owners.of(rank()).begin / counts_.size,
-                            schedule.share().own.begin,
+                            first_sample(),
                             divide_up(schedule.positions, 4)}};
     }
 
@@ -144,13 +151,11 @@ private:
     const Attention& spec_;
     HeadCounts counts_;
     Index groups_ = placed.owners.of(rank()).size() / counts_.group_outputs();
-    Index sequences_ = schedule.goal.share.samples();
+    Index sequences_ = slots.size();
     Index queries_ = groups_ * counts_.group_heads * samples();
     TensorId statistics_ = schedule.scratch(2 * queries_);
     TensorId qkv_{};  ///< after any rotation
     TensorId output_{};
-    std::vector<float> angles_;
-    Range angles_of_;
 };
 
 class AttentionLayer final : public SpecLayer<Attention> {
@@ -200,6 +205,8 @@ public:
         layer.grain = counts_.group_outputs();
         layer.opens_pair = true;
         layer.looks_ahead = !spec_.causal;
+        layer.attention_cost = static_cast<double>(layer.output.size()) *
+                               static_cast<double>(layer.positions) * (spec_.causal ? 1 : 2);
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {

@@ -5,7 +5,7 @@
 #include "layers/op.hpp"
 #include "layers/split_sums.hpp"
 #include "partition/image_placement.hpp"
-#include "schedule/replica_sums.hpp"
+#include "schedule/shards.hpp"
 
 namespace ganglion {
 namespace {
@@ -32,7 +32,7 @@ public:
                                    frame.values(running_mean_),
                                    frame.values(running_var_),
                                    spec_.eps,
-                                   spec_.momentum};
+                                   is_repeat ? 0 : spec_.momentum};
             frame.backend.map({1, channels_, gains});
             if (frame[output].size() == 0) return;
             frame.backend.channel_map({frame.image(input), list(frame, mean), list(frame, gain),
@@ -64,10 +64,10 @@ public:
 
 private:
     /// Arrays with a value for each channel. `zero` is never written.
-    enum List : Index { zero, mean, inverse, gain, slope, offset, list_count };
+    enum List : Index { zero = -1, mean, inverse, gain, slope, offset, list_count };
 
     float* list(const Frame& frame, List which) const {
-        return frame.data(lists_) + which * channels_;
+        return which == zero ? frame.data(zeros_) : frame.data(lists_) + which * channels_;
     }
 
     BatchStatistics statistics(const Frame& frame, TensorId sums) const {
@@ -95,7 +95,8 @@ private:
     const ParameterLayout& running_var_ = parameter("running_var");
     Index channels_ = weight_.rows.size();
     Bias bias_{*this, channels_};
-    TensorId lists_ = schedule.zeros(list_count * channels_);  ///< [List][channel]
+    TensorId zeros_ = schedule.zeros(channels_);
+    TensorId lists_ = schedule.scratch(list_count * channels_);  ///< [List][channel]
 };
 
 class BatchNormLayer final : public SpecLayer<BatchNorm> {
@@ -109,6 +110,7 @@ public:
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         if (spec_.momentum != 1) check_fraction(layer.key("momentum"), spec_.momentum);
+        layer.needs_whole_batch = true;
         const std::vector shape{layer.output.channels};
         layer.parameters = {{"weight", shape, constant_values(1), spec_.affine}};
         if (spec_.affine) add_bias(layer, shape, constant_values(0));

@@ -208,13 +208,8 @@ private:
         return frame.data(gathered);
     }
 
-    const ParameterLayout& tied_weight() const {
-        return *std::find_if(
-            schedule.parameters.begin(), schedule.parameters.end(),
-            [&](const ParameterLayout& each) { return each.layer->position == *layer.tied_to; });
-    }
-
-    const ParameterLayout& weight_ = layer.tied_to ? tied_weight() : parameters[0];
+    const ParameterLayout& weight_ =
+        schedule.parameters_of(layer.tied_to.value_or(layer.position))[0];
     Index neurons_ = placed.owners.of(rank()).size();  ///< that this rank owns
     Bias bias_{*this, neurons_};
     std::vector<Runs> windows_;  ///< of each matrix, as positions in the input tensor

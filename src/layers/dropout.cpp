@@ -21,8 +21,8 @@ private:
     void apply_mask(TensorId from, TensorId to) {
         schedule.compute(cost(), {from, to}, [=, this](Frame& frame) {
             for (const Box& box : frame[to].boxes()) {
-                const Position origin{schedule.share().own.begin, box.channels.begin,
-                                      box.rows.begin, box.columns.begin};
+                const Position origin{first_sample(), box.channels.begin, box.rows.begin,
+                                      box.columns.begin};
                 const DropoutMask mask{frame.seed,        static_cast<Index>(layer.position),
                                        frame.step().step, rate_,
                                        layer.output,      origin};

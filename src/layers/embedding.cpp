@@ -8,7 +8,6 @@
 #include "layers/op.hpp"
 #include "partition/grid_choice.hpp"
 #include "schedule/edges.hpp"
-#include "schedule/replica_sums.hpp"
 
 namespace ganglion {
 namespace {
@@ -66,7 +65,7 @@ public:
             const TensorId tokens = schedule.scratch(samples());
             schedule.compute(
                 Work::memory(schedule[term].floats(), 2), {tokens, term}, [=, this](Frame& frame) {
-                    frame.backend.upload(frame.step().tokens, frame.data(tokens));
+                    frame.backend.upload(own_tokens(frame), frame.data(tokens));
                     frame.backend.map({size_, samples(),
                                        LookUp{frame.data(tokens), samples(), frame.values(weight_),
                                               order(), weight_.rows, frame.data(term)}});
@@ -77,19 +76,16 @@ public:
 
     void backward(const BackwardTensors& tensors) override {
         const TensorId delta = gather(schedule, placed.output.edge, tensors.delta);
-        const TensorId gradient = schedule.gradient(weight_);
-        // A tied layer has left its own gradient there. Each use's sum over the batch is finished
-        // before the two are added, which matters only if replicas share the batch.
-        sums_over_replicas = layer.tied_grain && schedule.placement.replicas.ranks() > 1;
-        if (!sums_over_replicas) return add_to_rows(delta, gradient, !layer.tied_grain);
-        const TensorId own = schedule.scratch(weight_.floats);
-        add_to_rows(delta, own, true);
-        for (const TensorId part : {own, gradient})
-            sum_over_replicas(schedule, part, weight_.floats);
-        schedule.add_tensors(own, gradient, gradient);
+        const bool clears =
+            !schedule.has_gradient(weight_);  // unless a tied layer has left its own
+        add_to_rows(delta, schedule.gradient(weight_), clears);
     }
 
 private:
+    std::span<const float> own_tokens(const Frame& frame) const {
+        return std::span(frame.step().tokens).subspan(slots.begin * schedule.positions, samples());
+    }
+
     MatrixOrder order() const {
         return matrix_order(schedule.backend, {weight_.rows.size(), size_});
     }
@@ -102,7 +98,7 @@ private:
         schedule.compute(work, {delta, gradient, plan}, [=, this](Frame& frame) {
             if (clears) frame.backend.zero(frame.data(gradient), weight_.floats);
             const auto [numbers, entries] =
-                plan_of_sums(frame.step().tokens, weight_.rows, sample_grain());
+                plan_of_sums(own_tokens(frame), weight_.rows, sample_grain());
             if (entries == 0) return;
             frame.backend.upload(numbers, frame.data(plan));
             frame.backend.map({size_, entries,

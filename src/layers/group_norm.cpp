@@ -20,11 +20,11 @@ public:
     void forward(TensorId input, TensorId output) override {
         // The mean first and then the squares about it, so that nothing cancels.
         const TensorId sums = sum_channels(input, zero, TensorId::none);
-        schedule.compute({}, {sums}, [=, this](Frame& frame) {
+        schedule.compute({}, {sums, lists_}, [=, this](Frame& frame) {
             frame.backend.map({samples(), groups_, GroupMeans{statistics(frame, sums)}});
         });
         const TensorId squares = sum_channels(input, mean, TensorId::none);
-        schedule.compute(cost(), {input, output, squares}, [=, this](Frame& frame) {
+        schedule.compute(cost(), {input, output, squares, lists_}, [=, this](Frame& frame) {
             frame.backend.map(
                 {samples(), groups_,
                  GroupGains{statistics(frame, squares), bias_.values(frame), spec_.eps}});
@@ -41,7 +41,7 @@ public:
         const TensorId weight_gradient = schedule.gradient(weight_);
         const TensorId bias_gradient = bias_.gradient();
         schedule.compute(
-            {}, {sums, terms, weight_gradient, bias_gradient}, [=, this](Frame& frame) {
+            {}, {sums, terms, weight_gradient, bias_gradient, lists_}, [=, this](Frame& frame) {
                 frame.backend.map({samples(), groups_,
                                    GroupGradients{statistics(frame, sums), list(frame, slope),
                                                   samples(), frame.data(terms)}});
@@ -55,21 +55,23 @@ public:
                 }
             });
         for (const TensorId term : tensors.terms) {
-            schedule.compute(cost(), {tensors.input, tensors.delta, term}, [=, this](Frame& frame) {
-                frame.backend.channel_map({frame.image(tensors.input), list(frame, mean),
-                                           list(frame, slope), list(frame, offset),
-                                           frame.data(term), frame.data(tensors.delta),
-                                           list(frame, gain), true});
-            });
+            schedule.compute(
+                cost(), {tensors.input, tensors.delta, term, lists_}, [=, this](Frame& frame) {
+                    frame.backend.channel_map({frame.image(tensors.input), list(frame, mean),
+                                               list(frame, slope), list(frame, offset),
+                                               frame.data(term), frame.data(tensors.delta),
+                                               list(frame, gain), true});
+                });
         }
     }
 
 private:
     /// Arrays with a value for each sample and channel. `zero` is never written.
-    enum List : Index { zero, mean, inverse, gain, slope, offset, list_count };
+    enum List : Index { zero = -1, mean, inverse, gain, slope, offset, list_count };
 
     float* list(const Frame& frame, List which) const {
-        return frame.data(lists_) + which * samples() * channels_;
+        return which == zero ? frame.data(zeros_)
+                             : frame.data(lists_) + which * samples() * channels_;
     }
 
     GroupStatistics statistics(const Frame& frame, TensorId sums) const {
@@ -87,7 +89,7 @@ private:
     /// The two sums of ChannelSums, for each sample.
     TensorId sum_channels(TensorId input, List centre, TensorId factors) {
         return sum_over_rows(
-            schedule, Work::memory(schedule[input].floats(), 1), {input, factors},
+            schedule, Work::memory(schedule[input].floats(), 1), {input, factors, lists_},
             {placed.bands, layer.input.rows}, 1, 2 * channels_,
             [=, this](Frame& frame, const RowSums& out) {
                 frame.backend.channel_sums(
@@ -101,7 +103,8 @@ private:
     Index group_size_ = layer.input.channels / spec_.groups;
     Index groups_ = channels_ / group_size_;  ///< of this rank
     Bias bias_{*this, channels_};
-    TensorId lists_ = schedule.zeros(list_count * samples() * channels_);
+    TensorId zeros_ = schedule.zeros(samples() * channels_);
+    TensorId lists_ = schedule.scratch(list_count * samples() * channels_);
 };
 
 class GroupNormLayer final : public SpecLayer<GroupNorm> {

@@ -7,6 +7,35 @@
 namespace ganglion {
 namespace {
 
+/// The columns that one microbatch has of a replica's targets and losses.
+class LossColumns {
+public:
+    explicit LossColumns(const StepSchedule& schedule)
+        : all_(schedule.goal.share.samples() * schedule.positions),
+          own_(Range{0, schedule.samples()}.shifted(schedule.slots().begin * schedule.positions)) {}
+
+    Index size() const { return own_.size(); }
+
+    /// The result is valid until the next call.
+    std::span<const float> targets(const StepData& step) const {
+        if (size() == all_) return step.targets;
+        thread_local std::vector<float> part;
+        part.clear();
+        for (auto row = step.targets.begin(); row != step.targets.end(); row += all_)
+            part.insert(part.end(), row + own_.begin, row + own_.end);
+        return part;
+    }
+
+    std::span<float> losses(StepData& step) const {
+        step.losses.resize(all_);
+        return std::span(step.losses).subspan(own_.begin, size());
+    }
+
+private:
+    Index all_;
+    Range own_;
+};
+
 /// `Formula` is one of those in backend/loss_formulas.hpp.
 template <class Formula>
 class BuiltInLoss final : public LossOp {
@@ -17,7 +46,7 @@ public:
 
     void forward(TensorId outputs) override {
         schedule_.compute({}, {targets_}, [this](Frame& frame) {
-            frame.backend.upload(frame.step().targets, frame.data(targets_));
+            frame.backend.upload(columns_.targets(frame.step()), frame.data(targets_));
         });
         sums_ = fold_over_neurons(schedule_, {outputs, targets_}, tree_,
                                   [=, this](Frame& frame) { return formula(frame, outputs); });
@@ -25,8 +54,7 @@ public:
             const Formula loss = formula(frame, outputs);
             host_sums_.resize(loss.samples);
             frame.backend.download(frame.data(sums_), as_floats(std::span(host_sums_)));
-            std::vector<float>& losses = frame.step().losses;
-            losses.resize(loss.samples);
+            const std::span<float> losses = columns_.losses(frame.step());
             for (Index s = 0; s < loss.samples; ++s) losses[s] = loss.loss(host_sums_[s]);
         });
     }
@@ -36,7 +64,7 @@ public:
             const LossGradient<Formula> slopes{formula(frame, outputs),
                                                reinterpret_cast<const State*>(frame.data(sums_)),
                                                frame.data(gradient), frame.step().divisor};
-            frame.backend.map({own_.size(), schedule_.samples(), slopes});
+            frame.backend.map({own_.size(), columns_.size(), slopes});
         });
     }
 
@@ -46,18 +74,19 @@ private:
     Formula formula(const Frame& frame, TensorId outputs) const {
         Formula whole = kind_;
         static_cast<LossArrays&>(whole) = {
-            frame.data(outputs), frame.data(targets_), schedule_.samples(), own_.begin,
+            frame.data(outputs), frame.data(targets_), columns_.size(), own_.begin,
             static_cast<float>(tree_.elements({0, tree_.items->ranks()}).size())};
         if constexpr (requires { whole.mix; }) whole.mix.weights = frame.data(class_weights_);
         return whole;
     }
 
     StepSchedule& schedule_;
+    LossColumns columns_{schedule_};
     TreeShape tree_;
     Formula kind_;
     Range own_ = tree_.elements({schedule_.rank, schedule_.rank + 1});
     Index target_rows_ = std::is_same_v<Formula, LabelCrossEntropy> ? 1 : own_.size();
-    TensorId targets_ = schedule_.scratch(target_rows_ * schedule_.samples());
+    TensorId targets_ = schedule_.scratch(target_rows_ * columns_.size());
     TensorId class_weights_ = schedule_.constants(schedule_.goal.loss_settings.class_weights);
     TensorId sums_{};
     std::vector<State> host_sums_;
@@ -71,13 +100,12 @@ public:
     void forward(TensorId outputs) override {
         schedule_.compute({}, {outputs}, [=, this](Frame& frame) {
             StepData& step = frame.step();
-            outputs_.resize(step.targets.size());
-            gradient_.resize(step.targets.size());
-            step.losses.resize(schedule_.samples());
+            const std::span<const float> targets = columns_.targets(step);
+            outputs_.resize(targets.size());
+            gradient_.resize(targets.size());
             frame.backend.download(frame.data(outputs), outputs_);
-            step.own_loss->evaluate(
-                {frame.tree(tree_), schedule_.samples(), outputs_, step.targets}, step.losses,
-                gradient_);
+            step.own_loss->evaluate({frame.tree(tree_), columns_.size(), outputs_, targets},
+                                    columns_.losses(step), gradient_);
         });
     }
 
@@ -90,6 +118,7 @@ public:
 
 private:
     StepSchedule& schedule_;
+    LossColumns columns_{schedule_};
     TreeShape tree_;
     std::vector<float> outputs_;
     std::vector<float> gradient_;

@@ -17,6 +17,8 @@ struct OpSetting {
     std::span<const ParameterLayout> parameters;  ///< in the order of GraphNode::parameters
     TensorIds inputs;
     bool passes_gradient = false;  ///< whether the backward pass wants its first input's gradient
+    Range slots{};           ///< the samples of its microbatch, numbered among those of the replica
+    bool is_repeat = false;  ///< whether another Op has made the same forward pass in this step
 };
 
 /// The tensors of a layer's backward pass. They have the layouts of its placement.
@@ -35,8 +37,8 @@ inline ActivationFunction activation_of(const GraphNode& layer) {
     return {layer.activation, layer.options().slope};
 }
 
-/// Adds one rank's share of a layer's work to a schedule. An Op is made for one schedule, and lives
-/// as long as it does, so the actions may capture `this`.
+/// Adds one rank's share of a layer's work to a schedule. An Op is made for one microbatch of one
+/// schedule, and lives as long as the schedule does, so the actions may capture `this`.
 class LayerType::Op : protected OpSetting {
 public:
     explicit Op(const OpSetting& setting) : OpSetting(setting) {}
@@ -63,7 +65,11 @@ public:
 
 protected:
     int rank() const { return schedule.rank; }
-    Index samples() const { return schedule.samples(); }
+    /// In a sequence model, these two count tokens. The first is numbered within the whole batch.
+    Index samples() const { return slots.size() * schedule.positions; }
+    Index first_sample() const {
+        return (schedule.goal.share.own.begin + slots.begin) * schedule.positions;
+    }
     Index sample_grain() const { return schedule.sample_grain(); }
     const ParameterLayout& parameter(std::string_view name) const;
 

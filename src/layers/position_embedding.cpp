@@ -51,9 +51,10 @@ public:
             });
         }
         add_terms(schedule, placed.output.edge, terms, rows);
-        // The gradient of the rows past the last position stays zero.
         const TensorId gradient = schedule.gradient(weight_);
-        schedule.compute({}, {rows, gradient}, [=](Frame& frame) {
+        schedule.compute({}, {rows, gradient}, [=, this](Frame& frame) {
+            const Index unused = weight_.floats - frame[rows].size();  // past the last position
+            if (unused > 0) frame.backend.zero(frame.data(gradient) + frame[rows].size(), unused);
             if (frame[rows].size() > 0)
                 frame.backend.copy(frame[rows].flat(),
                                    run_view(frame.data(gradient), frame[rows].size()));
@@ -66,7 +67,7 @@ private:
 
     const ParameterLayout& weight_ = parameters[0];
     Index features_ = placed.owners.of(rank()).size();
-    Index sequences_ = schedule.goal.share.samples();
+    Index sequences_ = slots.size();
 };
 
 class PositionEmbeddingLayer final : public SpecLayer<PositionEmbedding> {

@@ -1,6 +1,6 @@
 #pragma once
 
-// Sums whose terms are spread over the ranks of a replica. The back end computes this rank's
+// Sums whose terms are spread over the ranks of a stage. The back end computes this rank's
 // subtrees, and only their results pass through the host.
 
 #include "backend/formulas.hpp"
@@ -84,7 +84,7 @@ TensorId sum_over_rows(StepSchedule& schedule, Work work, TensorIds uses, ImageR
     return sums;
 }
 
-/// Goes on to add the leaves of this replica's samples. The result starts with the sums.
+/// Goes on to add the leaves of the microbatch's samples. The result starts with the sums.
 template <class SumRows>
 TensorId sum_over_pixels(StepSchedule& schedule, Work work, const TensorIds& uses, ImageRows image,
                          Index width, SumRows sum_rows) {

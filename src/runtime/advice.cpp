@@ -10,16 +10,13 @@
 #include "job/graph.hpp"
 #include "job/validate.hpp"
 #include "partition/grid_choice.hpp"
+#include "partition/microbatches.hpp"
 
 namespace ganglion {
 namespace {
 
 /// As the partitioner does, this counts a share within 4% of the best as the best.
 bool is_near(Index share, Index best) { return 100 * share <= 104 * best; }
-
-Index largest_share(const TrainOptions& train, Index replicas) {
-    return replica_share(train.batch, train.sample_grain, static_cast<int>(replicas), 0).size();
-}
 
 std::optional<std::string> even_setting(const TrainOptions& train, Index replicas) {
     const Index fair = divide_up(train.batch, replicas);
@@ -151,6 +148,25 @@ std::optional<std::string> uneven_replicas(const TrainOptions& train, Index repl
         counted(train.sample_grain, "sample"), *setting);
 }
 
+std::optional<std::string> microbatch_advice(const Graph& graph, const RunOptions& run,
+                                             const TrainOptions& train) {
+    const Index samples = largest_share(train, run.replicas);
+    const Index size =
+        microbatch_size(graph, run.microbatch, run.stages, samples, train.sample_grain);
+    if (size < run.microbatch && size < samples) {
+        return fmt::format(
+            "run.microbatch = {} is rounded down to {}, which is a power of two of leaves of {}",
+            run.microbatch, size, counted(train.sample_grain, "sample"));
+    }
+    const Index count = divide_up(samples, size);
+    if (count >= run.stages) return {};
+    return fmt::format(
+        "with {} a step, the {} stages mostly wait for each other. A pipeline needs several "
+        "microbatches for each stage, each of at least train.sample_grain samples, and no "
+        "batch_norm",
+        count == 1 ? "1 microbatch" : fmt::format("{} microbatches", count), run.stages);
+}
+
 std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts) {
     std::vector<std::string> settings;
     if (rank_counts.empty()) return settings;
@@ -160,10 +176,11 @@ std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>&
     }
     const Graph model = resolve(
         job.model, static_cast<int>(*std::max_element(rank_counts.begin(), rank_counts.end())));
-    const Index replicas = needed_replicas(model, rank_counts, job.run.replicas);
+    std::vector<Index> groups = rank_counts;
+    for (Index& ranks : groups) ranks /= job.run.stages;
+    const Index replicas = needed_replicas(model, groups, job.run.replicas);
     if (replicas != job.run.replicas) settings.push_back(fmt::format("run.replicas={}", replicas));
     if (const auto setting = even_setting(job.train, replicas)) settings.push_back(*setting);
-    std::vector<Index> groups = rank_counts;
     for (Index& ranks : groups) ranks /= replicas;
     for (std::string& setting : layer_settings(model, groups, job.run))
         settings.push_back(std::move(setting));

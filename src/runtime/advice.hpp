@@ -16,4 +16,8 @@ std::optional<std::string> uneven_replicas(const TrainOptions& train, Index repl
 /// this many ranks of a replica.
 std::optional<std::string> grid_advice(const Graph& graph, int ranks, const RunOptions& run);
 
+/// Says if `run.microbatch` is rounded down, or if there are too few microbatches for the stages.
+std::optional<std::string> microbatch_advice(const Graph& graph, const RunOptions& run,
+                                             const TrainOptions& train);
+
 }  // namespace ganglion

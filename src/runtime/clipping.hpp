@@ -6,7 +6,7 @@ namespace ganglion {
 
 /// Adds the actions that scale the step's update, so that the norm of all gradients together is at
 /// most `limit`. The squares are a tree over each row of a parameter, then one over its rows, and
-/// then one over the parameters.
-void add_clipping(StepSchedule& schedule, float limit);
+/// then one over the parameters. `gradients` has this rank's shard of each parameter's.
+void add_clipping(StepSchedule& schedule, const TensorIds& gradients, float limit);
 
 }  // namespace ganglion

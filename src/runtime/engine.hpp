@@ -18,6 +18,9 @@ public:
     const RankGroups& groups() const { return groups_; }
     const Graph& graph() const { return graph_; }
     const Placement& placement() const { return placement_; }
+    Seat seat() const { return placement_.seat_of(ranks().rank()); }
+    /// Whether a layer is on this rank's stage.
+    bool computes(std::size_t layer) const { return placement_.stage_of(layer) == seat().stage; }
     const CoreShare& cores() const { return cores_; }
     /// With the thread count filled in.
     const RunOptions& options() const { return options_; }
@@ -41,15 +44,16 @@ public:
     const StepSchedule* schedule() const { return runner_.schedule(); }
     const Tensor& output(std::size_t layer) const;
     const Tensor& output_gradient(std::size_t layer) const;
+    /// This rank's shard of it.
     const float* gradient(const Parameter& parameter) const;
     /// The last layer's outputs in host memory, as [loss_tree().elements()][sample].
     std::vector<float> final_outputs() const;
 
-    /// Collective, the first time. Says which of the last layer's outputs each rank of a replica
+    /// Collective, the first time. Says which of the last layer's outputs each rank of a stage
     /// has.
     ReductionTree& loss_tree();
 
-    /// Collective. A run of a layer's outputs as [sample][feature], on rank 0 of each replica, or
+    /// Collective. A run of a layer's outputs as [sample][feature], on rank 0 of each stage, or
     /// on every rank if `everywhere` is set.
     std::vector<float> collect(std::size_t layer, Range features, bool everywhere) const;
     /// Collective. The same, on rank 0, for values that are laid out as final_outputs().
@@ -68,8 +72,8 @@ private:
 
     const Context& context_;
     Graph graph_;
-    RankGroups groups_;
     Placement placement_;
+    RankGroups groups_;
     CoreShare cores_;
     RunOptions options_;
     InitOptions origin_;

@@ -32,16 +32,17 @@ std::vector<float> row_of(const Parameter& held, Index row) {
 }
 
 Range ghost_blocks(const Engine& engine, std::size_t layer) {
-    return engine.graph().layers[layer].ghost()
-               ? engine.placement().layers[layer].blocks.of(engine.groups().replica.rank())
+    return engine.graph().layers[layer].ghost() && engine.computes(layer)
+               ? engine.placement().layers[layer].blocks.of(engine.seat().rank)
                : Range{};
 }
 
 }  // namespace
 
 int Neuron::owner() const {
-    const int first = engine_->ranks().rank() - engine_->groups().replica.rank();
-    return first + engine_->placement().layers[layer_].owners.owner(index_);
+    const Placement& placement = engine_->placement();
+    return placement.rank_of({placement.layers[layer_].owners.owner(index_),
+                              placement.stage_of(layer_), engine_->seat().replica});
 }
 
 bool Neuron::is_local() const { return owner() == engine_->ranks().rank(); }
@@ -130,7 +131,9 @@ Index Layer::weight_count() const {
     return ganglion::weight_count(engine_->graph().layers[position_]);
 }
 Range Layer::local_neurons() const {
-    return engine_->placement().layers[position_].owners.of(engine_->groups().replica.rank());
+    const Placement& placement = engine_->placement();
+    return placement.in_replica(position_, placement.layers[position_].owners)
+        .of(engine_->groups().replica.rank());
 }
 
 Neuron Layer::neuron(Index index) const {

@@ -38,7 +38,7 @@ std::string layer_table(const Engine& engine) {
     for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
         const GraphNode& layer = engine.graph().layers[position];
         const LayerPlacement& placed = engine.placement().layers[position];
-        const Split& owners = placed.work_split();
+        const Split owners = engine.placement().in_replica(position, placed.work_split());
         const std::string unit = placed.banded()      ? "rows  "
                                  : layer.output.image ? "channels  "
                                                       : "";
@@ -129,6 +129,15 @@ void say_ownership(const Engine& engine) {
         engine.context().say(fmt::format(
             "{} replicas, each of {} placed like the first:", engine.groups().counterparts.size(),
             counted(engine.groups().replica.size(), "rank")));
+    }
+    if (engine.placement().pipelined()) {
+        std::vector<std::string> firsts;
+        firsts.reserve(engine.options().stages);
+        for (int stage = 0; stage < engine.options().stages; ++stage)
+            firsts.push_back(engine.graph().layers[engine.placement().stages.starts[stage]].name);
+        engine.context().say(fmt::format("{} stages of {}, which start at {}", firsts.size(),
+                                         counted(engine.placement().ranks(), "rank"),
+                                         join(firsts)));
     }
     if (engine.options().backend == BackendKind::cuda) {
         for (const std::string& line : describe_gpus(engine.ranks())) engine.context().say(line);

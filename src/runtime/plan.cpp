@@ -15,7 +15,7 @@ constexpr Index scratch_floats = 16384;
 /// Counts an exchange without listing its messages, which may be as many as the ranks.
 class Totals final : public StepVisitor {
 public:
-    Totals(int rank_in_group, RankPlan& plan) : rank_(rank_in_group), plan_(plan) {}
+    Totals(const StepSchedule& counted, RankPlan& plan) : StepVisitor(counted), plan_(plan) {}
 
     void work(Work work) override { plan_.multiply_adds += work.multiply_adds; }
     void send(int /*peer*/, Index bytes) override { plan_.traffic_bytes += bytes; }
@@ -39,7 +39,7 @@ public:
     void finish_exchange(const ExchangeRoute& /*route*/, Index /*samples*/) override {}
 
 private:
-    int rank_;
+    int rank_ = schedule.rank;
     RankPlan& plan_;
 };
 
@@ -48,31 +48,34 @@ Index host_floats(const PlannedLaunch& launch, const StepSchedule& schedule) {
     const Job& job = launch.job;
     const Index targets =
         job.train.loss == LossKind::cross_entropy ? 1 : launch.graph.output().size();
-    const Index sample_floats =
-        scratch_floats + size_of(launch.placement.layers[0].input().reads.boxes[schedule.rank]) +
-        (schedule.goal.labels ? 1 : launch.placement.loss.owners.of(schedule.rank).size());
+    const Index pass_floats =
+        scratch_floats + size_of(launch.placement.layers[0].input().reads.boxes[schedule.rank]);
+    const Index target_floats =
+        schedule.goal.labels ? 1 : launch.placement.loss.owners.of(schedule.rank).size();
     return job.data.synthetic * (job.model.input.size() + targets * schedule.positions) +
-           schedule.samples() * sample_floats;
-}
-
-RankPlan plan_rank(const PlannedLaunch& launch, int rank) {
-    const auto schedule = launch.schedule(rank);
-    RankPlan plan;
-    for (const LayerPlacement& placed : launch.placement.layers) {
-        plan.neurons.push_back(placed.work_of(schedule->rank));
-        plan.inputs.push_back(placed.grid.inputs_of(schedule->rank));
-    }
-    const bool traces = !launch.job.fit.output.trace_steps.empty();
-    plan.bytes = static_cast<Index>(
-        process_bytes + static_cast<double>(host_floats(launch, *schedule)) * sizeof(float) +
-        (traces ? schedule_bytes(*launch.schedule(rank, true)) : schedule_bytes(*schedule)));
-    Totals totals(schedule->rank, plan);
-    visit_step(*schedule, rank, totals);
-    if (schedule->goal.share.idle()) plan.multiply_adds = 0;
-    return plan;
+           (schedule.microbatch_size * pass_floats +
+            schedule.goal.share.samples() * target_floats) *
+               schedule.positions;
 }
 
 }  // namespace
+
+RankPlan plan_rank(const PlannedLaunch& launch, const StepSchedule& schedule) {
+    RankPlan plan;
+    for (const LayerPlacement& placed : launch.placement.layers) {
+        const bool is_here = schedule.computes(plan.neurons.size());
+        plan.neurons.push_back(is_here ? placed.work_of(schedule.rank) : Range{});
+        plan.inputs.push_back(is_here ? placed.grid.inputs_of(schedule.rank) : Range{});
+    }
+    const bool traces = !launch.job.fit.output.trace_steps.empty();
+    const int rank = launch.placement.rank_of(schedule.seat);
+    plan.bytes = static_cast<Index>(
+        process_bytes + static_cast<double>(host_floats(launch, schedule)) * sizeof(float) +
+        (traces ? schedule_bytes(*launch.schedule(rank, true)) : schedule_bytes(schedule)));
+    Totals(schedule, plan).visit_step();
+    if (schedule.goal.share.idle()) plan.multiply_adds = 0;
+    return plan;
+}
 
 LaunchPlan plan_launch(const Job& job, Index ranks) {
     const PlannedLaunch launch(job, ranks);
@@ -87,11 +90,15 @@ LaunchPlan plan_launch(const Job& job, Index ranks) {
         if (!layer.can_split_inputs) continue;
         plan.layers.back().grid = {placed.grid.rows.ranks(), placed.grid.columns.ranks()};
     }
-    plan.advice = grid_advice(launch.graph, launch.replica_ranks, job.run).value_or("");
+    plan.advice = grid_advice(launch.graph, launch.placement.ranks(), job.run).value_or("");
+    plan.stage_starts = launch.placement.stages.starts;
+    plan.stage_starts.pop_back();
+    plan.microbatch = launch.schedule(0)->microbatch_size;
     double total = 0;
     double most = 0;
     for (int rank = 0; rank < ranks; ++rank) {
-        const RankPlan& own = plan.each_rank.emplace_back(plan_rank(launch, rank));
+        const RankPlan& own =
+            plan.each_rank.emplace_back(plan_rank(launch, *launch.schedule(rank)));
         plan.bytes_sent_per_step += own.traffic_bytes;
         plan.peak_rank_bytes = std::max(plan.peak_rank_bytes, own.bytes);
         total += own.multiply_adds;

@@ -1,6 +1,7 @@
 #include "runtime/price.hpp"
 
 #include "job/validate.hpp"
+#include "partition/microbatches.hpp"
 #include "partition/pairings.hpp"
 #include "partition/tree.hpp"
 #include "runtime/scheduler.hpp"
@@ -20,15 +21,26 @@ struct PlannedGroup {
     int in_launch(int member) const { return first + member * stride; }
 };
 
+PlannedGroup planned_group(const StepSchedule& schedule, Peers peers) {
+    const Placement& placement = schedule.placement;
+    const auto [rank, stage, replica] = schedule.seat;
+    if (peers == Peers::stage)
+        return {rank, placement.ranks(), placement.rank_of({0, stage, replica}), 1};
+    if (peers == Peers::pipeline)
+        return {stage, placement.stages.ranks(), placement.rank_of({rank, 0, replica}),
+                placement.ranks()};
+    return {replica, placement.replicas.ranks(), placement.rank_of({rank, stage, 0}),
+            placement.rank_of({.replica = 1})};
+}
+
+Index waves_of(const ExchangeRoute& route, Index samples) {
+    return Waves(route.from, route.to).count(samples, chunk_bytes / sizeof(float));
+}
+
 /// Lists the messages of each kind of action.
 class MessageLister {
 public:
-    MessageLister(const StepSchedule& schedule, int rank, StepVisitor& visitor)
-        : visitor_(visitor),
-          schedule_(schedule),
-          replica_{schedule.rank, schedule.placement.ranks(), rank - schedule.rank, 1},
-          counterparts_{rank / replica_.size, schedule.placement.replicas.ranks(), schedule.rank,
-                        replica_.size} {}
+    explicit MessageLister(StepVisitor& visitor) : visitor_(visitor), schedule_(visitor.schedule) {}
 
     void operator()(const Compute& action) { visitor_.work(action.work); }
     void operator()(const StartExchange& action) {
@@ -38,18 +50,19 @@ public:
         visitor_.finish_exchange(*action.route, schedule_[action.to].samples);
     }
     void operator()(const StartMessages& action) {
-        const PlannedGroup& group = group_of(action.peers);
+        const PlannedGroup group = planned_group(schedule_, action.peers);
         for (const auto& [peer, values] : action.receives)
             visitor_.receive(group.in_launch(peer), values.floats.size() * float_bytes);
+        const auto send = action.peers == Peers::pipeline ? &StepVisitor::post : &StepVisitor::send;
         for (const auto& [peer, values] : action.sends)
-            visitor_.send(group.in_launch(peer), values.floats.size() * float_bytes);
+            (visitor_.*send)(group.in_launch(peer), values.floats.size() * float_bytes);
     }
     void operator()(const FinishMessages& /*action*/) { visitor_.wait(); }
 
     void operator()(const Reduce& action) {
         visitor_.work(action.work);
         const TreeShape& tree = action.tree;
-        const PlannedGroup& group = group_of(tree.peers);
+        const PlannedGroup group = planned_group(schedule_, tree.peers);
         const Index leaves = divide_up(tree.elements({0, group.size}).size(), tree.grain);
         const auto bytes_of = [&](Range ranks) {
             return action.node_bytes *
@@ -70,47 +83,73 @@ public:
     }
 
 private:
-    const PlannedGroup& group_of(Peers peers) const {
-        return peers == Peers::replica ? replica_ : counterparts_;
-    }
-
     StepVisitor& visitor_;
     const StepSchedule& schedule_;
-    PlannedGroup replica_;
-    PlannedGroup counterparts_;
 };
 
-int checked_replica_ranks(const Job& job, Index ranks) {
+Graph checked_graph(const Job& job, Index ranks) {
     check_between("--ranks", ranks, 1, Index{1} << 22);
     validate(job.train);
-    return group_size(job.run, ranks);
+    return resolve(job.model, static_cast<int>(ranks));
 }
 
 }  // namespace
 
+void StepVisitor::visit(const Action& action) { std::visit(MessageLister(*this), action.what); }
+
+void StepVisitor::start_exchange(const ExchangeRoute& route, Index samples) {
+    start_wave(route, samples, 0);
+}
+
+void StepVisitor::finish_exchange(const ExchangeRoute& route, Index samples) {
+    for (Index wave = 0, waves = waves_of(route, samples); wave < waves; ++wave) {
+        if (wave > 0) start_wave(route, samples, wave);
+        wait();
+        if (route.from.join != Terms::Join::copy) work(Work::memory(arriving_, 3));
+    }
+}
+
+void StepVisitor::start_wave(const ExchangeRoute& route, Index samples, Index wave) {
+    const PlannedGroup stage = planned_group(schedule, Peers::stage);
+    const TransferPlan plan = plan_transfers(route.from, route.to, stage.rank);
+    const Index waves = waves_of(route, samples);
+    const auto floats = [&](const Transfer& transfer) {
+        return wave_of(transfer.box, route.from.order, waves, wave).size() * samples;
+    };
+    arriving_ = 0;
+    for (const Transfer& transfer : plan.receives) {
+        if (transfer.peer == stage.rank) continue;
+        receive(stage.in_launch(transfer.peer), floats(transfer) * float_bytes);
+        arriving_ += floats(transfer);
+    }
+    for (const Transfer& transfer : plan.sends)
+        send(stage.in_launch(transfer.peer), floats(transfer) * float_bytes);
+}
+
 PlannedLaunch::PlannedLaunch(const Job& planned, Index ranks)
     : job(planned),
-      replica_ranks(checked_replica_ranks(job, ranks)),
       batch(job.data.synthetic > 0 ? std::min(job.train.batch, job.data.synthetic)
                                    : job.train.batch),
-      graph(resolve(job.model, static_cast<int>(ranks))),
-      placement(place(graph, replica_ranks, job.run)) {}
+      graph(checked_graph(job, ranks)),
+      placement(place(graph, group_size(job.run, ranks, std::ssize(graph.layers)), job.run)) {
+    check_microbatch(graph, job.run, job.train);
+}
+
+void PlannedLaunch::rearrange(const RunOptions& run) {
+    job.run = run;
+    placement.arrange(graph, run);
+}
 
 std::unique_ptr<StepSchedule> PlannedLaunch::schedule(int rank, bool traced) const {
     StepGoal goal = StepGoal::training(job.train, batch, placement.replicas.ranks(),
-                                       rank / replica_ranks, traced);
+                                       placement.seat_of(rank).replica, traced);
     // The messages of a program's own loss are not known, so those of the commonest stand in.
     if (goal.loss == LossKind::custom) goal.loss = LossKind::cross_entropy;
     // The data is not read, so files are taken to have a class for each pixel if they can.
     const Shape output = graph.output();
     goal.per_pixel = job.data.synthetic == 0 && job.train.loss == LossKind::cross_entropy &&
                      output.channels > 1 && output.pixels() > 1;
-    return schedule_step(graph, placement, rank % replica_ranks, job.run.backend, goal);
-}
-
-void visit_step(const StepSchedule& schedule, int rank, StepVisitor& visitor) {
-    MessageLister lister(schedule, rank, visitor);
-    for (const Action& action : schedule.actions()) std::visit(lister, action.what);
+    return schedule_step(graph, placement, rank, job.run.backend, goal);
 }
 
 }  // namespace ganglion

@@ -13,9 +13,12 @@ const char* activity_of(const Action& action) {
         case Phase::forward: return action.layer ? "the forward pass of layer " : "reading a batch";
         case Phase::loss: return "the loss";
         case Phase::backward: return "the backward pass of layer ";
-        case Phase::update: break;
+        case Phase::pipeline: return "the messages between stages";
+        case Phase::totals: return "the sum of the gradients of layer ";
+        case Phase::update:
+            return action.layer ? "the update of layer " : "clipping and the update";
     }
-    return "clipping and the update";
+    return "";
 }
 
 /// Adds an action's time to a layer's computing, except for the part that was spent on messages.
@@ -53,7 +56,7 @@ void Runner::load(std::unique_ptr<const StepSchedule> schedule) {
         tensors_.emplace_back(backend, needs_buffer(plan) ? starts[plan.buffer] : nullptr,
                               plan.boxes, plan.order, plan.samples);
     }
-    for (const auto& [id, values] : schedule->constant_values()) {
+    for (const auto& [values, id] : schedule->constant_values()) {
         if (!values.empty()) backend.upload(values, tensors_[static_cast<std::size_t>(id)].data());
     }
     schedule_ = std::move(schedule);
@@ -73,7 +76,7 @@ ReductionTree& Runner::tree(const TreeShape& shape) {
 }
 
 Exchange& Runner::exchange(const ExchangeRoute& route) {
-    return exchanges_.try_emplace(&route, groups_.replica, backend, route).first->second;
+    return exchanges_.try_emplace(&route, groups_.stage, backend, route).first->second;
 }
 
 void Runner::perform(const Compute& action) {
@@ -103,6 +106,7 @@ void Runner::perform(const StartMessages& action) {
     for (const auto& [peer, values] : action.sends)
         batch.send(peer, data(values.tensor) + values.floats.begin, values.floats.size());
     batch.start();
+    if (action.peers == Peers::pipeline) batch.flush();
     ++under_way_;
 }
 

@@ -18,11 +18,13 @@ struct LayerCost {
 /// The ranks that one rank works with.
 struct RankGroups {
     Communicator all;
-    Communicator replica;       ///< the ranks among which the model is placed
-    Communicator counterparts;  ///< the ranks that have this one's place in each replica
+    Communicator stage;  ///< these three are as in Peers
+    Communicator counterparts;
+    Communicator pipeline;
+    Communicator replica;  ///< all stages of this rank's replica
 
     const Communicator& operator[](Peers peers) const {
-        return peers == Peers::replica ? replica : counterparts;
+        return peers == Peers::stage ? stage : peers == Peers::pipeline ? pipeline : counterparts;
     }
 };
 

@@ -4,11 +4,11 @@
 
 namespace ganglion {
 
-/// Lists all that one rank does in a step. `rank` is its rank within its replica.
+/// Lists all that one rank does in a step. `rank` is its rank in the launch.
 std::unique_ptr<StepSchedule> schedule_step(const Graph& graph, const Placement& placement,
                                             int rank, BackendKind backend, const StepGoal& goal);
 
-/// How the ranks of a replica share the last layer's outputs, where the loss reads them.
+/// How the ranks of a stage share the last layer's outputs, where the loss reads them.
 inline TreeShape loss_tree_shape(const Graph& graph, const Placement& placement) {
     return {&placement.loss.owners, 1, graph.layers.back().grain};
 }

@@ -36,8 +36,9 @@ struct Work {
 
 /// The ranks that an action's peers are numbered among.
 enum class Peers {
-    replica,      ///< those among which the model is placed
-    counterparts  ///< those that have this rank's place in each replica
+    stage,         ///< those that share this rank's layers
+    counterparts,  ///< those that have this rank's place in each replica
+    pipeline       ///< those that have this rank's place in each stage of its replica
 };
 
 /// How the elements of a reduction are spread over ranks.
@@ -45,7 +46,7 @@ struct TreeShape {
     const Split* items;  ///< a part of the placement, which outlives the schedule
     Index elements_per_item = 1;
     Index grain = 1;
-    Peers peers = Peers::replica;
+    Peers peers = Peers::stage;
 
     Range elements(Range ranks) const {
         return {items->starts[ranks.begin] * elements_per_item,
@@ -106,7 +107,14 @@ struct Reduce {
     std::function<void(Frame&, ReductionTree&)> run;
 };
 
-enum class Phase { forward, loss, backward, update };
+enum class Phase {
+    forward,
+    loss,
+    backward,
+    pipeline,  ///< the messages between stages, and the wait for them
+    totals,    ///< the sums of the parameters' gradients over ranks
+    update
+};
 
 struct Action {
     using What =

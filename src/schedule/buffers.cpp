@@ -29,6 +29,7 @@ private:
 
     FreeList& free_list(const TensorPlan& tensor) {
         std::vector<Index> key{static_cast<Index>(tensor.sharing)};
+        key.insert(key.end(), tensor.shapes.begin(), tensor.shapes.end());
         if (tensor.sharing == Sharing::same_boxes) {
             const Box inside = tensor.inside;
             for (const Box& box : tensor.boxes) {
@@ -36,7 +37,7 @@ private:
                      {box.channels, box.rows, box.columns, inside.rows, inside.columns})
                     key.insert(key.end(), {range.begin, range.end});
             }
-            key.push_back(static_cast<Index>(tensor.order));
+            key.insert(key.end(), {static_cast<Index>(tensor.order), tensor.samples});
         }
         return free_[key];
     }

@@ -12,6 +12,7 @@ namespace ganglion {
 enum class Sharing {
     any,         ///< with any tensor whose lifetime does not overlap its own
     same_boxes,  ///< it has padding that must stay zero, and only equal boxes leave that untouched
+    gradient,    ///< the same for a parameter's gradient, and matrices of equal shapes
     none         ///< it has a buffer of its own
 };
 
@@ -21,9 +22,10 @@ struct TensorPlan {
     Order order = Order::samples_last;
     Index samples = 1;
     Sharing sharing = Sharing::any;
-    Box inside{};            ///< with `same_boxes`: the image, outside which lies the padding
-    Range lifetime{};        ///< from the first action that uses it, to just after the last
-    std::size_t buffer = 0;  ///< set by share_buffers()
+    Box inside{};                 ///< with `same_boxes`: the image, outside which lies the padding
+    std::vector<Index> shapes{};  ///< with `gradient`: the extents of its matrices
+    Range lifetime{};             ///< from the first action that uses it, to just after the last
+    std::size_t buffer = 0;       ///< set by share_buffers()
 
     Index floats() const { return size_of(boxes) * samples; }
 };

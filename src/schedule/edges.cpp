@@ -43,7 +43,7 @@ TensorId halve(StepSchedule& schedule, const Edge& edge, const TensorIds& terms,
         edge.sums.in_place(schedule.rank)
             ? sum
             : schedule.tensor(edge.copies.to.boxes[schedule.rank], Order::samples_last, width);
-    MessageRounds rounds(schedule, Peers::replica);
+    MessageRounds rounds(schedule, Peers::stage);
     rounds.queue_sum(part, subtrees, {slice, -part.slice().begin * width});
     rounds.advance();
     meanwhile();
@@ -60,7 +60,7 @@ TensorId gather(StepSchedule& schedule, const Edge& edge, TensorId owned) {
                                          Order::samples_last, schedule.samples());
     schedule.start_exchange(edge.copies, {owned}, all);
     schedule.finish_exchange(edge.copies, {owned}, all);
-    MessageRounds rounds(schedule, Peers::replica);
+    MessageRounds rounds(schedule, Peers::stage);
     rounds.queue_gather(part_in(edge, *group, schedule.rank, schedule.samples()), {all});
     rounds.finish();
     return all;

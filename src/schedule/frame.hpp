@@ -64,7 +64,8 @@ public:
         return parameters[parameter.index].values();
     }
 
-    /// All of a parameter's arrays, for a kernel that stores its gradient or updates it.
+    /// All of a parameter's arrays, for a kernel that stores its gradient or updates it. The
+    /// optimiser's are shards.
     Slots slots(const ParameterLayout& parameter, TensorId gradient) const {
         const OptimizerState& state = *step().optimizer;
         return {values(parameter), data(gradient), state.array(parameter, 0),

@@ -4,7 +4,7 @@ units += {
     'edges.cpp',
     'message_rounds.cpp',
     'parameters.cpp',
-    'replica_sums.cpp',
+    'shards.cpp',
     'step_schedule.cpp',
   ),
 }

@@ -1,36 +1,77 @@
 #include "schedule/parameters.hpp"
 
 namespace ganglion {
+namespace {
+
+/// Gives a layout the rows and columns that a rank of its layer's stage holds.
+void take_part(ParameterLayout& layout, const LayerPlacement& placed, bool is_weight, int rank,
+               BackendKind backend) {
+    layout.owned = layout.owners->of(rank);
+    // A rank that has a band of the image needs every row.
+    layout.rows = placed.banded() ? Range{0, layout.owners->total()} : layout.owned;
+    if (is_weight) layout.matrices = layout.layer->type->matrices(*layout.layer, placed, rank);
+    if (is_weight && placed.grid.splits_inputs()) {
+        layout.rows = layout.owned = placed.grid.neurons_of(rank);
+        layout.columns = placed.grid.inputs_of(rank);
+    }
+    if (layout.matrices.empty()) layout.floats = layout.rows.size() * layout.width();
+    for (MatrixBlock& matrix : layout.matrices) {
+        matrix.offset = layout.floats;
+        matrix.order = matrix_order(backend, matrix.shape());
+        layout.floats += matrix_floats(backend, matrix.shape());
+    }
+}
+
+void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, int replica) {
+    layout.saved =
+        even_part(layout.owned.size(), replicas.members(), replica).shifted(layout.owned.begin);
+    const Index width = layout.columns.size();
+    if (replicas.members() == 1 || layout.rows.empty() || width == 0) {
+        layout.shard_floats = layout.floats;
+        return;
+    }
+    const Index step = round_up(divide_up(ShardPiece::floats, width), replicas.members());
+    for (Index begin = layout.rows.begin; begin < layout.rows.end; begin += step) {
+        const Range rows{begin, std::min(begin + step, layout.rows.end)};
+        const Range own = replicas.slice(replica, rows.size()).shifted(begin);
+        layout.pieces.push_back({rows, own, layout.shard_floats});
+        layout.shard_floats += own.size() * width;
+    }
+}
+
+}  // namespace
 
 std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placement& placement,
-                                                int rank, BackendKind backend) {
+                                                Seat seat, BackendKind backend) {
+    std::vector<std::optional<std::size_t>> tied_layers(graph.layers.size());
+    for (const GraphNode& layer : graph.layers) {
+        if (layer.tied_to) tied_layers[*layer.tied_to] = layer.position;
+    }
     std::vector<ParameterLayout> layouts;
     for (const GraphNode& layer : graph.layers) {
         const LayerPlacement& placed = placement.layers[layer.position];
+        const std::optional<std::size_t> tied = tied_layers[layer.position];
+        const bool is_here = placement.stage_of(layer.position) == seat.stage;
         for (const ParameterSpec& spec : layer.parameters) {
-            const bool first = &spec == layer.parameters.data() && !layer.tied_to;
-            const Split& owners = first ? placed.weight_owners() : placed.owners;
-            // A rank that has a band of the image needs every row.
-            const Range rows = placed.banded() ? Range{0, owners.total()} : owners.of(rank);
-            ParameterLayout layout{layouts.size(),  &layer, &spec, &owners, rows, {},
-                                   owners.of(rank), {},     0};
+            const bool is_weight = &spec == layer.parameters.data() && !layer.tied_to;
+            ParameterLayout layout{layouts.size(), &layer, &spec,
+                                   is_weight ? &placed.weight_owners() : &placed.owners};
             layout.columns = {0, layout.width()};
-            if (first) {
-                layout.matrices = layer.type->matrices(layer, placed, rank);
-                if (placed.grid.splits_inputs()) {
-                    layout.rows = layout.owned = placed.grid.neurons_of(rank);
-                    layout.columns = placed.grid.inputs_of(rank);
-                }
-            }
-            if (layout.matrices.empty()) layout.floats = layout.rows.size() * layout.width();
-            for (MatrixBlock& matrix : layout.matrices) {
-                matrix.offset = layout.floats;
-                layout.floats += matrix_floats(backend, matrix.shape());
-            }
+            layout.tied_layer = tied;
+            if (is_here || (tied && placement.stage_of(*tied) == seat.stage))
+                take_part(layout, placed, is_weight, seat.rank, backend);
+            if (!is_here) layout.owned = {};
+            share_among_replicas(layout, placement.over_replicas, seat.replica);
             layouts.push_back(std::move(layout));
         }
     }
     return layouts;
+}
+
+Index ParameterLayout::square_count() const {
+    Index count = 0;
+    for (const MatrixBlock& block : blocks()) count += intersect(block.rows, owned).size();
+    return count;
 }
 
 void Parameter::for_each_chunk(Range wanted, const Chunk& body) const {
@@ -77,19 +118,80 @@ void Parameter::write(float* array, const Chunk& give) const {
     });
 }
 
-std::vector<float> Parameter::row_squares(const float* array) const {
-    std::vector<float> sums;
-    if (matrices.empty() && !owned.empty()) {
-        sums.resize(owned.size());
-        backend_->sum_packed_squares({owned.size(), width()},
-                                     array + (owned.begin - rows.begin) * width(), sums);
+void Parameter::read_shard(const float* shard, const Chunk& take) const {
+    if (pieces.empty()) read(shard, saved, take);
+    for (const ShardPiece& piece : pieces) {
+        for_each_chunk(intersect(piece.own, owned), [&](Range chunk, std::span<float> host) {
+            backend_->download(shard + in_shard(piece, chunk.begin), host);
+            take(chunk, host);
+        });
     }
-    for (const MatrixBlock& matrix : matrices) {
-        sums.resize(sums.size() + matrix.rows.size());
-        backend_->sum_squares(matrix.shape(), layer->input_grain, array + matrix.offset,
-                              std::span(sums).last(matrix.rows.size()));
+}
+
+void Parameter::write_shard(float* shard, const Chunk& give) const {
+    if (pieces.empty()) write(shard, give);
+    for (const ShardPiece& piece : pieces) {
+        for_each_chunk(piece.own, [&](Range chunk, std::span<float> host) {
+            give(chunk, host);
+            backend_->upload(host, shard + in_shard(piece, chunk.begin));
+        });
     }
-    return sums;
+}
+
+void Parameter::for_each_view(float* array, Range wanted, float* plain,
+                              const std::function<void(const View&, const View&)>& body) const {
+    const Index stride = columns.size();
+    for (const MatrixBlock& block : blocks()) {
+        const Range part = intersect(wanted, block.rows);
+        if (part.empty()) continue;
+        const MatrixOrder order = block.order;
+        const Index in_whole_panels = block.columns.size() / order.width * order.width;
+        for (const Range run :
+             {Range{0, in_whole_panels}, Range{in_whole_panels, block.columns.size()}}) {
+            if (run.empty()) continue;
+            const Index panel = std::min(order.width, run.size());
+            const Position size{1, part.size(), run.size() / panel, panel};
+            const Index column = block.columns.begin - columns.begin + run.begin;
+            body({array + block.offset + order.at(part.begin - block.rows.begin, run.begin),
+                  size,
+                  {0, order.width, order.panel_floats, 1}},
+                 {plain + (part.begin - wanted.begin) * stride + column,
+                  size,
+                  {0, stride, panel, 1}});
+        }
+    }
+}
+
+void Parameter::pack(float* array, Range wanted, float* plain) const {
+    if (layer->ghost() && !wanted.empty()) backend_->zero(plain, wanted.size() * columns.size());
+    for_each_view(array, wanted, plain,
+                  [&](const View& from, const View& to) { backend_->copy(from, to); });
+}
+
+void Parameter::unpack(float* plain, Range wanted) const {
+    for_each_view(values(), wanted, plain,
+                  [&](const View& to, const View& from) { backend_->copy(from, to); });
+}
+
+void Parameter::row_squares(const float* shard, std::span<float> sums) const {
+    const Index leaf = matrices.empty() ? input_leaf : layer->input_grain;
+    for (const MatrixBlock& block : blocks()) {
+        const Range counted = intersect(block.rows, owned);
+        const auto add = [&](Range part, MatrixOrder order, Index first) {
+            if (part.empty()) return;
+            backend_->sum_squares({part.size(), block.columns.size()}, order, leaf, shard + first,
+                                  sums.subspan(part.begin - counted.begin, part.size()));
+        };
+        if (pieces.empty())
+            add(counted, block.order,
+                block.offset + (counted.begin - block.rows.begin) * block.order.width);
+        for (const ShardPiece& piece : pieces) {
+            const Range part = intersect(piece.own, counted);
+            add(part, {columns.size(), 0},
+                in_shard(piece, part.begin) + block.columns.begin - columns.begin);
+        }
+        sums = sums.subspan(counted.size());
+    }
 }
 
 Digest Parameter::digest() const {
@@ -104,11 +206,9 @@ Digest Parameter::digest() const {
 }
 
 ParameterStore::ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend,
-                               std::uint64_t seed, int replicas, int replica) {
+                               std::uint64_t seed) {
     for (const ParameterLayout& layout : layouts) {
-        const Range saved =
-            even_part(layout.owned.size(), replicas, replica).shifted(layout.owned.begin);
-        const Parameter& parameter = parameters_.emplace_back(layout, backend, saved);
+        const Parameter& parameter = parameters_.emplace_back(layout, backend);
         parameter.write(parameter.values(), [&](Range rows, std::span<float> host) {
             for (Index row = rows.begin; row < rows.end; ++row) {
                 layout.spec->initialise(seed, row, layout.columns,
@@ -116,15 +216,6 @@ ParameterStore::ParameterStore(std::span<const ParameterLayout> layouts, Backend
             }
         });
     }
-}
-
-std::span<const Parameter> ParameterStore::of_layer(std::size_t position) const {
-    const auto first_of = [&](std::size_t layer) {
-        return std::partition_point(begin(), end(), [=](const Parameter& parameter) {
-            return parameter.layer->position < layer;
-        });
-    };
-    return {first_of(position), first_of(position + 1)};
 }
 
 std::vector<std::string> OptimizerState::array_names(const TrainOptions& train) {
@@ -139,7 +230,7 @@ OptimizerState::OptimizerState(const ParameterStore& parameters, Backend& backen
     for (const Parameter& parameter : parameters) {
         std::vector<Buffer>& own = arrays_.emplace_back();
         while (parameter.trained() && own.size() < names_.size())
-            own.push_back(backend.allocate(parameter.floats));
+            own.push_back(backend.allocate(parameter.shard_floats));
     }
 }
 

@@ -1,5 +1,6 @@
 #include "schedule/step_schedule.hpp"
 
+#include "partition/microbatches.hpp"
 #include "schedule/frame.hpp"
 
 namespace ganglion {
@@ -13,18 +14,22 @@ StepGoal StepGoal::training(const TrainOptions& train, Index samples, int replic
             .clip_norm = train.clip_norm,
             .optimizer_arrays = std::ssize(OptimizerState::array_names(train)),
             .traced = traced,
-            .replica = replica,
             .labels = train.loss == LossKind::cross_entropy};
 }
 
-StepSchedule::StepSchedule(const Graph& graph, const Placement& placed, int rank_in_replica,
+StepSchedule::StepSchedule(const Graph& graph, const Placement& placed, int rank_in_launch,
                            BackendKind backend_kind, const StepGoal& step_goal)
     : placement(placed),
-      rank(rank_in_replica),
+      seat(placement.seat_of(rank_in_launch)),
+      rank(seat.rank),
       backend(backend_kind),
       goal(step_goal),
-      parameters(lay_out_parameters(graph, placement, rank, backend)),
+      parameters(lay_out_parameters(graph, placement, seat, backend)),
       positions(goal.new_positions.value_or(graph.columns_per_sample())),
+      microbatch_size(goal.trains() ? ganglion::microbatch_size(
+                                          graph, placement.microbatch, placement.stages.ranks(),
+                                          goal.share.samples(), goal.sample_grain)
+                                    : goal.share.samples()),
       results{TensorIds(graph.layers.size()), TensorIds(graph.layers.size()),
               TensorIds(parameters.size())} {}
 
@@ -49,20 +54,35 @@ TensorId StepSchedule::tensor(const Boxes& boxes, Order order, Index width) {
 TensorId StepSchedule::scratch(Index floats) { return add_tensor({{Box{{0, floats}}}}); }
 
 TensorId StepSchedule::zeros(Index floats) {
-    return add_tensor({.boxes = {Box{{0, floats}}}, .sharing = Sharing::none});
+    TensorId& id = zeros_[floats];
+    if (id == TensorId::none)
+        id = add_tensor({.boxes = {Box{{0, floats}}}, .sharing = Sharing::none});
+    return id;
 }
 
-TensorId StepSchedule::constants(std::vector<float> values) {
-    const TensorId id = zeros(std::ssize(values));
-    constants_.emplace_back(id, std::move(values));
+TensorId StepSchedule::constants(const std::vector<float>& values) {
+    TensorId& id = constants_[values];
+    if (id == TensorId::none)
+        id = add_tensor({.boxes = {Box{{0, std::ssize(values)}}}, .sharing = Sharing::none});
     return id;
 }
 
 TensorId StepSchedule::gradient(const ParameterLayout& parameter) {
     if (!parameter.trained()) return scratch(parameter.floats);
+    TensorId& id = gradients_[parameter.index];
+    if (id != TensorId::none) return id;
     // The padding of a matrix is never written, and has to be zero.
-    TensorId& id = results.parameter_gradients[parameter.index];
-    if (id == TensorId::none) keep(id = zeros(parameter.floats));
+    TensorPlan plan{.boxes = {Box{{0, parameter.floats}}},
+                    .sharing = Sharing::gradient,
+                    .shapes = {parameter.floats}};
+    for (const MatrixBlock& matrix : parameter.matrices)
+        plan.shapes.insert(plan.shapes.end(), {matrix.rows.size(), matrix.columns.size()});
+    return id = add_tensor(std::move(plan));
+}
+
+TensorId StepSchedule::take_gradient(const ParameterLayout& parameter) {
+    const TensorId id = gradient(parameter);
+    gradients_.erase(parameter.index);
     return id;
 }
 

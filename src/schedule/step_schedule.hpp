@@ -54,7 +54,6 @@ struct StepGoal {
     bool traced = false;
     /// If set, only this layer's output can be read afterwards. The others share their memory.
     std::optional<std::size_t> only_output{};
-    int replica = 0;         ///< of this rank; it matters only in training
     bool per_pixel = false;  ///< the targets are a class for each pixel
     bool labels = false;     ///< the targets are the number of one class for each column
     /// If set, the step continues a sequence by this many positions, from StepData::cache.
@@ -71,25 +70,43 @@ struct StepGoal {
 
 class StepSchedule {
 public:
-    /// An empty schedule. `rank_in_replica` is a rank of the placement. The graph and the placement
-    /// must outlive the schedule.
-    StepSchedule(const Graph& graph, const Placement& placed, int rank_in_replica,
+    /// An empty schedule. The graph and the placement must outlive it.
+    StepSchedule(const Graph& graph, const Placement& placed, int rank_in_launch,
                  BackendKind backend_kind, const StepGoal& step_goal);
     StepSchedule(const StepSchedule&) = delete;
     StepSchedule& operator=(const StepSchedule&) = delete;
     ~StepSchedule() = default;
 
     const Placement& placement;
-    const int rank;
+    const Seat seat;
+    const int rank;  ///< within the stage
     const BackendKind backend;
     const StepGoal goal;
     const std::vector<ParameterLayout> parameters;
 
     /// Of each sample in this step; 1 unless it is a sequence model.
     const Index positions;
+    const Index microbatch_size;  ///< in samples; the last microbatch may be shorter
+
+    /// The layers of this rank's stage.
+    Range layers() const { return placement.stages.of(seat.stage); }
+    bool computes(std::size_t layer) const { return layers().contains(static_cast<Index>(layer)); }
+    bool is_last_stage() const { return seat.stage + 1 == placement.stages.ranks(); }
+    std::span<const ParameterLayout> parameters_of(std::size_t layer) const {
+        return of_layer(std::span(parameters), layer);
+    }
+
+    Index microbatches() const { return divide_up(goal.share.samples(), microbatch_size); }
+    /// The tensors and actions that are added next are for this microbatch.
+    void enter_microbatch(Index number) { microbatch_ = number; }
+    /// Its samples, numbered among those of the replica. An action must not ask this as it runs.
+    Range slots() const {
+        return intersect(Range{0, microbatch_size}.shifted(microbatch_ * microbatch_size),
+                         {0, goal.share.samples()});
+    }
 
     // The layers of a sequence model treat each token as a sample, so these three count tokens.
-    Index samples() const { return goal.share.samples() * positions; }
+    Index samples() const { return slots().size() * positions; }  ///< of the current microbatch
     BatchShare share() const {
         const auto [batch, own] = goal.share;
         return {batch * positions, {own.begin * positions, own.end * positions}};
@@ -102,12 +119,12 @@ public:
     const LayerPlacement& loss() const {
         return goal.per_pixel ? placement.pixel_loss : placement.loss;
     }
-    /// This rank's number among its counterparts.
-    int replica() const { return goal.replica; }
-    /// Whether a kernel may update a parameter as soon as it has the gradient.
-    bool updates_in_passing() const {
-        return !goal.clip_norm && !goal.traced && placement.replicas.ranks() == 1;
+    /// Whether one pass of this rank covers every sample and every layer.
+    bool has_whole_batch() const {
+        return placement.replicas.ranks() == 1 && !placement.pipelined() && microbatches() == 1;
     }
+    /// Whether a kernel may update a parameter as soon as it has the gradient.
+    bool updates_in_passing() const { return !goal.clip_norm && !goal.traced && has_whole_batch(); }
 
     // Tensors. Each lives from the first action that uses it to the last, and starts undefined.
 
@@ -117,13 +134,16 @@ public:
     /// `width` values of each feature. That is usually samples().
     TensorId tensor(const Boxes& boxes, Order order, Index width);
     TensorId scratch(Index floats);
-    /// An array that starts as zeros and lives for the whole step, so `uses` need not list it.
+    /// An array that is never written. It lives for the whole step, so `uses` need not list it.
     TensorId zeros(Index floats);
-    /// The same for an array that holds these values, and is never written.
-    TensorId constants(std::vector<float> values);
-    /// The array for a parameter's gradient. Every call for one parameter gives the same. That of a
-    /// parameter which is not trained is scratch.
+    TensorId constants(const std::vector<float>& values);
+    /// The array for a parameter's gradient, all of which its layer must write. Every call gives
+    /// the same until take_gradient(). That of a parameter which is not trained is scratch.
     TensorId gradient(const ParameterLayout& parameter);
+    bool has_gradient(const ParameterLayout& parameter) const {
+        return gradients_.contains(parameter.index);
+    }
+    TensorId take_gradient(const ParameterLayout& parameter);
     /// Makes a tensor live to the end of the step, so that it can be read afterwards.
     void keep(TensorId tensor) { kept_.push_back(tensor); }
 
@@ -160,6 +180,8 @@ public:
     void finish_exchange(const ExchangeRoute& route, const TensorIds& terms, TensorId to);
     /// Copies a tensor along a route. The result may be `from` itself.
     TensorId fetch(const ExchangeRoute& route, TensorId from);
+    /// A message of a whole tensor.
+    Message message(int peer, TensorId id) const { return {peer, {id, {0, (*this)[id].floats()}}}; }
     /// Returns the number of the batch, for finish_messages().
     std::size_t start_messages(Peers peers, std::vector<Message> sends,
                                std::vector<Message> receives);
@@ -180,9 +202,9 @@ public:
 
     /// The tensors that can be read after the step; `none` where the goal keeps none.
     struct Results {
-        TensorIds outputs;              ///< of each layer
+        TensorIds outputs;              ///< of each layer; empty for one on another stage
         TensorIds output_gradients;     ///< of each layer
-        TensorIds parameter_gradients;  ///< of each parameter
+        TensorIds parameter_gradients;  ///< this rank's shard of each parameter's
         TensorId loss_input{};          ///< the last layer's output, as the loss reads it
     };
     Results results;
@@ -190,11 +212,14 @@ public:
 private:
     TensorId add_tensor(TensorPlan plan);
 
+    Index microbatch_ = 0;
     std::vector<Action> actions_;
     std::vector<TensorPlan> tensors_{1};
     std::vector<BufferPlan> buffers_;
     TensorIds kept_;
-    std::vector<std::pair<TensorId, std::vector<float>>> constants_;
+    std::map<Index, TensorId> zeros_;
+    std::map<std::vector<float>, TensorId> constants_;
+    std::map<std::size_t, TensorId> gradients_;  ///< by parameter
     std::vector<std::shared_ptr<const void>> owned_;
     /// The tensors of each batch of messages that is under way.
     std::map<std::pair<Peers, std::size_t>, TensorIds> open_batches_;

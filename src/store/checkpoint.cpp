@@ -8,12 +8,12 @@
 namespace ganglion {
 namespace {
 
-/// Calls body(path, parameter, array) for each parameter's values, and for the optimiser's state if
-/// there is an optimiser.
+/// Calls body(path, parameter, shard) for each parameter's values, with no shard, and for the
+/// optimiser's state if there is an optimiser.
 template <class Body>
 void for_each_array(const Engine& engine, const OptimizerState* optimizer, Body body) {
     for (const Parameter& parameter : engine.parameters()) {
-        body(layer_path(*parameter.layer, parameter.name()), parameter, parameter.values());
+        body(layer_path(*parameter.layer, parameter.name()), parameter, std::nullopt);
         if (optimizer == nullptr || !parameter.trained()) continue;
         for (std::size_t which = 0; which < optimizer->names().size(); ++which) {
             body(fmt::format("/optimizer/{}/{}/{}", parameter.layer->name, parameter.name(),
@@ -92,8 +92,9 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
         contents.add(ranks, layer_path(layer, "block_start"), block_starts(windows));
     }
     for_each_array(engine, &optimizer,
-                   [&](const std::string& path, const Parameter& parameter, const float* array) {
-                       contents.entries.push_back(parameter_entry(path, parameter, array));
+                   [&](const std::string& path, const Parameter& parameter,
+                       std::optional<const float*> shard) {
+                       contents.entries.push_back(parameter_entry(path, parameter, shard));
                    });
     return contents;
 }
@@ -139,11 +140,11 @@ void read_parameters(Engine& engine, const Path& file, const OptimizerState* opt
     engine.ranks().agree([&] {
         const StoredFile input(file);
         if (input.text_attribute("/run", "math") == "fast") engine.mark_inexact();
-        for_each_array(engine, optimizer,
-                       [&](const std::string& path, const Parameter& parameter, float* array) {
-                           read_rows(shaped_tensor(input, path, parameter.shape()), parameter,
-                                     array);
-                       });
+        for_each_array(
+            engine, optimizer,
+            [&](const std::string& path, const Parameter& parameter, std::optional<float*> shard) {
+                read_rows(shaped_tensor(input, path, parameter.shape()), parameter, shard);
+            });
     });
 }
 

@@ -59,7 +59,9 @@ Values whole_activations(const Engine& engine, std::size_t position, bool gradie
         if (schedule == nullptr || is_split ||
             schedule->results.outputs[position] == TensorId::none)
             throw InputError(
-                "there are no activations to read: read them straight after a step or predict()");
+                "there are no activations to read: read them straight after a step or predict(). "
+                "With "
+                "microbatches or run.recompute, a step keeps them only after keep_gradients()");
     });
     // Outside training, each replica has the whole batch.
     return whole_values(engine.schedule()->goal.trains() ? engine.ranks() : engine.groups().replica,
@@ -77,7 +79,7 @@ std::vector<std::string> Layer::parameter_names() const {
 
 Values Layer::parameter(std::string_view name) const {
     const Parameter& found = named_parameter(*engine_, position_, name);
-    return whole_values(engine_->ranks(), parameter_entry("", found, found.values()));
+    return whole_values(engine_->ranks(), parameter_entry("", found));
 }
 
 Values Layer::gradient(std::string_view name) const {

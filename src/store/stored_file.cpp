@@ -91,6 +91,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
          {"/run", "version", std::string(version())},
          {"/run", "ranks", Index{ranks.size()}},
          {"/run", "replicas", engine.options().replicas},
+         {"/run", "stages", engine.options().stages},
          {"/run", "threads", ranks.max(engine.options().threads)},
          {"/run", "backend", std::string(name_of(engine.options().backend))},
          {"/run", "target", target},
@@ -118,10 +119,14 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
         const std::string& name = engine.graph().layers[position].name;
         const LayerPlacement& placed = engine.placement().layers[position];
-        contents.add(ranks, "/run/owners/" + name, placed.owners.starts);
+        const auto add = [&](const std::string& group, const Split& split) {
+            contents.add(ranks, group + name,
+                         engine.placement().in_replica(position, split).starts);
+        };
+        add("/run/owners/", placed.owners);
         if (engine.graph().layers[position].transposed_groups)
-            contents.add(ranks, "/run/weight_owners/" + name, placed.weight_owners().starts);
-        if (placed.banded()) contents.add(ranks, "/run/bands/" + name, placed.bands.starts);
+            add("/run/weight_owners/", placed.weight_owners());
+        if (placed.banded()) add("/run/bands/", placed.bands);
     }
     return contents;
 }
@@ -135,12 +140,15 @@ Slab slab_of(const Parameter& parameter, Range rows) {
     return slab;
 }
 
-Entry parameter_entry(std::string path, const Parameter& parameter, const float* array) {
+Entry parameter_entry(std::string path, const Parameter& parameter,
+                      std::optional<const float*> shard) {
     return {std::move(path), Element::float32, parameter.shape(),
-            [&parameter, array](const Entry::Sink& sink) {
-                parameter.read(array, parameter.saved, [&](Range rows, std::span<float> values) {
+            [&parameter, shard](const Entry::Sink& sink) {
+                const auto take = [&](Range rows, std::span<float> values) {
                     sink(slab_of(parameter, rows), values.data());
-                });
+                };
+                if (shard) return parameter.read_shard(*shard, take);
+                parameter.read(parameter.values(), parameter.saved, take);
             }};
 }
 

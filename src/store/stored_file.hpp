@@ -38,8 +38,9 @@ void store_preparation(Contents& contents, const Communicator& ranks, const Data
 /// Where a rank's columns of some rows lie in a parameter's tensor.
 Slab slab_of(const Parameter& parameter, Range rows);
 
-/// An entry that the ranks fill from their rows of a parameter.
-Entry parameter_entry(std::string path, const Parameter& parameter, const float* array);
+/// A parameter's values, or else the array of which this rank has a shard.
+Entry parameter_entry(std::string path, const Parameter& parameter,
+                      std::optional<const float*> shard = {});
 
 /// "/layers/NAME/TENSOR"
 std::string layer_path(const GraphNode& layer, std::string_view tensor);

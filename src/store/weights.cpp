@@ -40,7 +40,7 @@ std::function<void()> find_source(const InputFile& file, const GraphNode& layer,
             throw InputError(fmt::format("{}:{} has other windows", file.path().string(), path));
     }
     return [&parameter, tensor = shaped_tensor(file, path, parameter.shape())] {
-        read_rows(tensor, parameter, parameter.values());
+        read_rows(tensor, parameter);
     };
 }
 
@@ -92,10 +92,13 @@ StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
     return tensor;
 }
 
-void read_rows(const StoredTensor& tensor, const Parameter& parameter, float* array) {
-    parameter.write(array, [&](Range rows, std::span<float> values) {
+void read_rows(const StoredTensor& tensor, const Parameter& parameter,
+               std::optional<float*> shard) {
+    const auto give = [&](Range rows, std::span<float> values) {
         tensor.read(slab_of(parameter, rows), Element::float32, values.data());
-    });
+    };
+    if (shard) return parameter.write_shard(*shard, give);
+    parameter.write(parameter.values(), give);
 }
 
 void load_weights(Network& network, const Path& file, const std::vector<std::string>& skip) {

@@ -16,7 +16,8 @@ std::vector<Index> block_starts(const GhostWindows& windows);
 StoredTensor shaped_tensor(const InputFile& file, const std::string& path,
                            const std::vector<Index>& shape);
 
-/// Reads this rank's rows.
-void read_rows(const StoredTensor& tensor, const Parameter& parameter, float* array);
+/// Reads this rank's rows of the values, or else of a shard.
+void read_rows(const StoredTensor& tensor, const Parameter& parameter,
+               std::optional<float*> shard = {});
 
 }  // namespace ganglion

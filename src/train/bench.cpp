@@ -25,11 +25,13 @@ std::vector<double> time_steps(Training& training, const Dataset& data, double s
     }
 }
 
-/// The buffers that tensors share. The others hold the parameters' gradients.
+/// Leaves out the parameters' gradients and the constants.
 Index activation_bytes(const StepSchedule& schedule) {
     Index floats = 0;
     for (const BufferPlan& buffer : schedule.buffers())
-        floats += buffer.sharing == Sharing::none ? 0 : buffer.floats;
+        floats += buffer.sharing == Sharing::none || buffer.sharing == Sharing::gradient
+                      ? 0
+                      : buffer.floats;
     return floats * Index{sizeof(float)};
 }
 

@@ -26,7 +26,11 @@ Evaluator::Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss,
                     engine.graph().layers.back().activation == Activation::sigmoid},
       is_weighted_(train.class_weights),
       own_loss_(own_loss),
-      only_output_(only_output) {}
+      only_output_(only_output) {
+    const RunOptions& run = engine.options();
+    if (!only_output_ && (run.microbatch > 0 || run.recompute || run.stages > 1))
+        only_output_ = engine.graph().layers.size() - 1;
+}
 
 TargetKind Evaluator::target_kind(const Dataset& data) const {
     return ganglion::target_kind(data, model_);
@@ -98,7 +102,7 @@ std::vector<float> Evaluator::balanced_weights(const Dataset& train) const {
 }
 
 Range Evaluator::own_targets(TargetKind kind) const {
-    const int rank = engine_.groups().replica.rank();
+    const int rank = engine_.groups().stage.rank();
     if (kind != TargetKind::pixel_classes) return engine_.placement().loss.owners.of(rank);
     const Range band = engine_.placement().pixel_loss.bands.of(rank);
     const Index columns = engine_.graph().output().columns;
@@ -231,8 +235,9 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
     Index features = engine_.graph().model.input.size();
     for (const GraphNode& layer : engine_.graph().layers)
         features += layer.output.size() * model_.columns_per_sample();
-    const Index batch = std::max(least_batch, std::clamp<Index>((1 << 21) / features, 1, 256) *
-                                                  engine_.groups().counterparts.size());
+    const Index replicas = engine_.options().replicas;
+    Index batch = std::max(least_batch, std::clamp<Index>((1 << 21) / features, 1, 256) * replicas);
+    if (const Index most = engine_.options().microbatch) batch = std::min(batch, most * replicas);
     std::vector<Index> samples;
     for (Index first = 0; first < data.size(); first += batch) {
         samples.resize(std::min(batch, data.size() - first));

@@ -13,7 +13,7 @@ namespace ganglion {
 class Evaluator {
 public:
     /// `own_loss` is for LossKind::custom. If `only_output` is set, the other layers' outputs are
-    /// not kept, which saves memory.
+    /// not kept, which saves memory. A layout that is meant to save memory keeps only the last.
     Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss = nullptr,
               std::optional<std::size_t> only_output = {});
 

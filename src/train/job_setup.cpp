@@ -7,6 +7,7 @@
 #include "data/files.hpp"
 #include "job/validate.hpp"
 #include "layers/dense.hpp"
+#include "partition/microbatches.hpp"
 #include "runtime/advice.hpp"
 #include "store/preparation.hpp"
 #include "train/fit.hpp"
@@ -19,8 +20,9 @@ namespace {
 Network make_network(const Context& context, const Job& job, Index samples) {
     Graph model;
     context.communicator().agree([&] {
-        group_size(job.run, context.ranks());
         model = resolve(job.model, context.ranks());
+        group_size(job.run, context.ranks(), std::ssize(model.layers));
+        check_microbatch(model, job.run, job.train);
     });
     const double bytes =
         training_bytes(context.communicator(), model, job.run, job.train,
@@ -133,6 +135,8 @@ Data prepare_job(const Context& context, const Job& job, const DataLoader& load,
     for (const std::string& note : model_warnings(job, *data)) context.say("warning: " + note);
     if (const auto note = uneven_replicas(job.train, job.run.replicas))
         context.say("warning: " + *note);
+    if (const auto note = microbatch_advice(resolve(job.model, 1), job.run, job.train))
+        context.say("note: " + *note);
     return std::move(data).value();
 }
 

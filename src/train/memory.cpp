@@ -25,11 +25,12 @@ double save_bytes(const Graph& model) {
 
 double training_bytes(const Communicator& ranks, const Graph& graph, const RunOptions& run,
                       const TrainOptions& train, Index batch, bool traced) {
-    const int replica_ranks = group_size(run, ranks.size());
-    const Placement placement = place(graph, replica_ranks, run);
+    const Placement placement = place(graph, group_size(run, ranks.size()), run);
+    Seat seat = placement.seat_of(ranks.rank());
+    seat.replica = 0;  // which has the most samples
     const StepGoal goal = StepGoal::training(train, batch, placement.replicas.ranks(), 0, traced);
     return schedule_bytes(
-        *schedule_step(graph, placement, ranks.rank() % replica_ranks, run.backend, goal));
+        *schedule_step(graph, placement, placement.rank_of(seat), run.backend, goal));
 }
 
 void require_training_memory(const Communicator& ranks, const Graph& model, const RunOptions& run,

@@ -84,9 +84,9 @@ public:
                                 [&](double so_far, Index i) { return so_far + losses_[i]; });
         Score score = brief_score(model_, sum / evaluator_.divisor(data_, samples), std::nan(""));
         score.samples = data_.size();
-        if (values_) values_->report(engine_.groups().replica, score);
+        if (values_) values_->report(engine_.groups().stage, score);
         if (!classes_) return score;
-        if (prediction_ != Prediction::top_class) classes_->join(engine_.groups().replica);
+        if (prediction_ != Prediction::top_class) classes_->join(engine_.groups().stage);
         classes_->join(engine_.groups().counterparts);
         classes_->report_accuracy(score);
         if (!has_perplexity(model_)) classes_->report_classes(score, has_iou(model_, prediction_));
@@ -94,7 +94,7 @@ public:
     }
 
 private:
-    /// All ranks of a replica count the same top classes, but each has its own pixels or outputs.
+    /// All ranks of a stage count the same top classes, but each has its own pixels or outputs.
     void count_classes(std::span<const Index> samples, const std::vector<float>& targets) {
         const auto count = [&](const std::vector<float>& truths, const std::vector<Index>& found) {
             for (std::size_t i = 0; i < found.size(); ++i)
@@ -135,7 +135,7 @@ private:
     const ModelInterface& model_ = evaluator_.model();
     Prediction prediction_ = prediction_for(model_, data_);
     Index each_ = model_.columns_per_sample();
-    Range own_outputs_ = engine_.placement().loss.owners.of(engine_.groups().replica.rank());
+    Range own_outputs_ = engine_.placement().loss.owners.of(engine_.groups().stage.rank());
     std::vector<float> losses_;
     std::optional<ClassTally> classes_;
     std::optional<ValueTally> values_;

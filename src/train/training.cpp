@@ -9,6 +9,7 @@
 #include "data/array.hpp"
 #include "job/names.hpp"
 #include "job/validate.hpp"
+#include "partition/microbatches.hpp"
 #include "train/memory.hpp"
 #include "train/optimizer.hpp"
 #include "train/scoring.hpp"
@@ -20,6 +21,7 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
     engine.ranks().agree([&] {
         validate(options);
         validate(options.augment, engine.graph());
+        check_microbatch(engine.graph(), engine.options(), options);
         if (options.loss == LossKind::custom && !own_loss)
             throw SettingError("train.loss", "= \"custom\" needs a program that supplies its Loss");
     });

@@ -53,10 +53,7 @@ BOOST_AUTO_TEST_CASE(the_reduction_tree_gives_the_serial_bits_on_any_cut) {
 BOOST_AUTO_TEST_CASE(a_sum_over_replicas_is_the_tree_even_in_tiny_pieces) {
     for (const int most : {4, 8, 1000}) {
         const Communicator ranks = world().communicator().split(world().rank() / most);
-        for (const Index piece : {3, 1 << 20}) {
-            for (const Index count : {1, 50})
-                BOOST_TEST(replicas_add_in_tree_order(ranks, count, piece));
-        }
+        for (const Index count : {1, 3, 50}) BOOST_TEST(replicas_add_in_tree_order(ranks, count));
     }
 }
 

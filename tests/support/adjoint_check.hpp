@@ -4,7 +4,7 @@
 
 #include "runtime/runner.hpp"
 #include "schedule/edges.hpp"
-#include "schedule/replica_sums.hpp"
+#include "schedule/shards.hpp"
 #include "tests/support/draws.hpp"
 
 namespace ganglion::testing {
@@ -24,28 +24,26 @@ inline Index dot(const Tensor& tensor, const std::vector<float>& other) {
 inline void run_once(std::unique_ptr<StepSchedule> schedule, const RankGroups& ranks,
                      const Graph& graph, Backend& backend) {
     schedule->finish();
-    const ParameterStore no_parameters({}, backend, 0, 1, 0);
+    const ParameterStore no_parameters({}, backend, 0);
     Runner runner(ranks, graph, backend, no_parameters, 0);
     runner.load(std::move(schedule));
     StepData data;
     runner.run(data);
 }
 
-/// Collective. Each rank is a replica, and adds `count` floats in pieces of `piece`.
-inline bool replicas_add_in_tree_order(const Communicator& ranks, Index count, Index piece) {
+/// Collective. Each rank is a replica, and adds `count` floats.
+inline bool replicas_add_in_tree_order(const Communicator& ranks, Index count) {
     const auto backend = make_backend({.backend = BackendKind::reference, .threads = 1});
     const Graph graph = resolve(Model(1).add(Dense{.size = 1}), 1);
     const Placement placement = place(graph, 1, {.replicas = ranks.size()});
-    auto schedule = std::make_unique<StepSchedule>(
-        graph, placement, 0, BackendKind::reference,
-        StepGoal{.share = BatchShare::whole(1), .replica = ranks.rank()});
+    auto schedule =
+        std::make_unique<StepSchedule>(graph, placement, ranks.rank(), BackendKind::reference,
+                                       StepGoal{.share = BatchShare::whole(1)});
     const TensorId values = schedule->scratch(count);
     schedule->compute({}, {values}, [&](Frame& frame) {
         backend->upload(Draws(ranks.rank()).reals(count), frame.data(values));
     });
-    ReplicaSums sums(*schedule, piece);
-    sums.add(values, count, [] {});
-    sums.finish();
+    sum_over_replicas(*schedule, values, count);
     bool right = true;
     schedule->compute({}, {values}, [&](Frame& frame) {
         for (Index i = 0; i < count; ++i) {
@@ -54,7 +52,8 @@ inline bool replicas_add_in_tree_order(const Communicator& ranks, Index count, I
                      });
         }
     });
-    run_once(std::move(schedule), {ranks, ranks.split(ranks.rank()), ranks}, graph, *backend);
+    const Communicator alone = ranks.split(ranks.rank());
+    run_once(std::move(schedule), {ranks, alone, ranks, alone, alone}, graph, *backend);
     return right;
 }
 
@@ -93,7 +92,7 @@ inline std::pair<Index, Index> adjoint_products(const Communicator& world, const
     add_terms(*schedule, reader.input().edge, terms, gradient);
     schedule->compute({}, {gradient},
                       [&](Frame& frame) { backward = dot(frame[gradient], x_values); });
-    run_once(std::move(schedule), {ranks, ranks, ranks}, graph, *backend);
+    run_once(std::move(schedule), {ranks, ranks, ranks, ranks, ranks}, graph, *backend);
     return {ranks.sum(forward), ranks.sum(backward)};
 }
 

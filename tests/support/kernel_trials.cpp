@@ -75,9 +75,10 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
          draws.between(0, 1) > 0 ? &update : nullptr});
 
     std::vector<float> results(2 * shape.rows);
-    backend.sum_squares(shape, input_grain, slots[0].get(), std::span(results).first(shape.rows));
-    backend.sum_packed_squares({shape.rows, samples}, output.get(),
-                               std::span(results).last(shape.rows));
+    backend.sum_squares(shape, backend.matrix_order(shape), input_grain, slots[0].get(),
+                        std::span(results).first(shape.rows));
+    backend.sum_squares({shape.rows, samples}, {samples, 0}, input_leaf, output.get(),
+                        std::span(results).last(shape.rows));
     append(results, backend, state, 3 * shape.rows);
     append(results, backend, output, shape.rows * samples);
     append(results, backend, input_gradient, shape.columns * samples);

@@ -72,7 +72,17 @@ void check_same_bits(Job job) {
         check(3, {.threads = 1, .dense_split = split});
     check(6, {.threads = 1, .replicas = 3, .dense_split = DenseSplit::grid});
     check(5, {.backend = BackendKind::reference, .replicas = 5});
-    check(1, {.backend = BackendKind::cuda});  // the emulator serves one thread
+    const Graph graph = resolve(job.model, 1);
+    const bool can_cut = std::none_of(graph.layers.begin(), graph.layers.end(),
+                                      std::mem_fn(&GraphNode::needs_whole_batch));
+    const Index microbatch = can_cut ? job.train.sample_grain : 0;
+    check(1, {.threads = 1, .microbatch = microbatch, .recompute = true});
+    check(3, {.threads = 1, .stages = 3});
+    check(8,
+          {.threads = 1, .replicas = 2, .microbatch = microbatch, .stages = 2, .recompute = true});
+    // The emulator serves one thread.
+    check(1, {.backend = BackendKind::cuda});
+    check(1, {.backend = BackendKind::cuda, .microbatch = microbatch, .recompute = true});
 }
 
 /// A parameter's gradient along some direction, as the backward pass and as differences give it.

@@ -8,7 +8,7 @@ import argparse
 import re
 import subprocess
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,12 +97,24 @@ def work_seconds(machine: Machine, actions: list[list[str]], only_products: bool
 
 
 def trace_of(machine: Machine, actions: list[list[str]], rank: int, ranks: int) -> list[str]:
-    """Messages move only while a rank waits for them, as in an MPI with no progress thread."""
+    """Messages move only while a rank waits for them, as in an MPI with no progress thread.
+
+    Those between stages are the exception, since their receivers fetch them.
+    """
     lines = ["init"]
-    held: list[str] = []
+    held: list[tuple[str, str]] = []
+    counts: Counter[tuple[int, int]] = Counter()
+
+    def message(sends: bool, peer: int, size: str) -> tuple[str, str]:
+        """The lines that start a message and wait for it. Its tag is its number in its pair."""
+        pair = (rank, peer) if sends else (peer, rank)
+        counts[pair] += 1
+        start = f"{'isend' if sends else 'irecv'} {peer} {counts[pair]} {size}"
+        return start, f"wait {pair[0]} {pair[1]} {counts[pair]}"
 
     def wait() -> None:
-        lines.extend([f"compute {len(held) * machine.message_seconds * 1e9}", *held, "waitall"])
+        lines.append(f"compute {len(held) * machine.message_seconds * 1e9}")
+        lines.extend([start for start, _ in held] + [end for _, end in held])
         held.clear()
 
     for verb, *words in actions:
@@ -110,13 +122,17 @@ def trace_of(machine: Machine, actions: list[list[str]], rank: int, ranks: int) 
             lines.append(f"compute {work_seconds(machine, [[verb, *words]]) * 1e9}")
         elif verb == "wait":
             wait()
+        elif verb == "post":
+            lines.append(f"compute {machine.message_seconds * 1e9}")
+            lines.append(message(True, int(words[0]), words[1])[0])
         elif verb == "agree":
             for gap in (1 << power for power in range((ranks - 1).bit_length())):
-                held += [f"irecv {(rank - gap) % ranks} 1 8", f"isend {(rank + gap) % ranks} 1 8"]
+                held.append(message(False, (rank - gap) % ranks, "8"))
+                held.append(message(True, (rank + gap) % ranks, "8"))
                 wait()
         else:
-            held.append(f"{'isend' if verb == 'send' else 'irecv'} {words[0]} 0 {words[1]}")
-    return [f"{rank} {line}\n" for line in [*lines, "finalize"]]
+            held.append(message(verb == "send", int(words[0]), words[1]))
+    return [f"{rank} {line}\n" for line in [*lines, "waitall", "finalize"]]
 
 
 def replay(machine: Machine, schedule: Schedule) -> float:

@@ -36,9 +36,8 @@ public:
     void dense_forward(const DenseForward& task) override;
     void dense_backward(const DenseBackward& task) override;
     void sum_rows(const SumRows& task) override;
-    void sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+    void sum_squares(MatrixShape shape, MatrixOrder order, Index leaf, const float* matrix,
                      std::span<float> sums) override;
-    void sum_packed_squares(MatrixShape shape, const float* rows, std::span<float> sums) override;
 
     void conv_forward(const ConvForward& task) override;
     void conv_input_gradient(const ConvInputGradient& task) override;
@@ -69,8 +68,6 @@ private:
     static constexpr Index slot_floats = Index{1} << 20;
 
     Slot& free_slot();
-    void sum_strided_squares(MatrixShape shape, Index leaf, Index stride, const float* rows,
-                             std::span<float> sums);
 
     std::string name_;
     bool cuda_aware_;

@@ -126,22 +126,13 @@ void CudaBackend::sum_rows(const SumRows& task) {
                  task.shape.rows, divide_up(task.shape.columns, task.leaf));
 }
 
-void CudaBackend::sum_strided_squares(MatrixShape shape, Index leaf, Index stride,
-                                      const float* rows, std::span<float> sums) {
+void CudaBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf, const float* matrix,
+                              std::span<float> sums) {
     float* const found = device_.scratch.floats(shape.rows);
     fold_columns(device_, "the clipping kernel",
-                 SquareSummer{{}, shape.columns, leaf, stride, rows, found}, shape.rows,
+                 SquareSummer{{}, shape.columns, leaf, order.width, matrix, found}, shape.rows,
                  divide_up(shape.columns, leaf));
     download(found, sums);
-}
-
-void CudaBackend::sum_squares(MatrixShape shape, Index leaf, const float* matrix,
-                              std::span<float> sums) {
-    sum_strided_squares(shape, leaf, row_stride(shape), matrix, sums);
-}
-
-void CudaBackend::sum_packed_squares(MatrixShape shape, const float* rows, std::span<float> sums) {
-    sum_strided_squares(shape, input_leaf, shape.columns, rows, sums);
 }
 
 void CudaBackend::channel_sums(const ChannelSums& task) {

@@ -88,18 +88,20 @@ void OpenmpBackend::sum_rows(const SumRows& task) {
     if (task.update != nullptr) update(*task.update, task.parameter, shape.rows);
 }
 
-void OpenmpBackend::sum_squares(MatrixShape shape, Index leaf, const float* matrix,
-                                std::span<float> sums) {
-    const Panels panels(shape);
+void OpenmpBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf,
+                                const float* matrix, std::span<float> sums) {
     team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
               [&](Index part, Scratch& scratch) {
-                  float* turned = scratch.floats(band * panels.width);
+                  float* turned = scratch.floats(band * Panels::widest);
+                  const Index rows = std::min(band, shape.rows - part * band);
+                  if (rows < band) std::fill_n(turned, band * Panels::widest, 0.0F);
                   TreeSum<Lanes> tree;
                   Lanes chain = 0;
-                  for (Index panel = 0; panel < panels.count; ++panel) {
-                      const Range columns = panels.columns(panel);
-                      kernels_.transpose(matrix + panels.offset(panel, part * band), panels.width,
-                                         turned, band, band, columns.size());
+                  for (Range columns; columns.end < shape.columns;) {
+                      columns = {columns.end, std::min({shape.columns, columns.end + Panels::widest,
+                                                        round_up(columns.end + 1, order.width)})};
+                      kernels_.transpose(matrix + order.at(part * band, columns.begin), order.width,
+                                         turned, band, rows, columns.size());
                       for (Index begin = columns.begin; begin < columns.end;) {
                           const Index end = std::min(columns.end, round_up(begin + 1, leaf));
                           kernels_.add_squares(turned + (begin - columns.begin) * band, end - begin,
@@ -109,8 +111,7 @@ void OpenmpBackend::sum_squares(MatrixShape shape, Index leaf, const float* matr
                           begin = end;
                       }
                   }
-                  std::copy_n(tree.total().sums.begin(), std::min(band, shape.rows - part * band),
-                              &sums[part * band]);
+                  std::copy_n(tree.total().sums.begin(), rows, &sums[part * band]);
               });
 }
 

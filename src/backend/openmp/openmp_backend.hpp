@@ -19,6 +19,9 @@ public:
     void add(const View& a, const View& b, const View& sum) override;
 
     Index matrix_floats(MatrixShape shape) const override;
+    MatrixOrder matrix_order(MatrixShape shape) const override {
+        return ganglion::matrix_order(BackendKind::openmp, shape);
+    }
     void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
                     Index stride) override;
     void read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
@@ -27,7 +30,7 @@ public:
     void dense_forward(const DenseForward& task) override;
     void dense_backward(const DenseBackward& task) override;
     void sum_rows(const SumRows& task) override;
-    void sum_squares(MatrixShape shape, Index leaf, const float* matrix,
+    void sum_squares(MatrixShape shape, MatrixOrder order, Index leaf, const float* matrix,
                      std::span<float> sums) override;
 
     void conv_forward(const ConvForward& task) override;

@@ -11,11 +11,6 @@ float dot(Index count, Index leaf, const float* a, Index a_stride, const float* 
     });
 }
 
-void sum_row_squares(MatrixShape shape, Index leaf, const float* rows, std::span<float> sums) {
-    for (Index row = 0; row < shape.rows; ++row, rows += shape.columns)
-        sums[row] = dot(shape.columns, leaf, rows, 1, rows, 1);
-}
-
 }  // namespace
 
 void ReferenceBackend::write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
@@ -75,14 +70,10 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
     }
 }
 
-void ReferenceBackend::sum_squares(MatrixShape shape, Index leaf, const float* matrix,
-                                   std::span<float> sums) {
-    sum_row_squares(shape, leaf, matrix, sums);
-}
-
-void ReferenceBackend::sum_packed_squares(MatrixShape shape, const float* rows,
-                                          std::span<float> sums) {
-    sum_row_squares(shape, input_leaf, rows, sums);
+void ReferenceBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf,
+                                   const float* matrix, std::span<float> sums) {
+    for (Index row = 0; row < shape.rows; ++row, matrix += order.width)
+        sums[row] = dot(shape.columns, leaf, matrix, 1, matrix, 1);
 }
 
 void ReferenceBackend::sum_rows(const SumRows& task) {

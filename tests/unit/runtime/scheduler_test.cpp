@@ -15,15 +15,16 @@ Model deep_model() {
     return model;
 }
 
-/// The memory of a step's tensors on one rank, in units of one layer's output.
-Index layers_of_memory(const StepGoal& goal) {
+/// The memory of a step's tensors on one rank, in units of one layer's output or gradient.
+Index layers_of_memory(const StepGoal& goal, const RunOptions& run = {},
+                       Sharing kind = Sharing::any) {
     const Graph graph = resolve(deep_model(), 1);
-    const Placement placement = place(graph, 1);
+    const Placement placement = place(graph, 1, run);
     Index floats = 0;
     const auto schedule = schedule_step(graph, placement, 0, BackendKind::reference, goal);
     for (const BufferPlan& buffer : schedule->buffers())
-        floats += buffer.sharing == Sharing::none ? 0 : buffer.floats;
-    return floats / layer_floats;
+        floats += buffer.sharing == kind ? buffer.floats : 0;
+    return floats / (kind == Sharing::gradient ? 64 * 65 : layer_floats);
 }
 
 }  // namespace
@@ -37,6 +38,30 @@ BOOST_AUTO_TEST_CASE(prediction_keeps_nothing_for_a_backward_pass) {
 
 BOOST_AUTO_TEST_CASE(training_keeps_the_input_each_output_and_two_gradients) {
     BOOST_TEST(layers_of_memory(StepGoal::training({}, 10, 1, 0, false)) == 1 + depth + 2);
+}
+
+BOOST_AUTO_TEST_CASE(memory_follows_the_microbatch_and_the_logarithm_of_their_number) {
+    for (const Index levels : {1, 3, 6}) {
+        const StepGoal goal = StepGoal::training({.sample_grain = 5}, 10 << levels, 1, 0, false);
+        BOOST_TEST(layers_of_memory(goal, {.microbatch = 10}) == depth + 2);
+        // One more holds the gradient of the layer at hand.
+        BOOST_TEST(layers_of_memory(goal, {.microbatch = 10}, Sharing::gradient) ==
+                   levels * depth + 1);
+    }
+}
+
+BOOST_AUTO_TEST_CASE(recomputing_keeps_few_outputs) {
+    BOOST_TEST(layers_of_memory(StepGoal::training({}, 10, 1, 0, false), {.recompute = true}) <= 9);
+}
+
+BOOST_AUTO_TEST_CASE(a_stage_holds_one_microbatch_for_each_stage_from_it_on) {
+    const auto memory = [](Index microbatches) {
+        return layers_of_memory(
+            StepGoal::training({.sample_grain = 5}, 10 * microbatches, 1, 0, false),
+            {.microbatch = 10, .stages = 3});
+    };
+    BOOST_TEST(memory(2) < memory(3));
+    BOOST_TEST(memory(64) == memory(4));
 }
 
 BOOST_AUTO_TEST_CASE(one_rank_exchanges_nothing_between_dense_layers) {

@@ -20,11 +20,10 @@ BOOST_AUTO_TEST_CASE(each_edge_has_its_adjoint_with_and_without_a_butterfly) {
 
 BOOST_AUTO_TEST_CASE(any_number_of_replicas_add_in_tree_order) {
     for (const int ranks : {2, 3, 5, 7, 8, 11, 13, 24}) {
-        for (const auto& sizes : {std::pair{1, 100}, {50, 100}, {50, 9}}) {
+        for (const Index count : {1, 9, 50}) {
             const auto wrong = on_ranks(ranks, [&](const Context& context) {
                 const Communicator& all = context.communicator();
-                return all.sum(
-                    Index{replicas_add_in_tree_order(all, sizes.first, sizes.second) ? 0 : 1});
+                return all.sum(Index{replicas_add_in_tree_order(all, count) ? 0 : 1});
             });
             BOOST_TEST(wrong[0] == 0, ranks << " ranks");
         }
