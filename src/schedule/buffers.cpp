@@ -42,16 +42,18 @@ private:
         return free_[key];
     }
 
-    /// The smallest free buffer that fits, or else the largest, which then grows.
+    /// The smallest free buffer that fits, or else the largest that does not, which then grows. A
+    /// small tensor leaves a far larger buffer to the next large one, which would need another.
     std::size_t choose(const TensorPlan& tensor) {
         FreeList& list = free_list(tensor);
-        if (list.empty()) {
+        const auto larger = list.lower_bound(tensor.floats());
+        const bool fits = larger != list.end() && larger->first < 4 * tensor.floats();
+        if (!fits && larger == list.begin()) {
             buffers.push_back({0, tensor.sharing});
             users_.push_back(nullptr);
             return buffers.size() - 1;
         }
-        const auto fitting = list.lower_bound(tensor.floats());
-        return list.extract(fitting != list.end() ? fitting : std::prev(fitting)).mapped();
+        return list.extract(fits ? larger : std::prev(larger)).mapped();
     }
 
     std::vector<const TensorPlan*> users_;  ///< the latest of each buffer

@@ -22,7 +22,8 @@ void take_part(ParameterLayout& layout, const LayerPlacement& placed, bool is_we
     }
 }
 
-void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, int replica) {
+void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, int replica,
+                          BackendKind backend) {
     layout.saved =
         even_part(layout.owned.size(), replicas.members(), replica).shifted(layout.owned.begin);
     const Index width = layout.columns.size();
@@ -30,7 +31,8 @@ void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, in
         layout.shard_floats = layout.floats;
         return;
     }
-    const Index step = round_up(divide_up(ShardPiece::floats, width), replicas.members());
+    const Index step =
+        round_up(divide_up(piece_floats(backend, replicas.members()), width), replicas.members());
     for (Index begin = layout.rows.begin; begin < layout.rows.end; begin += step) {
         const Range rows{begin, std::min(begin + step, layout.rows.end)};
         const Range own = replicas.slice(replica, rows.size()).shifted(begin);
@@ -61,7 +63,7 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
             if (is_here || (tied && placement.stage_of(*tied) == seat.stage))
                 take_part(layout, placed, is_weight, seat.rank, backend);
             if (!is_here) layout.owned = {};
-            share_among_replicas(layout, placement.over_replicas, seat.replica);
+            share_among_replicas(layout, placement.over_replicas, seat.replica, backend);
             layouts.push_back(std::move(layout));
         }
     }

@@ -24,12 +24,16 @@ struct MatrixBlock {
 
 /// Rows of a parameter that the replicas add together, and share out for the update.
 struct ShardPiece {
-    static constexpr Index floats = Index{1} << 20;  ///< about as many as one holds
-
     Range rows;
     Range own;     ///< those that this replica updates
     Index offset;  ///< of those, in floats from the start of the shard
 };
+
+/// About how many floats a ShardPiece has. On a CPU it stays in a core's cache from its packing to
+/// its sum, unless that would make the replicas' slices too short for a message.
+inline Index piece_floats(BackendKind backend, Index replicas) {
+    return std::max(backend == BackendKind::cuda ? Index{1} << 22 : Index{1} << 17, replicas << 14);
+}
 
 /// Which part of a parameter a rank holds, and how it lies in its back end's memory.
 struct ParameterLayout {

@@ -7,8 +7,6 @@
 namespace ganglion {
 namespace {
 
-constexpr Index floats_under_way = 8 * ShardPiece::floats;
-
 std::vector<int> every_replica(const StepSchedule& schedule) {
     std::vector<int> ranks(schedule.placement.replicas.ranks());
     std::iota(ranks.begin(), ranks.end(), 0);
@@ -116,13 +114,13 @@ void Shards::update(const ParameterLayout& parameter, TensorId shard) {
 
 void Shards::advance() {
     take_round();
-    while (queued_floats_ > 2 * floats_under_way) take_round();
+    while (queued_floats_ > 2 * floats_under_way_) take_round();
 }
 
 void Shards::take_round() {
     const Phase phase = schedule_.phase();
     const std::optional<std::size_t> layer = schedule_.layer();
-    Index room = floats_under_way;
+    Index room = floats_under_way_;
     for (auto task = tasks_.begin(); task != tasks_.end() && room > 0;) {
         schedule_.enter(task->phase, task->layer);
         if (task->begin) std::exchange(task->begin, {})(task->part, task->transit, task->rounds);

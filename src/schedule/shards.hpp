@@ -52,6 +52,7 @@ private:
     StepSchedule& schedule_;
     std::vector<int> ranks_;  ///< 0, 1, 2, ...
     std::list<Task> tasks_;
+    Index floats_under_way_ = 2 * piece_floats(schedule_.backend, std::ssize(ranks_));
     Index queued_floats_ = 0;
 };
 

@@ -55,6 +55,15 @@ void run_loops(Team& team, const std::array<Loop, 4>& loops, Index count, Body b
     });
 }
 
+constexpr Index runs_ahead = 8;
+
+/// The processor cannot foresee short runs that lie pages apart, such as the rows of a panel.
+void prefetch_run(const float* run, Index count) {
+    constexpr Index line_floats = 16;
+    for (Index i = 0; i < std::min<Index>(count, 64); i += line_floats)
+        __builtin_prefetch(run + i, 0, 2);
+}
+
 }  // namespace
 
 void OpenmpBackend::copy(const View& from, const View& to) {
@@ -74,6 +83,10 @@ void OpenmpBackend::copy(const View& from, const View& to) {
             }
             for (Index j = 0; j < outer.size; ++j, out += outer.stride[0], in += outer.stride[1]) {
                 if (runs) {
+                    if (j + runs_ahead < outer.size) {
+                        prefetch_run(in + runs_ahead * outer.stride[1], inner.size);
+                        prefetch_run(out + runs_ahead * outer.stride[0], inner.size);
+                    }
                     std::copy_n(in, inner.size, out);
                 } else {
                     for (Index i = 0; i < inner.size; ++i)
