@@ -212,8 +212,8 @@ struct LayoutEstimate {
     std::vector<std::string> settings{};  ///< that give `run`, as `--set` takes them
     double seconds = 0;                   ///< on the machine that docs/layouts.md describes
     double bubble = 0;        ///< the share of that which the mean stage waits for others
-    Index rank_bytes = 0;     ///< the peak memory of the stages' first ranks
-    Index traffic_bytes = 0;  ///< the most that one of those sends
+    Index rank_bytes = 0;     ///< on a stage's first rank, or with a limit on any in a replica
+    Index traffic_bytes = 0;  ///< the most that a stage's first rank sends
 };
 
 /// Searches the replicas, stages, microbatches and splits of layers, none of which changes a bit,

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <map>
+#include <utility>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
@@ -69,20 +70,34 @@ public:
         sample_seconds_ *= static_cast<double>(graph_.columns_per_sample());
     }
 
+    /// Prices the layouts in the order of a lower bound, until none that is left could be faster.
     std::vector<LayoutEstimate> run() {
-        std::vector<RunOptions> layouts = candidates();
-        std::stable_sort(layouts.begin(), layouts.end(),
-                         [&](const RunOptions& a, const RunOptions& b) {
-                             return least_seconds(a) < least_seconds(b);
-                         });
-        for (RunOptions& layout : layouts) {
-            if (std::ssize(best_) == limits_.count && least_seconds(layout) >= best_.back().seconds)
-                break;
-            if (consider(layout)) continue;
-            layout.recompute = true;
-            consider(layout);
+        std::multimap<double, RunOptions> unpriced;
+        for (const RunOptions& layout : candidates())
+            unpriced.emplace(least_seconds(layout), layout);
+        // Splits that come to the same placement take the same time, and so are listed once.
+        std::map<double, LayoutEstimate> priced;
+        std::vector<LayoutEstimate> best;
+        while (std::ssize(best) < limits_.count && !(unpriced.empty() && priced.empty())) {
+            const bool is_fastest =
+                unpriced.empty() ||
+                (!priced.empty() && priced.begin()->first <= unpriced.begin()->first);
+            LayoutEstimate found = is_fastest
+                                       ? priced.extract(priced.begin()).mapped()
+                                       : estimate(unpriced.extract(unpriced.begin()).mapped());
+            if (is_fastest && limits_.rank_bytes > 0) weigh_every_rank(found);
+            if (!fits(found)) {
+                least_bytes_ = std::min(least_bytes_, found.rank_bytes);
+                if (!std::exchange(found.run.recompute, true))
+                    unpriced.emplace(found.seconds, found.run);
+            } else if (is_fastest) {
+                found.settings = settings_of(found.run);
+                best.push_back(std::move(found));
+            } else {
+                priced.emplace(found.seconds, found);
+            }
         }
-        if (!best_.empty()) return best_;
+        if (!best.empty()) return best;
         throw InputError(fmt::format(
             "no layout on {} fits in {} a rank; the least that one needs is about {}",
             counted(ranks_, "rank"), format_bytes(static_cast<double>(limits_.rank_bytes)),
@@ -191,24 +206,16 @@ private:
         return found;
     }
 
-    /// Returns whether the layout fits in memory.
-    bool consider(const RunOptions& run) {
-        LayoutEstimate found = estimate(run);
-        least_bytes_ = std::min(least_bytes_, found.rank_bytes);
-        if (limits_.rank_bytes > 0 && found.rank_bytes > limits_.rank_bytes) return false;
-        // Splits that come to the same placement are listed once.
-        if (std::any_of(best_.begin(), best_.end(), [&](const LayoutEstimate& other) {
-                return other.seconds == found.seconds;
-            }))
-            return true;
-        found.settings = settings_of(run);
-        best_.insert(std::upper_bound(best_.begin(), best_.end(), found,
-                                      [](const LayoutEstimate& a, const LayoutEstimate& b) {
-                                          return a.seconds < b.seconds;
-                                      }),
-                     std::move(found));
-        if (std::ssize(best_) > limits_.count) best_.pop_back();
-        return true;
+    /// Replaces the memory of the stages' first ranks by that of all in a replica, which is slower.
+    void weigh_every_rank(LayoutEstimate& found) {
+        const PlannedLaunch& launch = launch_of(found.run);
+        for (int rank = 0; rank < launch.placement.rank_of({.replica = 1}) && fits(found); ++rank)
+            found.rank_bytes =
+                std::max(found.rank_bytes, plan_rank(launch, *launch.schedule(rank)).bytes);
+    }
+
+    bool fits(const LayoutEstimate& found) const {
+        return limits_.rank_bytes == 0 || found.rank_bytes <= limits_.rank_bytes;
     }
 
     std::vector<std::string> settings_of(const RunOptions& run) const {
@@ -232,7 +239,6 @@ private:
     double sample_seconds_ = 0;  ///< of one sample's products on one rank
     /// Placing the layers is the slow part, and depends only on these two.
     std::map<std::pair<Index, ConvSplit>, PlannedLaunch> launches_;
-    std::vector<LayoutEstimate> best_;
     Index least_bytes_ = std::numeric_limits<Index>::max();
 };
 

@@ -43,11 +43,11 @@ private:
     }
 
     /// The smallest free buffer that fits, or else the largest that does not, which then grows. A
-    /// small tensor leaves a far larger buffer to the next large one, which would need another.
+    /// tensor leaves a buffer of twice its size to the next large one, which would need another.
     std::size_t choose(const TensorPlan& tensor) {
         FreeList& list = free_list(tensor);
         const auto larger = list.lower_bound(tensor.floats());
-        const bool fits = larger != list.end() && larger->first < 4 * tensor.floats();
+        const bool fits = larger != list.end() && larger->first < 2 * tensor.floats();
         if (!fits && larger == list.begin()) {
             buffers.push_back({0, tensor.sharing});
             users_.push_back(nullptr);
