@@ -7,9 +7,9 @@
 
 #include <ganglion/job.hpp>
 
-namespace ganglion {
+#include "job/graph.hpp"
 
-struct Graph;
+namespace ganglion {
 
 void check_between(const std::string& key, Index value, Index least, Index most);
 void check_fraction(const std::string& key, double value);  ///< at least 0 and below 1

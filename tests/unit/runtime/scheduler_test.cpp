@@ -24,7 +24,7 @@ Index layers_of_memory(const StepGoal& goal, const RunOptions& run = {},
     const auto schedule = schedule_step(graph, placement, 0, BackendKind::reference, goal);
     for (const BufferPlan& buffer : schedule->buffers())
         floats += buffer.sharing == kind ? buffer.floats : 0;
-    return floats / (kind == Sharing::gradient ? 64 * 65 : layer_floats);
+    return floats / (kind == Sharing::gradient ? Index{64} * 65 : layer_floats);
 }
 
 }  // namespace
