@@ -65,8 +65,9 @@ public:
     }
 
     /// All of a parameter's arrays, for a kernel that stores its gradient or updates it. The
-    /// optimiser's are shards.
+    /// optimiser's are left out where the replicas share them, since they then have another layout.
     Slots slots(const ParameterLayout& parameter, TensorId gradient) const {
+        if (!parameter.pieces.empty()) return {values(parameter), data(gradient)};
         const OptimizerState& state = *step().optimizer;
         return {values(parameter), data(gradient), state.array(parameter, 0),
                 state.array(parameter, 1)};

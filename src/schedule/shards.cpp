@@ -96,7 +96,10 @@ void Shards::update(const ParameterLayout& parameter, TensorId shard) {
             const Work work = update_cost(count) + Work::memory(count, 2);
             schedule_.compute(work, {shard, transit}, [=, &parameter](Frame& frame) {
                 if (count == 0) return;
-                Slots slots = frame.slots(parameter, shard).at(piece.offset);
+                const OptimizerState& state = *frame.step().optimizer;
+                Slots slots = Slots{nullptr, frame.data(shard), state.array(parameter, 0),
+                                    state.array(parameter, 1)}
+                                  .at(piece.offset);
                 slots.value = frame.data(transit) + first;
                 frame.parameters[index].pack(frame.values(parameter), piece.own, slots.value);
                 frame.backend.update(frame.step().updates[index], slots, count);

@@ -150,6 +150,7 @@ def test_callbacks_read_gradients_stop_and_raise(arrays):
 
 
 def test_ctrl_c_from_another_thread_saves_and_the_run_goes_on(arrays):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts without it
     net = ganglion.Network("job.toml", schedule="constant")
 
     def interrupt():
