@@ -1,12 +1,14 @@
 #include "data/categories.hpp"
 
 #include <map>
+#include <numeric>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
 #include "data/cells.hpp"
+#include "job/graph.hpp"
 
 namespace ganglion {
 namespace {
