@@ -85,7 +85,7 @@ public:
             LayoutEstimate found = is_fastest
                                        ? priced.extract(priced.begin()).mapped()
                                        : estimate(unpriced.extract(unpriced.begin()).mapped());
-            if (is_fastest && limits_.rank_bytes > 0) weigh_every_rank(found);
+            if (is_fastest && limits_.rank_bytes > 0) find_peak_memory(found);
             if (!fits(found)) {
                 least_bytes_ = std::min(least_bytes_, found.rank_bytes);
                 if (!std::exchange(found.run.recompute, true))
@@ -138,7 +138,7 @@ private:
         return list;
     }
 
-    /// Each size is the next below the one before, down to one leaf or to 256 microbatches a stage.
+    /// Tries ever smaller microbatches, down to one leaf or to 256 microbatches for each stage.
     void add_microbatches(RunOptions run, std::vector<RunOptions>& list) const {
         for (run.microbatch = largest_share(job_.train, run.replicas);;
              run.microbatch = size_in(run)) {
@@ -206,8 +206,8 @@ private:
         return found;
     }
 
-    /// Replaces the memory of the stages' first ranks by that of all in a replica, which is slower.
-    void weigh_every_rank(LayoutEstimate& found) {
+    /// estimate() looks only at each stage's first rank. This looks at every rank of a replica.
+    void find_peak_memory(LayoutEstimate& found) {
         const PlannedLaunch& launch = launch_of(found.run);
         for (int rank = 0; rank < launch.placement.rank_of({.replica = 1}) && fits(found); ++rank)
             found.rank_bytes =

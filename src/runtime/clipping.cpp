@@ -12,7 +12,7 @@ namespace {
 
 using Floats = std::shared_ptr<std::vector<float>>;
 
-/// Each value is zero on all of some peers but one at most, and all end with that one's.
+/// Each value is set by one peer at most, and is zero on the others. Afterwards all peers have it.
 void merge(StepSchedule& schedule, const Split& members, Peers peers, const Floats& values) {
     if (members.ranks() == 1 || values->empty()) return;
     schedule.reduce<float>(

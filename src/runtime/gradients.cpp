@@ -12,12 +12,11 @@ Gradients::Gradients(StepSchedule& schedule)
       defers_updates_(schedule.goal.clip_norm || schedule.goal.traced ||
                       schedule.placement.pipelined()) {}
 
-bool Gradients::joins_in_place() const { return schedule_.has_whole_batch(); }
-
 void Gradients::collect(const GraphNode& layer, const Op& op, Index microbatch) {
-    if (layer.tied_to && !joins_in_place()) {
+    if (layer.tied_to) {
         const ParameterLayout& weight = schedule_.parameters_of(*layer.tied_to)[0];
-        if (weight.trained()) accumulate(weight, states_[weight.index].tied, microbatch, false);
+        if (weight.trained() && has_two_totals(weight))
+            accumulate(weight, states_[weight.index].tied, microbatch, false);
     }
     for (const ParameterLayout& parameter : schedule_.parameters_of(layer.position)) {
         if (!parameter.trained()) continue;

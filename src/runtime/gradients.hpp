@@ -34,10 +34,10 @@ private:
 
     void accumulate(const ParameterLayout& parameter, Use& use, Index microbatch, bool is_total);
     void join_uses(const ParameterLayout& parameter);
-    /// Whether the embedding adds its gradient straight to the one that the tied layer has left.
-    bool joins_in_place() const;
+    /// Whether a tied weight's two uses are summed apart. If one pass covers the whole batch, the
+    /// embedding instead adds its gradient straight to the one that the tied layer has left.
     bool has_two_totals(const ParameterLayout& parameter) const {
-        return parameter.tied_layer && !joins_in_place();
+        return parameter.tied_layer && !schedule_.has_whole_batch();
     }
 
     StepSchedule& schedule_;
