@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,9 @@ struct Job {
     TrainOptions train{};
     RunOptions run{};
     FitOptions fit{};
+    /// The paths above are absolute. This maps each to what the job's text or an override said,
+    /// which is what a checkpoint stores.
+    std::map<Path, Path> paths_as_given{};
 };
 
 /// Reads and checks a job file. Each override is a KEY=VALUE, as `--set` takes it.

@@ -31,7 +31,7 @@ struct LayerKey {
     std::string name;
     std::variant<bool*, Index*, float*, double*, std::string*, Extent*, std::optional<Index>*,
                  std::optional<Extent>*, std::optional<Connectivity>*, std::vector<Index>*,
-                 PaddingMode*, Interpolation*, Blocks>
+                 PaddingMode*, Interpolation*, std::optional<Statistics>*, Blocks>
         field;
     bool required = false;  ///< if not, the field's initial value is the default
     /// If false, a stored job has the key only if it is not at its default. A key that is added to

@@ -113,6 +113,10 @@ struct Pool {
 using MaxPool = Pool<true>;
 using AvgPool = Pool<false>;
 
+/// What batch norm normalises by in training. `batch` also updates the running statistics, and
+/// `stored` uses those and leaves them alone.
+enum class Statistics { batch, stored };
+
 /// Normalises each channel of an image, or each neuron, over the whole batch.
 struct BatchNorm {
     std::string name{};
@@ -121,6 +125,7 @@ struct BatchNorm {
     float momentum = 0.1F;
     bool affine = true;  ///< if false, the weight stays at 1 and there is no bias
     LayerOptions options{};
+    std::optional<Statistics> statistics{};  ///< by default `stored` if the layer is frozen
 };
 
 /// The adjoint of a convolution, which makes an image larger by its stride.

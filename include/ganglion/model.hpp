@@ -35,6 +35,9 @@ struct Model {
 
     std::vector<OtherLayer> other_layers;
 
+    /// The tokens that end a sequence. generate() stops when it draws one of them.
+    std::vector<Index> end_tokens;
+
     Model() = default;
     /// Makes a model with no layers, for samples of this shape.
     explicit Model(Shape input_shape) : input(input_shape) {}

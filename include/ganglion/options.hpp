@@ -54,6 +54,8 @@ struct DataOptions {
     /// Columns of codes, each of which becomes one input for each of its values.
     std::vector<std::string> categorical{};
     bool standardize_targets = false;
+    /// The encoding of tables and texts that have no byte order mark. By default it is UTF-8.
+    std::string encoding{};
 };
 
 /// Where a network's first weights come from. The seed also drives dropout and shuffling.
@@ -86,7 +88,7 @@ struct ClassWeights {
 /// place in the batch. Targets that are images move with their inputs.
 struct Augment {
     bool flip = false;  ///< mirrors half of the samples along their last axis
-    Index shift = 0;    ///< moves each by up to this many pixels along each axis, and fills with 0
+    Index shift = 0;    ///< moves each by up to this many pixels along each axis
 
     bool operator==(const Augment&) const = default;
 };

@@ -79,6 +79,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("connectivity", job.model.connectivity);
         visit("blocks", BlocksKey<Index>{job.model.blocks});
         visit("halo", job.model.halo);
+        visit("end_tokens", job.model.end_tokens);
     } else if (section == "data") {
         visit("train", job.data.train);
         visit("test", job.data.test);
@@ -97,6 +98,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("validation", job.data.validation);
         visit_unless_default(visit, "validation_fraction", job.data.validation_fraction, 0.0);
         visit("text", job.data.text);
+        visit("encoding", job.data.encoding);
         visit_unless_default(visit, "missing", job.data.missing, Missing::error);
         visit("categorical", job.data.categorical);
         visit_unless_default(visit, "standardize_targets", job.data.standardize_targets, false);

@@ -113,7 +113,8 @@ std::map<std::string, std::string> result_settings(Job job) {
     for (const char* key :
          {"train.steps", "train.epochs", "data.train", "data.test", "data.validation", "data.label",
           "data.id", "data.ignore", "data.delimiter", "data.decimal", "data.header", "data.classes",
-          "data.categorical", "train.init_data", "train.patience"})
+          "data.categorical", "data.encoding", "model.end_tokens", "train.init_data",
+          "train.patience"})
         map.erase(key);
     return map;
 }

@@ -22,6 +22,7 @@ constexpr auto names(Activation /*kind*/) {
 }
 constexpr auto names(PaddingMode /*kind*/) { return words("zeros", "circular"); }
 constexpr auto names(Interpolation /*kind*/) { return words("nearest", "linear"); }
+constexpr auto names(Statistics /*kind*/) { return words("batch", "stored"); }
 constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }
 constexpr auto names(LossKind /*kind*/) {
     return words("cross_entropy", "mse", "l1_lmax", "custom", "bce", "l1", "huber");

@@ -110,7 +110,8 @@ public:
     std::vector<LayerKey> keys() override {
         return {{"eps", &spec_.eps},
                 {"momentum", &spec_.momentum},
-                {.name = "affine", .field = &spec_.affine, .always_stored = false}};
+                {.name = "affine", .field = &spec_.affine, .always_stored = false},
+                {"statistics", &spec_.statistics}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
