@@ -103,7 +103,8 @@ def test_a_folder_of_images_trains_with_its_class_names():
     assert "5 images of [3, 4, 6] in 2 classes" in images.convert("birds", "data.h5")
     with h5py.File("data.h5") as file:
         assert list(file["y"]) == [0, 0, 0, 1, 1]
-        assert [np.unique(each).tolist() for each in file["x"][:3]] == [[255], [128], [0]]
+        levels = [np.unique(each).tolist() for each in file["x"][:3]]
+        assert levels == [[255], [np.float32(0x8000 / 257)], [0]]
         assert (file["x"][3:] == pixels.transpose(2, 0, 1)).all()
     train("run", job=write_job([3, 4, 6], [dense(2)]))
     assert Run("run").checkpoint().names("classes") == ["auk", "owl"]

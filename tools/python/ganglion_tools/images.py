@@ -1,53 +1,54 @@
-"""Turns a folder of PNG or JPEG images, with a subfolder for each class, into an HDF5 dataset."""
+"""Turns a folder of images, with a subfolder for each class, into an HDF5 dataset."""
 
 import argparse
+import unicodedata
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from .digests import Array
 from .files import GanglionError, PathLike
+from .image_files import Size, is_deep, read_bytes, read_deep
+from .outputs import writing
 from .terminal import fail, printable
 
-SUFFIXES = (".png", ".jpg", ".jpeg")
+SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+SUFFIXES |= {".pbm", ".pgm", ".ppm", ".pnm"}
+OTHER_IMAGES = {".heic", ".heif", ".avif", ".jxl", ".jp2", ".j2k", ".tga", ".psd", ".svg", ".exr"}
+OTHER_IMAGES |= {".hdr", ".dcm", ".fits", ".nii", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".mpo"}
+SIGNATURES = (b"\x89PNG", b"\xff\xd8\xff")
 
 
-def read_image(path: Path, size: tuple[int, int] | None, gray: bool) -> Array:
-    """Reads bytes of [channels, rows, columns], turned upright, with transparent parts white."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as opened:
-            image = ImageOps.exif_transpose(opened)
-            if image.mode.startswith("I"):  # 16 bits, which Pillow would clip
-                image = Image.fromarray((np.asarray(image) >> 8).astype("u1"))
-            flat = Image.new("RGBA", image.size, "white")
-            flat.alpha_composite(image.convert("RGBA"))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        raise GanglionError(f"{path} cannot be read as an image: {error}") from error
-    image = flat.convert("L" if gray else "RGB")
-    if size is not None:
-        image = ImageOps.fit(image, (size[1], size[0]), Image.Resampling.LANCZOS)
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
+def visible(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__MACOSX")))
 
 
-def list_images(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
-    """Each class's images in sorted order, and the files that are neither images nor hidden."""
-    classes: dict[str, list[Path]] = {}
-    others = []
-    for entry in sorted(folder.iterdir()):
-        for path in sorted(entry.rglob("*")) if entry.is_dir() else [entry]:
-            parts = path.relative_to(folder).parts
-            if path.is_dir() or any(part.startswith((".", "__MACOSX")) for part in parts):
-                continue
-            if path != entry and path.suffix.lower() in SUFFIXES:
-                classes.setdefault(entry.name, []).append(path)
-            else:
-                others.append(path)
-    if not classes:
-        raise GanglionError(f"{folder} has no subfolder with PNG or JPEG images")
-    return classes, others
+def files_under(path: Path, above: list[Path]) -> Iterator[Path]:
+    """In sorted order, and through links. `above` has the real folders that led to the path."""
+    if not path.exists():
+        raise GanglionError(f"{path} is a link that leads to no file; mend or remove it")
+    if not path.is_dir():
+        yield path
+        return
+    real = path.resolve()
+    if any(folder.is_relative_to(real) for folder in above):
+        raise GanglionError(f"{path} is a link to a folder that holds it; remove the link")
+    for each in visible(path):
+        yield from files_under(each, [*above, real])
+
+
+def is_image(path: Path) -> bool:
+    """Refuses an image that would be left out of its class."""
+    if path.suffix.lower() in SUFFIXES:
+        return True
+    if path.suffix.lower() in OTHER_IMAGES:
+        raise GanglionError(f"{path} has a format that is not read; convert it to PNG, or move it")
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.read(4).startswith(SIGNATURES):
+                raise GanglionError(f"{path} is an image without its suffix; rename or move it")
+    return False
 
 
 def class_name(folder_name: str) -> str:
@@ -56,32 +57,42 @@ def class_name(folder_name: str) -> str:
     return line.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
-def convert(
-    folder: PathLike, out: PathLike, size: tuple[int, int] | None = None, gray: bool = False
-) -> str:
+def list_images(folder: Path) -> tuple[dict[str, list[Path]], list[Path]]:
+    """Each class's images in sorted order, and the files that are neither those nor hidden.
+    Subfolders whose names are the same in Unicode's form NFC are one class."""
+    classes: dict[str, list[Path]] = {}
+    others = []
+    for entry in visible(folder):
+        for path in files_under(entry, [folder.resolve()]):
+            if path != entry and is_image(path):
+                classes.setdefault(unicodedata.normalize("NFC", entry.name), []).append(path)
+            else:
+                others.append(path)
+    if not classes:
+        raise GanglionError(f"{folder} has no subfolder with images")
+    return dict(sorted(classes.items())), others
+
+
+def convert(folder: PathLike, out: PathLike, size: Size | None = None, gray: bool = False) -> str:
     """Writes `x`, `y` and the files' names, and returns a summary. With `size`, which is rows and
     columns, each image is scaled and cropped about its centre. Otherwise all must be one size."""
     if Path(out).exists():
         raise GanglionError(f"{out} exists already")
     classes, others = list_images(Path(folder))
     paths = [path for images in classes.values() for path in images]
-    shape = read_image(paths[0], size, gray).shape
-    partial = Path(f"{out}.partial")
-    try:
-        with h5py.File(partial, "w") as file:
-            x = file.create_dataset("x", (len(paths), *shape), "u1")
-            for number, path in enumerate(paths):
-                image = read_image(path, size, gray)
-                if image.shape != shape:
-                    sizes = f"{path} is {image.shape[1:]} and {paths[0]} is {shape[1:]}"
-                    raise GanglionError(f"{sizes}; give a size")
-                x[number] = image
-            file["y"] = np.repeat(np.arange(len(classes)), [len(each) for each in classes.values()])
-            file["y"].attrs["classes"] = "".join(class_name(each) + "\n" for each in classes)
-            file["files"] = [bytes(path.relative_to(folder)) for path in paths]
-        partial.rename(out)
-    finally:
-        partial.unlink(missing_ok=True)
+    readers = [read_deep if is_deep(path) else read_bytes for path in paths]
+    shape = readers[0](paths[0], size, gray).shape
+    with writing(Path(out), paths) as draft, h5py.File(draft, "w") as file:
+        x = file.create_dataset("x", (len(paths), *shape), "f4" if read_deep in readers else "u1")
+        for number, (path, read) in enumerate(zip(paths, readers, strict=True)):
+            image = read(path, size, gray)
+            if image.shape != shape:
+                sizes = f"{path} is {image.shape[1:]} and {paths[0]} is {shape[1:]}"
+                raise GanglionError(f"{sizes}; give a size")
+            x[number] = image
+        file["y"] = np.repeat(np.arange(len(classes)), [len(each) for each in classes.values()])
+        file["y"].attrs["classes"] = "".join(class_name(each) + "\n" for each in classes)
+        file["files"] = [bytes(path.relative_to(folder)) for path in paths]
     left = f"; left out {len(others)} other files, such as {others[0]}" if others else ""
     return f"wrote {len(paths)} images of {list(shape)} in {len(classes)} classes to {out}{left}"
 
