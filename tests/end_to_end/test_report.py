@@ -63,14 +63,15 @@ def test_classes_side_by_side_with_a_live_run(browser):
         assert words in text
     for result in results:
         assert f"{result['best_step'] // 6} (step {result['best_step']}), validation loss" in text
-    counts = browser.find_elements("css selector", ".cards section:nth-child(2) .count")
+    last = f"//section[starts-with(h3, 'A: Test data at step {results[0]['steps']} (')]"
+    counts = browser.find_elements("xpath", f"{last}//div[@class='count']")
     assert [int(each.text) for each in counts] == sum(results[0]["test_confusion"], [])
     Path("live/metrics.csv").write_text(Path("run0/metrics.csv").read_text().split("\n")[0] + "\n")
     assert "no checkpoint yet" in show(browser, "live")
 
 
-def test_predicted_against_true_values(browser):
+def test_the_scores_of_values(browser):
     write_table("$\\y{$", 1, "mse")
     result = train("run")
     assert f"RMSE {result['test_rmse']:#.6g}" in show(browser, "run")
-    assert len(browser.find_elements("css selector", "img[alt^=predicted]")) == 2
+    assert not browser.find_elements("css selector", ".cards img")

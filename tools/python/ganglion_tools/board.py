@@ -11,10 +11,13 @@ from tensorboardX import SummaryWriter
 
 from .digests import Array, pieces
 from .files import GanglionError, PathLike, Run
+from .metrics import rows_to_draw
+from .outputs import refuse_to_replace
 from .terminal import fail, printable
 
 SUFFIX = ".ganglion"
 BINS = 64
+MOST_POINTS = 10_000  # of a curve; TensorBoard by default shows 1,000
 
 
 def finite_pieces(tensor: h5py.Dataset) -> Iterator[Array]:
@@ -39,13 +42,14 @@ def write_histogram(writer: SummaryWriter, tag: str, tensor: h5py.Dataset, step:
 def write_run(run: Run, folder: Path) -> None:
     metrics = run.metrics()
     for earlier in folder.glob(f"events.out.tfevents.*{SUFFIX}"):
+        refuse_to_replace(earlier, [run.folder / "metrics.csv"])
         earlier.unlink()
     start = (run.folder / "metrics.csv").stat().st_mtime - np.max(metrics["seconds"], initial=0)
     with SummaryWriter(str(folder), filename_suffix=SUFFIX) as writer:
         for column, values in metrics.items():
             tag = column.replace("_", "/", 1) if "_" in column else f"train/{column}"
             for row in (
-                np.flatnonzero(~np.isnan(values)) if column not in ("step", "seconds") else []
+                rows_to_draw(values, MOST_POINTS) if column not in ("step", "seconds") else []
             ):
                 writer.add_scalar(
                     tag, values[row], int(metrics["step"][row]), start + metrics["seconds"][row]
@@ -63,6 +67,8 @@ def write_board(folders: Sequence[PathLike], out: PathLike) -> list[Path]:
     runs = [Run(Path(folder).resolve()) for folder in folders]
     top = os.path.commonpath([run.folder.parent for run in runs])
     targets = [Path(out, run.folder.relative_to(top)) for run in runs]
+    for folder in (Path(out), *targets):
+        refuse_to_replace(folder, [run.folder / "metrics.csv" for run in runs])
     for run, target in zip(runs, targets, strict=True):
         target.mkdir(parents=True, exist_ok=True)
         write_run(run, target)

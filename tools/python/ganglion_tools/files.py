@@ -1,6 +1,5 @@
 """Runs, their files, and the layers and neurons in those."""
 
-import csv
 import os
 import tomllib
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 
 from .digests import Array, is_whole
 from .errors import GanglionError
+from .metrics import read_metrics
 from .tables import spread
 
 __all__ = ["GanglionError", "Layer", "Neuron", "PathLike", "Run", "StoredFile", "open_checkpoint"]
@@ -45,7 +45,10 @@ class Layer:
         self.inputs: list[str] = keys.get("inputs", [before])
         """The names of the layers that it reads; "input" is the model's."""
         self._file = file
-        self._group = file["layers"].get(self.name, {})
+
+    @cached_property
+    def _group(self) -> Any:
+        return self._file["layers"].get(self.name, {})
 
     def __contains__(self, tensor: str) -> bool:
         return tensor in self._group
@@ -213,7 +216,8 @@ class StoredFile:
     def inputs_of(self, table: Any) -> Array:
         """The float64 inputs for a DataFrame, a dict of columns or a list of rows, before scaling.
         Categories are spread, and gaps are filled as in training, or else are NaN."""
-        inputs = spread(table, self.names("columns"), self.categories())
+        decimal = self.job.get("data", {}).get("decimal", ".")
+        inputs = spread(table, self.names("columns"), self.categories(), decimal)
         fill = self.fill()
         return (
             inputs
@@ -262,6 +266,8 @@ class Run:
         return sorted(int(number) for number in numbers if number.isdecimal())
 
     def _open(self, kind: str, step: int | None) -> StoredFile:
+        if step is not None and (path := self.folder / f"{kind}-{step:08}.h5").exists():
+            return StoredFile(path)
         steps = self.steps(kind)
         if not steps or step not in (None, *steps):
             raise GanglionError(f"{self.folder} has {kind}s of the steps {steps}")
@@ -282,24 +288,13 @@ class Run:
 
     def metrics(self) -> dict[str, Array]:
         """The columns of metrics.csv, with NaN for an empty cell."""
-        path = self.folder / "metrics.csv"
-        # A live run may be in the middle of its last line.
-        lines = path.read_text(errors="replace").split("\n")[:-1]
-        if not lines or not lines[0].startswith("step,epoch,loss,lr,"):
-            raise GanglionError(f"{path} was not written by Ganglion")
-        try:
-            header, *rows = csv.reader(lines)
-            whole = [row for row in rows if len(row) == len(header)]
-            return {
-                name: np.array([float(row[i] or "nan") for row in whole])
-                for i, name in enumerate(header)
-            }
-        except (ValueError, csv.Error) as error:
-            raise GanglionError(f"{path}: {error}") from error
+        return read_metrics(self.folder / "metrics.csv")
 
 
 def open_checkpoint(path: PathLike) -> StoredFile:
-    """Opens a checkpoint, or the newest in a run folder."""
+    """Opens a checkpoint to use its model. Of a run folder that is best.h5, or else the newest."""
+    if os.path.lexists(best := Path(path, "best.h5")):
+        path = best
     file = Run(path).checkpoint() if Path(path).is_dir() else StoredFile(path)
     if file.kind != "checkpoint":
         file.close()

@@ -2,7 +2,7 @@
 row above."""
 
 from .files import Layer, StoredFile
-from .markup import Markup, tag
+from .markup import Markup, abridged, tag
 
 ROW = 22
 LANE = 12
@@ -11,7 +11,10 @@ MOST_LANES = 24
 
 def summary(layer: Layer) -> str:
     shown = ("vocabulary", "size", "tied", "heads", "filters", "kernel", "scale", "groups", "shape")
-    words = [layer.type, *(f"{key} {layer.keys[key]}" for key in shown if key in layer.keys)]
+    words = [
+        layer.type,
+        *(f"{key} {layer.keys[key]}" for key in (*shown, "statistics") if key in layer.keys),
+    ]
     activation = layer.keys["activation"]
     return ", ".join(words if activation == "identity" else [*words, activation])
 
@@ -28,12 +31,19 @@ def lanes_of(edges: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
 
 
 def draw_graph(file: StoredFile) -> Markup:
-    layers = list(file.layers.values())
+    """Of a long model it draws the two ends. What it leaves out is one row between them."""
+    shown = {layer.name for layer in abridged(list(file.layers.values()))}
+    labels = [("input", str(file.input_shape))]
     rows = {"input": 0}
     edges = set()
-    for row, layer in enumerate(layers, 1):
-        edges |= {(rows[name], row) for name in layer.inputs}
-        rows[layer.name] = row
+    left_out = ("...", f"{len(file.layers) - len(shown):,} more layers")
+    for layer in file.layers.values():
+        if layer.name in shown:
+            labels.append((layer.name, summary(layer)))
+        elif labels[-1] != left_out:
+            labels.append(left_out)
+        row = rows[layer.name] = len(labels) - 1
+        edges |= {(rows[name], row) for name in layer.inputs if rows[name] != row}
     lanes = lanes_of([(source, reader) for source, reader in edges if reader - source > 1])
     x = LANE * (max(lanes.values(), default=0) + 1)
     parts = []
@@ -42,7 +52,6 @@ def draw_graph(file: StoredFile) -> Markup:
         side = x - LANE * lanes.get((source, reader), 0)
         path = f"M{x} {top} Q{side} {top} {side} {top + ROW / 2} V{bottom - ROW / 2}"
         parts.append(tag("path", d=f"{path} Q{side} {bottom} {x} {bottom}"))
-    labels = [("input", str(file.input_shape)), *((each.name, summary(each)) for each in layers)]
     for row, (name, about) in enumerate(labels):
         y = ROW * (row + 0.5)
         parts.append(tag("circle", cx=x, cy=y, r=4))

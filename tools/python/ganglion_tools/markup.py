@@ -2,9 +2,13 @@
 
 import base64
 import html
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
 
 from .terminal import printable
+
+Item = TypeVar("Item")
+MOST_ROWS = 120
 
 
 class Markup(str):
@@ -19,6 +23,19 @@ def tag(name: str, *content: object, **attributes: object) -> Markup:
 
 def picture(png: bytes, about: str) -> Markup:
     return tag("img", src="data:image/png;base64," + base64.b64encode(png).decode(), alt=about)
+
+
+def abridged(items: Sequence[Item], most: int = MOST_ROWS) -> list[Item]:
+    """All of the items, or `most` of them: the first two thirds from the start, and the rest from
+    the end."""
+    return (
+        list(items) if len(items) <= most else [*items[: most - most // 3], *items[-(most // 3) :]]
+    )
+
+
+def note_on_abridging(count: int, what: str, most: int = MOST_ROWS) -> list[Markup]:
+    text = f"Of {count:,} {what}, these are the first {most - most // 3} and the last {most // 3}."
+    return [tag("p", text)] if count > most else []
 
 
 def table(titles: Iterable[object], rows: Iterable[Iterable[object]]) -> Markup:

@@ -45,6 +45,26 @@ class Outcome:
             return None
         return int(np.nanargmin(values if self.monitor in LOWER_IS_BETTER else -values))
 
+    def tested(self) -> list[StoredFile]:
+        """The checkpoints whose test scores are shown: the best, if it was tested at its own step,
+        and then the newest, if its scores are of another step."""
+        best, newest = (
+            file.scores().get("step") if file else None for file in (self.best, self.newest)
+        )
+        files = [self.best] if self.best and best == self.best.step else []
+        if self.newest and newest is not None and not (files and newest == best):
+            files.append(self.newest)
+        return files
+
+    def name_step(self, step: Array) -> str:
+        files = {"the best": self.best, "the last": self.newest}
+        roles = " and ".join(role for role, file in files.items() if file and file.step == step)
+        return f"step {int(step):,}" + (f" ({roles})" if roles else "")
+
+    def describe_test_scores(self) -> str:
+        found = (file.scores() for file in self.tested())
+        return "; ".join(f"{self.name_step(s['step'])}: {describe_scores(s)}" for s in found) or "-"
+
     def describe_best(self) -> str:
         if (row := self.best_row()) is None:
             return "-"
@@ -101,18 +121,15 @@ def confusion_table(scores: dict[str, Array], classes: list[str]) -> Markup:
 
 
 def score_cards(outcome: Outcome, prefix: str) -> Iterator[Markup]:
-    """The validation scores of the best checkpoint, and the test scores of the newest."""
-    for data, file in (("validation", outcome.best or outcome.newest), ("test", outcome.newest)):
-        if file is None or not (scores := file.scores(data)):
-            continue
-        which = "the best step, " if file is outcome.best else "step "
-        parts = [
-            tag("h3", f"{prefix}{data.title()} data at {which}{scores['step']:,}"),
-            tag("p", describe_scores(scores)),
-        ]
-        if "confusion" in scores:
-            parts.append(confusion_table(scores, file.names("classes")))
-        if "examples" in scores:
-            plot = plots.predicted_against_true(scores["examples"], file.names("labels"))
-            parts.append(picture(plot, "predicted against true values"))
-        yield tag("section", *parts)
+    validation = [outcome.best or outcome.newest]
+    for data, files in (("validation", validation), ("test", outcome.tested())):
+        for file in files:
+            if file is None or not (scores := file.scores(data)):
+                continue
+            parts = [
+                tag("h3", f"{prefix}{data.title()} data at {outcome.name_step(scores['step'])}"),
+                tag("p", describe_scores(scores)),
+            ]
+            if "confusion" in scores:
+                parts.append(confusion_table(scores, file.names("classes")))
+            yield tag("section", *parts)

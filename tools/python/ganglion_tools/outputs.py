@@ -11,11 +11,11 @@ from pathlib import Path
 import h5py
 
 from .errors import GanglionError
+from .metrics import HEADER_START
 
 RUN_NAMES = re.compile(
     r"(latest|best|checkpoint-\d+|trace-\d+)\.h5|metrics\.csv|\.lock|\.ganglion-files"
 )
-METRICS_HEADER = b"step,epoch,loss,lr,"
 MOST_LINKS = 40  # that Linux follows in one path
 
 
@@ -43,7 +43,7 @@ def is_metrics(path: Path) -> bool:
     if not (path.is_file() and os.access(path, os.R_OK)):
         return False
     with path.open("rb") as file:
-        return file.read(len(METRICS_HEADER)) == METRICS_HEADER
+        return file.read(len(HEADER_START)) == HEADER_START
 
 
 def names_of_run(folder: Path) -> set[str]:

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .digests import Array
+from .metrics import rows_to_draw
 from .summaries import thinned
-from .terminal import printable
 
 # How each column of metrics.csv is drawn, by the start of its name.
 CURVES: dict[str, dict[str, Any]] = {
@@ -18,6 +18,7 @@ CURVES: dict[str, dict[str, Any]] = {
     "test_": {"linewidth": 1.5},
     "validation_": {"linewidth": 1.5, "linestyle": "--"},
 }
+MOST_POINTS = 2000  # of a curve, which is some 450 pixels wide
 
 
 def png(figure: Figure) -> bytes:
@@ -47,7 +48,7 @@ def learning_curves(
             axes.plot([], [], color=colour, label=name if len(runs) > 1 else None)
             for prefix, style in CURVES.items():
                 values = metrics.get(prefix + shown, np.array([]))
-                known = np.flatnonzero(np.isfinite(values))
+                known = rows_to_draw(values, MOST_POINTS)
                 marker = "o" if prefix and len(known) < 30 else ""
                 axes.plot(
                     metrics["step"][known],
@@ -74,21 +75,6 @@ def confusion(counts: Array) -> bytes:
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
     figure.colorbar(axes.imshow(shares, "Blues", vmin=0, vmax=1), label="share of the true class")
     axes.set(xlabel="predicted class", ylabel="true class")
-    return png(figure)
-
-
-def predicted_against_true(examples: Array, names: list[str]) -> bytes:
-    """`examples` is [target][sample][true, predicted]."""
-    across = min(len(examples), 2)
-    down = -(-len(examples) // across)
-    figure = Figure((4.6, 3.6 if across == 1 else 2.3 * down), layout="constrained")
-    for number, pairs in enumerate(examples):
-        axes = figure.add_subplot(down, across, number + 1)
-        axes.axline((pairs[0, 0], pairs[0, 0]), slope=1, color="0.7", linewidth=1)
-        axes.scatter(*pairs.T, s=9, alpha=0.6)
-        axes.set(xlabel="true", ylabel="predicted")
-        title = printable(names[number])[:40] if number < len(names) else f"target {number}"
-        axes.set_title(title, fontsize="medium", parse_math=False)
     return png(figure)
 
 

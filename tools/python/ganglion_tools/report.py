@@ -8,10 +8,12 @@ from pathlib import Path
 import numpy as np
 
 from . import plots
+from .digests import Array
 from .files import GanglionError, Layer, Run, StoredFile
 from .graph_drawing import draw_graph
-from .markup import Markup, picture, table, tag
-from .outcomes import Outcome, describe_scores, score_cards
+from .markup import Markup, abridged, note_on_abridging, picture, table, tag
+from .outcomes import Outcome, score_cards
+from .outputs import writing
 from .summaries import dead_neurons, differences
 from .terminal import fail, printable
 
@@ -32,6 +34,9 @@ td, th { text-align: left; padding: .25em .8em .25em 0; border-bottom: 1px solid
 .graph { font-size: 13px } .graph circle { fill: #3b6ea5 } .graph tspan { fill: #666 }
 .graph path { fill: none; stroke: #3b6ea5; stroke-width: 1.5 }
 """
+# A picture takes about a fifth of a second to draw.
+MOST_PICTURES = 12
+MOST_SPANS = 64
 
 
 def listed(items: Iterable[object], most: int = 20) -> str:
@@ -56,7 +61,7 @@ def describe(outcome: Outcome) -> list[object]:
     )
     return [
         *row,
-        describe_scores(file.scores()),
+        outcome.describe_test_scores(),
         f"{ranks}; {launch['backend']} ({launch['target']}), {launch['math']}",
     ]
 
@@ -73,7 +78,18 @@ def differing_settings(outcomes: list[Outcome]) -> Iterator[Markup]:
     rows = [[key, *(str(job.get(key, "-")) for job in jobs.values())] for key in keys]
     if differing := [row for row in rows if len(set(row[1:])) > 1]:
         yield tag("h2", "Settings that differ")
-        yield table(["Key", *jobs], differing)
+        yield from note_on_abridging(len(differing), "settings")
+        yield table(["Key", *jobs], abridged(differing))
+
+
+def owner_spans(starts: Array, busy: Array) -> Iterator[Markup]:
+    """A bar for each busy rank, or for each group of neighbours if there are many."""
+    for ranks in np.array_split(busy, min(len(busy), MOST_SPANS)) if len(busy) else []:
+        first, end = starts[ranks[0]], starts[ranks[-1] + 1]
+        who = f"rank {ranks[0]}" if len(ranks) == 1 else f"ranks {ranks[0]} to {ranks[-1]}"
+        yield tag(
+            "span", ranks[0], style=f"flex: {end - first}", title=f"{who}: {first} to {end - 1}"
+        )
 
 
 def ownership(layer: Layer, in_sequence: bool) -> list[object]:
@@ -86,20 +102,17 @@ def ownership(layer: Layer, in_sequence: bool) -> list[object]:
         if layer.type == "dense" or in_sequence
         else "channels"
     )
-    spans = [
-        tag("span", rank, style=f"flex: {end - first}", title=f"rank {rank}: {first} to {end - 1}")
-        for rank, (first, end) in enumerate(zip(starts, starts[1:], strict=False))
-        if end > first
-    ]
+    busy = np.flatnonzero(np.diff(starts) > 0)
+    bar = tag("div", *owner_spans(starts, busy), class_="owners")
     kind = f"ghost, {layer.keys['blocks']} blocks" if layer.is_ghost else layer.type
-    busy = f"{len(spans)} of {len(starts) - 1}"
-    return [layer.name, kind, f"{starts[-1]:,} {unit}", busy, tag("div", *spans, class_="owners")]
+    return [layer.name, kind, f"{starts[-1]:,} {unit}", f"{len(busy)} of {len(starts) - 1}", bar]
 
 
-def dead_neuron_rows(checkpoint: StoredFile, trace: StoredFile | None) -> Iterator[list[object]]:
-    for name, layer in checkpoint.layers.items():
-        if layer.keys["activation"] != "relu":
-            continue
+def dead_neuron_rows(
+    checkpoint: StoredFile, trace: StoredFile | None, layers: list[Layer]
+) -> Iterator[list[object]]:
+    for layer in layers:
+        name = layer.name
         if (found := dead_neurons(checkpoint, trace, name)) is None:
             yield [name, "not known", "set output.trace_steps to see", ""]
         else:
@@ -115,12 +128,17 @@ def compare_files(a: StoredFile, b: StoredFile) -> Iterator[Markup]:
         if one is None or two is None or (one.shape, one.dtype) != (two.shape, two.dtype):
             rows.append([path, "missing, or of another shape", "", ""])
         elif (found := differences(one, two)).count > 0:
-            where = picture(plots.difference_map(found.shares, one.shape), f"where {path} differs")
+            where = Markup()
+            if len(rows) < MOST_PICTURES:
+                where = picture(
+                    plots.difference_map(found.shares, one.shape), f"where {path} differs"
+                )
             rows.append([path, f"{found.count:,} of {one.size:,}", f"{found.largest:.3g}", where])
     yield tag("h3", f"{a.path.name} and {b.path.name}")
     if rows:
         yield tag("p", f"{len(rows)} of {len(paths)} tensors differ.")
-        yield table(["Tensor", "Different", "By at most", "Where"], rows)
+        yield from note_on_abridging(len(rows), "tensors")
+        yield table(["Tensor", "Different", "By at most", "Where"], abridged(rows))
     else:
         yield tag("p", f"All {len(paths)} tensors have the same bits.")
 
@@ -169,22 +187,30 @@ def result_sections(outcomes: list[Outcome]) -> Iterator[Markup]:
 
 
 def model_sections(file: StoredFile, trace: StoredFile | None) -> Iterator[Markup]:
-    layers = file.layers.values()
+    layers = list(file.layers.values())
     yield tag("h2", "Model")
     yield draw_graph(file)
     yield tag("h2", "Who owns what")
+    yield from note_on_abridging(len(layers), "layers")
     yield table(
         ["Layer", "Type", "Split", "Busy ranks", "Ranks"],
-        (ownership(layer, file.positions > 0) for layer in layers),
+        (ownership(layer, file.positions > 0) for layer in abridged(layers)),
     )
-    if dead := list(dead_neuron_rows(file, trace)):
+    if with_relu := [layer for layer in layers if layer.keys["activation"] == "relu"]:
         yield tag("h2", "Dead neurons")
+        yield from note_on_abridging(len(with_relu), "layers with ReLU")
+        dead = dead_neuron_rows(file, trace, abridged(with_relu))
         yield table(["Layer", "Dead", "Meaning", "Which"], dead)
     yield tag("h2", "Weights and filters")
-    for layer in layers:
-        if layer.type.startswith(("dense", "conv")) or layer.type.endswith("embedding"):
-            yield tag("h3", f"{layer.name}: {list(layer.weight.shape)}")
-            yield picture(plots.weights(layer.weight), f"the weights of {layer.name}")
+    drawable = [
+        layer
+        for layer in layers
+        if layer.type.startswith(("dense", "conv")) or layer.type.endswith("embedding")
+    ]
+    yield from note_on_abridging(len(drawable), "layers with weights", MOST_PICTURES)
+    for layer in abridged(drawable, MOST_PICTURES):
+        yield tag("h3", f"{layer.name}: {list(layer.weight.shape)}")
+        yield picture(plots.weights(layer.weight), f"the weights of {layer.name}")
 
 
 def label_of(number: int) -> str:
@@ -200,9 +226,7 @@ def page(run: Run, other: Run | None = None, *more: Run) -> str:
 
         def opened(number: int, each: Run) -> Outcome:
             newest = stack.enter_context(each.checkpoint()) if each.steps("checkpoint") else None
-            best = (
-                stack.enter_context(each.best()) if (each.folder / "best.h5").is_symlink() else None
-            )
+            best = stack.enter_context(each.best()) if (each.folder / "best.h5").exists() else None
             return Outcome(label_of(number), each, each.metrics(), newest, best)
 
         first, *others = (opened(*each) for each in enumerate(runs))
@@ -231,8 +255,9 @@ def main() -> None:
     options = parser.parse_args()
     out = Path(options.out or Path(options.run, "report.html"))
     try:
-        text = page(*map(Run, [options.run, *options.others]))
-        out.write_text(text, encoding="utf-8", errors="replace")
+        runs = [Run(folder) for folder in (options.run, *options.others)]
+        with writing(out, [run.folder / "metrics.csv" for run in runs]) as draft:
+            draft.write_text(page(*runs), encoding="utf-8", errors="replace")
     except (GanglionError, OSError) as error:
         fail(error)
     print(printable(out))
