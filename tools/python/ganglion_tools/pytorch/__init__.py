@@ -1,6 +1,7 @@
 """Turns PyTorch modules into jobs, and checkpoints into PyTorch modules."""
 
-from .exporting import Graph, InputScaling, to_torch
-from .importing import from_torch, load_into
+from .exporting import Graph, to_torch
+from .importing import from_torch, load_into, with_scaling
+from .scaling import InputScaling
 
-__all__ = ["Graph", "InputScaling", "from_torch", "load_into", "to_torch"]
+__all__ = ["Graph", "InputScaling", "from_torch", "load_into", "to_torch", "with_scaling"]

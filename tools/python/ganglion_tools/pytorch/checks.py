@@ -1,6 +1,7 @@
 """Finds behaviour of a PyTorch module that does not show in the functions that it calls. Ganglion
 would lose it, so each check raises an error that names it and says how to remove it."""
 
+import inspect
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from torch import nn
 from torch.nn.utils import parametrize, prune
 
 from ..files import GanglionError
-from .exporting import InputScaling, TargetUnits
+from .scaling import InputScaling, TargetUnits
 
 HOOKS = {
     "forward_pre_hooks": "forward pre-hook",
@@ -90,6 +91,23 @@ def check_each(model: nn.Module, *checks: Callable[[nn.Module], None]) -> None:
         with errors_named(f"{path}, a {type(module).__name__}".__str__):
             for check in checks:
                 check(module)
+
+
+def check_one_input(model: nn.Module) -> None:
+    try:
+        parameters = inspect.signature(model.forward).parameters.values()
+    except ValueError:  # TorchScript has no signature, and check_settings refuses it
+        return
+    needed = [
+        each.name
+        for each in parameters
+        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+    ]
+    if len(needed) > 1:
+        raise GanglionError(
+            f"model, a {type(model).__name__}: its forward takes {', '.join(needed)}, but a model "
+            "in Ganglion has one input; join them in the data, and give forward that one tensor"
+        )
 
 
 def check_modules(model: nn.Module) -> None:

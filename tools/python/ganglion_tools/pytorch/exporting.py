@@ -3,48 +3,17 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import nn
 
 from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
+from .scaling import scaling_after, scaling_before
 
 Shape = Sequence[int]
 Keys = dict[str, Any]
-
-
-def by_channel(values: Any, axes: int) -> torch.Tensor:
-    return torch.tensor(values).reshape(-1, *[1] * (axes - 1))
-
-
-class InputScaling(nn.Module):  # type: ignore[misc]
-    """Fills and scales the inputs as `data.missing`, `scale` and `standardize` did in training."""
-
-    def __init__(self, file: StoredFile, axes: int) -> None:
-        super().__init__()
-        unscaled = {"scale": np.float32(1), "mean": np.float32(0), "deviation": np.float32(1)}
-        for name, values in {**(file.scaling() or unscaled), "fill": file.fill()}.items():
-            self.register_buffer(name, None if values is None else by_channel(values, axes))
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if self.fill is not None:
-            x = torch.where(x.isnan(), self.fill.to(x.dtype), x)
-        # A float64 mean is subtracted first, and only the difference is rounded.
-        return (x * self.scale - self.mean).to(self.deviation.dtype) / self.deviation
-
-
-class TargetUnits(nn.Module):  # type: ignore[misc]
-    """Undoes `data.standardize_targets`."""
-
-    def __init__(self, file: StoredFile, axes: int) -> None:
-        super().__init__()
-        for name, values in (file.target_scaling() or {}).items():
-            self.register_buffer(name, by_channel(values, axes))
-
-    def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return (x * self.deviation + self.mean).to(x.dtype)
 
 
 class Call(nn.Module):  # type: ignore[misc]
@@ -92,6 +61,17 @@ class RmsNorm(nn.Module):  # type: ignore[misc]
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = x * torch.rsqrt((x * x).mean(tuple(range(1, x.dim())), keepdim=True) + self.eps)
         return x if self.weight is None else x * self.weight
+
+
+class StoredBatchNorm(nn.modules.batchnorm._BatchNorm):  # type: ignore[misc]
+    """A batch norm with `statistics = "stored"`, which stays in evaluation mode."""
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(False)
+        return self
+
+    def _check_input_dim(self, input: torch.Tensor) -> None:
+        """It takes any number of axes."""
 
 
 class Graph(nn.Module):  # type: ignore[misc]
@@ -152,6 +132,12 @@ def pool(name: str, keys: Keys, shape: Shape) -> nn.Module:
     return for_axes(name, shape)(*chosen(keys, "kernel", "stride", "padding").values())
 
 
+def batch_norm(keys: Keys, shape: Shape) -> nn.Module:
+    is_stored = keys.get("statistics", "stored" if keys.get("frozen") else "batch") == "stored"
+    kind = StoredBatchNorm if is_stored else for_axes("BatchNorm", shape)
+    return kind(shape[0], keys["eps"], keys["momentum"], affine(keys))
+
+
 # For each type of layer: its module, from its keys and the shape of its first input.
 MODULES: dict[str, Callable[[Keys, Shape], nn.Module]] = {
     "dense": lambda keys, shape: nn.Linear(int(np.prod(shape)), keys["size"]),
@@ -162,9 +148,7 @@ MODULES: dict[str, Callable[[Keys, Shape], nn.Module]] = {
     "global_avg_pool": lambda _, shape: Call(torch.mean, dim=tuple(range(2, len(shape) + 1))),
     "upsample": upsample,
     "dropout": lambda keys, _: nn.Dropout(keys["rate"]),
-    "batch_norm": lambda keys, shape: for_axes("BatchNorm", shape)(
-        shape[0], keys["eps"], keys["momentum"], affine(keys)
-    ),
+    "batch_norm": batch_norm,
     "group_norm": lambda keys, shape: nn.GroupNorm(
         keys["groups"], shape[0], keys["eps"], affine(keys)
     ),
@@ -215,15 +199,13 @@ def to_torch(checkpoint: StoredFile | PathLike, scaling: bool = True) -> nn.Modu
     """Returns the model in evaluation mode: a Sequential for a chain, and otherwise a Graph. With
     `scaling` it fills and scales its inputs, and gives its outputs in the targets' units, as
     `predict` does. A ghost layer becomes a Linear with zeros outside the windows; training would
-    change those zeros."""
+    change those zeros. A run folder gives its best checkpoint, or else its newest."""
     if not isinstance(checkpoint, StoredFile):
         with open_checkpoint(checkpoint) as file:
             return to_torch(file, scaling)
     graph = Graph()
-    sizes = checkpoint.input_shape
-    prepares = checkpoint.scaling() or checkpoint.fill() is not None
-    first = [InputScaling(checkpoint, len(sizes))] if scaling and prepares else []
-    shapes = {"input": sizes}
+    first = scaling_before(checkpoint) if scaling else []
+    shapes = {"input": checkpoint.input_shape}
     for layer in checkpoint.layers.values():
         modules = modules_of(layer, shapes[layer.inputs[0]])
         with torch.no_grad():
@@ -232,7 +214,7 @@ def to_torch(checkpoint: StoredFile | PathLike, scaling: bool = True) -> nn.Modu
         graph.layers.append(nn.ModuleList(modules))
         graph.inputs[layer.name] = layer.inputs
     axes = len(list(shapes.values())[-1])
-    last = [TargetUnits(checkpoint, axes)] if scaling and checkpoint.target_scaling() else []
+    last = scaling_after(checkpoint, axes) if scaling else []
     if list(graph.inputs.values()) == [[name] for name in ["input", *graph.inputs][:-1]]:
         return nn.Sequential(
             *first, *(each for layer in graph.layers for each in layer), *last

@@ -1,8 +1,9 @@
 """Writes a job for a PyTorch module, and loads the trained weights back into the module."""
 
 import json
+import os
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +13,25 @@ import torch
 from torch import nn
 
 from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
-from .checks import check_untied, is_frozen, tensors_of
+from ..outputs import writing
+from .checks import check_one_input, check_untied, is_frozen, tensors_of
 from .draft import DraftLayer
 from .recording import record
+from .scaling import preparations_of, scaling_after, scaling_before
+
+
+def sizes_of(input_shape: Any) -> list[int]:
+    sizes = list(input_shape) if np.iterable(input_shape) else [input_shape]
+    are_whole = all(np.ndim(each) == 0 and each and each == int(each) > 0 for each in sizes)
+    if not (are_whole and 1 <= len(sizes) <= 4):
+        raise GanglionError(
+            "input_shape is the shape of a model's one input: a width, or channels and 1 to 3 "
+            f"sizes, not {input_shape}"
+        )
+    return [int(size) for size in sizes]
 
 
 def layers_of(model: nn.Module, sizes: Sequence[int]) -> list[DraftLayer]:
-    if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
-        raise GanglionError(f"input_shape is a width, or channels and 1 to 3 sizes, not {sizes}")
     layers = record(model, tuple(sizes))
     check_untied(model, [name for layer in layers for name in layer.tensors.values()])
     return layers
@@ -40,22 +52,27 @@ def first_weights(model: nn.Module, layers: list[DraftLayer]) -> dict[str, Any]:
 def from_torch(model: nn.Module, input_shape: int | Sequence[int], folder: PathLike) -> Path:
     """Writes job.toml, and the weights.h5 that it starts from. Returns the path of the job, which
     still needs its [data]. What Ganglion cannot do is refused by name, and nothing is written."""
-    sizes = [int(size) for size in np.atleast_1d(input_shape)]
+    check_one_input(model)
+    sizes = sizes_of(input_shape)
     layers = layers_of(model, sizes)
     for layer in layers:
         if is_frozen(model, layer.tensors.values()):
             layer.keys["frozen"] = True
+            if layer.keys["type"] == "batch_norm":
+                # In PyTorch, freezing the parameters does not freeze the statistics.
+                layer.keys.setdefault("statistics", "batch")
 
     Path(folder).mkdir(parents=True, exist_ok=True)
-    job = Path(folder) / "job.toml"
-    if job.exists() or job.with_name("weights.h5").exists():
+    job, weights = Path(folder, "job.toml"), Path(folder, "weights.h5")
+    if os.path.lexists(job) or os.path.lexists(weights):
         raise GanglionError(f"{folder} already has a job.toml or a weights.h5")
-    with h5py.File(job.with_name("weights.h5"), "w") as file:
-        file.update(first_weights(model, layers))
     lines = ["[model]", f"input = {sizes if len(sizes) > 1 else sizes[0]}"]
     for layer in layers:
         lines += ["", "[[layer]]", *(f"{key} = {json.dumps(v)}" for key, v in layer.keys.items())]
-    job.write_text("\n".join([*lines, "", "[train]", 'init = "weights.h5"', ""]))
+    with writing(job, []) as job_draft, writing(weights, []) as weights_draft:
+        job_draft.write_text("\n".join([*lines, "", "[train]", 'init = "weights.h5"', ""]), "utf-8")
+        with h5py.File(weights_draft, "w") as file:
+            file.update(first_weights(model, layers))
     return job
 
 
@@ -72,17 +89,34 @@ def paired(layers: list[DraftLayer], file: StoredFile) -> list[tuple[DraftLayer,
     return list(zip(ours, stored.values(), strict=True))
 
 
-def load_into(model: nn.Module, checkpoint: PathLike | StoredFile) -> nn.Module:
-    """Copies the weights and running statistics of a checkpoint, or of a run folder's newest, into
-    the module that its job came from. If they do not all fit, the module is left as it was."""
-    source = (
-        nullcontext(checkpoint)
-        if isinstance(checkpoint, StoredFile)
-        else open_checkpoint(checkpoint)
-    )
+def opened(checkpoint: PathLike | StoredFile) -> AbstractContextManager[StoredFile]:
+    if isinstance(checkpoint, StoredFile):
+        return nullcontext(checkpoint)
+    return open_checkpoint(checkpoint)
+
+
+def refuse_prepared_data(file: StoredFile) -> None:
+    if preparations := preparations_of(file):
+        raise GanglionError(
+            f"{file.path} was trained with {' and '.join(preparations)}, so the module alone would "
+            "give wrong outputs on the data as it is. Call load_into with scaling=False, and then "
+            "use with_scaling(module, checkpoint), or prepare the data yourself; "
+            "StoredFile.inputs_of(table) spreads categories"
+        )
+
+
+def load_into(
+    model: nn.Module, checkpoint: PathLike | StoredFile, scaling: bool = True
+) -> nn.Module:
+    """Copies a checkpoint's weights and running statistics into the module that its job came from.
+    If they do not all fit, the module is left as it was. A run folder gives its best checkpoint, or
+    else its newest. A run that prepared its data is refused, unless `scaling` is False, which says
+    that the caller sees to that."""
     held = tensors_of(model)
     loaded: dict[str, Any] = {}
-    with source as file:
+    with opened(checkpoint) as file:
+        if scaling:
+            refuse_prepared_data(file)
         for layer, stored in paired(layers_of(model, file.input_shape), file):
             values = {
                 r: stored.matrix() if r == "weight" else stored[r][()] for r in stored.learned
@@ -102,3 +136,13 @@ def load_into(model: nn.Module, checkpoint: PathLike | StoredFile) -> nn.Module:
         for name, each in loaded.items():
             held[name].copy_(torch.from_numpy(each))
     return model
+
+
+def with_scaling(model: nn.Module, checkpoint: PathLike | StoredFile) -> nn.Module:
+    """Returns a Sequential that fills and scales the inputs as the checkpoint's run did, calls the
+    module, and gives its outputs in the targets' units. It is in the module's mode."""
+    with opened(checkpoint) as file:
+        axes = len(layers_of(model, file.input_shape)[-1].shape)
+        whole = nn.Sequential(*scaling_before(file), model, *scaling_after(file, axes))
+    whole.training = model.training
+    return whole

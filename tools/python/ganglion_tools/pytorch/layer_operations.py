@@ -1,7 +1,7 @@
 """The operations that have weights or windows, and dropout."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -14,8 +14,17 @@ from .operations import per_axis, require, stands_for, with_tensors
 
 @stands_for("linear")
 def linear(draft: Draft, input: Value, weight: Any, bias: Any = None) -> DraftLayer:
+    if input.axes == 1:
+        raise GanglionError(
+            f"it acts on each of {input.shape[0]} positions, and Ganglion's dense layer would read "
+            "the whole sample; use a Conv1d with a kernel of 1 on [channels, positions], or for a "
+            "model of tokens see ganglion-import"
+        )
     if input.axes != 0:
-        raise GanglionError("its input is an image; put a Flatten before it")
+        raise GanglionError(
+            f"it acts only on the last axis of {list(input.shape)}; put a Flatten before it to "
+            "read the whole sample, or mix the channels with a convolution whose kernel is 1"
+        )
     layer = draft.add("dense", [input.layer], draft.result, size=len(weight), bias=bias is not None)
     return with_tensors(draft, layer, weight=weight, bias=bias)
 
@@ -98,6 +107,15 @@ def conv_transpose(
 # Pooling and upsampling
 
 
+def refuse_pool_over_channels(x: Value) -> NoReturn:
+    """Given an input with one axis too few, PyTorch takes the batch for the channels, and the
+    channels for an axis of the image."""
+    raise GanglionError(
+        f"on samples of {list(x.shape)} it pools over the channels too, which Ganglion does not; "
+        "call unsqueeze(1) before it to keep that, or use a pool that has one axis fewer"
+    )
+
+
 def pool(kind: str, draft: Draft, x: Value, kernel: Any, stride: Any, padding: Any) -> DraftLayer:
     stride = kernel if stride is None or np.size(stride) == 0 else stride
     kernel, stride, padding = (np.array(per_axis(each, x)) for each in (kernel, stride, padding))
@@ -106,8 +124,9 @@ def pool(kind: str, draft: Draft, x: Value, kernel: Any, stride: Any, padding: A
     return draft.apply(kind, x, kernel=kernel, stride=stride, padding=padding)
 
 
-@stands_for("max_pool#")
+@stands_for("max_pool#", takes_axes=True)
 def max_pool(
+    axes: int,
     draft: Draft,
     input: Value,
     kernel_size: Any,
@@ -117,12 +136,15 @@ def max_pool(
     ceil_mode: bool = False,
     return_indices: bool = False,
 ) -> DraftLayer:
+    if input.axes != axes:
+        refuse_pool_over_channels(input)
     require(dilation=(dilation, 1))
     return pool("max_pool", draft, input, kernel_size, stride, padding)
 
 
-@stands_for("avg_pool#")
+@stands_for("avg_pool#", takes_axes=True)
 def avg_pool(
+    axes: int,
     draft: Draft,
     input: Value,
     kernel_size: Any,
@@ -132,6 +154,8 @@ def avg_pool(
     count_include_pad: bool = True,
     divisor_override: int | None = None,
 ) -> DraftLayer:
+    if input.axes != axes:
+        refuse_pool_over_channels(input)
     require(
         count_include_pad=(count_include_pad or not np.any(padding), True),
         divisor_override=(divisor_override, None),
@@ -146,6 +170,8 @@ def adaptive_pool(
 ) -> DraftLayer:
     if draft.result == input.shape:
         return input.layer
+    if draft.result[0] != input.shape[0]:
+        refuse_pool_over_channels(input)
     if kind == "avg_pool" and draft.result == (input.shape[0], *[1] * input.axes):
         return draft.add("global_avg_pool", [draft.shaped(input)], input.shape[:1])
     scale, rest = np.divmod(draft.result[1:], input.shape[1:])
@@ -218,8 +244,11 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> DraftLayer:
     require(track_running_stats=(running_mean is not None, True))
-    require_mode(draft, training)
     layer = norm("batch_norm", draft, input, weight, bias, eps=eps, momentum=momentum)
+    if draft.training and not training:
+        layer.keys["statistics"] = "stored"
+    else:
+        require_mode(draft, training)
     return with_tensors(draft, layer, running_mean=running_mean, running_var=running_var)
 
 

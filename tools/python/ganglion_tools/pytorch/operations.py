@@ -21,13 +21,18 @@ Operation = Callable[..., DraftLayer]
 OPERATIONS: dict[str, Operation] = {}
 
 
-def stands_for(names: str, *leading: str) -> Callable[[Operation], Operation]:
-    """Registers an operation. In `names`, # stands for each of 1d, 2d and 3d."""
+def stands_for(
+    names: str, *leading: str, takes_axes: bool = False
+) -> Callable[[Operation], Operation]:
+    """Registers an operation. In `names`, # stands for each of 1d, 2d and 3d. The operation's first
+    arguments are `leading`, or with `takes_axes` that number of axes."""
 
     def register(operation: Operation) -> Operation:
-        for axes in ("1d", "2d", "3d"):
-            for name in names.replace("#", axes).split():
-                OPERATIONS[name] = functools.partial(operation, *leading)
+        for axes in (1, 2, 3):
+            for name in names.replace("#", f"{axes}d").split():
+                OPERATIONS[name] = functools.partial(
+                    operation, *([axes] if takes_axes else leading)
+                )
         return operation
 
     return register

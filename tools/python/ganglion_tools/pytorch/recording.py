@@ -135,9 +135,19 @@ class Recorder(TorchFunctionMode):  # type: ignore[misc]
         return result
 
 
+def is_held_still(module: nn.Module) -> bool:
+    """Whether it is a batch norm that is frozen and in evaluation mode, and so changes nothing."""
+    trained = [each.requires_grad for each in module.parameters(recurse=False)]
+    is_batch_norm = isinstance(module, nn.modules.batchnorm._BatchNorm)
+    return is_batch_norm and not module.training and bool(trained) and not any(trained)
+
+
 def record_once(model: nn.Module, shape: Shape, training: bool) -> list[DraftLayer]:
     twin = copy.deepcopy(model).cpu().float().requires_grad_()
     twin.train(training)
+    for original, module in zip(model.modules(), twin.modules(), strict=True):
+        if is_held_still(original):
+            module.eval()
     origins = {
         module: Origin(path, type(module).__name__, not module._modules)
         for path, module in twin.named_modules(prefix="model")
@@ -165,13 +175,18 @@ def record_once(model: nn.Module, shape: Shape, training: bool) -> list[DraftLay
     return draft.finish(output, numbered=is_plain_chain and isinstance(twin, nn.Sequential))
 
 
+def in_both_modes(layer: DraftLayer) -> object:
+    """What a layer must have alike in training and in evaluation."""
+    return layer.keys | {"statistics": None}, layer.tensors
+
+
 def record(model: nn.Module, shape: Shape) -> list[DraftLayer]:
     """The layers that do what the module does. The module itself is left as it is."""
     check_modules(model)
     with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():
         training, evaluation = (record_once(model, shape, mode) for mode in (True, False))
     for one, other in zip_longest(training, evaluation):
-        if not (one and other and (one.keys, one.tensors) == (other.keys, other.tensors)):
+        if not (one and other and in_both_modes(one) == in_both_modes(other)):
             raise GanglionError(
                 f"{(one or other).origin}: what it computes depends on train() and eval(), "
                 "on the size of the batch or on chance"
