@@ -17,12 +17,17 @@ set -euo pipefail
 export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK OMP_PLACES=cores OMP_PROC_BIND=close
 each_node=$((SLURM_NTASKS / SLURM_JOB_NUM_NODES))
 mkdir -p "$2"
+# It lies among the results because every node must see it.
+scratch=$(mktemp -d "$2/sweep-XXXXXX")
+trap 'rm -r "$scratch"' EXIT
 for ((ranks = 1; ; ranks = 2 * ranks < SLURM_NTASKS ? 2 * ranks : SLURM_NTASKS)); do
     launch=(srun --mpi=pmix --nodes=$(((ranks + each_node - 1) / each_node)) --ntasks="$ranks"
         --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --wait=60 "${GANGLION:-build/ganglion}")
-    "${launch[@]}" bench "$1" --quiet --json "${@:3}" >"$2/bench-$ranks.json"
-    "${launch[@]}" train "$1" --quiet "${@:3}" --set train.steps=10 --out "$2/run" | grep ^digest >"$2/digest-$ranks.txt"
-    rm -r "$2/run"
+    "${launch[@]}" bench "$1" --quiet --json "${@:3}" >"$scratch/bench-$ranks.json"
+    "${launch[@]}" train "$1" --quiet "${@:3}" --set train.steps=10 --out "$scratch/run" |
+        grep ^digest >"$scratch/digest-$ranks.txt"
+    rm -r "$scratch/run"
+    mv "$scratch/bench-$ranks.json" "$scratch/digest-$ranks.txt" "$2"
     echo "$ranks ranks: $(grep -o '"step_seconds": *[^,]*' "$2/bench-$ranks.json"), $(<"$2/digest-$ranks.txt")"
     cmp "$2/digest-1.txt" "$2/digest-$ranks.txt"
     ((ranks < SLURM_NTASKS)) || break

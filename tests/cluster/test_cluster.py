@@ -80,7 +80,7 @@ def test_a_chain_is_signalled_saves_requeues_and_ends_on_the_unbroken_bits(job):
     log = inside(
         "with-slurm",
         f"""export GANGLION=$PWD/length.sh
-        id=$(sbatch --parsable {TWO_RANKS} --time=2 --signal=USR1@100 {BATCH}/slurm-chain.sh \\
+        id=$(sbatch --parsable {TWO_RANKS} --time=2 --signal=B:USR1@100 {BATCH}/slurm-chain.sh \\
             {job} run {ENDLESS})
         until scontrol show job $id | grep -q 'Restarts=1'; do sleep 0.5; done
         echo $((10#$(readlink run/latest.h5 | grep -oE '[0-9]{{8}}') + 50)) >steps
@@ -92,6 +92,18 @@ def test_a_chain_is_signalled_saves_requeues_and_ends_on_the_unbroken_bits(job):
     assert "JobState=COMPLETED" in log and "Restarts=1" in log
     train("unbroken", *ENDLESS.split(), *sets(train={"steps": int(Path("steps").read_text())}))
     assert_same_bits("unbroken/latest.h5", "run/latest.h5")
+
+
+def test_a_signal_from_its_owner_ends_a_chain(job):
+    log = inside(
+        "with-slurm",
+        f"""id=$(sbatch --parsable {TWO_RANKS} {BATCH}/slurm-chain.sh {job} run {ENDLESS})
+        until [[ -s run/metrics.csv ]]; do sleep 0.1; done
+        scancel --signal=USR1 $id
+        while scontrol show job $id | grep -qE 'JobState=(RUNNING|COMPLETING)'; do sleep 0.5; done
+        scontrol show job $id""",
+    )
+    assert "the chain ends" in log and "ExitCode=75:0" in log and "Restarts=0" in log
 
 
 MPIRUN = "mpirun -q --bind-to none -H near:2,far:2 $GANGLION"
