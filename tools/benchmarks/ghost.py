@@ -6,7 +6,7 @@ import statistics
 import tempfile
 from dataclasses import dataclass
 
-from launch import JOBS, ganglion, machine, milliseconds, print_header, print_row
+from launch import JOBS, ganglion, machine, milliseconds, print_header, print_row, save_figure
 
 JOB = JOBS / "fashion-deep.toml"
 SEEDS = (1, 2, 3)
@@ -72,7 +72,7 @@ def plot(rows: list[Row], file: str) -> None:
             axis.set_xlabel(title)
     axes[0].set_ylabel("test accuracy (%)")
     axes[0].legend(fontsize="small", loc="lower right")
-    figure.savefig(file, dpi=90)
+    save_figure(figure, file)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,20 @@ def output_of(command: Sequence[object], environment: dict[str, str] | None = No
         text=True,
         check=True,
     ).stdout
+
+
+def save_figure(figure: Any, file: str, inputs: Iterable[Path] = ()) -> None:
+    """Saves it through the guard of this checkout's ganglion_tools, which need not be installed."""
+    sys.path.insert(0, str(ROOT / "tools/python"))
+    from ganglion_tools import GanglionError
+    from ganglion_tools.outputs import writing
+    from ganglion_tools.terminal import fail
+
+    try:
+        with writing(Path(file), inputs) as draft:
+            figure.savefig(draft, format=Path(file).suffix[1:] or "png", dpi=90)
+    except GanglionError as error:
+        fail(error)
 
 
 def launcher(ranks: int, threads: int = 1) -> list[object]:

@@ -3,7 +3,9 @@
 
 import argparse
 import csv
+from pathlib import Path
 
+from launch import save_figure
 from matplotlib import pyplot
 
 
@@ -12,7 +14,7 @@ def main() -> None:
     parser.add_argument("metrics")
     parser.add_argument("picture")
     options = parser.parse_args()
-    with open(options.metrics) as file:
+    with open(options.metrics, encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     tests = [row for row in rows if row["test_loss"]]
 
@@ -25,7 +27,7 @@ def main() -> None:
         axes.annotate(text, point, (0, 28), textcoords="offset points", ha="center")
     axes.set(xlabel="step", ylabel="loss", ylim=(0, None))
     axes.legend()
-    figure.savefig(options.picture, dpi=90)
+    save_figure(figure, options.picture, [Path(options.metrics)])
 
 
 if __name__ == "__main__":

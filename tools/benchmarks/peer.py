@@ -58,7 +58,7 @@ def split_tensors(model: nn.Module, ranks: int) -> None:
 def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> None:
     torch.set_num_threads(options.cores // options.ranks)
     torch.manual_seed(0)
-    job = tomllib.loads(Path(options.job).read_text())
+    job = tomllib.loads(Path(options.job).read_text("utf-8"))
     model, x, y = model_and_batch(job, options.batch)
     on_gpu = options.device == "cuda"
     if on_gpu:

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from launch import JOBS, ganglion, milliseconds, print_header, print_row
+from launch import JOBS, ganglion, milliseconds, print_header, print_row, save_figure
 
 # On x86, adding a finished leaf to its tree takes as long as this many multiply-adds.
 LEAF_COST = 2.5
@@ -198,7 +198,7 @@ def plot(results: dict[tuple[str, str], list[Point]], file: str) -> None:
         *axes[0, 0].get_legend_handles_labels(), loc="center", bbox_to_anchor=(0.5, 0.04), ncols=3
     )
     figure.get_layout_engine().set(rect=(0, 0.08, 1, 0.92))
-    figure.savefig(file, dpi=90)
+    save_figure(figure, file)
 
 
 def main() -> None:

@@ -22,6 +22,7 @@ from launch import (
     output_of,
     print_header,
     print_row,
+    save_figure,
 )
 from workloads import WORKLOADS, Workload
 
@@ -120,7 +121,7 @@ def plot(races: list[Race], file: str) -> None:
     axis.set_xlabel("PyTorch's step time over Ganglion's")
     axis.invert_yaxis()
     axis.legend()
-    figure.savefig(file, dpi=90)
+    save_figure(figure, file)
 
 
 def print_table(races: list[Race], flops: float, reading: float, updating: float) -> None:

@@ -2,6 +2,7 @@
 """Makes the data of jobs/unet.toml or jobs/allen-cahn.toml, as FOLDER/KIND.h5."""
 
 import argparse
+import os
 from pathlib import Path
 
 import h5py
@@ -48,11 +49,14 @@ def main() -> None:
     parser.add_argument("--samples", type=int, default=512)
     parser.add_argument("--size", type=int, help="of each axis; by default the job's")
     options = parser.parse_args()
+    out = options.folder / f"{options.kind}.h5"
+    if os.path.lexists(out):
+        parser.error(f"{out} exists already; remove it, or choose another folder")
     make, size = KINDS[options.kind]
     random = np.random.default_rng(1)
     x, y = zip(*(make(random, options.size or size) for _ in range(options.samples)), strict=True)
     options.folder.mkdir(parents=True, exist_ok=True)
-    with h5py.File(options.folder / f"{options.kind}.h5", "w") as file:
+    with h5py.File(out, "x") as file:
         file.update(x=np.stack(x), y=np.stack(y))
         print(file.filename)
 

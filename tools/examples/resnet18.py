@@ -27,6 +27,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", metavar="FOLDER", type=Path)
     folder = parser.parse_args().folder
+    if folder.exists() and any(folder.iterdir()):
+        parser.error(f"{folder} is not empty; choose a new folder")
     model = timm.create_model("hf-hub:timm/resnet18.a1_in1k", pretrained=True).eval()
     from_torch(model, [3, 224, 224], folder)
     random = np.random.default_rng(1)
