@@ -46,7 +46,7 @@ until wait; do :; done
 status=$(<"$notes/status")
 if $quiet && ((status != 0 && status != 75)); then cat "$notes/log" >&2; fi
 
-stopped_by() { grep -q "Stopped after step .* by $1" "$notes/log"; }
+stopped_by() { grep -q "Stopped .*by $1" "$notes/log"; }
 was_preempted() { [[ $(scontrol show job "$SLURM_JOB_ID") == *PreemptTime=[0-9]* ]]; }
 
 # Slurm itself never requeues a job that has run out of time, or that ends within its grace time.

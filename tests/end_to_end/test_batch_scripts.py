@@ -83,6 +83,7 @@ def stopped_by(cause, status=75):
     return f"echo 'Stopped after step 3 of 9 by {cause}; continue with --resume' >&2; exit {status}"
 
 
+STOPPED_EARLY = "echo 'Stopped by a signal while reading the data' >&2; exit 75"
 WARNED = "kill -USR1 $BATCH_SHELL; until [ -e signalled ]; do sleep 0.01; done; "
 
 
@@ -93,6 +94,7 @@ WARNED = "kill -USR1 $BATCH_SHELL; until [ -e signalled ]; do sleep 0.01; done; 
         (stopped_by("a signal"), "2030-01-02T03:04:05", 75, ["requeue 7"]),
         (WARNED + stopped_by("a signal"), "None", 75, ["--signal=USR1 7", "requeue 7"]),
         (WARNED + stopped_by("the STOP file"), "None", 75, ["--signal=USR1 7"]),
+        (WARNED + STOPPED_EARLY, "None", 75, ["--signal=USR1 7", "requeue 7"]),
         (WARNED + "exit 0", "None", 0, ["--signal=USR1 7"]),
         ("exit 3", "2030-01-02T03:04:05", 3, []),
     ],
