@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "data/categories.hpp"
+#include "data/tokens.hpp"
 #include "job/graph.hpp"
 
 namespace ganglion {
@@ -165,8 +166,10 @@ void check_targets(const Dataset& data, const ModelInterface& model) {
     }
     const TargetKind kind = target_kind(data, model);
     if (kind == TargetKind::pixel_classes) return check_class_maps(data, model, "pixel");
-    if (kind == TargetKind::classes && model.positions > 0)
+    if (kind == TargetKind::classes && model.positions > 0) {
+        refuse_unshifted_targets(data, model.ignore_class);
         return check_class_maps(data, model, "position");
+    }
     if (kind == TargetKind::classes) return check_classes(data, model);
     if (model.ignore_class)
         throw SettingError("train.ignore_class", "needs targets that are classes");

@@ -16,6 +16,7 @@ units += {
     'idx.cpp',
     'images.cpp',
     'job_data.cpp',
+    'next_tokens.cpp',
     'npy.cpp',
     'records.cpp',
     'scaling.cpp',

@@ -21,4 +21,12 @@ SharedArray read_text(Stream& stream, const Expectation& expected);
 /// Cuts a flat array into consecutive windows, whose targets are the next tokens.
 Arrays windows_of(const SharedArray& tokens, const Expectation& expected);
 
+/// Whether each position's target is the next token. That holds for a text, for a flat array of
+/// tokens, and for targets that are the inputs shifted by one. Targets that are negative, such as
+/// -100, or that are `ignore_class`, are not compared.
+bool predicts_next_tokens(const Dataset& data, std::optional<Index> ignore_class = {});
+
+/// Throws if all the targets that count, in the same sense, are the inputs at their own positions.
+void refuse_unshifted_targets(const Dataset& data, std::optional<Index> ignore_class);
+
 }  // namespace ganglion

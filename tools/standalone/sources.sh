@@ -8,7 +8,7 @@ standalone_sources=(
     src/backend/{attention,host_memory,matrix_floats,tensor}.cpp src/backend/reference/*.cpp
     src/base/{text,text_file}.cpp
     src/comm/{communicator,context,exchange,gpus,node,reduction_tree,thread_transport}.cpp
-    src/data/{array,categories,cells,checks,dataset,gaps,job_data,scaling}.cpp
+    src/data/{array,categories,cells,checks,dataset,gaps,job_data,next_tokens,scaling}.cpp
     src/job/{graph,job_document,job_reader,layer_registry,repeats,validate,wiring}.cpp
     src/layers/*.cpp
     src/machine/machine.cpp
