@@ -17,6 +17,7 @@ dependencies:
   - libhwy
   - libiconv
   - liblzf
+  - libutf8proc
   - libzip
   - nlohmann_json
   - tomlplusplus

@@ -35,6 +35,7 @@ libraries = [
   hdf5.as_system(),
   fmt,
   cpp.find_library('lzf', has_headers: 'liblzf/lzf.h'),
+  cpp.find_library('utf8proc', has_headers: 'utf8proc.h'),
   dependency('threads'),
   iconv,
   dependency('libhwy'),

@@ -19,6 +19,7 @@ Arrays read_source(const Source& source, TableUse use, Expectation expected, Ind
         expected.options.delimiter = ",";
         expected.options.decimal = ".";
         expected.options.header = true;
+        expected.options.encoding = "utf-8";
         if (use == TableUse::targets) {
             expected.options.id.clear();
             expected.options.ignore.clear();

@@ -45,6 +45,8 @@ struct DataNames {
     /// For a text that was read as characters: the character of each token in order, as UTF-8.
     std::string alphabet{};
     std::vector<Categories> categories{};  ///< in the order of their columns
+    /// True if a table's numbers have decimal commas, so that 1.250 in a later table is 1250.
+    bool decimal_commas = false;
 };
 
 /// Samples, with or without targets. Copies and subsets share the values.

@@ -12,10 +12,19 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::string_view to_csv = "save the table as CSV";
+constexpr std::string_view to_csv_or_tokens =
+    "save a table as CSV. For a language model, save the texts as JSON Lines with a `text` field, "
+    "and make tokens of them with ganglion-tokenize";
 constexpr std::string_view to_arrays = "save its arrays as HDF5 or .npz";
 constexpr std::string_view to_unpacked = "unpack it, or compress it with gzip";
 constexpr std::string_view to_images = "turn a folder of images into data with ganglion-images";
 constexpr ForeignFormat netcdf3{"a netCDF-3 file", "convert it to netCDF-4 with `nccopy -k nc4`"};
+
+constexpr ForeignFormat json{"a JSON file", to_csv_or_tokens};
+constexpr ForeignFormat json_lines{
+    "a JSON Lines file",
+    "for a language model, make tokens of its records' `text` field with ganglion-tokenize. Save a "
+    "table as CSV"};
 
 struct Signature {
     std::string_view magic;
@@ -29,8 +38,8 @@ constexpr std::array<Signature, 20> signatures{{
     {"CDF\5", netcdf3},
     {"MATLAB 5.0 MAT-file", {"a MATLAB 5 file", "save it from MATLAB with -v7.3"}},
     {"\x0E\x03\x13\x01", {"an HDF4 file", "convert it with h4toh5"}},
-    {"PAR1", {"a Parquet file", to_csv}},
-    {"ARROW1", {"an Arrow or Feather file", to_csv}},
+    {"PAR1", {"a Parquet file", to_csv_or_tokens}},
+    {"ARROW1", {"an Arrow or Feather file", to_csv_or_tokens}},
     {"\xD0\xCF\x11\xE0", {"an Excel 97 or other Office file", to_csv}},
     {"SQLite format 3", {"an SQLite database", to_csv}},
     {"X\n\0\0\0"sv, {"an R data file", to_csv}},
@@ -63,6 +72,26 @@ bool is_libsvm_line(const std::string& line) {
     return pairs > 0;
 }
 
+constexpr std::string_view json_spaces = " \t\r\n";
+
+/// Takes spaces and then `mark` off the front of the text, if that is what stands there.
+bool take_mark(std::string_view& text, char mark) {
+    const std::size_t at = text.find_first_not_of(json_spaces);
+    if (at == text.npos || text[at] != mark) return false;
+    text.remove_prefix(at + 1);
+    return true;
+}
+
+/// Whether the text starts with a quoted string, and then `next`.
+bool starts_with_string(std::string_view text, char next) {
+    if (!take_mark(text, '"')) return false;
+    std::size_t end = 0;
+    while (end < text.size() && text[end] != '"' && text[end] != '\n')
+        end += text[end] == '\\' ? 2 : 1;
+    text.remove_prefix(std::min(end, text.size()));
+    return text.starts_with('"') && take_mark(text, '"') && take_mark(text, next);
+}
+
 }  // namespace
 
 std::string ForeignFormat::refusal() const {
@@ -80,6 +109,17 @@ std::optional<ForeignFormat> foreign_binary_format(std::string_view start) {
     return {};
 }
 
+std::optional<ForeignFormat> json_format(std::string_view text) {
+    if (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    text = text.substr(0, text.find_last_not_of(json_spaces) + 1);
+    bool is_list = false;
+    while (take_mark(text, '[')) is_list = true;
+    if (is_list && text.ends_with(']') && starts_with_string(text, ',')) return json;
+    if (!take_mark(text, '{') || !starts_with_string(text, ':')) return {};
+    const std::string_view line = text.substr(0, text.find_first_of("\r\n"));
+    return !is_list && line.ends_with('}') ? json_lines : json;
+}
+
 std::optional<ForeignFormat> foreign_text_format(std::string_view text) {
     constexpr std::size_t most_bytes = 1 << 20;
     std::istringstream lines{std::string(text.substr(0, most_bytes))};
@@ -90,8 +130,7 @@ std::optional<ForeignFormat> foreign_text_format(std::string_view text) {
     for (char& c : line) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     if (line.starts_with("@relation"))
         return {{"an ARFF file", "save the table as CSV, as Weka and scipy.io.arff can"}};
-    if (line.starts_with("{\"") || line.starts_with("[{") || line == "{" || line == "[")
-        return {{"a JSON file", to_csv}};
+    if (line.starts_with("[{") || line.starts_with("[[") || line == "{" || line == "[") return json;
     if (is_libsvm_line(line)) {
         return {
             {"a LIBSVM file",

@@ -21,6 +21,9 @@ struct ForeignFormat {
 
 std::optional<ForeignFormat> foreign_binary_format(std::string_view start);
 
+/// Recognises JSON and JSON Lines, which are neither a table nor plain text.
+std::optional<ForeignFormat> json_format(std::string_view text);
+
 /// Text may look like these formats by chance, so ask only about text that is not a valid table.
 std::optional<ForeignFormat> foreign_text_format(std::string_view text);
 

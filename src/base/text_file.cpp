@@ -2,10 +2,13 @@
 
 #include <iconv.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
+#include <cerrno>
 #include <charconv>
 #include <fstream>
+#include <memory>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
@@ -17,33 +20,90 @@ namespace {
 
 using namespace std::string_view_literals;
 
-/// The encoding of the bytes, or null if they are UTF-8. The rule is exact on purpose: a
-/// statistical detector takes short Western files for other alphabets, which would rename a run's
-/// columns and classes.
-const char* foreign_encoding(std::string_view bytes) {
-    // The first character is a byte-order mark, or has zero bytes in UTF-16 and UTF-32.
-    if (bytes.size() >= 4) {
-        if (bytes.substr(2, 2) == "\0\0"sv) return "UTF-32LE";
-        if (bytes.starts_with("\0\0"sv)) return "UTF-32BE";
-        if (bytes.starts_with("\xFF\xFE") || bytes[1] == '\0') return "UTF-16LE";
-        if (bytes.starts_with("\xFE\xFF") || bytes[0] == '\0') return "UTF-16BE";
+using Converter = std::unique_ptr<std::remove_pointer_t<iconv_t>, int (*)(iconv_t)>;
+
+/// The name that iconv has for an encoding, which people also spell as Python does.
+std::string iconv_name(std::string name) {
+    for (char& c : name) c = c == '_' ? '-' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+    if (name.starts_with("latin-")) name.erase(5, 1);
+    if (name.starts_with("iso8859-")) name.insert(3, "-");
+    if (name.ends_with("-le") || name.ends_with("-be")) name.erase(name.size() - 3, 1);
+    // With no byte order mark, iconv's own choice of order would depend on the machine. Its
+    // Shift JIS has no backslash or tilde, unlike the one that Windows and browsers mean.
+    constexpr std::array<std::pair<std::string_view, const char*>, 9> aliases{
+        {{"", "utf-8"},
+         {"utf-8-sig", "utf-8"},
+         {"utf16", "utf-16le"},
+         {"utf-16", "utf-16le"},
+         {"utf32", "utf-32le"},
+         {"utf-32", "utf-32le"},
+         {"shift-jis", "cp932"},
+         {"sjis", "cp932"},
+         {"mac-roman", "macintosh"}}};
+    for (const auto& [alias, known] : aliases) {
+        if (name == alias) return known;
     }
-    while (const std::size_t length = utf8_length(bytes)) bytes.remove_prefix(length);
-    return bytes.empty() ? nullptr : "CP1252";
+    return name;
 }
 
-/// Bytes that are not valid in the encoding are all returned as they are.
-std::string to_utf8(std::string_view bytes, const char* encoding) {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::string(bytes);
-    std::string text(3 * bytes.size(), '\0');
+Converter converter_from(const std::string& encoding) {
+    const std::string name = iconv_name(encoding);
+    // iconv takes other characters for options, such as //IGNORE, which drops what it cannot read.
+    if (name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-") == name.npos) {
+        iconv_t converter = iconv_open("UTF-8", name.c_str());
+        if (reinterpret_cast<std::intptr_t>(converter) != -1) return {converter, iconv_close};
+    }
+    throw SettingError(
+        "data.encoding",
+        fmt::format(R"(is "{}", which is not a known encoding; usual ones are )"
+                    R"("utf-8", "windows-1252", "latin-1", "utf-16" and "shift_jis")",
+                    encoding));
+}
+
+/// The encoding that the byte order mark names, or null if there is no mark.
+const char* marked_encoding(std::string_view bytes) {
+    constexpr std::array<std::pair<std::string_view, const char*>, 5> marks{
+        {{"\xEF\xBB\xBF", "UTF-8"},
+         {"\xFF\xFE\0\0"sv, "UTF-32LE"},
+         {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+         {"\xFF\xFE", "UTF-16LE"},
+         {"\xFE\xFF", "UTF-16BE"}}};
+    for (const auto& [mark, encoding] : marks) {
+        if (bytes.starts_with(mark)) return encoding;
+    }
+    return nullptr;
+}
+
+/// Appends the bytes to `text` as UTF-8, as far as they decode. Returns whether all of them do.
+bool append_decoded(std::string_view bytes, const std::string& encoding, std::string& text) {
+    const Converter converter = converter_from(encoding);
     char* from = const_cast<char*>(bytes.data());  // iconv only reads it
-    char* to = text.data();
     std::size_t unread = bytes.size();
-    std::size_t room = text.size();
-    iconv(converter, &from, &unread, &to, &room);
-    iconv_close(converter);
-    return unread > 0 ? std::string(bytes) : std::string(text.data(), to);
+    std::array<char, 1U << 16U> piece;
+    for (bool last = false; !last;) {
+        // The last call has no input, and gives a letter that still waits for its accent.
+        last = unread == 0;
+        char* to = piece.data();
+        std::size_t room = piece.size();
+        const std::size_t result =
+            iconv(converter.get(), last ? nullptr : &from, &unread, &to, &room);
+        const bool failed = result == static_cast<std::size_t>(-1) && errno != E2BIG;
+        text.append(piece.data(), to);
+        if (failed) return false;
+    }
+    return true;
+}
+
+/// Removes the byte order mark and the end-of-file mark of DOS, and ends every line with \n.
+std::string with_plain_lines(std::string_view text) {
+    while (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
+    if (text.ends_with('\x1A')) text.remove_suffix(1);
+    std::string plain;
+    plain.reserve(text.size());
+    for (std::size_t i = 0; i < text.size(); ++i) {
+        if (text.substr(i, 2) != "\r\n") plain += text[i] == '\r' ? '\n' : text[i];
+    }
+    return plain;
 }
 
 /// Takes a number without a sign off the front of `text`.
@@ -94,18 +154,26 @@ std::string read_small_file(const Path& file, Index limit) {
     return bytes;
 }
 
-std::string decode_text(std::string_view bytes) {
-    const char* encoding = foreign_encoding(bytes);
-    const std::string converted = encoding == nullptr ? "" : to_utf8(bytes, encoding);
-    std::string_view text = encoding == nullptr ? bytes : converted;
-    while (text.starts_with("\xEF\xBB\xBF")) text.remove_prefix(3);
-    if (text.ends_with('\x1A')) text.remove_suffix(1);  // the end-of-file mark of DOS
-    std::string plain;
-    plain.reserve(text.size());
-    for (std::size_t i = 0; i < text.size(); ++i) {
-        if (text.substr(i, 2) != "\r\n") plain += text[i] == '\r' ? '\n' : text[i];
-    }
-    return plain;
+void check_encoding(const std::string& encoding) { converter_from(encoding); }
+
+std::string decode_text(std::string_view bytes, const std::string& encoding,
+                        const std::string& name, const std::string& remedy) {
+    const char* const marked = marked_encoding(bytes);
+    const std::string chosen = marked != nullptr ? marked : encoding.empty() ? "UTF-8" : encoding;
+    std::string text;
+    text.reserve(bytes.size());
+    const bool is_whole = append_decoded(bytes, chosen, text);
+    text = with_plain_lines(text);
+    const std::size_t nul = text.find('\0');
+    if (is_whole && nul == text.npos) return text;
+    const std::string_view sound = std::string_view(text).substr(0, nul);
+    throw InputError(fmt::format(
+        "{}: line {} is not {} text{}{}; {}", name,
+        1 + std::count(sound.begin(), sound.end(), '\n'), chosen,
+        marked != nullptr ? ", which the byte order mark says that it is" : "",
+        nul != text.npos ? ": it has a NUL, as binary files and UTF-16 with no byte order mark do"
+                         : "",
+        remedy));
 }
 
 std::optional<double> parse_time(const std::string& text) {

@@ -85,6 +85,8 @@ void add_predict(CLI::App& app, Arguments& arguments) {
     command.add_option("--delimiter", arguments.table.delimiter,
                        "The character between a table's columns");
     command.add_option("--decimal", arguments.table.decimal, "A table's decimal mark");
+    command.add_option("--encoding", arguments.table.encoding,
+                       "The encoding of a table or a text (default: that of the training data)");
     command.add_option("--header", arguments.table.header,
                        "Whether a table has a header: true or false");
     command.add_option("--layer", options.layer, "The layer to write (default: the last)");

@@ -28,6 +28,12 @@ struct ReadMode {
     Precision kept(Precision stored, const std::vector<Index>& shape) const;
 };
 
+/// Neighbouring columns of a row that all have one value.
+struct ValueRun {
+    Range columns;
+    double value;
+};
+
 /// Numbers with a row for each sample, wherever they came from and however they are kept.
 class Array {
 public:
@@ -46,6 +52,7 @@ public:
         std::vector<Categories> categories{};
         std::vector<double> fill{};      ///< what has taken the place of missing values
         TargetScaling target_scaling{};  ///< what has been applied
+        bool decimal_commas = false;     ///< as in DataNames
 
         /// Appends a finding to the note of the array `name`.
         void remark(const std::string& name, const std::string& finding);
@@ -67,6 +74,12 @@ public:
     /// The same values before they are rounded to float32, as far as precision() keeps them.
     virtual void read(Index row, Range columns, double* out) const = 0;
     virtual Precision precision() const = 0;
+
+    /// Whether most values are zeros that no file holds, as when categories are spread. Work on all
+    /// the rows of such an array uses read_runs, whose time does not grow with those zeros.
+    virtual bool is_sparse() const { return false; }
+    /// Gives a sparse array's row as runs, in order. The columns that no run covers are 0.
+    virtual void read_runs(Index /*row*/, std::vector<ValueRun>& /*runs*/) const {}
 
     /// A hint that these values will be read soon, and should be in the processor's cache.
     virtual void prefetch(Index /*row*/, Range /*columns*/) const {}

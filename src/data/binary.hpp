@@ -1,6 +1,6 @@
 #pragma once
 
-// The binary formats that consist of a header and then the values: IDX and NumPy's.
+// The binary formats that consist of a header and then the values: IDX, NumPy's and llm.c's.
 
 #include "data/array.hpp"
 #include "data/stream.hpp"
@@ -11,11 +11,16 @@ namespace ganglion {
 
 /// Whether a file's first bytes are those of the format.
 bool is_idx(const Bytes& start);
+bool is_llmc(const Bytes& start);
 bool is_npy(const Bytes& start);
 bool is_zip(const Bytes& start);
 
 SharedArray read_idx(Stream& stream, ReadMode mode = {});
+SharedArray read_llmc(Stream& stream, ReadMode mode = {});
 SharedArray read_npy(Stream& stream, ReadMode mode = {});
+
+/// Throws for a .bin file that has no header and is not text, and says how to convert its tokens.
+void refuse_bare_tokens(const Path& file, const Bytes& start);
 
 /// The header of an .npy file whose float32 values follow by rows, in this machine's byte order.
 std::string npy_header(const std::vector<Index>& shape);

@@ -23,11 +23,16 @@ public:
                        about) {
         std::size_t next = 0;
         for (Index column = 0; column < source->width(); ++column) {
+            columns_.push_back({Range{0, 1}.shifted(std::ssize(inputs_))});
             if (next == codes.size() || about.categories[next].column != column) {
                 inputs_.push_back({column, {}});
                 continue;
             }
-            for (const double code : codes[next++]) inputs_.push_back({column, code});
+            for (const double code : codes[next++]) {
+                columns_.back().input_of.emplace(code, inputs_.size());
+                inputs_.push_back({column, code});
+            }
+            columns_.back().inputs.end = std::ssize(inputs_);
         }
     }
 
@@ -43,12 +48,34 @@ public:
         }
     }
 
+    bool is_sparse() const override { return true; }
+
+    void read_runs(Index row, std::vector<ValueRun>& runs) const override {
+        cells_.resize(source_->width());
+        source_->read(row, {0, source_->width()}, cells_.data());
+        runs.clear();
+        for (std::size_t column = 0; column < cells_.size(); ++column) {
+            const auto& [inputs, input_of] = columns_[column];
+            const double cell = cells_[column];
+            if (input_of.empty() || std::isnan(cell)) {
+                runs.push_back({inputs, cell});
+            } else {
+                runs.push_back({Range{0, 1}.shifted(input_of.at(cell)), 1});
+            }
+        }
+    }
+
 private:
+    struct Column {
+        Range inputs;
+        std::map<double, Index> input_of{};  ///< for each code; empty for a column of numbers
+    };
     struct Input {
         Index column;
         std::optional<double> code;  ///< none for a column of numbers
     };
 
+    std::vector<Column> columns_;
     std::vector<Input> inputs_;
     mutable std::vector<double> cells_;
 };
@@ -78,9 +105,11 @@ std::vector<Categories> listed_categories(const Array& array, const DataOptions&
     std::vector<Categories> list;
     for (const Index column : columns) {
         std::set<std::string> names;
-        for_each_code(array, column,
-                      [&](Index /*row*/, double code) { names.insert(category_name(code)); });
         const std::string place = fmt::format("{}: column {}", array.name(), column + 1);
+        for_each_code(array, column, [&](Index /*row*/, double code) {
+            if (may_be_rounded(code)) throw InputError(place + " " + rounded_code(code));
+            names.insert(category_name(code));
+        });
         if (names.empty()) throw InputError(place + " has only missing values");
         list.push_back({column, sorted_categories(names)});
     }
@@ -104,12 +133,18 @@ std::vector<double> checked_codes(const Array& array, const Categories& known,
         for (std::size_t i = 0; i < codes.size(); ++i)
             codes[i] = parse_number(known.values[i], '.').value_or(0);
     }
-    const std::set<double> valid(codes.begin(), codes.end());
+    const std::multiset<double> valid(codes.begin(), codes.end());
     for_each_code(array, known.column, [&](Index row, double code) {
-        if (valid.contains(code)) return;
-        throw InputError(fmt::format("{}: sample {}, column {} {}", array.name(), row,
-                                     known.column + 1,
-                                     unknown_category(category_name(code), known, expected)));
+        const std::size_t matches = valid.count(code);
+        if (matches == 1) return;
+        const std::string name = category_name(code);
+        throw InputError(fmt::format(
+            "{}: sample {}, column {} {}", array.name(), row, known.column + 1,
+            matches == 0
+                ? unknown_category(name, known, expected)
+                : fmt::format("has {}, which is the value of several categories of {}; give "
+                              "the codes as text, in a table",
+                              name, expected.names_source)));
     });
     return codes;
 }
@@ -122,6 +157,13 @@ std::string column_title(const std::vector<std::string>& columns, Index column) 
 }  // namespace
 
 std::string category_name(double code) { return fmt::format("{}", code + 0); }
+
+std::string rounded_code(double code) {
+    return fmt::format(
+        "has the code {:.0f}, which has too many digits to be told from its neighbours; number the "
+        "codes from 0, or give them in a table",
+        code);
+}
 
 std::vector<std::string> sorted_categories(const std::set<std::string>& names) {
     std::vector<std::string> list(names.begin(), names.end());

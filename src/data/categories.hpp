@@ -11,6 +11,12 @@ namespace ganglion {
 /// The name of a category that is a number, so that 1 and 1.0 are the same.
 std::string category_name(double code);
 
+/// Whether several whole numbers round to this one in float64.
+inline bool may_be_rounded(double code) { return std::abs(code) >= 0x1p53; }
+
+/// The end of the message about such a code in an array, whose values are read as float64.
+std::string rounded_code(double code);
+
 /// The categories of a column, sorted by value if all are numbers, and otherwise by code points.
 std::vector<std::string> sorted_categories(const std::set<std::string>& names);
 

@@ -42,16 +42,20 @@ std::string_view trimmed(std::string_view text) {
     return text;
 }
 
-std::string folded(std::string_view name) {
-    std::string lower(trimmed(name));
+std::string shown_cell(const std::string& cell) {
+    return "`" + (cell.size() > 40 ? cell.substr(0, 40) + "..." : cell) + "`";
+}
+
+std::string ascii_lower(std::string_view text) {
+    std::string lower(text);
     for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
     return lower;
 }
 
 std::optional<double> parse_number(std::string_view cell, char decimal) {
     if (cell.size() <= 5 && !cell.empty() && cell[0] > '9') {
-        if (folded(cell) == "true") return 1;
-        if (folded(cell) == "false") return 0;
+        if (ascii_lower(cell) == "true") return 1;
+        if (ascii_lower(cell) == "false") return 0;
     }
     std::string plain;
     const bool negative = skip(cell, "-") || skip(cell, "\u2212");

@@ -11,8 +11,11 @@ namespace ganglion {
 /// Removes spaces, including no-break ones, from both ends.
 std::string_view trimmed(std::string_view text);
 
-/// Trims a name and lowers its ASCII letters, for comparing names.
-std::string folded(std::string_view name);
+/// Lowers the letters A to Z.
+std::string ascii_lower(std::string_view text);
+
+/// A cell as a message shows it: in backquotes, and cut short if it is long.
+std::string shown_cell(const std::string& cell);
 
 /// `decimal` is '.' or ','. The other mark, a space or an apostrophe may separate groups of three
 /// digits. TRUE and FALSE are 1 and 0. NaN and infinity do not count as numbers.

@@ -7,6 +7,8 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "data/categories.hpp"
+#include "data/spelling.hpp"
 
 namespace ganglion {
 namespace {
@@ -115,8 +117,7 @@ private:
     /// Replaces each code with the position of its name in about_.classes.
     void renumber() {
         const std::vector<std::string>& classes = about_.classes;
-        std::map<std::string, double> numbers;
-        for (std::size_t i = 0; i < classes.size(); ++i) numbers.emplace(classes[i], i);
+        const NameIndex numbers(classes);
         for (std::size_t sample = 0; sample < codes_.size(); ++sample) {
             double& code = codes_[sample];
             if (has_no_class(code)) continue;
@@ -124,14 +125,14 @@ private:
             // Two classes may share a name, so one that is already in its place stays there.
             const bool listed = is_output(code) && code < static_cast<double>(classes.size());
             if (listed && classes[static_cast<std::size_t>(code)] == name) continue;
-            const auto found = numbers.find(name);
-            if (found == numbers.end()) {
+            const std::optional<Index> found = numbers.find(name);
+            if (!found) {
                 throw InputError(
                     fmt::format("{}: sample {} has the class `{}`, but {} has only {}{}{}",
                                 targets_->name(), sample, name, expected_.names_source,
                                 abridged(classes), own_classes(), expected_.names_remedy));
             }
-            code = found->second;
+            code = static_cast<double>(*found);
         }
     }
 
@@ -143,6 +144,12 @@ private:
 
     /// For training data whose classes are numbers, with or without names.
     void choose_classes() {
+        if (const auto name = name_spelt_twice(about_.classes)) {
+            throw InputError(fmt::format(
+                "{} has two classes named `{}`, which differ only in how Unicode spells their "
+                "accents; to make them one, list each class once in data.classes",
+                targets_->name(), *name));
+        }
         about_.classes.clear();
         if (outputs_ == 1) {
             // The targets are values. Two names may stand for 0 and 1.
@@ -157,6 +164,9 @@ private:
         if (used.empty()) return;
         if (std::all_of(used.begin(), used.end(), [&](double code) { return is_output(code); }))
             return name_outputs(*used.rbegin());
+        for (const double code : {*used.begin(), *used.rbegin()}) {
+            if (may_be_rounded(code)) throw InputError(targets_->name() + " " + rounded_code(code));
+        }
         const bool identified = std::all_of(used.begin(), used.end(), [&](double code) {
             return names_.empty() ? code == std::floor(code) : names_.contains(code);
         });

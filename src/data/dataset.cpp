@@ -18,8 +18,38 @@ SharedArray from_memory(const std::string& name, Index samples, std::vector<floa
     return hold(name, {samples, count / samples}, std::move(values));
 }
 
+/// The digest of `count` zeros. The hash of an element's index has no sum in closed form, so each
+/// zero costs one hash. AVX2 halves that time, and GCC can choose it when the program starts.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+[[gnu::target_clones("avx2", "default")]]
+#endif
+Digest
+digest_of_zeros(Index count) {
+    Digest sum = 0;
+    for (Index index = 0; index < count; ++index) sum += element_hash(index, 0);
+    return sum;
+}
+
+/// A digest is a sum, so it is that of an array of zeros, corrected where a value is not 0.
+template <class Value>
+Digest digest_sparse_rows(const Dataset& dataset, const Array& array) {
+    Digest sum = digest_of_zeros(dataset.size() * array.width());
+    std::vector<ValueRun> runs;
+    for (Index sample = 0; sample < dataset.size(); ++sample) {
+        array.read_runs(dataset.row(sample), runs);
+        for (const auto& [columns, value] : runs) {
+            const Range run = columns.shifted(sample * array.width());
+            for (Index index = run.begin; index < run.end; ++index)
+                sum += element_hash(index, bits_of(static_cast<Value>(value))) -
+                       element_hash(index, 0);
+        }
+    }
+    return sum;
+}
+
 template <class Value>
 Digest digest_rows(const Dataset& dataset, const Array& array) {
+    if (array.is_sparse()) return digest_sparse_rows<Value>(dataset, array);
     std::vector<Value> values(array.width());
     Digest sum = 0;
     for (Index sample = 0; sample < dataset.size(); ++sample) {
@@ -129,10 +159,18 @@ Dataset Dataset::with_arrays(SharedArray inputs, SharedArray targets) const {
 
 DataNames Dataset::names() const {
     const Array::About& inputs = inputs_->about();
-    if (!targets_) return {.columns = inputs.columns, .categories = inputs.categories};
+    if (!targets_)
+        return {.columns = inputs.columns,
+                .categories = inputs.categories,
+                .decimal_commas = inputs.decimal_commas};
     const Array::About& targets = targets_->about();
-    return {inputs.columns,          targets.columns, targets.classes,
-            targets.numeric_classes, inputs.alphabet, inputs.categories};
+    return {inputs.columns,
+            targets.columns,
+            targets.classes,
+            targets.numeric_classes,
+            inputs.alphabet,
+            inputs.categories,
+            inputs.decimal_commas || targets.decimal_commas};
 }
 
 std::string Dataset::id(Index sample) const {

@@ -168,6 +168,7 @@ bool lend(const Communicator& node, SharedArray& array) {
     broadcast_values(node, about.class_codes);
     broadcast_values(node, places);
     for (auto* list : {&about.columns, &about.classes, &about.ids}) broadcast_lines(node, *list);
+    about.decimal_commas = node.max(about.decimal_commas ? 1 : 0) == 1;
     about.categories.resize(node.max(std::ssize(about.categories)));
     for (Categories& each : about.categories) {
         each.column = node.max(each.column);

@@ -32,9 +32,8 @@ public:
         std::tie(file_, member_) = file_and_member(source);
         hdf5_ = is_hdf5(file_);
         if (!hdf5_) start_ = Stream(file_).take(format_probe_bytes);
-        const std::string_view start(reinterpret_cast<const char*>(start_.data()), start_.size());
-        const bool known = is_idx(start_) || is_npy(start_) || is_zip(start_);
-        if (const auto format = known ? std::nullopt : foreign_binary_format(start))
+        const bool known = is_one_array() || is_zip(start_);
+        if (const auto format = known ? std::nullopt : foreign_binary_format(chars_of(start_)))
             throw InputError(file_.string() + " " + format->refusal());
         if (!member_.empty() && !has_members())
             throw InputError(file_.string() +
@@ -56,20 +55,27 @@ public:
     }
 
 private:
+    bool is_one_array() const { return is_idx(start_) || is_npy(start_) || is_llmc(start_); }
     bool has_members() const { return hdf5_ || is_zip(start_); }
 
     Arrays read_whole(TableUse use, const Expectation& expected, Index samples) const {
         Stream stream(file_);
-        if (!is_idx(start_) && !is_npy(start_)) {
+        const bool is_sequence = expected.model && expected.model->positions > 0;
+        // The tokens 0 and 8 start a file as IDX does, but IDX then has at least one axis.
+        if (is_sequence && (!is_one_array() || (is_idx(start_) && start_[3] == 0)))
+            refuse_bare_tokens(file_, start_);
+        if (!is_one_array()) {
             if (expected.options.text) return {read_text(stream, expected), nullptr};
-            if (expected.model && expected.model->positions > 0 && file_.extension() == ".txt")
+            if (is_sequence && file_.extension() == ".txt")
                 stream.refuse(
                     R"(is plain text; set data.text = "chars" or "bytes", or make tokens of it with ganglion-tokenize)");
             return read_table(stream, expected, use, samples);
         }
         const bool targets = use == TableUse::targets;
         const ReadMode mode = targets ? expected.target_mode() : expected.input_mode();
-        const SharedArray array = is_idx(start_) ? read_idx(stream, mode) : read_npy(stream, mode);
+        const SharedArray array = is_idx(start_)   ? read_idx(stream, mode)
+                                  : is_npy(start_) ? read_npy(stream, mode)
+                                                   : read_llmc(stream, mode);
         return targets ? Arrays{nullptr, array} : Arrays{array, nullptr};
     }
 
@@ -80,13 +86,13 @@ private:
         if (use != TableUse::targets) {
             const ShapeHint hint = expected.model ? ShapeHint{.width = expected.model->input.size()}
                                                   : ShapeHint{with_targets ? target_count() : 0};
-            arrays.inputs =
-                read_member(member_.empty() ? "/x" : member_, expected.input_mode(), hint);
+            arrays.inputs = read_member(member_.empty() ? "/x" : member_, expected.input_mode(),
+                                        hint, expected);
             samples = arrays.inputs->rows();
         }
         if (with_targets)
-            arrays.targets =
-                read_member(member_.empty() ? "/y" : member_, expected.target_mode(), {samples});
+            arrays.targets = read_member(member_.empty() ? "/y" : member_, expected.target_mode(),
+                                         {samples}, expected);
         return arrays;
     }
 
@@ -103,14 +109,15 @@ private:
         return std::find(names.begin(), names.end(), member) != names.end();
     }
 
-    SharedArray read_member(const std::string& member, ReadMode mode, ShapeHint hint) const {
+    SharedArray read_member(const std::string& member, ReadMode mode, ShapeHint hint,
+                            const Expectation& expected) const {
         if (!has(member)) {
             throw InputError(fmt::format("{} has no {}; it holds {}. Name one as {}:/NAME",
                                          file_.string(), member, abridged(members()),
                                          file_.filename().string()));
         }
         if (!hdf5_) return read_npz(file_, member.substr(1), mode);
-        return read_hdf5(InputFile(file_).tensor(member), mode, hint);
+        return read_hdf5(InputFile(file_).tensor(member), mode, hint, expected);
     }
 
     /// The length of /y, if that is a vector in an HDF5 file; otherwise 0.

@@ -15,6 +15,14 @@ enum class DataRole {
     prediction,  ///< the same, and some or all of its targets may be missing
 };
 
+/// The keys about a table's form that a checkpoint's job has set. Another table may have another
+/// form, so they settle only what that table leaves in doubt.
+struct TrainedForm {
+    std::string delimiter{};
+    std::string decimal{};
+    std::optional<bool> header{};
+};
+
 /// What is known about a dataset before it is read.
 struct Expectation {
     DataOptions options{};  ///< only the keys about reading are used
@@ -28,7 +36,22 @@ struct Expectation {
     /// For messages about data that does not match `names`: where they come from, and what to do.
     std::string names_source = "the training data";
     std::string names_remedy{};
+    TrainedForm trained{};
 
+    /// What the user writes to set a key of [data]: `predict` has options in their place.
+    std::string setting(const std::string& key) const {
+        return (role == DataRole::prediction ? "--" : "data.") + key;
+    }
+    std::string encoding_remedy() const {
+        return "correct it, or set " + setting("encoding") +
+               (role == DataRole::prediction ? " (by default the job's data.encoding)" : "") +
+               R"( to the file's encoding, such as "windows-1252")";
+    }
+    /// The decimal mark that is set, or else that of the training table. It may be empty.
+    std::string likely_decimal() const {
+        if (!options.decimal.empty()) return options.decimal;
+        return trained.decimal.empty() && names.decimal_commas ? "," : trained.decimal;
+    }
     bool allows_gaps() const { return options.missing != Missing::error; }
     /// Means and codes need all of their digits.
     ReadMode input_mode() const {

@@ -22,9 +22,31 @@ public:
                 out[i] = static_cast<Value>(about().fill[(columns.begin + i) / group]);
         }
     }
+
+    bool is_sparse() const override {
+        return source_->is_sparse() && std::ssize(about().fill) == width();
+    }
+
+    void read_runs(Index row, std::vector<ValueRun>& runs) const override {
+        source_->read_runs(row, unfilled_);
+        runs.clear();
+        for (const ValueRun& run : unfilled_) {
+            for (Index i = run.columns.begin; i < run.columns.end; ++i)
+                runs.push_back({{i, i + 1}, std::isnan(run.value) ? about().fill[i] : run.value});
+        }
+    }
+
+private:
+    mutable std::vector<ValueRun> unfilled_;
 };
 
 bool has_gap(const Array& array, Index row) {
+    if (array.is_sparse()) {
+        std::vector<ValueRun> runs;
+        array.read_runs(row, runs);
+        return std::any_of(runs.begin(), runs.end(),
+                           [](const ValueRun& run) { return std::isnan(run.value); });
+    }
     std::vector<float> values(array.width());
     array.read(row, {0, array.width()}, values.data());
     return std::any_of(values.begin(), values.end(), [](float each) { return std::isnan(each); });
@@ -36,7 +58,31 @@ struct GroupTotal {
     Index missing = 0;
 };
 
+/// The total of each input of a sparse array. Its zeros change no sum.
+std::vector<GroupTotal> sparse_totals(const Dataset& data) {
+    std::vector<GroupTotal> totals(data.features());
+    std::vector<Index> more_missing(data.features() + 1);  // than in the input before
+    std::vector<ValueRun> runs;
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        data.input_array().read_runs(data.row(sample), runs);
+        for (const auto& [columns, value] : runs) {
+            if (std::isnan(value)) {
+                ++more_missing[columns.begin];
+                --more_missing[columns.end];
+            } else {
+                for (Index i = columns.begin; i < columns.end; ++i) totals[i].sum += value;
+            }
+        }
+    }
+    for (Index i = 0, missing = 0; i < data.features(); ++i) {
+        totals[i].missing = missing += more_missing[i];
+        totals[i].present = data.size() - missing;
+    }
+    return totals;
+}
+
 std::vector<GroupTotal> group_totals(const Dataset& data, Index groups) {
+    if (data.input_array().is_sparse() && groups == data.features()) return sparse_totals(data);
     std::vector<GroupTotal> totals(groups);
     std::vector<double> values(data.features());
     const Index each = data.features() / groups;

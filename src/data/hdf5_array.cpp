@@ -51,8 +51,10 @@ std::map<double, std::string> class_names_of(const StoredTensor& tensor) {
 
 class Hdf5Reader {
 public:
-    Hdf5Reader(const StoredTensor& tensor, ReadMode mode, ShapeHint hint)
+    Hdf5Reader(const StoredTensor& tensor, ReadMode mode, ShapeHint hint,
+               const Expectation& expected)
         : tensor_(tensor),
+          expected_(expected),
           mode_(mode),
           encoding_(tensor),
           reversed_(has_reversed_axes(tensor, hint)),
@@ -90,7 +92,10 @@ private:
     Array::About about(const std::string& storage) const {
         Array::About result;
         for (const auto& [code, stored] : class_names_of(tensor_)) {
-            std::string name = decode_text(stored);
+            std::string name =
+                decode_text(stored, expected_.options.encoding,
+                            fmt::format("{}, the name of class {}", tensor_.name(), code),
+                            expected_.encoding_remedy());
             std::replace(name.begin(), name.end(), '\n', ' ');
             result.classes.push_back(name);
             result.class_codes.push_back(code);
@@ -173,6 +178,7 @@ private:
     }
 
     const StoredTensor& tensor_;
+    const Expectation& expected_;
     ReadMode mode_;
     Encoding encoding_;
     bool reversed_;
@@ -182,13 +188,14 @@ private:
 
 }  // namespace
 
-SharedArray read_hdf5(const StoredTensor& tensor, ReadMode mode, ShapeHint hint) {
+SharedArray read_hdf5(const StoredTensor& tensor, ReadMode mode, ShapeHint hint,
+                      const Expectation& expected) {
     if (tensor.element() == Element::text || tensor.element() == Element::other)
         throw InputError(tensor.name() + " does not hold numbers; save a plain numeric array");
     // MATLAB stores an empty array's shape in place of its values.
     if (!tensor.number_attribute("MATLAB_empty").values.empty())
         throw InputError(tensor.name() + " has no samples");
-    return Hdf5Reader(tensor, mode, hint).read();
+    return Hdf5Reader(tensor, mode, hint, expected).read();
 }
 
 }  // namespace ganglion

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "data/array.hpp"
+#include "data/files.hpp"
 
 namespace ganglion {
 
@@ -13,7 +13,8 @@ struct ShapeHint {
 };
 
 /// Reads a dataset as its attributes describe it. A large one is streamed, from its own file if
-/// possible and otherwise from an unpacked copy.
-SharedArray read_hdf5(const StoredTensor& tensor, ReadMode mode = {}, ShapeHint hint = {});
+/// possible and otherwise from an unpacked copy. `expected` has the encoding of its classes' names.
+SharedArray read_hdf5(const StoredTensor& tensor, ReadMode mode, ShapeHint hint,
+                      const Expectation& expected);
 
 }  // namespace ganglion

@@ -12,6 +12,7 @@
 #include "data/files.hpp"
 #include "data/gaps.hpp"
 #include "data/scaling.hpp"
+#include "data/spelling.hpp"
 #include "job/graph.hpp"
 
 namespace ganglion {
@@ -70,10 +71,20 @@ Dataset hold_out(Dataset& train, const std::string& key, double fraction, Index 
     return part;
 }
 
-bool is_integer_text(const std::string& text) {
-    Index value = 0;
-    std::from_chars(text.data(), text.data() + text.size(), value);
-    return std::to_string(value) == text;
+/// Whether all the names are plain whole numbers, and float64 tells them apart.
+bool are_distinct_integers(const std::vector<std::string>& names) {
+    std::set<double> values;
+    return std::all_of(names.begin(), names.end(), [&](const std::string& text) {
+        Index value = 0;
+        std::from_chars(text.data(), text.data() + text.size(), value);
+        return std::to_string(value) == text && values.insert(static_cast<double>(value)).second;
+    });
+}
+
+std::multiset<std::string> composed_names(const std::vector<std::string>& names) {
+    std::multiset<std::string> all;
+    for (const std::string& name : names) all.insert(composed(name));
+    return all;
 }
 
 Expectation training_expectation(const Job& job, const Preparation& given) {
@@ -89,11 +100,13 @@ Expectation training_expectation(const Job& job, const Preparation& given) {
         expected.names_remedy = ". To take only the weights, set train.init_data = false";
     // Weights that have learnt these very classes keep their order.
     if (!options.classes.empty() &&
-        !std::is_permutation(options.classes.begin(), options.classes.end(),
-                             given.names.classes.begin(), given.names.classes.end())) {
+        composed_names(options.classes) != composed_names(given.names.classes)) {
+        if (const auto name = name_spelt_twice(options.classes))
+            throw SettingError(
+                "data.classes",
+                fmt::format("has '{}' twice, in two spellings of its accents", *name));
         expected.names.classes = options.classes;
-        expected.names.numeric_classes =
-            std::all_of(options.classes.begin(), options.classes.end(), is_integer_text);
+        expected.names.numeric_classes = are_distinct_integers(options.classes);
         expected.names_source =
             given.names.columns.empty() ? "data.classes" : "the checkpoint or data.classes";
     }
@@ -113,11 +126,13 @@ void note_untrained_categories(Data& data) {
     const DataNames names = data.train.names();
     if (names.categories.empty()) return;
     const Index inputs = data.train.features();
-    std::vector<float> row(inputs);
+    std::vector<ValueRun> runs;
     std::vector<bool> seen(inputs);
     for (Index sample = 0; sample < data.train.size(); ++sample) {
-        data.train.read_inputs(sample, {0, inputs}, row.data());
-        for (Index i = 0; i < inputs; ++i) seen[i] = seen[i] || row[i] == 1;
+        data.train.input_array().read_runs(data.train.row(sample), runs);
+        for (const auto& [columns, value] : runs) {
+            if (value == 1) seen[columns.begin] = true;
+        }
     }
     const std::vector<std::string> titles = input_names(names, inputs);
     std::vector<std::string> unseen;

@@ -36,6 +36,7 @@ void Records::read_quoted(std::string& cell, Record& record) {
 void Records::read_record(Record& record) {
     skip_spaces();
     record = {line_, {}, rest_.starts_with('#')};
+    record.blank = rest_.empty() || rest_[0] == '\n';
     const std::string ends{delimiter_, '\n', delimiter_ == ' ' ? '\t' : '\n'};
     for (bool more = true; more;) {
         std::string cell;
@@ -52,11 +53,9 @@ void Records::read_record(Record& record) {
 }
 
 bool Records::next(Record& record) {
-    while (!rest_.empty()) {
-        read_record(record);
-        if (record.filled() > 0 || record.open_quote) return true;
-    }
-    return false;
+    if (rest_.empty()) return false;
+    read_record(record);
+    return true;
 }
 
 std::vector<Record> Records::sample() const {
@@ -67,6 +66,7 @@ std::vector<Record> Records::sample() const {
     Index cells = 0;
     for (Record record;
          rows < sampled_rows && (cells < most_cells || rows < 10) && copy.next(record);) {
+        if (record.empty()) continue;
         rows += record.hashed ? 0 : 1;
         cells += record.hashed ? 0 : record.width();
         records.push_back(std::move(record));

@@ -15,10 +15,12 @@ struct Record {
     std::vector<std::string> cells;  ///< trimmed, and without their quotes
     bool hashed = false;             ///< the line starts with #
     bool open_quote = false;         ///< a quote was never closed
+    bool blank = false;              ///< the line has not even a delimiter or a quote
 
     Index width() const { return std::ssize(cells); }
     Index filled() const;   ///< the cells that are not empty
     Index numbers() const;  ///< the cells that hold a number
+    bool empty() const { return !open_quote && filled() == 0; }
 };
 
 /// The most rows of titles that may stand above a table's header. Comments do not count.
@@ -26,14 +28,15 @@ constexpr Index most_title_rows = 299;
 /// How many rows show a table's form: the titles, the header, and some rows of data.
 constexpr Index sampled_rows = 600;
 
-/// Reads a text's records in order, and skips the blank ones.
+/// Reads a text's records in order.
 class Records {
 public:
     /// A space as the delimiter stands for any run of spaces and tabs.
     Records(std::string_view text, char delimiter) : rest_(text), delimiter_(delimiter) {}
 
     bool next(Record& record);
-    /// The next `sampled_rows` records, or fewer if they are very wide. They are not consumed.
+    /// The next `sampled_rows` records that are not empty, or fewer if they are very wide. They are
+    /// not consumed.
     std::vector<Record> sample() const;
 
 private:

@@ -1,6 +1,7 @@
 #include "data/scaling.hpp"
 
 #include "data/array.hpp"
+#include "data/repeated_sum.hpp"
 
 namespace ganglion {
 namespace {
@@ -11,22 +12,57 @@ struct Moments {
     std::vector<double> deviation;
 };
 
+/// For each group, adds term(value, group) for its values, sample after sample.
+template <class Value, class Term>
+std::vector<double> group_sums(const Dataset& train, const Array& array, Index groups, Term term) {
+    const Index each = array.width() / groups;
+    std::vector<Value> values(array.width());
+    std::vector<double> sums(groups);
+    for (Index sample = 0; sample < train.size(); ++sample) {
+        array.read(train.row(sample), {0, array.width()}, values.data());
+        for (Index group = 0; group < groups; ++group) {
+            for (Index i = 0; i < each; ++i) sums[group] += term(values[group * each + i], group);
+        }
+    }
+    return sums;
+}
+
+/// The same bits for a sparse array, each of whose columns is a group.
+template <class Value, class Term>
+std::vector<double> sparse_sums(const Dataset& train, const Array& array, Term term) {
+    std::vector<double> sums(array.width());
+    std::vector<Index> added(array.width());  // the samples that each sum has so far
+    const auto add_zeros = [&](Index column, Index until) {
+        sums[column] = add_repeatedly(sums[column], term(Value{0}, column), until - added[column]);
+    };
+    std::vector<ValueRun> runs;
+    for (Index sample = 0; sample < train.size(); ++sample) {
+        array.read_runs(train.row(sample), runs);
+        for (const auto& [columns, value] : runs) {
+            for (Index column = columns.begin; column < columns.end; ++column) {
+                add_zeros(column, sample);
+                sums[column] += term(static_cast<Value>(value), column);
+                added[column] = sample + 1;
+            }
+        }
+    }
+    for (Index column = 0; column < array.width(); ++column) add_zeros(column, train.size());
+    return sums;
+}
+
 /// Reads the samples of `array` as `Value`s. Their sums are taken relative to `origin`, which keeps
 /// more digits if it is near the mean.
 template <class Value>
 Moments moments_of(const Dataset& train, const Array& array, const std::vector<double>& origin) {
     const Index groups = std::ssize(origin);
     const Index each = array.width() / groups;
-    std::vector<Value> values(array.width());
     const auto means = [&](auto term) {
-        std::vector<double> sums(groups);
-        for (Index sample = 0; sample < train.size(); ++sample) {
-            array.read(train.row(sample), {0, array.width()}, values.data());
-            for (Index group = 0; group < groups; ++group) {
-                for (Index i = 0; i < each; ++i)
-                    sums[group] += term(values[group * each + i] - origin[group], group);
-            }
-        }
+        const auto relative = [&](Value value, Index group) {
+            return term(value - origin[group], group);
+        };
+        std::vector<double> sums = array.is_sparse() && groups == array.width()
+                                       ? sparse_sums<Value>(train, array, relative)
+                                       : group_sums<Value>(train, array, groups, relative);
         for (double& sum : sums) sum /= static_cast<double>(train.size() * each);
         return sums;
     };

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include <ganglion/options.hpp>
@@ -10,6 +11,10 @@
 namespace ganglion {
 
 using Bytes = std::vector<std::uint8_t>;
+
+inline std::string_view chars_of(const Bytes& bytes) {
+    return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 /// Bytes that are read once, in order. Every failure is an InputError that names them.
 class Stream {

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/file_format.hpp"
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 
@@ -53,12 +54,6 @@ std::string alphabet_of(std::string_view text) {
 
 SharedArray number_characters(const std::string& text, const std::string& name,
                               const Expectation& expected) {
-    if (const std::size_t at = text.find('\0'); at != text.npos) {
-        throw InputError(
-            fmt::format("{}: line {} has a NUL byte, so it is not plain text; to train on it, set "
-                        "data.text = \"bytes\"",
-                        name, 1 + std::count(text.data(), text.data() + at, '\n')));
-    }
     const std::string& known = expected.names.alphabet;
     Array::About about{.alphabet = known.empty() ? alphabet_of(text) : known};
     const Index letters = std::ssize(characters_of(about.alphabet));
@@ -125,11 +120,17 @@ SharedArray read_text(Stream& stream, const Expectation& expected) {
     }
     const Index count = std::ssize(bytes);
     if (count == 0) stream.refuse("is empty");
-    if (expected.options.text == TextUnit::bytes)
+    const auto refuse_json = [&](std::string_view text) {
+        if (const auto format = json_format(text)) stream.refuse(format->refusal());
+    };
+    if (expected.options.text == TextUnit::bytes) {
+        refuse_json(chars_of(bytes));
         return hold(stream.name(), {count}, std::move(bytes));
-    return number_characters(
-        decode_text({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), stream.name(),
-        expected);
+    }
+    const std::string text = decode_text(chars_of(bytes), expected.options.encoding, stream.name(),
+                                         expected.encoding_remedy());
+    refuse_json(text);
+    return number_characters(text, stream.name(), expected);
 }
 
 Arrays windows_of(const SharedArray& tokens, const Expectation& expected) {

@@ -133,7 +133,7 @@ std::string shortened(const std::string& text) {
 JobDocument::JobDocument(const std::string& text, Path file,
                          const std::vector<std::string>& overrides)
     : file_(std::move(file)) {
-    const std::string decoded = decode_text(text);
+    const std::string decoded = decode_text(text, "", file_.string(), "save the job file as UTF-8");
     if (const auto line = line_nested_too_deeply(decoded))
         refuse_nesting(fmt::format("{}:{}", file_.string(), *line));
     try {

@@ -7,6 +7,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "base/text_file.hpp"
 #include "job/graph.hpp"
 #include "job/names.hpp"
 
@@ -108,6 +109,7 @@ void validate(const DataOptions& data) {
                            R"(must be one ASCII character, such as ";", "\t" or " ")");
     if (!data.decimal.empty() && data.decimal != "." && data.decimal != ",")
         throw SettingError("data.decimal", R"(must be "." or ",")");
+    check_encoding(data.encoding);
     std::set<std::string> classes;
     for (const std::string& name : data.classes) {
         if (name.empty() || name.find('\n') != name.npos)

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "data/spelling.hpp"
 #include "job/names.hpp"
 #include "partition/ghost_windows.hpp"
 #include "store/run_folder.hpp"
@@ -31,6 +32,7 @@ Preparation fitting_preparation(const StoredFile& file, const Job& job) {
         taken.fill = record.fill;
         taken.names.columns = record.names.columns;
         taken.names.categories = record.names.categories;
+        taken.names.decimal_commas = record.names.decimal_commas;
     }
     if (resolve(earlier, 1).output().size() == resolve(job.model, 1).output().size()) {
         taken.names.labels = record.names.labels;
@@ -50,7 +52,13 @@ Preparation preparation_to_continue(const StoredFile& file, const Job& job) {
     if (file.job().init.file.empty()) {
         taken.names.columns.clear();
         taken.names.labels.clear();
-        taken.names.categories.clear();
+        taken.names.decimal_commas = false;
+        // A table alone never gives an input to each spelling of a name, but a checkpoint may.
+        std::vector<Categories>& categories = taken.names.categories;
+        if (std::none_of(categories.begin(), categories.end(), [](const Categories& each) {
+                return name_spelt_twice(each.values).has_value();
+            }))
+            categories.clear();
     }
     return taken;
 }
@@ -81,6 +89,7 @@ Preparation preparation_of_init(const Job& job) {
         taken.names.columns.clear();
         taken.names.categories.clear();
         taken.names.alphabet.clear();
+        taken.names.decimal_commas = false;
         taken.scaling.reset();
         taken.fill.clear();
     }

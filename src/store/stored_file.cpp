@@ -114,6 +114,8 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     });
     if (data.names.numeric_classes)
         contents.attributes.push_back({"/data", "numeric_classes", Index{1}});
+    if (data.names.decimal_commas)
+        contents.attributes.push_back({"/data", "decimal_commas", Index{1}});
     store_categories(contents, data.names.categories);
     contents.add(ranks, "/job", toml);
     for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
@@ -200,6 +202,7 @@ DataRecord StoredFile::data() const {
     record.validation_digest = digest_attribute("/data", "validation_digest");
     record.names.alphabet = text_attribute("/data", "alphabet").value_or("");
     record.names.numeric_classes = integer_attribute("/data", "numeric_classes") == 1;
+    record.names.decimal_commas = integer_attribute("/data", "decimal_commas") == 1;
     record.names.categories = read_categories(*this);
     if (!is_checkpoint()) return record;
     record.scaling.scale = tensor("/data/scale").read_all<float>().at(0);

@@ -127,9 +127,16 @@ Expectation prediction_expectation(const Job& job, const DataRecord& record, Dat
     table.text = job.data.text;
     table.missing = job.data.missing;
     table.standardize_targets = !record.target_scaling.mean.empty();
-    return {table, DataRole::prediction, record.names,
-            ModelInterface::of(resolve(job.model, 1), job.train),
-            !record.scaling.precise_mean.empty()};
+    if (table.encoding.empty()) table.encoding = job.data.encoding;
+    return {.options = table,
+            .role = DataRole::prediction,
+            .names = record.names,
+            .model = ModelInterface::of(resolve(job.model, 1), job.train),
+            .precise_inputs = !record.scaling.precise_mean.empty(),
+            .names_remedy = table.encoding.empty()
+                                ? ""
+                                : ". The file was read as " + table.encoding + "; see --encoding",
+            .trained = {job.data.delimiter, job.data.decimal, job.data.header}};
 }
 
 Dataset as_trained(const Dataset& data, const DataRecord& record) {

@@ -6,6 +6,7 @@ import io
 import itertools
 import os
 import random
+import re
 import resource
 from pathlib import Path
 
@@ -67,7 +68,7 @@ ORDINARY = {
     "BOM and CRLF": table(end="\r\n").encode("utf-8-sig"),
     "CR": table(end="\r"),
     "UTF-16 tabs": table(delimiter="\t").encode("utf-16"),
-    "cp1252": table().replace("ĉ", "ç").encode("cp1252"),
+    "accents in two spellings": table().replace("ĉ", "c\u0302", 2),
     "decimal commas": table(changed(commas), ";"),
     "quoted decimal commas": table(changed(commas)),
     "thousands": table(changed(lambda cell: f"{float(cell):,.3f}")),
@@ -101,6 +102,27 @@ def test_an_ordinary_table_gives_the_bits_of_its_numbers(digest):
         assert found["digest"] == digest, (name, found["log"])
         assert "t.csv: 14 rows" in found["log"], name
     assert result(*given(table()), ranks=3)["log"].count("3 classes: auk, barn owl, ĉoko") == 1
+
+
+def test_an_encoding_is_named_and_never_guessed(digest):
+    content = table().replace("ĉ", "ç").encode("cp1252")
+    message = refused("train", "job.toml", *given(content))
+    assert "t.csv: line 2" in message and "data.encoding" in message
+    assert train("model", *given(content, encoding="windows-1252"))["digest"] == digest
+    expected = run("predict", "model", "t.csv", "--out", "out.csv")["loss"]
+    assert predictions(content.decode("cp1252"), "--encoding", "utf-8")[0]["loss"] == expected
+    job = Path("job.toml").read_text()
+    Path("job.toml").write_text(job.replace("[data]\n", '[data]\nencoding = "klingon"\n'))
+    assert re.search(r"job.toml:\d+: data.encoding", refused("train", "job.toml"))
+    Path("job.toml").write_bytes(b"\n# caf\xe9\n" + job.encode())
+    assert "line 2 is not UTF-8 text; save the job file as UTF-8" in refused("train", "job.toml")
+
+
+def test_a_checkpoint_remembers_decimal_commas(digest):
+    train("model", *given(table(changed(commas), "\t")))
+    header = "\t".join(NAMES)
+    doubtful, plain = (predictions(f"{header}\n{cell}\t2\t3")[1] for cell in ("1.250", "1250"))
+    assert doubtful == plain
 
 
 def test_keys_name_the_columns(digest):
@@ -188,7 +210,8 @@ def test_tables_in_random_forms(digest):
         )
         encoding = draws.choice(["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
         content = text.replace("\n", draws.choice(["\n", "\r\n", "\r"])).encode(encoding)
-        assert result(*given(content))["digest"] == digest, text
+        keys = {"encoding": encoding} if encoding == "utf-16-be" else {}  # it has no mark
+        assert result(*given(content, **keys))["digest"] == digest, text
 
 
 def pair(x, y="data.h5"):

@@ -29,6 +29,7 @@ void read(const Path& file, std::size_t way) {
     foreign_binary_format({reinterpret_cast<const char*>(start.data()), start.size()});
     Stream stream(file);
     if (is_idx(start)) return check(read_idx(stream));
+    if (is_llmc(start)) return check(read_llmc(stream));
     if (is_npy(start)) return check(read_npy(stream));
     if (is_zip(start)) return check(read_npz(file, NpzFile(file).members()[0]));
     const ModelInterface model{2, 2};

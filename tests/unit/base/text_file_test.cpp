@@ -9,26 +9,55 @@ using namespace ganglion;
 using namespace ganglion::testing;
 using namespace std::string_literals;
 
+namespace {
+
+std::string decoded_as(const std::string& bytes, const std::string& encoding = "") {
+    return decode_text(bytes, encoding, "t.csv", "mend it");
+}
+
+}  // namespace
+
 BOOST_AUTO_TEST_SUITE(text_files)
 
-BOOST_AUTO_TEST_CASE(every_encoding_and_line_ending_gives_the_same_text) {
+BOOST_AUTO_TEST_CASE(a_byte_order_mark_names_the_encoding) {
     for (const std::string& bytes :
-         {"é=\n"s, "\xEF\xBB\xBFé=\r\n"s, "\xE9=\r"s, "\xE9=\r\n\x1A"s, "\xFF\xFE\xE9\0=\0\n\0"s,
-          "\xE9\0=\0\n\0"s, "\xFE\xFF\0\xE9\0=\0\n"s, "\0\xE9\0=\0\n"s,
-          "\xFF\xFE\0\0\xE9\0\0\0=\0\0\0\n\0\0\0"s, "\0\0\0\xE9\0\0\0=\0\0\0\n"s}) {
-        BOOST_CHECK_EQUAL(decode_text(bytes), "é=\n");
+         {"\xEF\xBB\xBFé=\r\n"s, "\xFF\xFE\xE9\0=\0\n\0"s, "\xFE\xFF\0\xE9\0=\0\n"s,
+          "\xFF\xFE\0\0\xE9\0\0\0=\0\0\0\n\0\0\0"s, "\0\0\xFE\xFF\0\0\0\xE9\0\0\0=\0\0\0\n"s}) {
+        BOOST_CHECK_EQUAL(decoded_as(bytes), "é=\n");
+        BOOST_CHECK_EQUAL(decoded_as(bytes, "windows-1252"), "é=\n");
     }
-    BOOST_CHECK_EQUAL(decode_text(""), "");
 }
 
-// Statistical detectors take this file for ISO 8859-2 or 8859-10, and read "ańo" or "aņo".
-BOOST_AUTO_TEST_CASE(a_short_western_file_is_windows_1252) {
-    BOOST_CHECK_EQUAL(decode_text("a\xF1o,ni\xF1o\n1,2\n3,4\n"), "año,niño\n1,2\n3,4\n");
-    BOOST_CHECK_EQUAL(decode_text("\x80\x80\x80"), "€€€");
+BOOST_AUTO_TEST_CASE(every_encoding_and_line_ending_gives_the_same_text) {
+    for (const auto& [bytes, encoding] : std::vector<std::pair<std::string, std::string>>{
+             {"é=\n", ""},
+             {"é=\n", "utf_8"},
+             {"\xE9=\r", "Windows-1252"},
+             {"\xE9=\r\n\x1A", "latin-1"},
+             {"\xE9=\n", "iso8859_15"},
+             {"\x8E=\n", "mac_roman"},
+             {"\xE9\0=\0\n\0"s, "utf-16"},
+             {"\0\xE9\0=\0\n"s, "utf-16-be"},
+             {"\0\0\0\xE9\0\0\0=\0\0\0\n"s, "UTF-32BE"}})
+        BOOST_CHECK_EQUAL(decoded_as(bytes, encoding), "é=\n");
+    BOOST_CHECK_EQUAL(decoded_as("\x93\xFA\\~", "shift_jis"), "日\\~");
+    BOOST_CHECK_EQUAL(decoded_as("ba", "windows-1258"), "ba");
+    BOOST_CHECK_EQUAL(decoded_as(std::string(50000, '\x80'), "cp1252").size(), 150000);
+    BOOST_CHECK_EQUAL(decoded_as(""), "");
 }
 
-BOOST_AUTO_TEST_CASE(bytes_of_no_known_encoding_are_kept) {
-    BOOST_CHECK_EQUAL(decode_text("\x81\x8D,y\r\n"), "\x81\x8D,y\n");
+BOOST_AUTO_TEST_CASE(bytes_that_do_not_decode_get_their_line) {
+    for (const std::string& bytes : {"é\r\nb\rcaf\xC3"s, "é\nb\nni\xF1o\nd\n"s, "é\nb\nc\0"s})
+        BOOST_CHECK(fails_with([&] { decoded_as(bytes); }, "t.csv: line 3 is not UTF-8 text"));
+    BOOST_CHECK(fails_with([] { decoded_as("a\n\x81", "windows-1252"); },
+                           "line 2 is not windows-1252 text; mend it"));
+    BOOST_CHECK(fails_with([] { decoded_as("\xFF\xFE\n\0="s); }, "line 2 is not UTF-16LE text"));
+    BOOST_CHECK(fails_with([] { decoded_as("=\0\n\0"s); }, "UTF-16 with no byte order mark"));
+}
+
+BOOST_AUTO_TEST_CASE(an_unknown_encoding_is_refused) {
+    for (const char* name : {"klingon", "utf-8//IGNORE", " "})
+        BOOST_CHECK(fails_with<SettingError>([&] { check_encoding(name); }, "data.encoding is"));
 }
 
 BOOST_AUTO_TEST_CASE(a_small_file_is_read_up_to_its_limit) {

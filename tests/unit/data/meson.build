@@ -1,1 +1,11 @@
-test_units += {'data': files('hdf5_data_test.cpp', 'readers_test.cpp', 'table_test.cpp', 'tokens_test.cpp')}
+test_units += {
+  'data': files(
+    'hdf5_data_test.cpp',
+    'readers_test.cpp',
+    'sparse_test.cpp',
+    'table_names_test.cpp',
+    'table_rows_test.cpp',
+    'table_test.cpp',
+    'tokens_test.cpp',
+  ),
+}
