@@ -1,1 +1,3 @@
-units += {'base': files('file_format.cpp', 'text.cpp', 'text_file.cpp', 'version.cpp')}
+units += {
+  'base': files('file_format.cpp', 'spelling.cpp', 'text.cpp', 'text_file.cpp', 'version.cpp'),
+}

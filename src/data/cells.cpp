@@ -14,6 +14,12 @@ constexpr std::array spaces{" "sv, "\t"sv, "\u00A0"sv, "\u202F"sv};
 
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
+std::string ascii_lower(std::string_view text) {
+    std::string lower(text);
+    for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+    return lower;
+}
+
 bool skip(std::string_view& text, std::string_view start) {
     if (!text.starts_with(start)) return false;
     text.remove_prefix(start.size());
@@ -44,12 +50,6 @@ std::string_view trimmed(std::string_view text) {
 
 std::string shown_cell(const std::string& cell) {
     return "`" + (cell.size() > 40 ? cell.substr(0, 40) + "..." : cell) + "`";
-}
-
-std::string ascii_lower(std::string_view text) {
-    std::string lower(text);
-    for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-    return lower;
 }
 
 std::optional<double> parse_number(std::string_view cell, char decimal) {

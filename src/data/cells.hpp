@@ -6,13 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "base/spelling.hpp"
+
 namespace ganglion {
 
 /// Removes spaces, including no-break ones, from both ends.
 std::string_view trimmed(std::string_view text);
 
-/// Lowers the letters A to Z.
-std::string ascii_lower(std::string_view text);
+/// The form in which names are compared: trimmed, in NFC and in lower case.
+inline std::string folded(std::string_view name) { return lower_case(trimmed(name)); }
 
 /// A cell as a message shows it: in backquotes, and cut short if it is long.
 std::string shown_cell(const std::string& cell);

@@ -6,9 +6,9 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "data/categories.hpp"
-#include "data/spelling.hpp"
 
 namespace ganglion {
 namespace {
@@ -165,7 +165,8 @@ private:
         if (std::all_of(used.begin(), used.end(), [&](double code) { return is_output(code); }))
             return name_outputs(*used.rbegin());
         for (const double code : {*used.begin(), *used.rbegin()}) {
-            if (may_be_rounded(code)) throw InputError(targets_->name() + " " + rounded_code(code));
+            if (names_.empty() && may_be_rounded(code))
+                throw InputError(targets_->name() + " " + rounded_code(code));
         }
         const bool identified = std::all_of(used.begin(), used.end(), [&](double code) {
             return names_.empty() ? code == std::floor(code) : names_.contains(code);

@@ -8,7 +8,7 @@
 #include <string>
 #include <vector>
 
-#include "data/spelling.hpp"
+#include "base/spelling.hpp"
 
 namespace ganglion {
 

@@ -19,7 +19,7 @@ SharedArray from_memory(const std::string& name, Index samples, std::vector<floa
 }
 
 /// The digest of `count` zeros. The hash of an element's index has no sum in closed form, so each
-/// zero costs one hash. AVX2 halves that time, and GCC can choose it when the program starts.
+/// zero costs one hash. AVX2 saves a third of that time, and GCC can choose it at run time.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 [[gnu::target_clones("avx2", "default")]]
 #endif

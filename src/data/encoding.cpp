@@ -39,8 +39,7 @@ Encoding::Encoding(const StoredTensor& tensor)
     : scale_(packing_attribute(tensor, "scale_factor", 1)),
       offset_(packing_attribute(tensor, "add_offset", 0)) {
     const std::vector<std::string> is_unsigned = tensor.text_attribute("_Unsigned");
-    if (tensor.stored_kind() == 'i' && !is_unsigned.empty() &&
-        ascii_lower(trimmed(is_unsigned[0])) == "true")
+    if (tensor.stored_kind() == 'i' && !is_unsigned.empty() && folded(is_unsigned[0]) == "true")
         wrap_ = std::ldexp(1, static_cast<int>(8 * tensor.stored_bytes()));
 
     gaps_ = marks(tensor, "_FillValue", "is the _FillValue");

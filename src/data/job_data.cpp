@@ -5,6 +5,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/random.hpp"
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "data/array.hpp"
 #include "data/categories.hpp"
@@ -12,7 +13,6 @@
 #include "data/files.hpp"
 #include "data/gaps.hpp"
 #include "data/scaling.hpp"
-#include "data/spelling.hpp"
 #include "job/graph.hpp"
 
 namespace ganglion {

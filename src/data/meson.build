@@ -21,7 +21,6 @@ units += {
     'npy.cpp',
     'records.cpp',
     'scaling.cpp',
-    'spelling.cpp',
     'stream.cpp',
     'table.cpp',
     'table_columns.cpp',

@@ -4,9 +4,9 @@
 
 #include <fmt/format.h>
 
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "data/cells.hpp"
-#include "data/spelling.hpp"
 #include "data/table_form.hpp"
 
 namespace ganglion {

@@ -6,11 +6,11 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "base/spelling.hpp"
 #include "base/text.hpp"
 #include "data/categories.hpp"
 #include "data/cells.hpp"
 #include "data/header.hpp"
-#include "data/spelling.hpp"
 
 namespace ganglion {
 namespace {
@@ -117,7 +117,7 @@ void TableForm::choose_delimiter() {
     const std::string& given = expected_.options.delimiter;
     // Excel's own hint. Its line end stays, so that the lines keep their numbers.
     const bool hinted =
-        text_.size() > 5 && ascii_lower(text_.substr(0, 4)) == "sep=" && text_[5] == '\n';
+        text_.size() > 5 && folded(text_.substr(0, 4)) == "sep=" && text_[5] == '\n';
     const char hint = hinted ? text_[4] : '\0';
     if (hinted) text_.remove_prefix(5);
     first_line_ = hinted ? 2 : 1;

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "data/spelling.hpp"
+#include "base/spelling.hpp"
 #include "job/names.hpp"
 #include "partition/ghost_windows.hpp"
 #include "store/run_folder.hpp"

@@ -149,7 +149,7 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
     write_in_order(ranks, file, predictions, predictions.logits, header + '\n', encode);
 }
 
-std::string lower_extension(const Path& file) { return ascii_lower(file.extension().string()); }
+std::string lower_extension(const Path& file) { return folded(file.extension().string()); }
 
 }  // namespace
 

@@ -2,8 +2,8 @@
 
 #include <ganglion/error.hpp>
 
+#include "base/spelling.hpp"
 #include "data/files.hpp"
-#include "data/spelling.hpp"
 
 namespace ganglion {
 

@@ -18,8 +18,8 @@ namespace ganglion {
 /// A name in NFC. Bytes that are not UTF-8 come back as they are.
 std::string composed(std::string_view name);
 
-/// A name in NFC and lower case, with no spaces at its ends.
-std::string folded(std::string_view name);
+/// The same, with the letters of every alphabet in lower case.
+std::string lower_case(std::string_view name);
 
 /// The spelling that stands for all the `spellings` of one name: the only one, or else NFC.
 inline std::string chosen_spelling(const std::set<std::string>& spellings) {

@@ -1,12 +1,10 @@
-#include "data/spelling.hpp"
+#include "base/spelling.hpp"
 
 #include <utf8proc.h>
 
 #include <algorithm>
 #include <cstdlib>
 #include <memory>
-
-#include "data/cells.hpp"
 
 namespace ganglion {
 namespace {
@@ -32,9 +30,8 @@ std::string composed(std::string_view name) {
     return is_ascii(name) ? std::string(name) : normalized(name, nullptr);
 }
 
-std::string folded(std::string_view name) {
-    if (is_ascii(name)) return ascii_lower(trimmed(name));
-    return normalized(composed(trimmed(name)),
+std::string lower_case(std::string_view name) {
+    return normalized(composed(name),
                       [](utf8proc_int32_t code, void* /*data*/) { return utf8proc_tolower(code); });
 }
 
