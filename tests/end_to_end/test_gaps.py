@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
@@ -99,3 +100,13 @@ def test_gaps_in_arrays():
     )
     write_job(2, [dense(1)], data={"train": "data.h5", "missing": "mean"}, train=KEYS)
     assert train("run")["digest"] == twin([[1, 6], [3, 4], [2, 8]], [1, 2, 3])
+
+
+def test_a_checkpoint_with_an_input_for_each_spelling_of_an_accent_resumes():
+    whole = train("whole")["digest"]
+    train("run", "--stop-at", 2, status=75)
+    nfd, nfc = "e\u0301", "\u00e9"
+    with h5py.File("run/latest.h5", "r+") as file:
+        file["data"].attrs["categories_1"] = np.bytes_(f"{nfd}\ngreen\n{nfc}\n".encode())
+    Path("data.csv").write_text("\n".join(ROWS).replace("blue", nfd).replace("red", nfc))
+    assert train("run", "--resume")["digest"] == whole
