@@ -1,6 +1,7 @@
 #include "comm/gpus.hpp"
 
 #include <cstdlib>
+#include <set>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
@@ -17,6 +18,20 @@ namespace {
 bool mpi_is_cuda_aware() {
     const char* said = std::getenv("GANGLION_CUDA_AWARE");
     return said != nullptr && std::string_view(said) != "0";
+}
+
+/// A rank's number among those of its node. The launcher's number is better than the group's, since
+/// it also counts the ranks of a program's other communicators. But ranks may all have inherited
+/// one number from a batch script, so it is taken only if no two of the group have the same.
+int place_on_node(const Communicator& node) {
+    const char* launched = nullptr;
+    for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+        if (launched == nullptr) launched = std::getenv(name);
+    }
+    const std::vector<int> places =
+        node.all_gather(launched != nullptr ? std::max(0, std::atoi(launched)) : node.rank());
+    const bool are_distinct = std::set(places.begin(), places.end()).size() == places.size();
+    return are_distinct ? places[node.rank()] : node.rank();
 }
 
 /// What one rank of a node asks of its GPU.
@@ -36,10 +51,7 @@ std::vector<Claim> claims_on_node(const Communicator& ranks, double bytes, Gpu& 
 }  // namespace
 
 Surroundings surroundings_of(const Communicator& ranks) {
-    const int in_group = ranks.node().rank();
-    // The launcher also counts the ranks of a program's other communicators.
-    const char* launched = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
-    return {launched != nullptr ? std::max(0, std::atoi(launched)) : in_group, mpi_is_cuda_aware()};
+    return {place_on_node(ranks.node()), mpi_is_cuda_aware()};
 }
 
 void require_memory(const Communicator& ranks, BackendKind backend, double bytes,

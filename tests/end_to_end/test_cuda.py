@@ -10,6 +10,7 @@ from pathlib import Path
 import h5py
 import pytest
 from harness import (
+    BUILD,
     ROOT,
     assert_same_bits,
     assert_same_runs,
@@ -32,6 +33,15 @@ GPU = {} if os.environ.get("GANGLION_TEST_GPU") == "1" else EMULATED
 CUDA = ("--backend", "cuda")
 FAST = (*CUDA, "--set", "run.math=fast")
 TRACE = {"trace_steps": [2]}
+
+
+def test_a_rank_takes_the_gpu_that_its_launcher_counts_unless_all_have_one_number(job):
+    words = [*CUDA, *sets(train={"steps": 1})]
+    alone = train("a", *words, environment={"SLURM_LOCALID": "2"}, **EMULATED)
+    assert "rank 0 has GPU 2" in alone["log"]
+    inherited = ["-u", "OMPI_COMM_WORLD_LOCAL_RANK", "SLURM_LOCALID=0", BUILD / EMULATED["program"]]
+    both = run(*inherited, "train", job, *words, program="/usr/bin/env", ranks=2)
+    assert "rank 0 has GPU 0, rank 1 has GPU 1" in both["log"]
 
 
 def test_dense_layers_dropout_and_adam(job):

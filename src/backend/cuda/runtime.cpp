@@ -1,5 +1,6 @@
 #include "backend/cuda/runtime.hpp"
 
+#include <atomic>
 #include <cstring>
 
 #include <fmt/format.h>
@@ -15,6 +16,17 @@ namespace {
 /// Counts at least one float, so that even an empty buffer is not null.
 std::size_t bytes_of(Index floats) { return std::max<Index>(floats, 1) * sizeof(float); }
 
+/// The GPU that this process chose first, or -1.
+std::atomic<int> own_gpu = -1;
+
+/// CUDA calls go to the calling thread's current GPU. That is GPU 0 in a new thread, and another
+/// library may change it in any thread.
+void use_own_gpu() {
+    int current = 0;
+    check(cudaGetDevice(&current), "cudaGetDevice");
+    if (own_gpu >= 0 && current != own_gpu) check(cudaSetDevice(own_gpu), "cudaSetDevice");
+}
+
 }  // namespace
 
 void check(cudaError_t status, const char* call) {
@@ -25,6 +37,7 @@ void check(cudaError_t status, const char* call) {
 // Deleters cannot throw. Freeing fails only after a GPU fault, which another call reports.
 
 Buffer device_floats(Index count) {
+    use_own_gpu();
     void* memory = nullptr;
     const cudaError_t status = cudaMalloc(&memory, bytes_of(count));
     if (status == cudaErrorMemoryAllocation) {
@@ -38,15 +51,18 @@ Buffer device_floats(Index count) {
 }
 
 Buffer pinned_floats(Index count) {
+    use_own_gpu();
     void* memory = nullptr;
     check(cudaMallocHost(&memory, bytes_of(count)), "cudaMallocHost");
     return {static_cast<float*>(memory), [](float* held) {
+                cudaSetDevice(own_gpu);
                 cudaDeviceSynchronize();
                 cudaFreeHost(held);
             }};
 }
 
 std::size_t most_shared_bytes() {
+    use_own_gpu();
     int device = 0;
     int bytes = 0;
     check(cudaGetDevice(&device), "cudaGetDevice");
@@ -56,18 +72,25 @@ std::size_t most_shared_bytes() {
 }
 
 Stream::Stream() {
+    use_own_gpu();
     check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
 }
 
 Stream::~Stream() { cudaStreamDestroy(stream_); }
 
-void Stream::wait() const { check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize"); }
+cudaStream_t Stream::get() const {
+    use_own_gpu();
+    return stream_;
+}
+
+void Stream::wait() const { check(cudaStreamSynchronize(get()), "cudaStreamSynchronize"); }
 
 void Stream::copy(const float* from, float* to, Index count, cudaMemcpyKind way) const {
-    check(cudaMemcpyAsync(to, from, count * sizeof(float), way, stream_), "cudaMemcpyAsync");
+    check(cudaMemcpyAsync(to, from, count * sizeof(float), way, get()), "cudaMemcpyAsync");
 }
 
 Event::Event() {
+    use_own_gpu();
     check(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "cudaEventCreate");
 }
 
@@ -99,8 +122,9 @@ Gpu open_gpu(int node_rank) {
         refuse(fmt::format("this node has no usable GPU ({})",
                            driver == 0 ? "it has no NVIDIA driver" : cudaGetErrorString(status)));
     }
-    // CUDA calls go to the current device, so a process always uses the GPU that it chose first.
-    static const int number = node_rank % count;
+    int none = -1;
+    gpu::own_gpu.compare_exchange_strong(none, node_rank % count);
+    const int number = gpu::own_gpu;
     cudaDeviceProp properties{};
     gpu::check(cudaGetDeviceProperties(&properties, number), "cudaGetDeviceProperties");
     Gpu opened{number, properties.name, {}, properties.multiProcessorCount};

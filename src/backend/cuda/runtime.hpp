@@ -46,7 +46,8 @@ public:
     Stream& operator=(const Stream&) = delete;
     ~Stream();
 
-    cudaStream_t get() const { return stream_; }
+    /// Also makes the stream's GPU the current one of the calling thread.
+    cudaStream_t get() const;
     void wait() const;
     /// Queues a copy between the device and pinned host memory.
     void copy(const float* from, float* to, Index count, cudaMemcpyKind way) const;

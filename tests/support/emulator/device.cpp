@@ -11,6 +11,7 @@ namespace emulator {
 namespace {
 
 std::string failure;
+thread_local int current_device = 0;
 
 long long setting(const char* name, long long otherwise) {
     const char* text = std::getenv(name);
@@ -72,11 +73,18 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {"emulated GPU", {{static_cast<char>(device)}}, 9, 0, settings().processors};
-    return cudaSetDevice(device);
+    return 0 <= device && device < settings().devices ? status() : cudaErrorInvalidValue;
 }
 
 cudaError_t cudaSetDevice(int device) {
-    return 0 <= device && device < settings().devices ? status() : cudaErrorInvalidValue;
+    if (device < 0 || device >= settings().devices) return cudaErrorInvalidValue;
+    emulator::current_device = device;
+    return status();
+}
+
+cudaError_t cudaGetDevice(int* device) {
+    *device = emulator::current_device;
+    return cudaSuccess;
 }
 
 // NOLINTEND(readability-identifier-naming)

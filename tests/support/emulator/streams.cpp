@@ -42,6 +42,9 @@ Counts& counts() {
 
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work, int Counts::*kind) {
     const bool launches = kind == &Counts::launches;
+    int device = 0;
+    cudaGetDevice(&device);
+    if (launches && device != stream->device) return cudaErrorInvalidValue;
     auto counted = [launches, work = std::move(work)] {
         work();
         counts().finished_launches += launches ? 1 : 0;
@@ -67,6 +70,7 @@ cudaError_t cudaDeviceSynchronize() {
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
     *stream = &emulator::streams.emplace_back();
+    cudaGetDevice(&(*stream)->device);
     return status();
 }
 

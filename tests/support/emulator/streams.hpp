@@ -17,6 +17,7 @@ struct CUgraph_st {
 struct CUstream_st {
     std::deque<std::function<void()>> waiting;
     std::size_t done = 0;
+    int device = 0;
 
     std::size_t given() const { return done + waiting.size(); }
     void run_until(std::size_t count);

@@ -124,11 +124,6 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel function,
 
 // NOLINTBEGIN(readability-identifier-naming)
 
-cudaError_t cudaGetDevice(int* device) {
-    *device = 0;  // they are all alike
-    return emulator::status();
-}
-
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr /*attribute*/, int /*device*/) {
     *value = most_shared_bytes;
     return emulator::status();

@@ -1,5 +1,7 @@
 // The emulator holds a capture to CUDA's rules, and a StepSlot survives one that fails.
 
+#include <thread>
+
 #include "backend/cuda/runtime.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/emulator/emulator.hpp"
@@ -95,6 +97,15 @@ BOOST_AUTO_TEST_CASE(events_cannot_lead_into_or_out_of_a_capture) {
     BOOST_CHECK(after_recording([&] { return cudaStreamWaitEvent(stream.get(), event, 0); }) ==
                 std::pair(cudaSuccess, cudaSuccess));
     cudaEventDestroy(event);
+}
+
+BOOST_AUTO_TEST_CASE(work_goes_to_the_ranks_own_gpu_whichever_one_the_thread_has_chosen) {
+    const Doubler gpu;
+    std::jthread([&] {
+        cudaSetDevice(3);
+        gpu.double_it();
+    }).join();
+    BOOST_CHECK_EQUAL(gpu.value(), 2);
 }
 
 BOOST_AUTO_TEST_SUITE_END()
