@@ -129,14 +129,15 @@ std::vector<Candidate> candidates_for(const GraphNode& layer, const GraphNode* r
     return list;
 }
 
-/// The dense layer whose outputs a layer reads, directly or through layers that keep their shape.
-const GraphNode* dense_source(const Graph& graph, const GraphNode& layer) {
-    for (auto source = layer.source(); source; source = graph.layers[*source].source()) {
+/// Whether a layer reads the outputs of `dense`, directly or through layers that keep their shape.
+bool reads_from(const Graph& graph, const GraphNode& layer, const GraphNode& dense) {
+    auto source = layer.source();
+    while (source > dense.position) {
         const GraphNode& earlier = graph.layers[*source];
-        if (earlier.can_split_inputs) return &earlier;
-        if (earlier.fan_in > 0 || earlier.input != earlier.output) break;
+        if (earlier.fan_in > 0 || earlier.input != earlier.output) return false;
+        source = earlier.source();
     }
-    return nullptr;
+    return source == dense.position;
 }
 
 }  // namespace
@@ -164,7 +165,7 @@ GridChoice choose_grids(const Graph& graph, int ranks, std::optional<DenseSplit>
         if (layer.can_split_inputs) dense.push_back(&layer);
     }
     const auto feeds_next = [&](std::size_t i) {
-        return i + 1 < dense.size() && dense_source(graph, *dense[i + 1]) == dense[i];
+        return i + 1 < dense.size() && reads_from(graph, *dense[i + 1], *dense[i]);
     };
     // Each candidate is paired with the best of the layer before, so the last layer's best is the
     // end of the cheapest sequence.
