@@ -53,6 +53,31 @@ std::vector<Range> parse_neurons(const std::string& list) {
     return runs;
 }
 
+std::vector<Index> parse_tokens(const std::string& list) {
+    std::vector<Index> tokens;
+    for (const std::string& item : CLI::detail::split(list, ',')) {
+        const auto token = parse_index(CLI::detail::trim_copy(item, " \t\r\n[]"));
+        if (!token)
+            throw CLI::ValidationError("--tokens takes a list such as 464,3290, not " + list);
+        tokens.push_back(*token);
+    }
+    return tokens;
+}
+
+/// CLI11 reads a number with a leading zero as octal, but users copy steps such as 00001000 from
+/// the names of checkpoints.
+void read_integers_as_decimal(CLI::App& command) {
+    const auto without_leading_zeros = [](std::string text) {
+        while (text.size() > 1 && text[0] == '0' && text[1] >= '0' && text[1] <= '9')
+            text.erase(0, 1);
+        return text;
+    };
+    for (CLI::Option* option : command.get_options()) {
+        if (option->get_type_name() == "INT" || option->check_lname("ranks"))
+            option->transform(without_leading_zeros);
+    }
+}
+
 /// An option that takes the word which a job file has for an enumerator.
 template <class Enum, class Field>
 void add_choice(CLI::App& command, const std::string& flag, Field& field) {
@@ -103,11 +128,13 @@ void add_generate(CLI::App& app, Arguments& arguments) {
     GenerateOptions& options = arguments.generate;
     command.add_option("CHECKPOINT", arguments.file, "A checkpoint or a run folder")->required();
     command.add_option("--prompt", options.prompt, "The text to continue");
-    command.add_option("--tokens", options.tokens, "The tokens to continue")
-        ->delimiter(',')
-        ->allow_extra_args(false)
+    command
+        .add_option_function<std::string>(
+            "--tokens",
+            [&options](const std::string& list) { options.tokens = parse_tokens(list); },
+            "The tokens to continue")
         ->type_name("N[,N...]");
-    command.add_option("--count", options.count, "How many tokens to add")->capture_default_str();
+    command.add_option("--count", options.count, "The most tokens to add")->capture_default_str();
     command.add_option("--temperature", options.temperature, "0 always takes the likeliest token")
         ->capture_default_str();
     command.add_option("--top-k", options.top_k,
@@ -189,6 +216,7 @@ Arguments parse_arguments(int argc, const char* const* argv) {
     app.set_version_flag("--version", "ganglion " + std::string(version()));
     app.require_subcommand(1);
     add_commands(app, arguments);
+    for (CLI::App* command : app.get_subcommands(nullptr)) read_integers_as_decimal(*command);
     try {
         app.parse(argc, argv);
         arguments.command = app.get_subcommands()[0]->get_name();

@@ -59,6 +59,25 @@ BOOST_AUTO_TEST_CASE(predict_takes_ranges_of_neurons) {
     }
 }
 
+BOOST_AUTO_TEST_CASE(generate_takes_one_list_of_tokens) {
+    BOOST_CHECK(parsed({"generate", "--tokens", "010, 2", "r"}).generate.tokens ==
+                (std::vector<Index>{10, 2}));
+    BOOST_CHECK(fails_with(
+        [] {
+            parsed({"generate", "r", "--tokens", "1", "--tokens", "2"});
+        },
+        "--tokens"));
+    BOOST_CHECK(fails_with([] { parsed({"generate", "r", "--tokens", "1,,2"}); }, "--tokens"));
+}
+
+BOOST_AUTO_TEST_CASE(a_leading_zero_does_not_make_a_number_octal) {
+    BOOST_CHECK(parsed({"train", "a", "--stop-at", "00001000"}).stop_at == 1000);
+    BOOST_CHECK(parsed({"generate", "a", "--window", "010"}).generate.window == 10);
+    BOOST_CHECK(parsed({"plan", "a", "--ranks", "016,0032"}).rank_counts ==
+                (std::vector<Index>{16, 32}));
+    BOOST_CHECK(parsed({"verify", "a", "--steps", "010"}).steps == 10);
+}
+
 BOOST_AUTO_TEST_CASE(help_and_version_run_no_command) {
     BOOST_CHECK(parsed({"train", "--help"}).help.find("--stop-at") != std::string::npos);
     BOOST_CHECK(parsed({"--help"}).help.find("inspect") != std::string::npos);
