@@ -36,6 +36,13 @@ PYBIND11_MODULE(_core, module) {
     using namespace ganglion::python;
     py::register_local_exception_translator(raise_own_errors);
     module.attr("version") = std::string(version());
+    struct ModeHolder {
+        std::optional<StandardFloatMode> mode;
+    };
+    py::class_<ModeHolder>(module, "StandardFloatMode")
+        .def(py::init())
+        .def("__enter__", [](ModeHolder& holder) { holder.mode.emplace(); })
+        .def("__exit__", [](ModeHolder& holder, const py::args&) { holder.mode.reset(); });
     module.def(
         "diff",
         [](const Path& a, const Path& b, std::optional<double> atol, std::optional<double> rtol,

@@ -8,6 +8,8 @@
 #include <pybind11/stl.h>
 #include <pybind11/stl/filesystem.h>
 
+#include <ganglion/float_mode.hpp>
+
 #include "cli/commands.hpp"
 
 namespace ganglion::python {
@@ -15,7 +17,7 @@ namespace ganglion::python {
 namespace py = pybind11;
 
 /// Every call that may wait for another rank, or compute for long, lets other threads run.
-using WithoutGil = py::call_guard<py::gil_scoped_release>;
+using WithoutGil = py::call_guard<py::gil_scoped_release, StandardFloatMode>;
 
 template <class Value>
 using Contiguous = py::array_t<Value, py::array::c_style>;

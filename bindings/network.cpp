@@ -6,6 +6,7 @@
 #include "cli/scores.hpp"
 #include "compare/verify.hpp"
 #include "job/job_keys.hpp"
+#include "job/job_paths.hpp"
 #include "store/run_folder.hpp"
 #include "train/progress.hpp"
 
@@ -57,17 +58,18 @@ void bind_jobs(py::module_& module) {
         .def_static("read", &read_job)
         .def_static("stored",
                     [](const Path& place) {
-                        const StoredFile file(checkpoint_in(place));
+                        const StoredFile file(best_checkpoint_in(place));
                         file.require_checkpoint();
                         Job job = file.job();
                         job.run = {};
                         job.fit = {job.fit.epochs, job.fit.steps};
                         return std::pair{job, file.path()};
                     })
+        .def("with_overrides", with_overrides)
         .def("text", to_toml);
     py::class_<Source>(module, "Source")
         .def(py::init([](const Path& file) {
-            return Source{std::filesystem::absolute(file), {}, "file"};
+            return Source{file, {}, "file"};
         }))
         .def(py::init([](std::string name, const Contiguous<std::uint8_t>& bytes, std::string type,
                          std::vector<Index> shape) {
@@ -151,7 +153,9 @@ void bind_network(py::module_& module) {
                 const Generated made = session.generate({std::move(tokens), std::move(prompt),
                                                          count, temperature, top_k, seed, window});
                 return printed({made.text.value_or(format_list(made.tokens)),
-                                {{"tokens", made.tokens}, {"text", cli::or_null(made.text)}}});
+                                {{"tokens", made.tokens},
+                                 {"text", cli::or_null(made.text)},
+                                 {"ended", made.ended}}});
             },
             WithoutGil())
         .def(

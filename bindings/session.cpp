@@ -5,8 +5,9 @@
 #include "base/text.hpp"
 #include "comm/merge.hpp"
 #include "comm/stall_limit.hpp"
-#include "hdf5/output_file.hpp"
 #include "job/job_keys.hpp"
+#include "job/job_paths.hpp"
+#include "train/data_files.hpp"
 #include "train/fit.hpp"
 #include "train/generate.hpp"
 #include "train/job_setup.hpp"
@@ -38,13 +39,19 @@ DataRecord first_record(const Job& job, const Preparation& given, const Graph& g
 }  // namespace
 
 Job with_given_data(Job job, const std::map<std::string, Samples>& given) {
+    const auto whole_path = [&](const Path& path) {
+        Path whole = std::filesystem::absolute(path);
+        if (whole != path) job.paths_as_given[whole] = path;
+        return whole;
+    };
     for (const auto& [key, samples] : given) {
         const auto& [x, y] = samples;
         DataOptions& data = job.data;
         (key == "train"  ? data.train
          : key == "test" ? data.test
                          : data.validation) =
-            x.type == "file" ? DataFiles{x.name, y ? y->name : ""} : DataFiles();
+            x.type == "file" ? DataFiles{whole_path(x.name), y ? whole_path(y->name) : ""}
+                             : DataFiles();
         if (key == "train") data.synthetic = 0;
         if (key == "test") data.test_fraction = 0;
         if (key == "validation") data.validation_fraction = 0;
@@ -66,10 +73,16 @@ Session::Session(std::shared_ptr<Context> context, const Job& job, const Path& c
     const bool is_same_run = result_changes(record_.job, job).empty();
     record_.job = job;
     network_ = std::make_unique<Network>(read_network(*context_, checkpoint, job, job.run));
-    network_->engine().set_origin(job.init);
-    if (!with_optimizer || !is_same_run || job.train.loss == LossKind::custom) return;
-    training_ = std::make_unique<Training>(network_->engine(), job.train);
-    training_->restore(checkpoint);
+    note_inputs(job);
+    if (with_optimizer && is_same_run && job.train.loss != LossKind::custom) {
+        training_ = std::make_unique<Training>(network_->engine(), job.train);
+        training_->restore(checkpoint);
+    }
+    network_->engine().set_origin(job.init, record_.init_digest);
+}
+
+void Session::note_inputs(const Job& job) {
+    for (const Path& file : inputs_of(job)) files_read_.insert(file);
 }
 
 void Session::start_network(const Job& job) {
@@ -78,7 +91,8 @@ void Session::start_network(const Job& job) {
     const bool is_resumed =
         job.fit.resume && !list_checkpoints(ranks(), job.fit.output.dir).empty();
     if (!job.init.file.empty() && !is_resumed) load_weights(*network, job.init.file, job.init.skip);
-    network->engine().set_origin(job.init);
+    network->engine().set_origin(job.init, network->engine().origin_digest());
+    note_inputs(job);
     Preparation given;
     ranks().agree([&] { given = inherited_preparation(job); });
     training_.reset();
@@ -138,6 +152,8 @@ FitResult Session::fit(Job job, const Fit& request) {
         training_->record.data = record_.data;
         folder_.clear();
     }
+    note_inputs(job);
+    training_->note_origin(job);
     training_->record.job.train.patience = job.train.patience;
     training_->keeps_gradients = request.keep_gradients;
     training_->callbacks = {[&](Index step, float loss) {
@@ -170,13 +186,14 @@ FitResult Session::fit(Job job, const Fit& request) {
     }
 }
 
-Dataset Session::read(const Samples& samples) const {
+Dataset Session::read(const Samples& samples) {
     std::optional<Dataset> data;
     ranks().agree([&] {
         const Expectation expected = prediction_expectation(record().job, record().data);
         data = load_samples(samples, expected);
         check_inputs(*data, expected.model.value());
     });
+    for (const Path& file : files_of(data.value())) files_read_.insert(file);
     return std::move(data).value();
 }
 
@@ -248,13 +265,12 @@ void Session::save(const Path& checkpoint) {
     std::optional<Training> unstarted;
     if (!training_) {
         unstarted.emplace(network_->engine(), record_.job.train);
+        unstarted->note_origin(record_.job);
         unstarted->record.job.data = record_.job.data;
         unstarted->record.data = record_.data;
     }
-    const Training& run = training_ ? *training_ : unstarted.value();
-    const Contents contents = run.checkpoint();
-    require_finite_state(ranks(), contents, run.steps());
-    write_file(ranks(), checkpoint, contents);
+    (training_ ? *training_ : unstarted.value())
+        .save(checkpoint, {files_read_.begin(), files_read_.end()});
 }
 
 }  // namespace ganglion::python

@@ -42,7 +42,8 @@ public:
 private:
     const Communicator& ranks() const { return context_->communicator(); }
     void start_network(const Job& job);
-    Dataset read(const Samples& samples) const;
+    void note_inputs(const Job& job);
+    Dataset read(const Samples& samples);
     std::pair<Values, std::vector<Index>> outputs_of(const Dataset& data, const std::string& layer,
                                                      bool probabilities);
     std::optional<Preparation> preparation_for(const Job& job) const;
@@ -52,9 +53,10 @@ private:
     std::shared_ptr<Context> context_;
     std::unique_ptr<Network> network_;
     std::unique_ptr<Training> training_;
-    RunRecord record_;         ///< stands in for that of `training_`, while there is none
-    bool is_trained_ = false;  ///< the weights are no longer those that the job starts with
-    Path folder_;              ///< that the run was last written to
+    RunRecord record_;           ///< stands in for that of `training_`, while there is none
+    bool is_trained_ = false;    ///< the weights are no longer those that the job starts with
+    Path folder_;                ///< that the run was last written to
+    std::set<Path> files_read_;  ///< which save() must not replace
     std::optional<Dataset> predicted_;
 };
 

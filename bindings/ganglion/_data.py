@@ -37,12 +37,23 @@ def frame_source(name: str, frame: Any) -> _core.Source:
     return table_source(name, text, len(frame))
 
 
+def with_gaps(value: Any) -> Array:
+    """The array that `value` stands for, with a gap for each cell that is masked."""
+    if isinstance(value, list | tuple) and any(map(np.ma.isMaskedArray, value)):
+        value = np.ma.stack(value)
+    array = np.asanyarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    if not np.ma.is_masked(array):
+        return np.asarray(array)
+    gap = None if array.dtype.kind in "OU" else np.float32("nan")
+    return np.where(np.ma.getmaskarray(array), np.full(array.shape, gap), np.ma.getdata(array))
+
+
 def source_of(name: str, value: Any) -> _core.Source:
     if is_file(value):
         return _core.Source(Path(value))
     if is_frame(value):
         return frame_source(name, value)
-    array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+    array = with_gaps(value)
     if array.dtype.kind in "OU" and array.ndim == 1:  # the names of classes
         gaps = (
             np.asarray(value.isna()) if hasattr(value, "isna") else [each is None for each in array]

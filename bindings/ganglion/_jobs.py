@@ -51,7 +51,7 @@ def overrides(settings: Mapping[str, Any]) -> list[str]:
 
 
 def changed(job: _core.Job, settings: Mapping[str, Any]) -> _core.Job:
-    return _core.Job(job.text(), NAME, overrides(settings)) if settings else job
+    return job.with_overrides(NAME, overrides(settings)) if settings else job
 
 
 def job_of(source: JobLike, settings: Mapping[str, Any]) -> _core.Job:

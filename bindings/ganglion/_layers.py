@@ -8,7 +8,7 @@ import numpy as np
 
 from . import _core
 from ._data import Array, array_of, samples_of
-from ._ranks import LOCK, Ranks
+from ._ranks import Ranks, library_call
 
 
 class Layer:
@@ -34,7 +34,7 @@ class Layer:
 
     @contextmanager
     def _reading(self, what: str) -> Iterator[_core.Layer]:
-        with LOCK:
+        with library_call():
             self._ranks.meet(f"reading {what} of layer {self.name}")
             yield self._layer
 

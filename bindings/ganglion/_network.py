@@ -15,7 +15,7 @@ from . import _core
 from ._data import Array, array_of, implied_settings, samples_of, training_data
 from ._jobs import JobLike, PathLike, changed, job_of
 from ._layers import Layer
-from ._ranks import LOCK, Ranks, ranks_of
+from ._ranks import Ranks, library_call, ranks_of
 from ._results import InputError, Result, RunError
 
 
@@ -73,7 +73,7 @@ class Network:
     def __init__(self, job: JobLike, *, comm: Any = None, **settings: Any) -> None:
         """`job` is a job file, or a dict of the same form. `comm` is an mpi4py communicator; by
         default all ranks take part. Keywords override the job's keys, as in `seed=3`."""
-        with LOCK:
+        with library_call():
             ranks = ranks_of(comm)
             with ranks.agreed("making a Network"):
                 parsed = job_of(job, settings)
@@ -89,7 +89,7 @@ class Network:
     ) -> Self:
         """Takes the layers and weights of a PyTorch module whose samples have this shape. The
         weights are those of rank 0's module."""
-        with LOCK:
+        with library_call():
             ranks = ranks_of(comm)
             # Other nodes are likelier to see the current folder than this one's temporary files.
             with ranks.agreed("Network.from_torch"):
@@ -129,7 +129,7 @@ class Network:
     def digest(self) -> str:
         """The text that `ganglion train` prints; equal digests mean equal parameters. Reading it
         is collective only inside a callback."""
-        with LOCK:
+        with library_call():
             if self._digest is None:
                 self._ranks.meet("reading the digest")
             return self._digest or self._session.digest()
@@ -142,7 +142,7 @@ class Network:
     @property
     def losses(self) -> Array:
         """The loss of each of those steps."""
-        with LOCK:
+        with library_call():
             return np.array(self._session.losses(), "f4")
 
     @property
@@ -189,7 +189,7 @@ class Network:
         raises KeyboardInterrupt on every rank.
         """
         ranks = self._ranks
-        with LOCK, showing_progress(ranks, progress):
+        with library_call(), showing_progress(ranks, progress):
             with ranks.agreed("fit"):
                 if self._digest is None:
                     raise InputError("a callback cannot call fit")
@@ -219,7 +219,7 @@ class Network:
             return result
 
     def _predict(self, x: Any, layer: str, probabilities: bool) -> tuple[Array, list[int]]:
-        with LOCK:
+        with library_call():
             with self._ranks.agreed("predict"):
                 samples = samples_of(x)
             values, classes = self._session.predict(samples, layer, probabilities)
@@ -253,7 +253,7 @@ class Network:
 
     def evaluate(self, x: Any, y: Any = None) -> Result:
         """The loss and the other scores of the samples that have targets."""
-        with LOCK:
+        with library_call():
             with self._ranks.agreed("evaluate"):
                 samples = samples_of(x, y)
             return Result(self._session.evaluate(samples))
@@ -269,19 +269,24 @@ class Network:
         seed: int = 1,
         window: int | None = None,
     ) -> Result:
-        """Continues a text or a list of tokens. The result has the new `tokens` and their
-        `text`."""
-        with LOCK:
+        """Continues a text or a list of tokens, up to one of `model.end_tokens`. The result has the
+        new `tokens` and their `text`."""
+        with library_call():
             with self._ranks.agreed("generate"):
+                if len(prompt) > 0 and len(tokens) > 0:
+                    raise InputError("give either a prompt or tokens, and not both")
                 text, first = (prompt, tokens) if isinstance(prompt, str) else ("", prompt)
                 numbers = [int(token) for token in first]
+                if any(number != token for number, token in zip(numbers, first, strict=True)):
+                    raise InputError("tokens must be whole numbers")
             return Result(
                 self._session.generate(text, numbers, count, temperature, top_k, seed, window)
             )
 
     def save(self, checkpoint: PathLike) -> None:
-        """Writes a checkpoint, which `load` and the program's commands take."""
-        with LOCK:
+        """Writes a checkpoint, which `load` and the program's commands take. It may replace an
+        earlier checkpoint, but no file of the job, its data or a run folder."""
+        with library_call():
             self._ranks.meet(f"saving to {Path(checkpoint)!r}")
             self._session.save(Path(checkpoint))
 
@@ -293,10 +298,10 @@ class Network:
 def load(
     checkpoint: PathLike, *, comm: Any = None, optimizer: bool = True, **settings: Any
 ) -> Network:
-    """The network of a checkpoint, or of a run folder's newest, on any number of ranks. Keywords
-    override its job's keys. Without `optimizer` it takes less memory, but cannot continue its
-    run."""
-    with LOCK:
+    """The network of a checkpoint, on any number of ranks. Of a run folder it takes best.h5, or
+    else the newest. Keywords override its job's keys. Without `optimizer` it takes less memory, but
+    cannot continue its run."""
+    with library_call():
         ranks = ranks_of(comm)
         with ranks.agreed("load"):
             job, file = _core.Job.stored(Path(checkpoint))
@@ -309,7 +314,7 @@ def load(
 def verify_job(
     ranks: Ranks, make_job: Callable[[], _core.Job], x: Any, y: Any, steps: int
 ) -> Result:
-    with LOCK:
+    with library_call():
         with ranks.agreed("verify"):
             job, data = make_job(), training_data(x, y, None, None)
         return Result(_core.verify(ranks.context, job, data, steps))
@@ -342,7 +347,7 @@ def diff(
 ) -> Result:
     """Compares two run folders, or two HDF5, NumPy or safetensors files. The result has `identical`
     and `first`. It is not collective."""
-    with LOCK:
+    with library_call():
         return Result(
             _core.diff(
                 Path(a), Path(b), atol, rtol, all, [only] if isinstance(only, str) else list(only)

@@ -13,11 +13,18 @@ from . import _core
 from ._results import Error, InputError, RunError
 
 LAUNCHER_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "OMPI_COMM_WORLD_RANK")
-# Neither MPI nor HDF5 may be used by two threads at once.
-LOCK = threading.RLock()
 
+_lock = threading.RLock()
 _started_mpi = False
 _world: "Ranks | None" = None
+
+
+@contextmanager
+def library_call() -> Iterator[None]:
+    """Stands round every call of the package. Neither MPI nor HDF5 may be used by two threads at
+    once, and Python too must convert numbers in the standard floating-point mode."""
+    with _lock, _core.StandardFloatMode():
+        yield
 
 
 def shared(error: Error) -> Error:

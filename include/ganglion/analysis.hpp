@@ -59,6 +59,8 @@ struct Comparison {
     std::vector<std::string> notes{};          ///< likely causes, and what was left out
     std::vector<std::string> damaged{};        ///< tensors that fail their digests
     bool has_steps = true;                     ///< false unless both sides are of Ganglion's runs
+    /// Set if one run is longer than the other. They were then compared only up to this step.
+    std::optional<Index> shared_steps{};
 
     bool identical() const { return !first; }
 };
@@ -120,9 +122,11 @@ struct Generated {
     std::vector<Index> tokens{};               ///< the new ones
     std::optional<std::string> text{};         ///< the same, for a model that was trained on text
     std::vector<std::vector<float>> logits{};  ///< that each was drawn from, if they were kept
+    bool ended = false;                        ///< the last token is one of Model::end_tokens
 };
 
-/// Collective. Continues a sequence. Its logits have the bits that predict() gives.
+/// Collective. Continues a sequence until it has `count` new tokens or draws an end token. Its
+/// logits have the bits that predict() gives.
 Generated generate(const Context& context, const Path& checkpoint, const GenerateOptions& options);
 
 /// One layer's share of a step. Times are means over the steps, on the slowest rank. Bytes are

@@ -5,6 +5,7 @@
 #include <ganglion/context.hpp>
 #include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 #include <ganglion/job.hpp>
 #include <ganglion/layer_type.hpp>
 #include <ganglion/network.hpp>

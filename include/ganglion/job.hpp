@@ -17,8 +17,9 @@ struct Job {
     TrainOptions train{};
     RunOptions run{};
     FitOptions fit{};
-    /// The paths above are absolute. This maps each to what the job's text or an override said,
-    /// which is what a checkpoint stores.
+    Path file{};  ///< that the job was read from, if any
+    /// parse_job() makes every path absolute. This maps each one that it changed to what the text
+    /// or the override said, which is what a checkpoint stores.
     std::map<Path, Path> paths_as_given{};
 };
 

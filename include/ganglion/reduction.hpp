@@ -4,6 +4,7 @@
 #include <typeinfo>
 
 #include <ganglion/calls.hpp>
+#include <ganglion/float_mode.hpp>
 #include <ganglion/reduction_forms.hpp>
 
 namespace ganglion {
@@ -49,6 +50,7 @@ public:
     /// x_gradient. If the root is all_ranks, each rank's result counts as a separate value, and
     /// their gradients are added.
     void backward(std::span<const Result> y_gradient, std::span<Input> x_gradient) {
+        const StandardFloatMode mode;
         Frame& frame = undo("backward", y_gradient, x_gradient);
         if (root_ == all_ranks) {
             if (!over_ranks_) over_ranks_.emplace(tree_.communicator(), 1);
@@ -65,6 +67,7 @@ public:
     /// Like backward(), for a result that counts once however many ranks hold it, such as a loss.
     /// Those ranks all pass the same gradient. If the root is all_ranks, no message is sent.
     void backward_once(std::span<const Result> y_gradient, std::span<Input> x_gradient) {
+        const StandardFloatMode mode;
         Frame& frame = undo("backward_once", y_gradient, x_gradient);
         frame.form.backward({tree_, op_, root_, frame.width}, y_gradient, x_gradient);
     }
@@ -89,6 +92,7 @@ private:
     bool is_root() const { return root_ == all_ranks || root_ == tree_.communicator().rank(); }
 
     void run(const char* call, std::span<const Input> x, Index width, bool saves) {
+        const StandardFloatMode mode;
         const Range own = tree_.elements();
         calls_.check(call, width, -1, {{"x", x.size(), own.size() * width}});
         frames_.resize(std::max(frames_.size(), depth_ + 1));

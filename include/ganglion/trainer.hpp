@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -32,26 +31,27 @@ struct Score {
 
     /// For targets that are values, in their own units. Each is the mean over the targets.
     std::optional<double> mae{}, rmse{}, r2{};
-    /// For each of the first four targets, the true and the predicted value of up to 500 samples.
-    std::vector<std::vector<std::array<double, 2>>> examples{};
 };
 
 /// The step with the best validation score so far, by TrainOptions::monitor.
 struct BestStep {
     Index step = 0;
     double score = 0;
-    Path checkpoint{};  ///< best.h5, if the run folder has it
+    Path checkpoint{};            ///< best.h5, if the run folder has it
+    std::optional<Score> test{};  ///< of this step, once a run that has its checkpoint is finished
 };
 
 struct FitResult {
     bool finished = false;  ///< otherwise it stopped early, and can be resumed
     Index steps = 0;        ///< counted from the start of the run
     std::optional<float> loss{};
-    std::optional<Score> test{};
+    std::optional<Score> test{};  ///< of the last step that was scored, as `validation` is
     std::uint64_t digest = 0;
     Path checkpoint{};  ///< the newest one
     std::optional<Score> validation{};
     std::optional<BestStep> best{};
+    /// If it is not finished: "signal", "time_limit", "stop_file" or "stop_at".
+    std::string stopped_by{};
 };
 
 /// What a fit calls on every rank as it goes. They may make collective calls, such as
@@ -86,6 +86,7 @@ public:
 
     Score evaluate(const Dataset& data);
 
+    /// Refuses to replace a file of the data or of a run folder.
     void save(const Path& checkpoint);
     /// Continues from a checkpoint of the same model and options.
     void load(const Path& checkpoint);

@@ -133,7 +133,8 @@ inline void publish(const Path& file) { rename_durably(partial_name(file), file)
 class PartialFile : public Descriptor {
 public:
     explicit PartialFile(const Path& file)
-        : Descriptor(free_name(plain(file), ".partial"), O_RDWR | O_CREAT | O_EXCL), file_(file) {}
+        : Descriptor(free_name(plain(replaceable(file)), ".partial"), O_RDWR | O_CREAT | O_EXCL),
+          file_(file) {}
     ~PartialFile() {
         if (path_ != file_ && is_still_there()) unlink(path().c_str());
     }
@@ -147,6 +148,13 @@ public:
     }
 
 private:
+    static const Path& replaceable(const Path& file) {
+        std::error_code missing;
+        if (std::filesystem::is_other(file, missing))
+            throw InputError(file.string() + " is a device or a pipe; give the name of a file");
+        return file;
+    }
+
     /// MPI-IO cannot take a long name, or one with a colon.
     static Path plain(const Path& file) {
         std::string name = file.filename().string().substr(0, 100);

@@ -13,8 +13,9 @@ using namespace std::string_view_literals;
 
 constexpr std::string_view to_csv = "save the table as CSV";
 constexpr std::string_view to_csv_or_tokens =
-    "save a table as CSV. For a language model, save the texts as JSON Lines with a `text` field, "
-    "and make tokens of them with ganglion-tokenize";
+    "save a table as CSV. For a language model, save the records' texts as one plain text, and "
+    "make "
+    "tokens of that with ganglion-tokenize";
 constexpr std::string_view to_arrays = "save its arrays as HDF5 or .npz";
 constexpr std::string_view to_unpacked = "unpack it, or compress it with gzip";
 constexpr std::string_view to_images = "turn a folder of images into data with ganglion-images";
@@ -23,8 +24,8 @@ constexpr ForeignFormat netcdf3{"a netCDF-3 file", "convert it to netCDF-4 with 
 constexpr ForeignFormat json{"a JSON file", to_csv_or_tokens};
 constexpr ForeignFormat json_lines{
     "a JSON Lines file",
-    "for a language model, make tokens of its records' `text` field with ganglion-tokenize. Save a "
-    "table as CSV"};
+    "for a language model, make tokens of its records' texts, as with `jq -r .text FILE | "
+    "ganglion-tokenize MODEL - tokens.npy`. Save a table as CSV"};
 
 struct Signature {
     std::string_view magic;

@@ -84,8 +84,14 @@ Outcome describe(const Comparison& comparison, bool with_table) {
                     comparison.identical() ? done : different};
     for (const std::string& note : comparison.notes) outcome.text += "note: " + note + "\n";
     if (with_table) add_table(comparison, outcome);
+    if (comparison.shared_steps) outcome.json["shared_steps"] = *comparison.shared_steps;
     outcome.text += comparison.first ? text_of(*comparison.first, comparison.has_steps)
-                                     : "identical: " + counted(compared, "tensor");
+                    : comparison.shared_steps
+                        ? fmt::format(
+                              "the runs agree as far as both go, which is to step {}, in every "
+                              "loss and in any weights that both saved at the same step",
+                              *comparison.shared_steps)
+                        : "identical: " + counted(compared, "tensor");
     return outcome;
 }
 

@@ -7,6 +7,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
@@ -34,6 +35,7 @@ void print_result(const Arguments& arguments, const Outcome& outcome) {
 }
 
 Status run_command(Context& context, std::span<char*> words) {
+    const StandardFloatMode mode;
     Arguments arguments;
     context.communicator().agree(
         [&] { arguments = parse_arguments(static_cast<int>(words.size()), words.data()); });

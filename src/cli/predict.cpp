@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <ganglion/error.hpp>
 
 #include "base/text.hpp"
 #include "cli/scores.hpp"
@@ -8,13 +7,6 @@
 namespace ganglion::cli {
 
 Outcome run_predict(const Context& context, const Arguments& arguments) {
-    context.communicator().agree([&] {
-        for (const std::string& input : {arguments.file, arguments.other, arguments.targets}) {
-            std::error_code missing;
-            if (std::filesystem::equivalent(input, arguments.out, missing))
-                throw InputError("--out would overwrite " + input);
-        }
-    });
     const Dataset data = load_for_prediction(context, arguments.file,
                                              {arguments.other, arguments.targets}, arguments.table);
     PredictOptions options = arguments.predict;

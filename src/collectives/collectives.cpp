@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <ganglion/collectives.hpp>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "collectives/linear_maps.hpp"
 #include "partition/split.hpp"
@@ -228,6 +229,7 @@ Index Collective<Real>::output_size() const {
 
 template <class Real>
 void Collective<Real>::start(LinearMap<Real>& map, std::span<const Real> from, std::span<Real> to) {
+    const StandardFloatMode mode;
     if (running_ != nullptr) calls_.refuse("a call was started and not waited for");
     map.start(from);
     running_ = &map;
@@ -253,6 +255,7 @@ void Collective<Real>::start_backward(std::span<const Real> y_gradient,
 
 template <class Real>
 void Collective<Real>::wait() {
+    const StandardFloatMode mode;
     LinearMap<Real>* map = std::exchange(running_, nullptr);
     if (map == nullptr) return;
     const std::span<const Real> values = map->finish();

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <ganglion/communicator.hpp>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/clock.hpp"
 #include "base/digest.hpp"
@@ -118,6 +119,7 @@ void Communicator::all_gather_bytes(const void* value, int bytes, void* all) con
 void Communicator::agree(const std::function<void()>& work) const {
     std::string failure;  // its kind, and then its message
     try {
+        const StandardFloatMode mode;
         work();
     } catch (const InputError& error) {
         failure = std::string("I") + error.what();

@@ -2,6 +2,7 @@
 #include <cstdlib>
 
 #include <ganglion/context.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "comm/transport.hpp"
@@ -11,6 +12,7 @@ namespace ganglion {
 Context::Context(std::unique_ptr<Transport> transport) : communicator_(std::move(transport)) {}
 
 void Context::say(std::string_view line) const {
+    const StandardFloatMode mode;
     if (rank() != 0 || quiet) return;
     if (printer) return printer(printable(line));
     // A failure is ignored: a run goes on when its output is lost.

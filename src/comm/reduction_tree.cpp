@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 #include <ganglion/reduction_tree.hpp>
 
 #include "partition/pairings.hpp"
@@ -97,6 +98,7 @@ void ReductionTree::reduce_locally(Index node_bytes, const Fold& fold, const Joi
 
 const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Join& join,
                                     int root) {
+    const StandardFloatMode mode;
     if (node_bytes == 0) return nodes_.data();
     nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
     reduce_locally(node_bytes, fold, join);
@@ -105,6 +107,7 @@ const std::byte* ReductionTree::run(Index node_bytes, const Fold& fold, const Jo
 }
 
 std::byte* ReductionTree::run_subtrees(Index node_bytes, const Fold& subtree, const Join& join) {
+    const StandardFloatMode mode;
     nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
     for (std::size_t i = 0; i < plan_->own_nodes.size(); ++i)
         subtree(plan_->own_nodes[i], nodes_.data() + i * node_bytes);
@@ -154,6 +157,7 @@ void ReductionTree::join_ranks(Index node_bytes, const Join& join, int root) {
 
 void ReductionTree::run_backward(Index node_bytes, std::span<const std::byte> seeds,
                                  const Fold& unfold, const Part& unjoin, int root) {
+    const StandardFloatMode mode;
     if (node_bytes == 0) return;
     nodes_.resize(std::max<std::size_t>(nodes_.size(), plan_->most_nodes * node_bytes));
     std::copy(seeds.begin(), seeds.end(), nodes_.begin());

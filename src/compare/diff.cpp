@@ -1,10 +1,11 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <ganglion/float_mode.hpp>
 
+#include "base/paths.hpp"
 #include "base/text.hpp"
 #include "compare/tensors.hpp"
-#include "data/binary.hpp"
 #include "job/job_keys.hpp"
 #include "job/validate.hpp"
 #include "store/run_folder.hpp"
@@ -38,7 +39,11 @@ public:
     }
 
     std::optional<Difference> compare() {
-        note_causes();
+        const bool has_cause = note_causes();
+        const auto [shorter, longer] = std::minmax(files_[0].step, files_[1].step);
+        one_goes_on_ = files_[0].is_checkpoint() && 0 < shorter && shorter < longer && !has_cause &&
+                       options_.only.empty();
+        if (one_goes_on_) result_.shared_steps = shorter;
         std::optional<Difference> first;
         for (const std::string& path : chosen_paths()) {
             std::optional<Difference> found = compare_tensor(path);
@@ -50,9 +55,12 @@ public:
 
 private:
     /// Notes the differences in job, data or arithmetic that would explain different tensors.
-    void note_causes() {
+    /// Returns whether the runs may have been given different work.
+    bool note_causes() {
         const auto& [a, b] = files_;
+        bool has_cause = false;
         const auto note = [&](bool differs, const std::string& text) {
+            has_cause |= differs;
             if (differs) add_once(result_.notes, text);
         };
         try {
@@ -66,19 +74,31 @@ private:
              "the data digests differ, so the runs trained on different data");
         note(a.arithmetic != b.arithmetic,
              fmt::format("the arithmetic versions differ: {} and {}", a.arithmetic, b.arithmetic));
+        const auto init = [](const StoredFile& file) {
+            return file.digest_attribute("/run", "init_digest");
+        };
+        note(init(a) && init(b) && init(a) != init(b), "the runs started from other weights");
+        const bool other_work = has_cause;
         note(a.text_attribute("/run", "math") == "fast" ||
                  b.text_attribute("/run", "math") == "fast",
              "run.math = \"fast\" does not promise the same bits; give --atol and --rtol");
         note(a.step != b.step, fmt::format("the files are from steps {} and {}", a.step, b.step));
+        return other_work;
     }
 
-    /// The tensors to compare, in order of computation. /job and /run are never compared, so their
-    /// digests are checked here.
+    /// Weights from different steps of one run are not expected to be equal.
+    bool is_compared(const std::string& path) const {
+        if (one_goes_on_) return path == "/history/loss" || path.starts_with("/data/");
+        return path != "/job" && !path.starts_with("/run/");
+    }
+
+    /// The tensors to compare, in order of computation. The digests of those that are never
+    /// compared are checked here.
     std::vector<std::string> chosen_paths() {
         std::set<std::string> all;
         for (const StoredFile& file : files_) {
             for (const std::string& path : file.tensors()) {
-                if (path == "/job" || path.starts_with("/run/")) {
+                if (!is_compared(path)) {
                     if (!file.is_whole(path)) result_.damaged.push_back(file.tensor(path).name());
                 } else if (is_chosen(path, options_.only)) {
                     all.insert(path);
@@ -113,14 +133,14 @@ private:
         // Runs of different lengths may still differ within the steps that they share.
         const bool history =
             found.path == "/history/loss" && a.shape().size() == 1 && b.shape().size() == 1;
-        if (a.shape() != b.shape()) {
+        if (a.shape() != b.shape() && !(history && one_goes_on_)) {
             found.problem = fmt::format("has the shapes {} and {}", format_list(a.shape()),
                                         format_list(b.shape()));
             if (!history) return {};
         }
         TensorResult compared = compare_tensors(plain_reader(a), plain_reader(b),
                                                 std::min(a.rows(), b.rows()), options_);
-        for (std::size_t side = 0; side < 2 && found.problem.empty(); ++side) {
+        for (std::size_t side = 0; side < 2 && a.shape() == b.shape(); ++side) {
             if (tensors[side].digest() != compared.digests[side] &&
                 !files_[side].is_whole(found.path))
                 result_.damaged.push_back(tensors[side].name());
@@ -171,6 +191,8 @@ private:
     const DiffOptions& options_;
     Comparison& result_;
     std::vector<std::string> layers_;
+    bool one_goes_on_ =
+        false;  ///< they are checkpoints of one job and one data, at different steps
 };
 
 /// Pairs the files that have the same step in both folders, traces first. The last pair is the
@@ -236,6 +258,7 @@ Comparison diff_runs(const Path& a, const Path& b, const DiffOptions& options) {
 }  // namespace
 
 Comparison diff(const Path& a, const Path& b, const DiffOptions& options) {
+    const StandardFloatMode mode;
     check_not_negative("--atol", options.atol.value_or(0));
     check_not_negative("--rtol", options.rtol.value_or(0));
     Comparison result =

@@ -6,6 +6,7 @@
 #include <cstdlib>
 
 #include <fmt/format.h>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
@@ -161,6 +162,7 @@ Verification verify(const Context& context, const Job& job, Index steps) {
 }
 
 Verification verify(const Context& context, const Job& job, Index steps, const DataLoader& load) {
+    const StandardFloatMode mode;
     if (steps < 1) throw on_all_ranks(SettingError("--steps", "must be at least 1"));
     const StallLimit limit(context.communicator(), job.run);
     return Verifier(context, job, steps, load).run();

@@ -47,14 +47,6 @@ double NumberType::decode(const std::uint8_t* from) const {
     return std::bit_cast<double>(raw);
 }
 
-std::pair<Path, std::string> file_and_member(const Path& source) {
-    std::error_code ignored;
-    const std::string& text = source.native();
-    const std::size_t mark = text.rfind(":/");
-    if (mark == text.npos || std::filesystem::exists(source, ignored)) return {source, ""};
-    return {text.substr(0, mark), text.substr(mark + 1)};
-}
-
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,
                         bool column_major, ReadMode mode) {
     Bytes bytes = stream.take_values(shape, type.bytes);

@@ -2,6 +2,7 @@
 
 // The binary formats that consist of a header and then the values: IDX, NumPy's and llm.c's.
 
+#include "base/paths.hpp"
 #include "data/array.hpp"
 #include "data/stream.hpp"
 
@@ -67,9 +68,6 @@ struct NpyHeader {
 NpyHeader read_npy_header(Stream& stream);
 /// Returns nothing unless the text is NumPy's for a real number.
 std::optional<NumberType> npy_number_type(std::string_view text);
-
-/// Splits "file.h5:/dataset" into its two parts. The second is empty if it names only a file.
-std::pair<Path, std::string> file_and_member(const Path& source);
 
 /// Reads the rest of a stream as an array. `column_major` is Fortran's order.
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <ganglion/dataset.hpp>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/digest.hpp"
 #include "base/text.hpp"
@@ -92,6 +93,7 @@ Index Dataset::features() const { return inputs_->width(); }
 Index Dataset::target_width() const { return targets_ ? targets_->width() : 0; }
 
 void Dataset::read_inputs(Index sample, Range features, float* out) const {
+    const StandardFloatMode mode;
     inputs_->read(row(sample), features, out);
     const float scale = scaling_.scale;
     if (scale != 1) {
@@ -114,6 +116,7 @@ void Dataset::read_inputs(Index sample, Range features, float* out) const {
 }
 
 void Dataset::read_targets(Index sample, Range columns, float* out) const {
+    const StandardFloatMode mode;
     targets_->read(row(sample), columns, out);
 }
 
@@ -187,6 +190,7 @@ std::vector<std::string> Dataset::notes() const {
 }
 
 std::uint64_t Dataset::digest() const {
+    const StandardFloatMode mode;
     const Digest inputs = scaling_.precise_mean.empty() ? digest_rows<float>(*this, *inputs_)
                                                         : digest_rows<double>(*this, *inputs_);
     return digest_of<Digest>(

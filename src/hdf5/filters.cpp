@@ -8,6 +8,7 @@
 #include <map>
 
 #include <fmt/format.h>
+#include <ganglion/float_mode.hpp>
 
 namespace ganglion::hdf5 {
 namespace {
@@ -48,6 +49,7 @@ std::optional<std::string> missing_filter(hid_t dataset) {
         std::array<char, 64> stored{};
         const H5Z_filter_t filter = H5Pget_filter2(creation, i, nullptr, nullptr, nullptr,
                                                    stored.size() - 1, stored.data(), nullptr);
+        const StandardFloatMode mode;  // the next call may load the filter's library
         if (H5Zfilter_avail(filter) > 0) continue;
         const std::string name =
             registered.contains(filter) ? registered.at(filter) : stored.data();

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "hdf5/filters.hpp"
 #include "hdf5/input_file.hpp"
@@ -77,6 +78,7 @@ std::vector<std::string> StoredTensor::text_attribute(const char* name) const {
 }
 
 void StoredTensor::read(const Slab& slab, Element as, void* values) const {
+    const StandardFloatMode mode;  // HDF5 may load a filter's library here
     if (slab.size() == 0) return;
     if (element_ == Element::other || (element_ == Element::text) != (as == Element::text)) {
         throw InputError(

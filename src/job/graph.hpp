@@ -69,7 +69,10 @@ struct GraphNode {
     /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
     std::optional<Index> transposed_groups;
     double attention_cost = 0;       ///< the multiply-adds of one position that involve no weight
-    bool needs_whole_batch = false;  ///< whether a sample's output depends on the other samples
+    bool needs_whole_batch = false;  ///< whether it cannot take a batch in microbatches
+    /// For a norm that subtracts a mean: how many values of one sample and position share a mean.
+    Index centred_values = 0;
+    bool centres_over_batch = false;  ///< whether those of all samples and positions share it too
     bool has_random_weights = false;
     bool has_grain_key = false;      ///< whether a job can set `grain` on it
     bool can_split_rows = false;     ///< whether `run.conv_split` chooses its placement

@@ -242,8 +242,12 @@ std::string JobDocument::place(const std::string& key) {
 Path JobDocument::absolute(const toml::node& node, const std::string& path) const {
     if (path.empty()) return {};
     const char* home = std::getenv("HOME");
-    if (path.starts_with("~/") && home != nullptr) return Path(home) / path.substr(2);
-    return std::filesystem::absolute(from_override(node) ? Path(path) : file_.parent_path() / path);
+    Path whole = path.starts_with("~/") && home != nullptr
+                     ? Path(home) / path.substr(2)
+                     : std::filesystem::absolute(from_override(node) ? Path(path)
+                                                                     : file_.parent_path() / path);
+    if (whole != path) paths_as_given_[whole] = path;
+    return whole;
 }
 
 }  // namespace ganglion

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -38,6 +39,8 @@ public:
 
     /// A path in the file is relative to the file, and one in an override to the current folder.
     Path absolute(const toml::node& node, const std::string& path) const;
+    /// The paths that absolute() has changed, by what it made of them.
+    const std::map<Path, Path>& paths_as_given() const { return paths_as_given_; }
 
 private:
     void apply(const std::string& assignment);
@@ -48,6 +51,7 @@ private:
 
     Path file_;
     toml::table root_;
+    mutable std::map<Path, Path> paths_as_given_;
     /// Of the nodes that were copied when a repeat was written out.
     std::unordered_map<const toml::node*, toml::source_region> sources_;
 };

@@ -1,8 +1,10 @@
 #include <cmath>
+#include <fstream>
 #include <sstream>
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "base/text_file.hpp"
@@ -286,12 +288,31 @@ Job read_document(const JobDocument& document) {
     return job;
 }
 
+/// A checkpoint and a run folder are the files that users most often give in place of a job.
+void refuse_checkpoint(const Path& file) {
+    constexpr std::string_view hdf5_signature = "\x89HDF";
+    std::error_code ignored;
+    std::string start(hdf5_signature.size(), '\0');
+    if (std::filesystem::is_regular_file(file, ignored))  // a pipe can be read only once
+        std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+    const bool is_run = std::filesystem::exists(file / "latest.h5", ignored);
+    if (!is_run && start != hdf5_signature) return;
+    throw InputError(fmt::format(
+        "{0} is {1}, and not a job file. To go on from a checkpoint, give the job that made it, as "
+        "in `ganglion train JOB {2}`, or set train.init to start a new run from its weights. "
+        "`ganglion inspect {0} --json` shows its job",
+        file.string(), is_run ? "a run folder" : "an HDF5 file, such as a checkpoint",
+        is_run ? "--resume --out " + file.string() : "--from " + file.string()));
+}
+
 }  // namespace
 
 Job parse_job(const std::string& text, const Path& file,
               const std::vector<std::string>& overrides) {
+    const StandardFloatMode mode;
     JobDocument document(text, file, overrides);
     Job job = read_document(document);
+    job.paths_as_given = document.paths_as_given();
     try {
         validate(job);
     } catch (const SettingError& error) {
@@ -311,7 +332,10 @@ std::vector<std::string> layer_names_in(const std::string& text, const Path& fil
 }
 
 Job read_job(const Path& file, const std::vector<std::string>& overrides) {
-    return parse_job(read_small_file(file, job_file_limit), file, overrides);
+    refuse_checkpoint(file);
+    Job job = parse_job(read_small_file(file, job_file_limit), file, overrides);
+    job.file = std::filesystem::absolute(file);
+    return job;
 }
 
 }  // namespace ganglion

@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "job/graph.hpp"
@@ -103,6 +104,7 @@ struct Writer {
 /// The settings that can change a run's results, by their full keys.
 std::map<std::string, std::string> result_settings(Job job) {
     job.init.file = job.init.file.filename();
+    if (job.train.schedule == Schedule::constant) job.train.schedule_steps.reset();
     std::vector<std::string> layers;
     for (const auto& layer : layers_of(job.model)) layers.push_back(layer->name);
     std::map<std::string, std::string> map{{"the list of layers", text(layers)}};
@@ -122,6 +124,7 @@ std::map<std::string, std::string> result_settings(Job job) {
 }  // namespace
 
 std::vector<Setting> settings_of(Job job) {
+    const StandardFloatMode mode;
     Writer writer;
     for (const std::string_view section : job_sections) {
         writer.section = section;

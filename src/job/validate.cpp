@@ -232,6 +232,10 @@ void validate(const FitOptions& fit, const Graph& model) {
 void validate(const Job& job) {
     const Graph model = resolve(job.model, 1);
     validate(job.data);
+    if (!job.model.end_tokens.empty() && model.positions() == 0)
+        throw SettingError("model.end_tokens", "needs a model whose first layer is an embedding");
+    for (const Index token : job.model.end_tokens)
+        check_between("model.end_tokens", token, 0, model.output().size() - 1);
     if (job.data.text && model.positions() == 0)
         throw SettingError("data.text", "needs a model whose first layer is an embedding");
     if (model.positions() > 0 && (job.data.standardize || job.data.scale != 1))

@@ -10,6 +10,10 @@
 namespace ganglion {
 namespace {
 
+bool uses_batch(const BatchNorm& spec, const LayerOptions& options) {
+    return spec.statistics ? spec.statistics == Statistics::batch : !options.frozen;
+}
+
 class BatchNormOp final : public Op {
 public:
     BatchNormOp(const OpSetting& setting, const BatchNorm& spec) : Op(setting), spec_(spec) {
@@ -19,7 +23,7 @@ public:
 
     void forward(TensorId input, TensorId output) override {
         TensorId squares = TensorId::none;  // with none, the running statistics are used
-        if (schedule.goal.trains()) {
+        if (schedule.goal.trains() && layer.centres_over_batch) {
             // The mean first and then the squares about it, so that nothing cancels.
             const TensorId sums = sum_channels(input, zero, TensorId::none);
             schedule.compute({}, {sums, lists_}, [=, this](Frame& frame) {
@@ -47,6 +51,30 @@ public:
     }
 
     void backward(const BackwardTensors& tensors) override {
+        if (layer.needs_whole_batch) add_parameter_gradients(tensors);
+        for (const TensorId term : tensors.terms) {
+            const TensorIds uses{tensors.input, tensors.delta, term, lists_};
+            schedule.compute(cost(), uses, [=, this](Frame& frame) {
+                frame.backend.channel_map(input_gradient(frame, tensors, term));
+            });
+        }
+    }
+
+private:
+    /// Stored statistics do not depend on the input, so its gradient is only the scaled delta.
+    ChannelMap input_gradient(const Frame& frame, const BackwardTensors& tensors,
+                              TensorId term) const {
+        if (!layer.centres_over_batch) {
+            return {frame.image(tensors.delta), list(frame, zero), list(frame, gain),
+                    list(frame, zero), frame.data(term)};
+        }
+        return {frame.image(tensors.input), list(frame, mean), list(frame, slope),
+                list(frame, offset),        frame.data(term),  frame.data(tensors.delta),
+                list(frame, gain)};
+    }
+
+    /// Also finds the slope and the offset of the input's gradient.
+    void add_parameter_gradients(const BackwardTensors& tensors) {
         const TensorId sums = sum_channels(tensors.input, mean, tensors.delta);
         const TensorId weight_gradient = schedule.gradient(weight_);
         const TensorId bias_gradient = bias_.gradient();
@@ -57,18 +85,8 @@ public:
                                                list(frame, offset)};
                 frame.backend.map({1, channels_, gradients});
             });
-        for (const TensorId term : tensors.terms) {
-            const TensorIds uses{tensors.input, tensors.delta, term, lists_};
-            schedule.compute(cost(), uses, [=, this](Frame& frame) {
-                frame.backend.channel_map({frame.image(tensors.input), list(frame, mean),
-                                           list(frame, slope), list(frame, offset),
-                                           frame.data(term), frame.data(tensors.delta),
-                                           list(frame, gain)});
-            });
-        }
     }
 
-private:
     /// Arrays with a value for each channel. `zero` is never written.
     enum List : Index { zero = -1, mean, inverse, gain, slope, offset, list_count };
 
@@ -117,9 +135,13 @@ public:
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         if (spec_.momentum != 1) check_fraction(layer.key("momentum"), spec_.momentum);
-        layer.needs_whole_batch = true;
+        layer.centres_over_batch = uses_batch(spec_, options);
+        layer.centred_values = layer.centres_over_batch ? layer.output.pixels() : 0;
+        // The weight's gradient is scaled after it has been summed over the whole batch.
+        layer.needs_whole_batch = layer.centres_over_batch || (spec_.affine && !options.frozen);
         const std::vector shape{layer.output.channels};
-        layer.parameters = {{"weight", shape, constant_values(1), spec_.affine}};
+        // Freezing has an effect on the statistics, so it is allowed without `affine` too.
+        layer.parameters = {{"weight", shape, constant_values(1), spec_.affine || options.frozen}};
         if (spec_.affine) add_bias(layer, shape, constant_values(0));
         layer.parameters.push_back({"running_mean", shape, constant_values(0), false});
         layer.parameters.push_back({"running_var", shape, constant_values(1), false});

@@ -127,6 +127,7 @@ public:
                                fmt::format("is {}, which must divide the channels of its input, {}",
                                            spec_.groups, format_shape(layer.input)));
         }
+        layer.centred_values = layer.input.size() / spec_.groups;
         layer.parameters = {{"weight", {layer.input.channels}, constant_values(1), spec_.affine}};
         if (spec_.affine) add_bias(layer, {layer.input.channels}, constant_values(0));
     }

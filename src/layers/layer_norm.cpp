@@ -112,6 +112,7 @@ public:
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         layer.resolve_grain(spec_.grain);
+        layer.centred_values = centred ? layer.input.size() : 0;
         layer.parameters = {{"weight", layer.output.extents(), constant_values(1), spec_.affine}};
         if (centred && spec_.affine) add_bias(layer, layer.output.extents(), constant_values(0));
     }

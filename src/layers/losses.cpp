@@ -1,6 +1,7 @@
 #include "layers/losses.hpp"
 
 #include <ganglion/adjoint.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "layers/split_sums.hpp"
 
@@ -118,6 +119,7 @@ public:
             std::vector<float> losses(columns_.size());
             columns_.copy_targets(frame.step(), targets_);
             frame.backend.download(frame.data(outputs), outputs_);
+            const StandardFloatMode mode;
             frame.step().own_loss->evaluate(
                 {frame.tree(tree_), columns_.size(), outputs_, targets_}, losses, gradient_);
             frame.backend.upload(losses, columns_.own_losses(frame));

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "job/validate.hpp"
 #include "layers/op.hpp"
@@ -51,6 +52,7 @@ public:
     void forward(TensorId input, TensorId output) override {
         if (neurons_.empty()) return;
         schedule.compute(cost(), {input, output}, [=, this](Frame& frame) {
+            const StandardFloatMode mode;
             download(frame, input);
             std::vector<float> outputs(frame[output].size());
             for (Index sample = 0; sample < samples(); ++sample) {
@@ -66,6 +68,7 @@ public:
         TensorIds uses = tensors.terms;
         uses.insert(uses.end(), {tensors.input, tensors.delta});
         schedule.compute(cost(), uses, [=, this](Frame& frame) {
+            const StandardFloatMode mode;
             download(frame, tensors.input, tensors.delta);
             const std::span<const Term> terms = placed.input().terms.of(rank());
             for (std::size_t i = 0; i < terms.size(); ++i) {
@@ -82,6 +85,7 @@ public:
         TensorIds uses = gradients;
         uses.insert(uses.end(), {tensors.input, tensors.delta});
         schedule.compute(cost(), uses, [=, this](Frame& frame) {
+            const StandardFloatMode mode;
             download(frame, tensors.input, tensors.delta);
             const std::vector<float> sums = parameter_gradients();
             const float* next = sums.data();

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/analysis.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "job/graph.hpp"
@@ -168,6 +169,7 @@ std::optional<std::string> microbatch_advice(const Graph& graph, const RunOption
 }
 
 std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts) {
+    const StandardFloatMode mode;
     std::vector<std::string> settings;
     if (rank_counts.empty()) return settings;
     for (const Index ranks : rank_counts) {

@@ -6,6 +6,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "job/names.hpp"
@@ -245,6 +246,7 @@ private:
 }  // namespace
 
 std::vector<LayoutEstimate> best_layouts(const Job& job, Index ranks, const LayoutLimits& limits) {
+    const StandardFloatMode mode;
     check_between("--ranks", ranks, 1, Index{1} << 22);
     check_between("--node-ranks", limits.node_ranks, 1, size_limit);
     check_between("--count", limits.count, 1, size_limit);

@@ -29,7 +29,12 @@ public:
 
     /// Where the first weights came from.
     const InitOptions& origin() const { return origin_; }
-    void set_origin(InitOptions origin) { origin_ = std::move(origin); }
+    /// The digest of the weights in that file, if they were read from it.
+    std::optional<Digest> origin_digest() const { return origin_digest_; }
+    void set_origin(InitOptions origin, std::optional<Digest> digest = {}) {
+        origin_ = std::move(origin);
+        origin_digest_ = digest;
+    }
     /// Whether the weights owe anything to `math = "fast"`, in this launch or in an earlier one.
     bool inexact() const { return inexact_; }
     void mark_inexact() { inexact_ = true; }
@@ -83,6 +88,7 @@ private:
     CoreShare cores_;
     RunOptions options_;
     InitOptions origin_;
+    std::optional<Digest> origin_digest_;
     bool inexact_;
     std::unique_ptr<Backend> backend_;
     ParameterStore parameters_;

@@ -13,7 +13,6 @@ units += {
     'plan.cpp',
     'price.cpp',
     'runner.cpp',
-    'schedule_file.cpp',
     'scheduler.cpp',
     'step_queue.cpp',
   ),

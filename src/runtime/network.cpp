@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 #include <ganglion/network.hpp>
 
 #include "comm/merge.hpp"
@@ -154,8 +155,10 @@ std::vector<Index> Layer::ghost_bottom() const {
         .bottom_ghosts(ghost_blocks(*engine_, position_));
 }
 
-Network::Network(const Context& context, const Model& model, const RunOptions& run, Index seed)
-    : engine_(std::make_unique<Engine>(context, model, run, seed)) {}
+Network::Network(const Context& context, const Model& model, const RunOptions& run, Index seed) {
+    const StandardFloatMode mode;
+    engine_ = std::make_unique<Engine>(context, model, run, seed);
+}
 
 Network::Network(Network&&) noexcept = default;
 Network& Network::operator=(Network&&) noexcept = default;
@@ -175,6 +178,7 @@ std::vector<Layer> Network::layers() const {
 }
 
 std::vector<float> Network::predict(std::span<const float> inputs) {
+    const StandardFloatMode mode;
     const Index features = model().input.size();
     engine_->ranks().agree([&] {
         if (inputs.empty() || std::ssize(inputs) % features != 0) {

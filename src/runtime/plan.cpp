@@ -1,4 +1,5 @@
 #include <ganglion/analysis.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "runtime/advice.hpp"
 #include "runtime/price.hpp"
@@ -78,6 +79,7 @@ RankPlan plan_rank(const PlannedLaunch& launch, const StepSchedule& schedule) {
 }
 
 LaunchPlan plan_launch(const Job& job, Index ranks) {
+    const StandardFloatMode mode;
     const PlannedLaunch launch(job, ranks);
     LaunchPlan plan{ranks, job.run.replicas, launch.batch};
     for (const GraphNode& layer : launch.graph.layers) {

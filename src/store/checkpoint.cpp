@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "store/run_folder.hpp"
 #include "store/weights.hpp"
 
 namespace ganglion {
@@ -47,7 +48,11 @@ void for_each_latest(Record& record, Body body) {
 }
 
 RunRecord record_in(const StoredFile& stored) {
-    RunRecord record{stored.job(), stored.data(), {}, stored.arithmetic};
+    RunRecord record{stored.job(),
+                     stored.data(),
+                     {},
+                     stored.arithmetic,
+                     stored.digest_attribute("/run", "init_digest")};
     for_each_list(record, [&]<class Value>(const std::string& path, std::vector<Value>& values) {
         values = stored.tensor(path).read_all<Value>();
     });
@@ -77,6 +82,8 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
     Contents contents =
         common_contents(engine, checkpoint_format, record.job, record.data, record.history.steps());
     contents.groups.emplace_back("/optimizer");
+    if (record.init_digest)
+        contents.attributes.push_back({"/run", "init_digest", *record.init_digest});
     for_each_list(record, [&](const std::string& path, const auto& values) {
         contents.add(ranks, path, values);
     });
@@ -130,6 +137,17 @@ void require_sound(const Communicator& ranks, const Path& file) {
         throw on_all_ranks(InputError("not a sound checkpoint: " + *damage));
 }
 
+Path sound_model_in(const Context& context, const Path& place) {
+    Path file;
+    context.communicator().agree([&] { file = best_checkpoint_in(place); });
+    require_sound(context.communicator(), file);
+    if (file != place && file.filename() == RunFolder::best_name) {
+        context.say(fmt::format("Using {}, the best step; {} is the last", file.string(),
+                                (place / RunFolder::latest_name).string()));
+    }
+    return file;
+}
+
 RunRecord read_record(const Communicator& ranks, const Path& file) {
     RunRecord record;
     ranks.agree([&] { record = record_in(StoredFile(file)); });
@@ -157,9 +175,8 @@ Network read_network(const Context& context, const Path& file, const Job& job,
 }
 
 Network load_network(const Context& context, const Path& checkpoint, const RunOptions& run) {
-    require_sound(context.communicator(), checkpoint);
-    return read_network(context, checkpoint, read_record(context.communicator(), checkpoint).job,
-                        run);
+    const Path file = sound_model_in(context, checkpoint);
+    return read_network(context, file, read_record(context.communicator(), file).job, run);
 }
 
 }  // namespace ganglion

@@ -23,6 +23,7 @@ struct RunRecord {
     DataRecord data;
     History history;
     Index arithmetic = arithmetic_version;
+    std::optional<Digest> init_digest{};  ///< of the weights in the file `train.init`
 };
 
 /// Collective. The entries refer to the engine's parameters.
@@ -35,6 +36,10 @@ std::optional<std::string> find_damage(const Communicator& ranks, const Path& fi
 
 /// Collective. Refuses a checkpoint that is not sound.
 void require_sound(const Communicator& ranks, const Path& file);
+
+/// Collective. The sound checkpoint to use as a model: `place` itself, or the best of a run folder,
+/// or else its newest. The user is told if that is the best.
+Path sound_model_in(const Context& context, const Path& place);
 
 /// This and the functions below are collective. They do not check digests: call require_sound
 /// first.

@@ -57,11 +57,16 @@ void make_run_folder(const Path& folder) {
     throw InputError(message);
 }
 
+bool holds_metrics(const Path& file) {
+    constexpr std::string_view header = "step,epoch,loss,lr,test_loss,";
+    std::string start(header.size(), '\0');
+    std::ifstream(file).read(start.data(), std::ssize(start));
+    return start == header;
+}
+
 /// Version 0.1.0 kept no list of its files, so they are recognised by their names.
 std::set<std::string> unlisted_run_files(const Path& folder) {
-    std::string header;
-    std::ifstream(folder / "metrics.csv") >> header;
-    if (!header.starts_with("step,epoch,loss,lr,")) return {};
+    if (!holds_metrics(folder / "metrics.csv")) return {};
     std::set<std::string> names{"metrics.csv"};
     for (const auto& item : fs::directory_iterator(folder)) {
         const Path file = item.path().filename();
@@ -114,6 +119,29 @@ Path checkpoint_in(const Path& place) {
     const std::vector<Path> files = checkpoints_in(place);
     if (files.empty()) throw InputError(place.string() + " holds no checkpoint");
     return files.front();
+}
+
+Path best_checkpoint_in(const Path& place) {
+    std::error_code ignored;
+    const Path best = place / RunFolder::best_name;
+    return fs::exists(best, ignored) ? best : checkpoint_in(place);
+}
+
+bool is_name_of_a_run_file(const std::string& name) {
+    static const std::set<std::string> fixed{
+        RunFolder::latest_name, RunFolder::best_name, "metrics.csv", "STOP", lock_name, list_name};
+    return fixed.contains(name) ||
+           name == numbered_name("checkpoint", step_in(name, "checkpoint")) ||
+           name == numbered_name("trace", step_in(name, "trace"));
+}
+
+bool belongs_to_a_run(const Path& file) {
+    const auto lies_in_a_run = [](const Path& path) {
+        const Path folder = path.parent_path();
+        return is_name_of_a_run_file(path.filename()) &&
+               (name_is_taken(folder / lock_name) || holds_metrics(folder / "metrics.csv"));
+    };
+    return lies_in_a_run(file) || lies_in_a_run(fs::canonical(file)) || holds_metrics(file);
 }
 
 RunFolder::RunFolder(Path folder, bool resume) : folder_(std::move(folder)) {

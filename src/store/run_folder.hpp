@@ -24,6 +24,16 @@ std::vector<Path> checkpoints_in(const Path& folder);
 /// The newest checkpoint in `place` if that is a folder, and otherwise `place` itself.
 Path checkpoint_in(const Path& place);
 
+/// The same, but for a folder that has a best.h5, that file. It is the run's model for any use but
+/// to go on training.
+Path best_checkpoint_in(const Path& place);
+
+/// Whether a run may need this name in its folder.
+bool is_name_of_a_run_file(const std::string& name);
+
+/// Whether an existing file is one that a run keeps in its folder, or a link to one.
+bool belongs_to_a_run(const Path& file);
+
 /// The right to write a run folder, which one job holds at a time.
 ///
 /// The folder keeps a list of the files that its run has made, and only those are ever replaced or

@@ -86,13 +86,6 @@ void store_score(Contents& contents, const Communicator& ranks, const std::strin
         counts.insert(counts.end(), row.begin(), row.end());
     if (const Index classes = std::ssize(score.confusion))
         contents.add(ranks, group + "/confusion", {classes, classes}, counts);
-    std::vector<double> pairs;
-    for (const auto& of_target : score.examples) {
-        for (const auto& pair : of_target) pairs.insert(pairs.end(), pair.begin(), pair.end());
-    }
-    if (!pairs.empty())
-        contents.add(ranks, group + "/examples",
-                     {std::ssize(score.examples), std::ssize(score.examples[0]), 2}, pairs);
 }
 
 std::optional<Score> read_score(const InputFile& file, const std::string& group) {
@@ -111,12 +104,6 @@ std::optional<Score> read_score(const InputFile& file, const std::string& group)
         const auto [shape, counts] = read_table<Index>(file, group + "/confusion", 2);
         for (auto row = counts.begin(); row != counts.end(); row += shape[1])
             score.confusion.emplace_back(row, row + shape[1]);
-    }
-    if (has("examples")) {
-        const auto [shape, pairs] = read_table<double>(file, group + "/examples", 3);
-        score.examples.resize(shape[0]);
-        for (Index i = 0; i < shape[0] * shape[1]; ++i)
-            score.examples[i / shape[1]].push_back({pairs.at(2 * i), pairs.at(2 * i + 1)});
     }
     return score;
 }

@@ -7,7 +7,9 @@
 
 #include "base/text.hpp"
 #include "job/job_keys.hpp"
+#include "job/job_paths.hpp"
 #include "job/names.hpp"
+#include "store/stored_paths.hpp"
 
 namespace ganglion {
 namespace {
@@ -79,7 +81,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
     const Communicator& ranks = engine.ranks();
     // Every rank must give HDF5 the same attributes, and nodes may differ.
     std::string target = engine.backend().target();
-    std::string toml = to_toml(job);
+    std::string toml = to_toml(with_paths_as_given(job));
     ranks.broadcast(target, 0);
     ranks.broadcast(toml, 0);
     Contents contents{
@@ -186,7 +188,11 @@ void StoredFile::require_checkpoint() const {
     if (!is_checkpoint()) throw ForeignFile(path().string() + " is a trace, not a checkpoint");
 }
 
-Job StoredFile::job() const { return parse_job(text("/job"), path().string() + ":job"); }
+Job StoredFile::job() const {
+    Job job = parse_job(text("/job"), path().string() + ":job");
+    resolve_stored_paths(job, *this);
+    return job;
+}
 
 std::vector<std::string> StoredFile::layer_names() const {
     return layer_names_in(text("/job"), path().string() + ":job");

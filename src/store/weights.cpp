@@ -63,6 +63,31 @@ InputFile open_weights(const Path& path) {
 
 }  // namespace
 
+std::optional<Digest> weights_digest(const Communicator& ranks, const Path& file) {
+    if (file.empty()) return {};
+    std::vector<Digest> digests;
+    try {
+        ranks.agree([&] {
+            const InputFile input(file);
+            for (const std::string& path : input.tensors()) {
+                if (!path.starts_with("/layers/")) continue;
+                const StoredTensor tensor = input.tensor(path);
+                if (tensor.element() != Element::float32 && tensor.element() != Element::float64)
+                    continue;
+                const Range rows = even_part(tensor.rows(), ranks.size(), ranks.rank());
+                const std::optional<Digest> stored = tensor.digest();
+                digests.push_back(!stored ? tensor.compute_digest(pieces_of(tensor.shape(), rows))
+                                  : ranks.rank() == 0 ? *stored
+                                                      : 0);
+            }
+        });
+    } catch (const InputError&) {
+        return {};
+    }
+    ranks.sum(digests);
+    return digest_of<Digest>(digests);
+}
+
 std::vector<Index> window_table(const GhostWindows& windows) {
     std::vector<Index> table;
     for (Index block = 0; block < windows.blocks; ++block) {
@@ -123,7 +148,7 @@ void load_weights(Network& network, const Path& file, const std::vector<std::str
     engine.ranks().agree([&] {
         for (const auto& read : readers) read();
     });
-    engine.set_origin(init);
+    engine.set_origin(init, weights_digest(engine.ranks(), file));
 }
 
 }  // namespace ganglion

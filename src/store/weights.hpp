@@ -8,6 +8,10 @@
 
 namespace ganglion {
 
+/// Collective. A digest of a file's tensors under /layers, by which it is recognised wherever it
+/// lies. There is none if the file cannot be read.
+std::optional<Digest> weights_digest(const Communicator& ranks, const Path& file);
+
 /// [blocks][widest window]: the global index of each input, padded with -1.
 std::vector<Index> window_table(const GhostWindows& windows);
 std::vector<Index> block_starts(const GhostWindows& windows);

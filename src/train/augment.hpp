@@ -25,8 +25,12 @@ public:
 
     explicit operator bool() const { return augment_ != Augment{}; }
 
+    bool shifts() const { return augment_.shift > 0; }
+
     /// Gives some features of the changed sample in a slot. `original` reads the sample as it was.
-    void read(Index slot, Shape shape, Range features, const Read& original, float* out) const;
+    /// The pixels that a shift uncovers get `border`. With none, they repeat the nearest pixel.
+    void read(Index slot, Shape shape, Range features, const Read& original,
+              std::optional<float> border, float* out) const;
 
 private:
     Augment augment_;

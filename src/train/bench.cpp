@@ -1,4 +1,5 @@
 #include <ganglion/analysis.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/clock.hpp"
 #include "comm/stall_limit.hpp"
@@ -54,6 +55,7 @@ LayerTimes layer_times(const Engine& engine, std::size_t position, Index steps) 
 }  // namespace
 
 Benchmark bench(const Context& context, const Job& job, double seconds) {
+    const StandardFloatMode mode;
     const StallLimit limit(context.communicator(), job.run);
     const Data data = prepare_job(context, job);
     JobSetup setup(context, job, data.train.size());

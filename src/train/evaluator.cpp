@@ -15,6 +15,13 @@ bool are_images(TargetKind kind, Shape output) {
     return kind != TargetKind::classes && output.pixels() > 1;
 }
 
+/// The target of a pixel that a shift uncovers, which must not teach a class. A class's number can
+/// be left out of the loss, and probabilities repeat those of the nearest pixel.
+std::optional<float> border_target(TargetKind kind, const ModelInterface& model) {
+    if (kind == TargetKind::pixel_classes) return -1;
+    return model.has_logits() ? std::nullopt : std::optional(0.0F);
+}
+
 }  // namespace
 
 Evaluator::Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss,
@@ -140,7 +147,7 @@ void Evaluator::read_targets(const Dataset& data, Index sample, Index slot, Rang
     if (augment && are_images(kind, model_.output)) {
         augment.read(slot,
                      kind == TargetKind::values ? model_.output : model_.output.with_channels(1),
-                     wanted, read, out);
+                     wanted, read, border_target(kind, model_), out);
     } else {
         read(wanted, out);
     }
@@ -162,7 +169,8 @@ double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
     const std::vector<float>& weights = settings_.class_weights;
     const bool are_labels =
         model_.loss == LossKind::cross_entropy && target_kind(data) != TargetKind::values;
-    if (!model_.ignore_class && (weights.empty() || !are_labels))
+    const bool has_border = augment.shifts() && target_kind(data) == TargetKind::pixel_classes;
+    if (!model_.ignore_class && !has_border && (weights.empty() || !are_labels))
         return static_cast<double>(std::ssize(samples) * columns);
     std::vector<float> labels(data.target_width());
     double kept = 0;
@@ -184,7 +192,7 @@ void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, 
     if (augment) {
         step.read_inputs = [augment, shape = model_.input, plain = step.read_inputs](
                                Index slot, Range features, float* out) {
-            augment.read(slot, shape, features, std::bind_front(std::cref(plain), slot), out);
+            augment.read(slot, shape, features, std::bind_front(std::cref(plain), slot), 0, out);
         };
     }
     step.own_loss = own_loss_;

@@ -1,14 +1,17 @@
 #include "train/fit.hpp"
 
 #include <fmt/format.h>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "job/names.hpp"
 #include "job/validate.hpp"
 #include "runtime/ownership.hpp"
+#include "store/output_guard.hpp"
+#include "store/stored_paths.hpp"
 #include "train/best_step.hpp"
-#include "train/optimizer.hpp"
+#include "train/learning_checks.hpp"
 #include "train/progress.hpp"
 #include "train/run_output.hpp"
 #include "train/scoring.hpp"
@@ -58,8 +61,7 @@ public:
         });
         training_.attach(data_);
         training_.record.job.fit = options_;
-        if (!options_.output.dir.empty())
-            output_.emplace(engine_.ranks(), options_, engine_.graph());
+        if (!options_.output.dir.empty()) open_run_folder();
         const bool resumed = options_.resume && output_ && resume(*output_);
         if (!resumed && !options_.from.empty()) {
             continue_from(options_.from);
@@ -67,6 +69,7 @@ public:
             begin();
         }
         total_ = training_.plan_length(options_, data_.train.size());
+        if (training_.steps() < total_ && !best_.is_out_of_patience()) check_can_learn();
         if (training_.steps() < total_ && best_.last_is_irregular())
             history_.validation.remove_last();
         say_ownership(engine_);
@@ -98,6 +101,7 @@ public:
         }
         std::optional<BestStep> best = best_.best();
         if (best && output_) best->checkpoint = output_->best_checkpoint();
+        if (best && is_finished()) best->test = test_score_of(*best);
         return {is_finished(),
                 training_.steps(),
                 history_.loss.empty() ? std::nullopt : std::optional(history_.loss.back()),
@@ -105,11 +109,30 @@ public:
                 engine_.digest(),
                 output_ ? output_->newest_checkpoint() : Path(),
                 latest(history_.validation),
-                best};
+                best,
+                std::string(is_finished() ? "" : key_of(decision))};
     }
 
 private:
     void say(const std::string& line) const { engine_.context().say(line); }
+
+    void open_run_folder() {
+        engine_.ranks().on_first_rank([&] {
+            std::vector inputs(training_.files_read.begin(), training_.files_read.end());
+            inputs.push_back(training_.record.job.file);
+            guard_run_folder(options_.output.dir, inputs);
+        });
+        output_.emplace(engine_.ranks(), options_, engine_.graph());
+    }
+
+    /// The model is checked when a run begins, so that every stored run can be resumed.
+    void check_can_learn() const {
+        const TrainOptions& train = training_.options();
+        engine_.ranks().agree([&] {
+            if (training_.steps() == 0) check_model_can_learn(engine_.graph(), data_.train, train);
+            check_schedule_lasts(train, total_);
+        });
+    }
 
     /// Restores the newest sound checkpoint in the run folder. False if it has no checkpoint.
     bool resume(RunOutput& output) {
@@ -149,22 +172,14 @@ private:
         for (const HeldOut& each : held_out_)
             samples += ", " + counted(each.data.size(), fmt::format("{} sample", each.name));
         say(fmt::format("{}; {} of batch {}", samples, counted(total_, "step"), train.batch));
-        if (const auto warning = schedule_warning(train, total_)) say("warning: " + *warning);
+        if (train.schedule != Schedule::constant && train.schedule_steps.value_or(total_) < total_)
+            say(fmt::format(
+                "The schedule ends at step {}, and the learning rate then stays as it is",
+                *train.schedule_steps));
         for (const Index step : options_.output.trace_steps) {
             if (step > total_)
                 say(fmt::format("warning: step {} is never reached, so it is not traced", step));
         }
-    }
-
-    static std::optional<std::string> schedule_warning(const TrainOptions& train, Index total) {
-        const Index end = train.schedule_steps.value_or(total);
-        if (train.schedule == Schedule::constant || total <= end) return {};
-        const float rate = learning_rate(train, total);
-        return fmt::format(
-            "the schedule ends at step {}, so steps {} to {} have a learning rate of {}{}. To "
-            "train on with a new schedule, start a run in another folder, with train.init set to "
-            "this run's checkpoint",
-            end, end + 1, total, rate, rate == 0 ? " and learn nothing" : "");
     }
 
     void say_progress(Progress& progress, const std::string& score = "") const {
@@ -219,6 +234,28 @@ private:
         if (scores.step.empty()) return {};
         return scores.latest.value_or(
             brief_score(training_.evaluator.model(), scores.loss.back(), scores.accuracy.back()));
+    }
+
+    /// The run has the weights of its last step, and has saved them. It takes those of its best
+    /// step for as long as scoring them takes, which needs no memory for a second network.
+    std::optional<Score> test_score_of(const BestStep& best) {
+        if (!data_.test || best.step == training_.steps()) return latest(history_.test);
+        if (best.checkpoint.empty()) return {};
+        require_sound(engine_.ranks(), best.checkpoint);
+        const Scores stored = read_record(engine_.ranks(), best.checkpoint).history.test;
+        if (stored.ends_at(best.step) && stored.latest) return stored.latest;
+        const auto take_last_weights = [&] {
+            read_parameters(engine_, output_->newest_checkpoint());
+        };
+        try {
+            read_parameters(engine_, best.checkpoint);
+            auto found = score(training_.evaluator, *data_.test, training_.options().batch);
+            take_last_weights();
+            return found;
+        } catch (const Error& error) {
+            if (error.on_all_ranks) take_last_weights();
+            throw;
+        }
     }
 
     /// Collective, and the same on every rank. The time limit stops no launch before it has done a
@@ -290,7 +327,9 @@ private:
             require_finite_state(engine_.ranks(), training_.checkpoint(), step);
         if (!std::exchange(unsaved_, false)) return;
         if (output_) {
-            output_->save_checkpoint(training_.checkpoint(), step, best_.steps_to_keep());
+            Contents contents = training_.checkpoint();
+            store_path_starts(contents, engine_.ranks(), training_.record.job, options_.output.dir);
+            output_->save_checkpoint(std::move(contents), step, best_.steps_to_keep());
             engine_.ranks().agree([&] { output_->flush_metrics(); });
         }
         monitor.note_save(began, seconds_since_launch());
@@ -320,6 +359,7 @@ private:
 
 FitResult fit(Training& training, const Data& data, const FitOptions& options,
               const std::function<void()>& begin) {
+    const StandardFloatMode mode;
     const StallLimit limit(training.engine.ranks(), training.engine.options());
     TrainingLoop loop(training, data, options);
     loop.prepare(begin);

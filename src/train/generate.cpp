@@ -3,12 +3,12 @@
 #include "train/generate.hpp"
 
 #include <fmt/format.h>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
 #include "data/tokens.hpp"
 #include "job/validate.hpp"
-#include "store/run_folder.hpp"
 #include "train/sampling.hpp"
 
 namespace ganglion {
@@ -117,9 +117,7 @@ Index window_for(const GenerateOptions& options, const Graph& graph, Index promp
 Generated generate(const Context& context, const Path& checkpoint, const GenerateOptions& options) {
     const Communicator& ranks = context.communicator();
     const StallLimit limit(ranks, options.run);
-    Path file;
-    ranks.agree([&] { file = checkpoint_in(checkpoint); });
-    require_sound(ranks, file);
+    const Path file = sound_model_in(context, checkpoint);
     const RunRecord record = read_record(ranks, file);
     std::optional<Network> network;
     return generate(context, record, file.string(), options, [&](Index window) -> Engine& {
@@ -131,6 +129,7 @@ Generated generate(const Context& context, const Path& checkpoint, const Generat
 
 Generated generate(const Context& context, const RunRecord& record, const std::string& name,
                    const GenerateOptions& options, const GeneratorSource& source) {
+    const StandardFloatMode mode;
     const Communicator& ranks = context.communicator();
     std::vector<Index> tokens;
     Index window = 0;
@@ -154,10 +153,12 @@ Generated generate(const Context& context, const RunRecord& record, const std::s
     Continuation continuation(source(window), window);
     Generated result;
     std::string text;
-    for (Index turn = 0; turn < options.count; ++turn) {
+    const std::vector<Index>& ends = record.job.model.end_tokens;
+    for (Index turn = 0; turn < options.count && !result.ended; ++turn) {
         std::vector<float> logits = continuation.next_logits(tokens);
         tokens.push_back(sample_token(std::span(logits).first(choices), options, turn));
         result.tokens.push_back(tokens.back());
+        result.ended = std::find(ends.begin(), ends.end(), tokens.back()) != ends.end();
         if (!spellings.empty()) text += spellings[tokens.back()];
         if (options.keep_logits) result.logits.push_back(std::move(logits));
     }

@@ -1,6 +1,7 @@
 #include "train/job_setup.hpp"
 
 #include <fmt/format.h>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
@@ -90,11 +91,6 @@ std::vector<std::string> model_warnings(const Job& job, const Data& data) {
     const ModelInterface model = ModelInterface::of(graph, job.train);
     const auto& layers = graph.layers;
     std::vector<std::string> warnings;
-    const auto peeking =
-        std::find_if(layers.begin(), layers.end(), std::mem_fn(&GraphNode::looks_ahead));
-    if (peeking != layers.end() && data.train.input_array().about().is_one_text)
-        warnings.push_back("layer " + peeking->name +
-                           " sees the next tokens, which are its targets; set causal = true");
     if (!layers.back().needs_gradient &&
         std::any_of(layers.begin(), layers.end(),
                     [](const GraphNode& layer) { return layer.options().frozen; }))
@@ -118,6 +114,7 @@ Data prepare_job(const Context& context, const Job& job) {
 
 Data prepare_job(const Context& context, const Job& job, const DataLoader& load,
                  const std::optional<Preparation>& given) {
+    const StandardFloatMode mode;
     std::optional<Data> data;
     const Communicator node = context.communicator().node();
     context.communicator().agree([&] { validate(job); });
@@ -147,18 +144,25 @@ Job with_first_blocks(const Communicator& ranks, Job job) {
 }
 
 JobSetup::JobSetup(const Context& context, const Job& job, Index samples)
-    : network(make_network(context, job, samples)), training(network.engine(), job.train) {}
+    : network(make_network(context, job, samples)), training(network.engine(), job.train) {
+    training.note_origin(job);
+}
 
 void JobSetup::load_first_weights() {
     const InitOptions init = network.engine().origin();
     if (!init.file.empty()) load_weights(network, init.file, init.skip);
+    training.record.init_digest = network.engine().origin_digest();
+}
+
+FitResult train_on(const Context& context, const Job& job, const Data& data) {
+    JobSetup setup(context, with_first_blocks(context.communicator(), job), data.train.size());
+    return fit(setup.training, data, job.fit, [&] { setup.load_first_weights(); });
 }
 
 FitResult run_job(const Context& context, const Job& job) {
+    const StandardFloatMode mode;
     const StallLimit limit(context.communicator(), job.run);
-    const Data data = prepare_job(context, job);
-    JobSetup setup(context, with_first_blocks(context.communicator(), job), data.train.size());
-    return fit(setup.training, data, job.fit, [&] { setup.load_first_weights(); });
+    return train_on(context, job, prepare_job(context, job));
 }
 
 }  // namespace ganglion

@@ -27,4 +27,7 @@ struct JobSetup {
     Training training;
 };
 
+/// Collective. What run_job() does once prepare_job() has given it the data.
+FitResult train_on(const Context& context, const Job& job, const Data& data);
+
 }  // namespace ganglion

@@ -6,6 +6,7 @@ units += {
     'fit.cpp',
     'generate.cpp',
     'job_setup.cpp',
+    'learning_checks.cpp',
     'memory.cpp',
     'metrics.cpp',
     'optimizer.cpp',

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <ganglion/analysis.hpp>
+#include <ganglion/float_mode.hpp>
 #include <ganglion/math.hpp>
 
 #include "comm/stall_limit.hpp"
@@ -7,11 +8,13 @@
 #include "data/files.hpp"
 #include "data/gaps.hpp"
 #include "data/scaling.hpp"
+#include "job/job_paths.hpp"
 #include "job/validate.hpp"
 #include "layers/losses.hpp"
 #include "partition/ghost_windows.hpp"
 #include "store/checkpoint.hpp"
 #include "store/run_folder.hpp"
+#include "train/data_files.hpp"
 #include "train/predict.hpp"
 #include "train/scoring.hpp"
 
@@ -194,7 +197,7 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
     Expectation expected;
     ranks.agree([&] {
         validate(table);
-        const StoredFile stored(checkpoint_in(checkpoint));
+        const StoredFile stored(best_checkpoint_in(checkpoint));
         stored.require_checkpoint();
         expected = prediction_expectation(stored.job(), stored.data(), table);
         expected.node = &node;
@@ -207,13 +210,16 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
 
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options) {
+    const StandardFloatMode mode;
     const Communicator& ranks = context.communicator();
     const StallLimit limit(ranks, options.run);
-    Path file;
-    ranks.agree([&] { file = checkpoint_in(checkpoint); });
-    ranks.on_first_rank([&] { check_prediction_file(options); });
-    require_sound(ranks, file);
+    const Path file = sound_model_in(context, checkpoint);
     RunRecord record = read_record(ranks, file);
+    ranks.on_first_rank([&] {
+        std::vector<Path> kept = inputs_of(record.job);
+        for (const Path& each : files_of(data)) kept.push_back(each);
+        check_prediction_file(options, kept);
+    });
     std::optional<Dataset> inputs;
     std::optional<Dataset> scored;
     ranks.agree([&] {

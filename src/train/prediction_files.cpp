@@ -9,8 +9,8 @@
 #include "base/text.hpp"
 #include "data/binary.hpp"
 #include "data/cells.hpp"
-#include "hdf5/input_file.hpp"
 #include "hdf5/output_file.hpp"
+#include "store/output_guard.hpp"
 
 namespace ganglion {
 namespace {
@@ -153,7 +153,7 @@ std::string lower_extension(const Path& file) { return folded(file.extension().s
 
 }  // namespace
 
-void check_prediction_file(const PredictOptions& options) {
+void check_prediction_file(const PredictOptions& options, const std::vector<Path>& inputs) {
     const Path& file = options.out;
     const bool is_table = lower_extension(file) == ".csv" || lower_extension(file) == ".tsv";
     if (options.keep_shape && (is_table || !options.neurons.empty()))
@@ -169,10 +169,7 @@ void check_prediction_file(const PredictOptions& options) {
             fmt::format("--out {}: predict does not write {} files; use .csv, .tsv, .npy or .h5",
                         file.string(), lower_extension(file)));
     }
-    // Predictions may replace earlier ones, but no other HDF5 file, such as a checkpoint.
-    if (std::filesystem::exists(file) && is_hdf5(file) && !InputFile(file).has("/output"))
-        throw InputError(
-            fmt::format("--out {} holds something other than predictions", file.string()));
+    guard_output(file, OutputKind::predictions, inputs);
 }
 
 void write_predictions(const Communicator& ranks, const Path& file,

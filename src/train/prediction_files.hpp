@@ -42,7 +42,7 @@ struct Predictions {
 };
 
 /// Throws an InputError unless predictions can be written as these options ask.
-void check_prediction_file(const PredictOptions& options);
+void check_prediction_file(const PredictOptions& options, const std::vector<Path>& inputs);
 
 /// Collective. A failure leaves no file behind.
 void write_predictions(const Communicator& ranks, const Path& file, const Predictions& predictions);

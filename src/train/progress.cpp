@@ -28,7 +28,7 @@ std::optional<std::string> Progress::next_line(std::span<const float> losses, do
     const std::string total = std::to_string(plan_.steps);
     std::string line = fmt::format("step {:>{}}/{}", step, total.size(), total);
     if (step > 0) {
-        const Index window = std::min({step, steps_per_epoch(), Index{100}});
+        const Index window = std::clamp<Index>(step / 20, 1, 20);
         line +=
             fmt::format("  epoch {}  loss {:#.6g}", divide_up(step, steps_per_epoch()),
                         std::accumulate(losses.end() - window, losses.end(), 0.0) / real(window));

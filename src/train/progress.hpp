@@ -24,8 +24,8 @@ public:
     bool is_due(double time) const;
 
     /// The next line, or nothing if there is neither a new step nor a score to report.
-    /// `losses` has every step of the run so far. The line shows the mean of the last 100, or of
-    /// one epoch if that is shorter, so that the number does not depend on when lines are printed.
+    /// `losses` has every step of the run so far. The line shows the mean of the latest twentieth
+    /// of them, and of 20 at most, so that the number does not depend on when lines are printed.
     std::optional<std::string> next_line(std::span<const float> losses, double time,
                                          const std::string& score = "");
 

@@ -44,7 +44,7 @@ class Scorer {
 public:
     Scorer(Evaluator& evaluator, const Dataset& data) : evaluator_(evaluator), data_(data) {
         if (prediction_ == Prediction::value) {
-            values_.emplace(model_.output.size(), own_outputs_, data.size() * each_);
+            values_.emplace(model_.output.size(), own_outputs_);
         } else if (prediction_ != Prediction::nothing) {
             classes_.emplace(prediction_ == Prediction::yes_or_no     ? 2
                              : prediction_ == Prediction::pixel_class ? model_.output.channels

@@ -23,6 +23,8 @@ constexpr double exit_seconds = 0.2;
 
 void request_stop() { stop_requested = true; }
 
+bool stop_is_requested() { return stop_requested; }
+
 void cancel_stop_request() { stop_requested = false; }
 
 void stop_on_signals() {
@@ -41,6 +43,12 @@ std::string_view cause_of(Decision decision) {
     if (decision == Decision::stop_at) return "--stop-at";
     if (decision == Decision::time_limit) return "run.time_limit";
     return decision == Decision::stop_file ? "the STOP file" : "a signal";
+}
+
+std::string_view key_of(Decision decision) {
+    if (decision == Decision::stop_at) return "stop_at";
+    if (decision == Decision::time_limit) return "time_limit";
+    return decision == Decision::stop_file ? "stop_file" : "signal";
 }
 
 double seconds_since_launch() { return now() - launched; }

@@ -16,6 +16,11 @@ constexpr bool stops(Decision decision) { return decision > Decision::save; }
 /// The words that complete "Stopped by ...".
 std::string_view cause_of(Decision decision);
 
+/// The same for FitResult::stopped_by.
+std::string_view key_of(Decision decision);
+
+/// Whether there is a request_stop() that no fit has seen.
+bool stop_is_requested();
 /// Forgets a request_stop() that no fit has seen.
 void cancel_stop_request();
 

@@ -8,9 +8,6 @@
 namespace ganglion {
 namespace {
 
-constexpr Index example_targets = 4;
-constexpr Index example_limit = 500;
-
 double fraction(std::uint64_t part, std::uint64_t whole) {
     return whole == 0 ? 0 : static_cast<double>(part) / static_cast<double>(whole);
 }
@@ -61,18 +58,11 @@ void ClassTally::report_classes(Score& score, bool with_iou) const {
     if (with_iou) score.mean_iou = mean(score.iou);
 }
 
-ValueTally::ValueTally(Index targets, Range own, Index samples)
-    : targets_(targets),
-      own_(own),
-      example_stride_(divide_up(samples, example_limit)),
-      examples_each_(divide_up(samples, example_stride_)),
-      sums_(own.size()),
-      examples_(std::min(targets, example_targets) * examples_each_) {}
+ValueTally::ValueTally(Index targets, Range own)
+    : targets_(targets), own_(own), sums_(own.size()) {}
 
 void ValueTally::add(Index target, double truth, double predicted) {
     Sums& sums = sums_[target - own_.begin];
-    if (target < example_targets && sums.count % example_stride_ == 0)
-        examples_[target * examples_each_ + sums.count / example_stride_] = {truth, predicted};
     const double error = predicted - truth;
     sums.absolute_error += std::abs(error);
     sums.squared_error += error * error;
@@ -98,10 +88,6 @@ void ValueTally::report(const Communicator& ranks, Score& score) const {
         if (sums.squared_deviation == 0) return sums.squared_error == 0 ? 1.0 : 0.0;
         return 1 - sums.squared_error / sums.squared_deviation;
     });
-    std::vector<std::array<double, 2>> examples = examples_;
-    merge_disjoint(ranks, examples);
-    for (auto first = examples.begin(); first != examples.end(); first += examples_each_)
-        score.examples.emplace_back(first, first + examples_each_);
 }
 
 }  // namespace ganglion

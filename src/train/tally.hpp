@@ -37,8 +37,8 @@ private:
 /// samples in order, so the sums do not depend on the number of ranks.
 class ValueTally {
 public:
-    /// `own` are this rank's among all `targets`, and each has `samples` values.
-    ValueTally(Index targets, Range own, Index samples);
+    /// `own` are this rank's among all `targets`.
+    ValueTally(Index targets, Range own);
 
     void add(Index target, double truth, double predicted);
 
@@ -56,10 +56,7 @@ private:
 
     Index targets_;
     Range own_;
-    Index example_stride_;
-    Index examples_each_;
     std::vector<Sums> sums_;
-    std::vector<std::array<double, 2>> examples_;  ///< [the first few targets][examples_each_]
 };
 
 }  // namespace ganglion

@@ -12,6 +12,7 @@
 #include "job/names.hpp"
 #include "job/validate.hpp"
 #include "partition/microbatches.hpp"
+#include "train/data_files.hpp"
 #include "train/memory.hpp"
 #include "train/optimizer.hpp"
 #include "train/scoring.hpp"
@@ -40,7 +41,10 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
 
 Training::Training(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss)
     : engine(network),
-      record{job_of(engine, options, loss != nullptr), {}, {}},
+      record{.job = job_of(engine, options, loss != nullptr),
+             .data{},
+             .history{},
+             .init_digest = engine.origin_digest()},
       evaluator(engine, record.job.train, loss.get()),
       batches(options.batch, options.shuffle, engine.origin().seed),
       seconds_offset(-now()),
@@ -59,6 +63,10 @@ void Training::attach(const Data& data) {
             throw on_all_ranks(InputError("the ranks have read different training data"));
     }
     record.job.data = data.options;
+    for (const std::optional<Dataset>& held_out : {data.validation, data.test}) {
+        for (const Path& file : held_out ? files_of(*held_out) : std::vector<Path>())
+            files_read.insert(file);
+    }
     record.data = {digest, data.test ? std::optional(data.test->digest()) : std::nullopt};
     if (data.validation) record.data.validation_digest = data.validation->digest();
     describe_data(data.train);
@@ -89,6 +97,7 @@ void Training::balance_classes(const Dataset& train) {
 }
 
 void Training::describe_data(const Dataset& train) {
+    for (const Path& file : files_of(train)) files_read.insert(file);
     record.data.classes = evaluator.target_kind(train) == TargetKind::classes;
     record.data.pixel_classes = evaluator.target_kind(train) == TargetKind::pixel_classes;
     record.data.scaling = train.scaling();
@@ -99,7 +108,8 @@ void Training::describe_data(const Dataset& train) {
 
 Index Training::plan_length(const FitOptions& fit, Index samples) {
     const Index total = fit.steps.value_or(fit.epochs.value_or(1) * batches.per_epoch(samples));
-    if (!options().schedule_steps && total > 0) record.job.train.schedule_steps = total;
+    if (options().schedule == Schedule::cosine && !options().schedule_steps && total > 0)
+        record.job.train.schedule_steps = total;
     return total;
 }
 

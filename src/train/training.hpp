@@ -1,5 +1,7 @@
 #pragma once
 
+#include <set>
+
 #include "store/checkpoint.hpp"
 #include "train/batches.hpp"
 #include "train/evaluator.hpp"
@@ -17,8 +19,8 @@ public:
     /// Notes in the record what a checkpoint says about the training data, but for its digest.
     void describe_data(const Dataset& train);
 
-    /// The number of steps that `fit` asks for. It also becomes the length of the learning rate's
-    /// schedule, unless that has one.
+    /// The number of steps that `fit` asks for. It also becomes the length of a cosine schedule
+    /// that has none.
     Index plan_length(const FitOptions& fit, Index samples);
 
     void step(const Dataset& data);
@@ -32,9 +34,15 @@ public:
     void find_gradients(const Dataset& data);
     void apply_gradients() { engine.finish_step(step_); }
 
-    // These three are in training_files.cpp. They need every step to be settled.
+    // The rest of the calls are in training_files.cpp. They need every step to be settled.
+
+    /// Notes in the record where the job came from, and how it spelt its paths.
+    void note_origin(const Job& job);
     Contents trace() const;
     Contents checkpoint() const;
+    /// Writes a checkpoint outside a run folder. It replaces none of `inputs`, and no file that the
+    /// run has read.
+    void save(const Path& file, std::vector<Path> inputs = {}) const;
     /// Refuses a checkpoint whose job or data would give other results, and names the changes.
     void restore(const Path& sound_checkpoint);
 
@@ -47,6 +55,7 @@ public:
     Batches batches;
     double seconds_offset;  ///< the time spent training is the clock plus this
     Callbacks callbacks;
+    std::set<Path> files_read;
     bool keeps_gradients = false;
     const Index late_steps;  ///< 1 on a GPU, and 0 on a CPU
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from harness import dense, read, refused, sets, train, write_arrays, write_job
+from harness import dense, read, refused, run, sets, train, write_arrays, write_job
 
 X = np.random.default_rng(0).normal(50, 10, size=(24, 3)).round(1)
 KINDS = np.where(X[:, 0] > 50, "high", "low")
@@ -47,8 +47,8 @@ def test_a_layer_that_starts_afresh_frees_its_end_of_the_data(first):
     train("head", *SECOND, *sets(train={"init_skip": "layer2"}))
     table.write_text(table.read_text().replace("tall", "high").replace("c,b,a", "p,q,r"))
     train("stem", *SECOND, *sets(train={"init_skip": "layer1"}))
-    for run, columns, classes in [("head", "a b c", "low tall"), ("stem", "p q r", "high low")]:
-        with h5py.File(f"{run}/latest.h5") as file:
+    for folder, columns, classes in [("head", "a b c", "low tall"), ("stem", "p q r", "high low")]:
+        with h5py.File(f"{folder}/latest.h5") as file:
             assert file["data"].attrs["columns"].decode().split() == columns.split()
             assert file["data"].attrs["classes"].decode().split() == classes.split()
 
@@ -61,6 +61,17 @@ def test_a_run_resumes_as_it_began_without_its_init_file(first, init_data):
     train("parts", *begun, "--stop-at", 7, status=75)
     shutil.rmtree("first")
     assert train("parts", *SECOND, "--resume", ranks=3)["digest"] == whole["digest"]
+
+
+def test_resuming_knows_the_first_weights_by_their_values(first):
+    whole = train("whole", *SECOND)
+    train("parts", *SECOND, "--stop-at", 7, status=75)
+    shutil.copy("first/latest.h5", "renamed.h5")
+    resume = ["train", "job.toml", "--out", "parts", "--resume", *SECOND]
+    assert "train.init names" in refused(*resume, *sets(train={"init": "whole/latest.h5"}), ranks=3)
+    shutil.copy("whole/latest.h5", "first/latest.h5")
+    assert "other weights" in refused(*resume)
+    assert run(*resume, *sets(train={"init": "renamed.h5"}))["digest"] == whole["digest"]
 
 
 def test_weights_of_other_tools_and_unwritten_weights_are_refused(first):

@@ -53,6 +53,12 @@ def saved(family, dtype=torch.float32, **options):
     return model.double()
 
 
+def edit_json(path, change, without=None):
+    keys = json.loads(Path(path).read_text())
+    keys.pop(without, None)
+    Path(path).write_text(json.dumps(keys | change))
+
+
 @pytest.mark.parametrize(("family", "dtype"), [("gpt2", torch.float16), ("llama", torch.bfloat16)])
 def test_steps_logits_greedy_tokens_and_the_export_are_those_of_transformers(family, dtype):
     model = saved(family, dtype, max_shard_size="10KB")
@@ -143,8 +149,7 @@ def test_steps_logits_greedy_tokens_and_the_export_are_those_of_transformers(fam
 )
 def test_what_ganglion_lacks_is_refused_by_name(family, change, cause):
     saved(family)
-    path = Path("theirs/config.json")
-    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    edit_json("theirs/config.json", change)
     with pytest.raises(GanglionError, match=cause):
         import_model("theirs", "ours")
     assert not list(Path().glob("ours/*"))

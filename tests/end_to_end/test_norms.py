@@ -38,6 +38,26 @@ def test_pytorch_agrees_and_ranks_change_no_bit(case):
     assert_same_runs([(1, "--threads", 2), (2,), (5,)])
 
 
+@pytest.mark.parametrize(
+    ("keys", "layouts"),
+    [
+        ({"frozen": True}, [{"microbatch": 8}, {"stages": 2}]),
+        ({"statistics": "stored"}, [{"replicas": 2}, {"recompute": True}]),
+    ],
+)
+def test_batch_norm_on_stored_statistics(keys, layouts):
+    write_data("data.h5", [2, 6, 5], classes=3)
+    conv = {"type": "conv", "filters": 5, "kernel": 3}
+    norm = {"type": "batch_norm", "activation": "relu"}
+    write_job([2, 6, 5], [conv, norm, dense(3)], train=KEYS)
+    train("base")
+    training = KEYS | {"init": "base/latest.h5", "sample_grain": 4}
+    write_job([2, 6, 5], [conv, norm | keys, dense(3)], train=training)
+    assert_agrees_with_pytorch(ranks=3)
+    launches = [(5,), (2, "--backend", "cuda"), *((2, *sets(run=each)) for each in layouts)]
+    assert_same_runs(launches, program="tests/ganglion_emulated")
+
+
 def test_a_limit_that_is_never_reached_changes_nothing(job):
     assert train("a")["digest"] == train("b", *sets(train={"clip_norm": 1e6}), ranks=2)["digest"]
 

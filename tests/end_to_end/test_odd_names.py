@@ -31,7 +31,7 @@ def test_a_run_under_an_odd_path_stores_a_valid_job_and_resumes(job, ranks):
     words = ["-q", "--set", f"train.init={shutil.copy('first/latest.h5', ODD + '.h5')}"]
     train(f"{ODD}/run", *words, "--stop-at", 3, job=f"{ODD}/{job}", status=75, ranks=ranks)
     with h5py.File(f"{ODD}/run/latest.h5") as file:
-        assert "caf" in tomllib.loads(file["job"][()].decode())["data"]["train"]
+        assert "caf" in tomllib.loads(file["job"][()].decode())["train"]["init"]
     train(f"{ODD}/run", *words, "--resume", job=f"{ODD}/{job}", ranks=ranks)
     train("unbroken", "--set", "train.init=first/latest.h5")
     assert_same_bits("unbroken/latest.h5", f"{ODD}/run/latest.h5")

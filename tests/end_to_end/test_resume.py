@@ -55,17 +55,16 @@ def test_a_longer_run_keeps_its_schedule(job):
     train("run", *sets(train={"min_lr": 0.001}))
     longer = sets(train={"min_lr": 0.001, "steps": 40})
     log = train("run", "--resume", *longer)["log"]
-    assert "the schedule ends at step 33" in log and "a learning rate of 0.001." in log
+    assert "The schedule ends at step 33" in log
     train("unbroken", *longer, *sets(train={"schedule_steps": 33}))
     assert_same_bits("unbroken/latest.h5", "run/latest.h5")
 
 
-def test_more_epochs_at_a_rate_of_zero_name_the_way_on(job):
+def test_more_epochs_at_a_rate_of_zero_are_refused_with_the_way_on(job):
     first = train("run")
-    longer = train("run", "--resume", *sets(train={"epochs": 4}), ranks=2)
-    assert longer["digest"] == first["digest"]
-    assert "steps 34 to 44 have a learning rate of 0 and learn nothing" in longer["log"]
-    assert "train.init" in longer["log"]
+    message = refused("train", job, "--out", "run", "--resume", *sets(train={"epochs": 4}), ranks=2)
+    assert "steps 34 to 44 would have a learning rate of 0" in message and "train.init" in message
+    assert train("run", "--resume")["digest"] == first["digest"]
     assert train("new", *sets(train={"init": "run/latest.h5"}))["test_loss"] != first["test_loss"]
 
 

@@ -88,10 +88,10 @@ def test_values_are_scored_and_predicted_in_their_own_units():
     assert scores["rmse"] == pytest.approx(np.sqrt(errors).mean(), rel=1e-4)
     assert scores["mae"] == pytest.approx(metrics.mean_absolute_error(y, out["output"]), rel=1e-4)
     assert 0.9 < scores["r2"] == pytest.approx(metrics.r2_score(y, out["output"]), rel=1e-5)
-    with Run("run4").checkpoint() as file:
-        assert file.scores()["examples"] == pytest.approx(
-            np.stack([y, out["output"]]).T[:, ::2], rel=1e-6
-        )
+    stored = Path("run4/latest.h5").read_bytes()
+    assert not any(
+        value.tobytes() in stored for kind in ("f4", "f8") for value in y.astype(kind)[:9, 0]
+    )
 
 
 @pytest.fixture

@@ -183,7 +183,9 @@ def test_full_attention_and_values_as_targets_agree_with_pytorch():
         assert_close(name, trace[f"layers/{name}_grad"][rows], parameter.grad)
     np.save("flat.npy", x.ravel() % 6)
     flat = sets(data={"train": "flat.npy"}, train={"loss": "cross_entropy"})
-    assert "set causal = true" in train("cheating", *flat)["log"]
+    assert "causal must be true" in refused(
+        "train", "job.toml", "--out", "cheating", *flat, ranks=2
+    )
     assert "a_heads is not causal" in refused("generate", "run", "--tokens", 1)
 
 

@@ -154,6 +154,7 @@ def test_random_kills(job):
     """KILLS in the environment sets how many."""
     kills = int(os.environ.get("KILLS", "5"))
     words = sets(train={"steps": 10**9}, output={"checkpoint_every": 20, "keep": 1})
+    train("run", *words, "--stop-at", 1, status=75)  # every kill may come before a save
     draws = random.Random(0)
     for _ in range(kills):
         ranks = draws.choice([2, 3, 5])

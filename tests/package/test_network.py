@@ -231,3 +231,66 @@ def test_the_version_and_the_docstrings():
         if name[0] != "_"
     ]
     assert [each for each in named if not each.__doc__] == []
+
+
+def test_masked_cells_are_gaps(arrays):
+    x, y = arrays
+    hidden = np.arange(x.size).reshape(x.shape) % 17 == 0
+    masked = np.ma.masked_array(np.where(hidden, 1e9, x), hidden)
+    with pytest.raises(ganglion.InputError, match="missing"):
+        ganglion.Network("job.toml").fit(masked, y)
+    digests = {
+        ganglion.Network("job.toml").fit(each, y, missing="mean", progress=False).digest
+        for each in (np.where(hidden, np.nan, x), masked, list(masked))
+    }
+    assert len(digests) == 1
+    dropped = ganglion.Network("job.toml").fit(x, np.ma.masked_equal(y, 3), missing="drop")
+    assert dropped.digest == ganglion.Network("job.toml").fit(x[y != 3], y[y != 3]).digest
+
+
+def test_the_floating_point_mode_changes_no_bit_and_comes_back(arrays):
+    x, y = arrays
+    tiny = pd.DataFrame(x * np.float32(1e-39))
+    expected = ganglion.Network("job.toml").fit(tiny, y, scale=1e38, progress=False).digest
+    torch.set_flush_denormal(True)
+    try:
+        assert (
+            ganglion.Network("job.toml").fit(tiny, y, scale=1e38, progress=False).digest == expected
+        )
+        assert np.float32(1e-30) * np.float32(1e-10) == 0
+    finally:
+        torch.set_flush_denormal(False)
+
+
+def test_save_replaces_only_an_earlier_checkpoint(arrays):
+    Path("other.csv").write_text("\n".join(",".join(map(str, row)) for row in arrays[0]))
+    net = ganglion.Network("job.toml")
+    net.fit(out="run", progress=False)
+    net.predict("other.csv")
+    for name in ("job.toml", "data.h5", "test.h5", "other.csv", "run/latest.h5", "run/metrics.csv"):
+        before = Path(name).read_bytes()
+        with pytest.raises(ganglion.InputError, match="overwrite"):
+            net.save(name)
+        assert Path(name).read_bytes() == before
+    net.save("model.h5")
+    ganglion.load("model.h5").save("model.h5")
+    assert ganglion.load("model.h5").digest == net.digest
+
+
+def test_a_checkpoint_finds_its_data_from_another_folder(job, monkeypatch):
+    expected = train("whole")["digest"]
+    net = ganglion.Network("job.toml")
+    net.fit(out="runs/a", stop_at=5, progress=False)
+    net.save("runs/b.h5")
+    assert str(Path.cwd()).encode() not in Path("runs/b.h5").read_bytes()
+    monkeypatch.chdir("runs")
+    for place in ("a", "b.h5"):
+        assert ganglion.load(place).fit(progress=False).digest == expected
+
+
+def test_a_second_fit_after_a_cosine_schedule_names_the_way_on(arrays):
+    net = ganglion.Network("job.toml")
+    first = net.fit(progress=False).digest
+    with pytest.raises(ganglion.InputError, match="another schedule_steps"):
+        net.fit(epochs=4)
+    assert net.fit(epochs=1, schedule_steps=11, progress=False).digest != first

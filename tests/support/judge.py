@@ -90,6 +90,13 @@ class Layer(nn.Module):
             else:
                 values.data.copy_(torch.tensor(stored))
 
+    def keeps_statistics(self):
+        default = "stored" if self.keys.get("frozen") else "batch"
+        return self.keys.get("statistics", default) == "stored"
+
+    def train(self, mode=True):
+        return super().train(mode and not self.keeps_statistics())
+
     def make(self, example):
         keys = self.keys
         kind, channels, axes = keys["type"], example.shape[1], max(example.dim() - 2, 1)
@@ -253,6 +260,8 @@ def assert_agrees_with_pytorch(ranks=1, *words):
         for tensor, values in layer.tensors().items():
             name = f"layers/{layer.name}/{tensor}"
             assert_close(name, last[name], layer.stored_form(tensor, values))
-            is_frozen = bool(layer.keys.get("frozen")) and "running" not in tensor
+            is_frozen = (
+                layer.keeps_statistics() if "running" in tensor else bool(layer.keys.get("frozen"))
+            )
             assert np.array_equal(last[name], first[name]) == is_frozen, name
     return layers.eval()

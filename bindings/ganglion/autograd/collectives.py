@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._ranks import LOCK, Ranks, ranks_of
+from .._ranks import Ranks, library_call, ranks_of
 from .._results import InputError
 from .common import Call, Part, Shape, as_array, record
 
@@ -77,7 +77,7 @@ def own_rows(call: Call, total: int, counts: Sequence[int] | None) -> int:
 
 def broadcast(x: Tensor | None, root: int = 0, *, comm: Any = None) -> Tensor:
     """Gives every rank the root's `x`. The others may pass None."""
-    with LOCK:
+    with library_call():
         call = Call("broadcast", x, comm, root)
         part = root_part(call, 0)
         return linear(call, "broadcast", part.dtype, part.shape, math.prod(part.shape), root)
@@ -85,7 +85,7 @@ def broadcast(x: Tensor | None, root: int = 0, *, comm: Any = None) -> Tensor:
 
 def reduce(x: Tensor, root: int = 0, *, comm: Any = None) -> Tensor:
     """Gives the root the sum of all ranks' `x`, in a fixed order."""
-    with LOCK:
+    with library_call():
         call = Call("reduce", x, comm, root)
         part = call.common_part()
         return linear(
@@ -95,7 +95,7 @@ def reduce(x: Tensor, root: int = 0, *, comm: Any = None) -> Tensor:
 
 def all_reduce(x: Tensor, *, comm: Any = None) -> Tensor:
     """Gives every rank the sum of all ranks' `x`, in a fixed order."""
-    with LOCK:
+    with library_call():
         call = Call("all_reduce", x, comm)
         part = call.common_part()
         return linear(call, "all_reduce", part.dtype, part.shape, call.own_size())
@@ -103,7 +103,7 @@ def all_reduce(x: Tensor, *, comm: Any = None) -> Tensor:
 
 def scan(x: Tensor, *, comm: Any = None) -> Tensor:
     """Gives each rank the sum of `x` over itself and all lower ranks."""
-    with LOCK:
+    with library_call():
         call = Call("scan", x, comm)
         part = call.common_part()
         return linear(call, "scan", part.dtype, part.shape, call.own_size())
@@ -111,7 +111,7 @@ def scan(x: Tensor, *, comm: Any = None) -> Tensor:
 
 def gather(x: Tensor, root: int = 0, *, comm: Any = None) -> Tensor:
     """Joins the ranks' rows on the root."""
-    with LOCK:
+    with library_call():
         call = Call("gather", x, comm, root)
         total, element = call.rows()
         return linear(
@@ -121,7 +121,7 @@ def gather(x: Tensor, root: int = 0, *, comm: Any = None) -> Tensor:
 
 def all_gather(x: Tensor, *, comm: Any = None) -> Tensor:
     """Joins the ranks' rows on every rank."""
-    with LOCK:
+    with library_call():
         call = Call("all_gather", x, comm)
         total, element = call.rows()
         return linear(call, "all_gather", x.dtype, (total, *element), call.own_size())
@@ -131,7 +131,7 @@ def scatter(
     x: Tensor | None, root: int = 0, *, counts: Sequence[int] | None = None, comm: Any = None
 ) -> Tensor:
     """Shares the root's rows among the ranks: evenly, or `counts[r]` to rank r."""
-    with LOCK:
+    with library_call():
         call = Call("scatter", x, comm, root)
         part = root_part(call, 1)
         shape = (own_rows(call, part.shape[0], counts), *part.shape[1:])
@@ -140,7 +140,7 @@ def scatter(
 
 def reduce_scatter(x: Tensor, *, counts: Sequence[int] | None = None, comm: Any = None) -> Tensor:
     """Sums all ranks' `x`, and shares the rows of the sum as `scatter` does."""
-    with LOCK:
+    with library_call():
         call = Call("reduce_scatter", x, comm)
         call.common_part()
         part = call.common_part(1)
@@ -151,7 +151,7 @@ def reduce_scatter(x: Tensor, *, counts: Sequence[int] | None = None, comm: Any 
 def all_to_all(x: Tensor, counts: Sequence[int] | None = None, *, comm: Any = None) -> Tensor:
     """Sends the next `counts[r]` rows to each rank r, by default an even share, and joins what
     arrives."""
-    with LOCK:
+    with library_call():
         call = Call("all_to_all", x, comm)
         element, size = call.rows()[1], call.ranks.size
         with call.ranks.agreed("checking the counts"):
@@ -173,7 +173,7 @@ def all_to_all(x: Tensor, counts: Sequence[int] | None = None, *, comm: Any = No
 def halo_exchange(x: Tensor, halo: int = 1, periodic: bool = False, *, comm: Any = None) -> Tensor:
     """Adds to this rank's rows the `halo` rows before and after them, whichever ranks hold those.
     Past the ends of the sequence they are zeros, unless it is periodic."""
-    with LOCK:
+    with library_call():
         call = Call(f"halo_exchange of {halo}{', periodic' * periodic}", x, comm)
         element = call.rows()[1]
         call.require(halo >= 0, "the halo is negative")
@@ -194,7 +194,7 @@ def send_receive(
 ) -> Tensor:
     """Sends `x` to one rank while it receives from another, so that a ring cannot deadlock. Either
     rank may be None. Only the ranks that send and receive take part."""
-    with LOCK:
+    with library_call():
         ranks, sent = ranks_of(comm), Part.of(x)
         if to is not None and x is None:
             raise InputError("there is no x to send")

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from .._data import Array
-from .._ranks import LOCK, Ranks, ranks_of, shared
+from .._ranks import Ranks, library_call, ranks_of, shared
 from .._results import InputError
 
 Shape = tuple[int, ...]
@@ -110,7 +110,7 @@ class Recorded(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
     def backward(ctx: Any, gradient: Tensor, _: Tensor) -> tuple[Tensor | None, None, None, None]:
-        with LOCK:
+        with library_call():
             return ctx.adjoint(gradient), None, None, None
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from .._data import Array
-from .._ranks import LOCK
+from .._ranks import library_call
 from .._results import InputError
 from .common import Part, as_array
 from .reductions import Reducing
@@ -174,7 +174,7 @@ def fold(
 ) -> Tensor:
     """Reduces all ranks' rows by an Operator, or by a function that combines two. The order of the
     calls depends only on the rows' global indices. The other arguments are as for `sum`."""
-    with LOCK:
+    with library_call():
         call = Reducing("fold", x, root, grain, once, comm)
         with torch.no_grad():
             folding = Folding(call, x, op if isinstance(op, Operator) else FunctionOperator(op))

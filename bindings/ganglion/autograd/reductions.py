@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from .. import _core
-from .._ranks import LOCK
+from .._ranks import library_call
 from .collectives import apply_maps, make_map
 from .common import Call, Shape, as_array
 
@@ -50,7 +50,7 @@ def built_in(
     name: str, x: Tensor, root: int | None, grain: int, once: bool, comm: Any
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The result's first and second number, and its index."""
-    with LOCK:
+    with library_call():
         call = Reducing(name, x, root, grain, once, comm)
         flat, adjoint = call.tree.reduce(name, as_array(x), math.prod(call.element))
         numbers = torch.from_numpy(flat.T.reshape(3, *call.element).copy())
@@ -140,7 +140,7 @@ def spread(x: Tensor, rows: int, *, grain: int = 1, comm: Any = None) -> Tensor:
     """Repeats a parameter that all ranks hold, once for each of this rank's `rows`. Every rank gets
     its whole gradient, which is summed in the tree, and so does not depend on the number of
     ranks."""
-    with LOCK:
+    with library_call():
         call = Call("spread", x, comm)
         shape: Shape = call.common_part().shape
         tree = _core.ReductionTree.make(call.ranks.context, rows, grain)

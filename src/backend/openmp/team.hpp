@@ -6,6 +6,8 @@
 #include <exception>
 #include <vector>
 
+#include <ganglion/float_mode.hpp>
+
 #include "backend/host_memory.hpp"
 
 namespace ganglion {
@@ -60,6 +62,7 @@ public:
         std::exception_ptr failure;
 #pragma omp parallel num_threads(threads)
         try {
+            const StandardFloatMode mode;  // the threads are shared with the rest of the program
             const int self = omp_get_thread_num();
             for (int turn = 0; turn < threads; ++turn) {
                 const int owner = (self + turn) % threads;

@@ -1,1 +1,1 @@
-test_units += {'store': files('run_folder_test.cpp')}
+test_units += {'store': files('output_guard_test.cpp', 'run_folder_test.cpp')}

@@ -22,15 +22,22 @@ BOOST_AUTO_TEST_CASE(the_loss_does_not_depend_on_earlier_lines_or_launches) {
             Progress progress({1000, 1, 5000}, resumed_at, 0);
             progress.next_line(rising_losses(last_line), 1);
             const std::string line = progress.next_line(rising_losses(300), 2).value_or("");
-            BOOST_TEST(line.starts_with("step  300/1000  epoch 1  loss 250.500  "), line);
+            BOOST_TEST(line.starts_with("step  300/1000  epoch 1  loss 293.000  "), line);
         }
     }
 }
 
-BOOST_AUTO_TEST_CASE(a_short_epoch_bounds_the_mean_and_its_last_batch_counts_as_it_is) {
+BOOST_AUTO_TEST_CASE(a_short_last_batch_counts_as_it_is) {
     Progress progress({12, 10, 25}, 0, 0);
     BOOST_TEST(progress.next_line(rising_losses(6), 10).value_or("") ==
-               "step  6/12  epoch 2  loss 5.00000  5.0 samples/s  " + format_seconds(10) + " left");
+               "step  6/12  epoch 2  loss 6.00000  5.0 samples/s  " + format_seconds(10) + " left");
+}
+
+BOOST_AUTO_TEST_CASE(the_high_losses_of_the_first_steps_do_not_linger) {
+    std::vector<float> losses(60, 0.25F);
+    std::fill_n(losses.begin(), 40, 3.0F);
+    const std::string line = Progress({60, 1, 5000}, 0, 0).next_line(losses, 1).value_or("");
+    BOOST_TEST(line.starts_with("step 60/60  epoch 1  loss 0.250000"), line);
 }
 
 BOOST_AUTO_TEST_CASE(with_no_new_step_only_a_score_gets_a_line) {

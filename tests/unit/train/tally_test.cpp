@@ -31,7 +31,7 @@ BOOST_AUTO_TEST_CASE(many_classes_have_no_confusion_matrix) {
 BOOST_AUTO_TEST_CASE(r2_keeps_its_digits_far_from_zero_and_takes_a_constant_target) {
     for (const Score& score : on_ranks(3, [](const Context& context) {
              const Range own = intersect(Range{context.rank(), context.rank() + 1}, {0, 2});
-             ValueTally tally(2, own, 2);
+             ValueTally tally(2, own);
              for (const double sign : {-1, 1}) {
                  if (own.contains(0)) tally.add(0, 1e12 + 2 * sign, 1e12 + sign);
                  if (own.contains(1)) tally.add(1, 5, 8);

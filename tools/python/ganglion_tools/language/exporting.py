@@ -3,34 +3,29 @@
 import argparse
 import json
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
 from safetensors.numpy import save_file
 
-from ..digests import Array, is_whole
+from ..digests import Array
 from ..files import GanglionError, PathLike, StoredFile, open_checkpoint
 from ..terminal import fail, printable
-from .families import Config, Family, family_of
-from .folders import new_files_in
-from .hub import INDEX, TOKENIZER, folder_of
+from .config import Config, end_tokens
+from .families import Family, family_of, rotary_base
+from .fitting import check_fits
+from .folders import matching, new_files_in
+from .hub import ADAPTER, CONFIG, GENERATION, INDEX, SINGLE_FILE, TOKENIZER, WEIGHTS, folder_of
+from .texts import read_json
 
 SHARD_BYTES = 2**32
-COPIED = [*TOKENIZER, "generation_config.json"]
-
-
-def check_fits(file: StoredFile, family: Family, like: PathLike) -> None:
-    stored = {
-        path[1:]: each for path, each in file.tensors().items() if path.startswith("/layers/")
-    }
-    needed = {link.path: link.shape for link in family.links}
-    for path in sorted(stored.keys() | needed.keys()):
-        shape = stored[path].shape if path in stored else None
-        if shape != needed.get(path):
-            has, needs = (list(each) if each else "nothing" for each in (shape, needed.get(path)))
-            raise GanglionError(f"{file.path} has {has} for /{path}, but {like} has {needs}")
-        if not is_whole(stored[path]):
-            raise GanglionError(f"{file.path}:/{path} fails its digest")
+COPIED = [*TOKENIZER, GENERATION, "custom_generate/*", "LICENSE*", "NOTICE*"]
+# Any of these in the output folder could be loaded with the export, or in its place.
+OTHER_MODEL = [
+    *(CONFIG, GENERATION, *TOKENIZER, *WEIGHTS, *ADAPTER),
+    *("*.safetensors", "pytorch_model*", "tf_model*", "flax_model*"),
+]
 
 
 def shards_of(file: StoredFile, family: Family) -> Iterator[dict[str, Array]]:
@@ -44,45 +39,85 @@ def shards_of(file: StoredFile, family: Family) -> Iterator[dict[str, Array]]:
     yield shard
 
 
-def export_model(checkpoint: PathLike, out: PathLike, like: PathLike) -> None:
-    """`like` is the model that was imported. It supplies the settings and the tokenizer."""
-    source = folder_of(like, ["config.json", *COPIED])
-    config = Config(source)
+def write_weights(file: StoredFile, family: Family, folder: Path) -> None:
+    places: dict[str, str] = {}
+    for number, shard in enumerate(shards_of(file, family), 1):
+        path = folder / f"model-{number:05}.safetensors"
+        # safetensors makes a file that only its owner can read, so it gets an ordinary file's mode.
+        path.touch()
+        mode = path.stat().st_mode
+        save_file(shard, path, {"format": "pt"})
+        path.chmod(mode)
+        places |= dict.fromkeys(shard, path.name)
+    if number == 1:
+        path.rename(folder / SINGLE_FILE)
+    else:
+        (folder / INDEX).write_text(json.dumps({"metadata": {}, "weight_map": places}))
+
+
+def write_settings(file: StoredFile, config: Config, family: Family, folder: Path) -> None:
     settings = config.keys | {
         key: "float32" for key in ("dtype", "torch_dtype") if key in config.keys
     }
+    if "rope_parameters" in settings:
+        # Before version 5, transformers reads the base only here.
+        settings["rope_theta"] = rotary_base(config)
+    ends = file.job["model"].get("end_tokens", [])
+    ends = ends if isinstance(ends, list) else [ends]
+    if ends and ends != end_tokens(config, family.vocabulary):
+        if (path := folder / GENERATION).exists():
+            # With this mark, transformers may make the settings again from config.json.
+            own = {"eos_token_id": ends, "_from_model_config": False}
+            path.write_text(json.dumps(read_json(path) | own, indent=2))
+        else:
+            settings["eos_token_id"] = ends
+    (folder / CONFIG).write_text(json.dumps(settings, indent=2))
+
+
+def check_tokenizer_fits(file: StoredFile, source: Path, like: PathLike) -> None:
+    if "text" in file.job.get("data", {}) and (names := matching(source, TOKENIZER)):
+        raise GanglionError(
+            f"{file.path} was trained with data.text, so its tokens are not those of {names[0]} in "
+            f"{like}; train on tokens from ganglion-tokenize, or give --like a folder that has "
+            f"only the {CONFIG}"
+        )
+
+
+def export_model(checkpoint: PathLike, out: PathLike, like: PathLike) -> tuple[Path, int]:
+    """`like` is the model that was imported. It supplies the settings and the tokenizer.
+    Returns the checkpoint that was taken, and its step."""
+    source = folder_of(like, [CONFIG, *COPIED])
+    config = Config(source)
     family = family_of(config)
+    copied = [name for name in matching(source, COPIED) if (source / name).is_file()]
     with open_checkpoint(checkpoint) as file:
         check_fits(file, family, like)
-        with new_files_in(out) as folder:
-            places: dict[str, str] = {}
-            for number, shard in enumerate(shards_of(file, family), 1):
-                name = f"model-{number:05}.safetensors"
-                save_file(shard, folder / name, {"format": "pt"})
-                places |= dict.fromkeys(shard, name)
-            if number == 1:
-                (folder / name).rename(folder / "model.safetensors")
-            else:
-                (folder / INDEX).write_text(json.dumps({"metadata": {}, "weight_map": places}))
-            (folder / "config.json").write_text(json.dumps(settings, indent=2))
-            for path in (
-                path for pattern in COPIED for path in source.glob(pattern) if path.is_file()
-            ):
-                shutil.copyfile(path, folder / path.name)
+        check_tokenizer_fits(file, source, like)
+        inputs = [file.path, config.path, *(source / name for name in copied)]
+        with new_files_in(out, inputs, OTHER_MODEL) as folder:
+            for name in copied:
+                (folder / name).parent.mkdir(exist_ok=True)
+                shutil.copyfile(source / name, folder / name)
+            write_settings(file, config, family, folder)
+            write_weights(file, family, folder)
+        return file.path, file.step
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-export", description=__doc__)
-    parser.add_argument("checkpoint", metavar="CHECKPOINT", help="or a run folder")
+    parser.add_argument(
+        "checkpoint", metavar="CHECKPOINT", help="or a run folder, for its best or else last step"
+    )
     parser.add_argument("out", metavar="OUT", type=Path)
     parser.add_argument(
         "--like", metavar="MODEL", required=True, help="the model that was imported"
     )
     options = parser.parse_args()
     try:
-        export_model(options.checkpoint, options.out, options.like)
+        path, step = export_model(options.checkpoint, options.out, options.like)
     except (GanglionError, OSError) as error:
         fail(error)
+    print(f"exported step {step}, from {printable(path)}", file=sys.stderr)
     print(printable(options.out))
 
 

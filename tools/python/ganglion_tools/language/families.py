@@ -1,58 +1,48 @@
 """For each family of models: its layers in a job, and where their weights are in its own files."""
 
-import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..digests import Array
 from ..files import GanglionError
-from .hub import read_json
+from .config import Config, is_positive
+from .harmless_keys import HARMLESS_KEYS
 
-ACTIVATIONS = {name: name for name in ("gelu", "relu", "silu")} | {"swish": "silu"}
-ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
 Keys = dict[str, Any]
 MOST_BLOCKS = 4096
 
-
-class Config:
-    """A model's config.json."""
-
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / "config.json"
-        self.keys = read_json(self.path)
-
-    def refuse(self, key: str, remedy: str) -> GanglionError:
-        return GanglionError(
-            f"{self.path}: {key} is {json.dumps(self.keys.get(key))}, but {remedy}"
-        )
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return default if self.keys.get(key) is None else self.keys[key]
-
-    def count(self, key: str, default: int | None = None, most: int = 2**24) -> int:
-        value = self.get(key, default)
-        if type(value) is not int or not 0 < value <= most:
-            raise self.refuse(key, f"it must be a whole number from 1 to {most:,}")
-        return value
-
-    def number(self, key: str, default: float) -> float:
-        value = self.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < 1e30:
-            raise self.refuse(key, "it must be a number above 0")
-        return float(value)
-
-    def activation(self, key: str, default: str) -> str:
-        if (name := str(self.get(key, default))) not in ACTIVATIONS:
-            raise self.refuse(key, f"Ganglion has only {', '.join(ACTIVATIONS)}")
-        return ACTIVATIONS[name]
-
-    def require(self, **settings: Any) -> None:
-        for key, supported in settings.items():
-            if self.get(key, supported) != supported:
-                raise self.refuse(key, f"Ganglion has only {json.dumps(supported)}")
+# What transformers takes for a key that config.json leaves out. For any other key it is null.
+GPT2_DEFAULTS = {
+    "vocab_size": 50257,
+    "n_positions": 1024,
+    "n_embd": 768,
+    "n_layer": 12,
+    "n_head": 12,
+    "activation_function": "gelu_new",
+    "layer_norm_epsilon": 1e-5,
+    "tie_word_embeddings": True,
+    "eos_token_id": 50256,
+}
+LLAMA_DEFAULTS = {
+    "vocab_size": 32000,
+    "max_position_embeddings": 2048,
+    "hidden_size": 4096,
+    "intermediate_size": 11008,
+    "num_hidden_layers": 32,
+    "num_attention_heads": 32,
+    "hidden_act": "silu",
+    "rms_norm_eps": 1e-6,
+    "rope_theta": 10000,
+    "eos_token_id": 2,
+}
+MISTRAL_DEFAULTS = LLAMA_DEFAULTS | {
+    "max_position_embeddings": 131072,
+    "intermediate_size": 14336,
+    "num_key_value_heads": 8,
+    "sliding_window": 4096,
+}
 
 
 @dataclass(frozen=True)
@@ -110,6 +100,11 @@ class Family:
     block: list[Keys] = field(default_factory=list)
     last: list[Keys] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
+    buffers: set[str] = field(default_factory=set)
+    """Masks and tables of angles that older files hold. transformers computes them afresh."""
+    vocabulary: int = 0
+    embedding: str = ""
+    """The name of the embedding's tensor."""
 
     def grain(self, size: int) -> int:
         """Cuts a layer into leaves of up to 256, which ranks can share as they do the heads."""
@@ -133,8 +128,9 @@ class Family:
                     Link(f"{path}/bias", {f"{n}.bias": s[:1] for n, s in named.items()}, **how)
                 )
 
-    def add_ends(self, config: Config, embedding: str, norm: Keys, is_tied: bool) -> None:
-        vocabulary = config.count("vocab_size")
+    def add_ends(self, config: Config, embedding: str, norm: Keys) -> None:
+        vocabulary, is_tied = config.count("vocab_size"), config.flag("tie_word_embeddings")
+        self.vocabulary, self.embedding = vocabulary, f"{embedding}.weight"
         self.first.insert(
             0, {"name": "tokens", "type": "embedding", "vocabulary": vocabulary, "size": self.width}
         )
@@ -161,21 +157,24 @@ def block_of(norm: Keys, attention: Keys, mlp: list[Keys]) -> list[Keys]:
 
 def gpt2(config: Config) -> Family:
     config.require(scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False)
-    config.require(add_cross_attention=False, pruned_heads={})
-    width, heads, positions = (config.count(key) for key in ("n_embd", "n_head", "n_positions"))
+    heads_key = config.prefer("num_attention_heads", "n_head")
+    width, heads = config.count(config.prefer("hidden_size", "n_embd")), config.count(heads_key)
     if width % heads:
-        raise config.refuse("n_head", "it must divide n_embd")
+        raise config.refuse(heads_key, f"it must divide the width, {width}")
+    positions = config.count(config.prefer("max_position_embeddings", "n_positions"))
+    blocks = config.count(config.prefer("num_hidden_layers", "n_layer"), most=MOST_BLOCKS)
     hidden = config.count("n_inner", 4 * width)
-    model = Family(
-        "transformer.", width, config.count("n_layer", most=MOST_BLOCKS), heads, positions
-    )
-    norm = {"type": "layer_norm", "eps": config.number("layer_norm_epsilon", 1e-5)}
-    up = model.dense(hidden, activation=config.activation("activation_function", "gelu_new"))
+    model = Family("transformer.", width, blocks, heads, positions)
+    norm = {"type": "layer_norm", "eps": config.number("layer_norm_epsilon")}
+    up = model.dense(hidden, activation=config.activation("activation_function"))
     model.block = block_of(
         norm, {"heads": heads}, [{"name": "up", **up}, {"name": "down", **model.dense(width)}]
     )
     model.first = [{"name": "positions", "type": "position_embedding", "vocabulary": positions}]
-    model.add_ends(config, "wte", norm, config.get("tie_word_embeddings", True))
+    model.add_ends(config, "wte", norm)
+    model.buffers = {
+        f"h.{n}.attn.{name}" for n in range(blocks) for name in ("bias", "masked_bias")
+    }
 
     model.link("positions", {"wpe": (positions, width)})
     for ours, theirs in {
@@ -198,17 +197,41 @@ def gpt2(config: Config) -> Family:
 
 
 def rotary_base(config: Config) -> float:
-    for key in ("rope_scaling", "rope_parameters"):
-        rope = config.get(key, {})
-        plain = isinstance(rope, dict) and rope.keys() <= {"rope_type", "type", "rope_theta"}
-        if not plain or rope.get("rope_type", rope.get("type", "default")) != "default":
+    """transformers takes the first of two tables that is not empty, and its base if it has one."""
+    config.require(rope_interleaved=False)
+    if config.get("partial_rotary_factor") is not None:
+        config.require(partial_rotary_factor=1)
+    plain = {"rope_type": "default", "type": "default", "partial_rotary_factor": 1}
+    tables = {
+        key: config.get(key) for key in ("rope_scaling", "rope_parameters") if config.get(key)
+    }
+    for key, table in tables.items():
+        if not isinstance(table, dict) or any(
+            (name, value) not in plain.items() and not (name == "rope_theta" and is_positive(value))
+            for name, value in table.items()
+        ):
             raise config.refuse(key, "Ganglion has only rotary positions with no scaling")
-        config.keys["rope_theta"] = rope.get("rope_theta", config.get("rope_theta"))
-    return config.number("rope_theta", 10000)
+    first: Keys = next(iter(tables.values()), {})
+    config.accounted.add("rope_theta")
+    return float(first.get("rope_theta") or config.number("rope_theta"))
+
+
+def require_full_attention(config: Config) -> None:
+    """A job cannot limit the length that `predict` and `generate` take, so any window matters."""
+    if config.get("sliding_window") is not None:
+        raise config.refuse(
+            "sliding_window",
+            'Ganglion has no sliding window; with "sliding_window": null in a copy of the folder, '
+            "the model gives the same outputs for as many positions as the window has",
+        )
+    config.require(use_sliding_window=False, attention_chunk_size=None)
+    kinds = config.get("layer_types") or []
+    if not isinstance(kinds, list) or any(kind != "full_attention" for kind in kinds):
+        raise config.refuse("layer_types", 'Ganglion has only "full_attention"')
 
 
 def llama(config: Config) -> Family:
-    config.require(partial_rotary_factor=1, sliding_window=None)
+    require_full_attention(config)
     width, hidden, heads = (
         config.count(key) for key in ("hidden_size", "intermediate_size", "num_attention_heads")
     )
@@ -219,9 +242,9 @@ def llama(config: Config) -> Family:
     if heads % groups:
         raise config.refuse("num_key_value_heads", "it must divide num_attention_heads")
     blocks = config.count("num_hidden_layers", most=MOST_BLOCKS)
-    model = Family("model.", width, blocks, groups, config.count("max_position_embeddings", 2048))
-    norm = {"type": "rms_norm", "eps": config.number("rms_norm_eps", 1e-6)}
-    bias, mlp_bias = (bool(config.get(key)) for key in ("attention_bias", "mlp_bias"))
+    model = Family("model.", width, blocks, groups, config.count("max_position_embeddings"))
+    norm = {"type": "rms_norm", "eps": config.number("rms_norm_eps")}
+    bias, mlp_bias = (config.flag(key) for key in ("attention_bias", "mlp_bias"))
     attention = {
         "heads": heads,
         "kv_heads": groups,
@@ -231,13 +254,15 @@ def llama(config: Config) -> Family:
     }
     wide = model.dense(hidden, bias=mlp_bias)
     mlp = [
-        {"name": "gate", **wide, "activation": config.activation("hidden_act", "silu")},
+        {"name": "gate", **wide, "activation": config.activation("hidden_act")},
         {"name": "up", **wide, "inputs": ["norm2"]},
         {"name": "gated", "type": "multiply", "inputs": ["gate", "up"]},
         {"name": "down", **model.dense(width, bias=mlp_bias)},
     ]
     model.block = block_of(norm, attention, mlp)
-    model.add_ends(config, "embed_tokens", norm, config.get("tie_word_embeddings", False))
+    model.add_ends(config, "embed_tokens", norm)
+    owners = ["", *(f"layers.{n}.self_attn." for n in range(blocks))]
+    model.buffers = {f"{owner}rotary_emb.inv_freq" for owner in owners}
 
     model.link("norm", {"norm": (width,)})
     model.link("block#_norm1", {"layers.#.input_layernorm": (width,)})
@@ -257,11 +282,31 @@ def llama(config: Config) -> Family:
     return model
 
 
-FAMILIES = {"gpt2": gpt2, "llama": llama, "mistral": llama}
+def mistral(config: Config) -> Family:
+    config.require(attention_bias=False, mlp_bias=False)
+    return llama(config)
+
+
+FAMILIES = {
+    "gpt2": (gpt2, GPT2_DEFAULTS),
+    "llama": (llama, LLAMA_DEFAULTS),
+    "mistral": (mistral, MISTRAL_DEFAULTS),
+}
 
 
 def family_of(config: Config) -> Family:
+    """Every key of `config` is used, is known to be harmless, or is refused by name."""
     if str(config.get("model_type")) not in FAMILIES:
         raise config.refuse("model_type", f"Ganglion imports only {', '.join(FAMILIES)}")
-    config.require(quantization_config=None)
-    return FAMILIES[config.get("model_type")](config)
+    if config.get("auto_map"):
+        raise config.refuse(
+            "auto_map",
+            "Ganglion cannot follow a model's own code; to take the model as transformers does "
+            "without trust_remote_code, delete the key in a copy of the folder",
+        )
+    config.require(is_causal=True, is_encoder_decoder=False, add_cross_attention=False)
+    config.require(quantization_config=None, pruned_heads={}, per_layer_config={})
+    describe, config.defaults = FAMILIES[config.get("model_type")]
+    family = describe(config)
+    config.refuse_unknown(HARMLESS_KEYS)
+    return family

@@ -8,15 +8,17 @@ import h5py
 
 from ..files import GanglionError, PathLike
 from ..terminal import fail, printable
-from .families import Config, Family, Keys, family_of
-from .folders import new_files_in
-from .hub import WEIGHTS, Weights, folder_of
+from .config import Config, end_tokens
+from .families import Family, Keys, family_of
+from .folders import matching, new_files_in
+from .hub import ADAPTER, CONFIG, GENERATION, WEIGHTS, folder_of
+from .weights import Weights, check_tensors
 
-# Files may hold these too: masks, tables of angles, and a second copy of a tied weight.
-REDUNDANT = (".attn.bias", ".attn.masked_bias", ".inv_freq", "lm_head.weight")
+JOB = "job.toml"
+FIRST_WEIGHTS = "weights.h5"
 
 
-def job_text(model: Family, positions: int) -> str:
+def job_text(model: Family, positions: int, ends: list[int]) -> str:
     def lines(layers: list[Keys], indent: str) -> list[str]:
         tables = (
             ", ".join(f"{key} = {json.dumps(v)}" for key, v in each.items()) for each in layers
@@ -31,32 +33,39 @@ def job_text(model: Family, positions: int) -> str:
         "  ] },",
         *lines(model.last, "  "),
     ]
-    train = ["[train]", 'init = "weights.h5"', "batch = 4", "sample_grain = 1"]
-    return "\n".join(
-        ["layer = [", *layers, "]", "", "[model]", f"input = {positions}", "", *train, ""]
-    )
+    keys = ["[model]", f"input = {positions}", *([f"end_tokens = {ends}"] if ends else [])]
+    train = ["[train]", f'init = "{FIRST_WEIGHTS}"', "batch = 4", "sample_grain = 1"]
+    return "\n".join(["layer = [", *layers, "]", "", *keys, "", *train, ""])
+
+
+def refuse_adapter(model: PathLike, source: Path) -> None:
+    if names := matching(source, ADAPTER):
+        raise GanglionError(
+            f"{model} has an adapter, in {names[0]}, and Ganglion imports only whole weights; "
+            "merge it with peft's merge_and_unload, and save the model in an empty folder"
+        )
 
 
 def import_model(model: PathLike, out: PathLike, positions: int | None = None) -> Path:
     """`model` is a folder or a name on Hugging Face. Returns the job, which needs its [data]."""
-    family = family_of(Config(folder_of(model, ["config.json"])))
+    source = folder_of(model, [CONFIG, GENERATION, *ADAPTER])
+    refuse_adapter(model, source)
+    config = Config(source)
+    family = family_of(config)
+    ends = end_tokens(config, family.vocabulary)
     positions = min(family.positions, 1024) if positions is None else positions
     if not 1 <= positions <= family.positions:
         raise GanglionError(
             f"--positions is {positions}, but {model} takes 1 to {family.positions}"
         )
     weights = Weights(folder_of(model, WEIGHTS), family.prefix)
-    needed = {name for link in family.links for name in link.parts}
-    if missing := needed - weights.places.keys():
-        raise GanglionError(f"{model} has no tensor {min(missing)}")
-    if extra := [name for name in weights.places.keys() - needed if not name.endswith(REDUNDANT)]:
-        raise GanglionError(f"{model} has the tensor {min(extra)}, for which Ganglion has no layer")
-    with new_files_in(out) as folder:
-        (folder / "job.toml").write_text(job_text(family, positions))
-        with h5py.File(folder / "weights.h5", "w") as file:
+    check_tensors(weights, family, model)
+    with new_files_in(out, [config.path, *weights.shards], [JOB, FIRST_WEIGHTS]) as folder:
+        (folder / JOB).write_text(job_text(family, positions, ends))
+        with h5py.File(folder / FIRST_WEIGHTS, "w") as file:
             for link in family.links:
                 file[link.path] = link.join([weights.read(name) for name in link.parts])
-    return Path(out, "job.toml")
+    return Path(out, JOB)
 
 
 def main() -> None:

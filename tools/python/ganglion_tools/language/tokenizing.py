@@ -1,10 +1,11 @@
-"""Writes the tokens of a UTF-8 text, as a model's tokenizer makes them, or the text of some tokens.
+"""Writes the tokens of a plain text, as a model's tokenizer makes them, or the text of some tokens.
 
 Tokens are a .npy file, an .h5 file with /x, or else numbers with commas between them, which is what
 `ganglion generate` takes and prints. In place of either file, - is stdin or stdout.
 """
 
 import argparse
+import json
 import sys
 from pathlib import Path
 
@@ -13,19 +14,24 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ..digests import Array
-from ..files import GanglionError, PathLike
+from ..files import GanglionError
 from ..terminal import fail, printable
 from .folders import new_files_in
-from .hub import folder_of
+from .hub import CONFIG, folder_of
+from .texts import read_json, read_plain_text, read_text
 
-# The tokenizer needs about a hundred bytes of memory for each byte of a text.
-TEXT_BYTES = 2**26
+TOKENIZER_FILE = "tokenizer.json"
 
 
-def tokenizer_of(model: PathLike) -> Tokenizer:
-    path = folder_of(model, ["tokenizer.json"]) / "tokenizer.json"
+def tokenizer_in(folder: Path) -> Tokenizer:
+    path = folder / TOKENIZER_FILE
+    if not path.exists():
+        raise GanglionError(
+            f"{folder} has no {TOKENIZER_FILE}; save the model's AutoTokenizer with save_pretrained"
+        )
+    description = json.dumps(read_json(path))
     try:
-        tokenizer = Tokenizer.from_file(str(path))
+        tokenizer = Tokenizer.from_str(description)
     except Exception as error:  # the library raises nothing narrower
         raise GanglionError(f"{path} cannot be read: {error}") from error
     tokenizer.no_truncation()
@@ -33,23 +39,14 @@ def tokenizer_of(model: PathLike) -> Tokenizer:
     return tokenizer
 
 
-def read_text(source: str) -> str:
-    with sys.stdin.buffer if source == "-" else open(source, "rb") as file:
-        content = file.read(TEXT_BYTES + 1)
-    if len(content) > TEXT_BYTES:
-        raise GanglionError(
-            f"{source} is past the limit of 64 MiB; tokenize it in parts, and join the arrays"
-        )
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise GanglionError(
-            f"{source}: line {line} is not UTF-8; convert the file with iconv"
-        ) from error
+def vocabulary_of(tokenizer: Tokenizer, folder: Path) -> int:
+    """A model may have spare tokens past its tokenizer's, which it can draw. They have no text."""
+    known: int = max(tokenizer.get_vocab().values(), default=0) + 1
+    size = read_json(folder / CONFIG).get("vocab_size") if (folder / CONFIG).exists() else None
+    return max(known, size) if type(size) is int else known
 
 
-def read_tokens(source: str, vocabulary: int) -> Array:
+def read_tokens(source: str, encoding: str, vocabulary: int) -> Array:
     try:
         if source.endswith(".h5"):
             with h5py.File(source) as file:
@@ -57,7 +54,7 @@ def read_tokens(source: str, vocabulary: int) -> Array:
         elif source.endswith(".npy"):
             tokens = np.ravel(np.load(source))
         else:
-            tokens = np.array(read_text(source).replace(",", " ").split(), np.int64)
+            tokens = np.array(read_text(source, encoding).replace(",", " ").split(), np.int64)
     except (KeyError, ValueError, OverflowError, EOFError) as error:
         raise GanglionError(f"{source} does not hold tokens: {error}") from error
     if (wrong := np.flatnonzero(~np.isin(tokens, np.arange(vocabulary)))).size:
@@ -68,13 +65,13 @@ def read_tokens(source: str, vocabulary: int) -> Array:
     return tokens.astype(np.int64)
 
 
-def write(out: str, content: str | list[int]) -> None:
+def write(out: str, content: str | list[int], inputs: list[Path]) -> None:
     text = content if isinstance(content, str) else ",".join(map(str, content)) + "\n"
     if out == "-":
         lines = text.removesuffix("\n").split("\n")
         print(*(map(printable, lines) if sys.stdout.isatty() else lines), sep="\n")
         return
-    with new_files_in(Path(out).parent) as folder:
+    with new_files_in(Path(out).parent, inputs) as folder:
         path = folder / Path(out).name
         if isinstance(content, str) or path.suffix not in (".npy", ".h5"):
             path.write_bytes(text.encode())
@@ -91,14 +88,26 @@ def main() -> None:
     parser.add_argument("source", metavar="TEXT", help="with --decode, the tokens")
     parser.add_argument("out", metavar="OUT")
     parser.add_argument("--decode", action="store_true", help="turn tokens into text")
+    parser.add_argument(
+        "--encoding", default="UTF-8", help="of a text with no byte order mark; by default UTF-8"
+    )
+    parser.add_argument(
+        "--plain", action="store_true", help="take JSON or a table as text, character by character"
+    )
     options = parser.parse_args()
     try:
-        tokenizer = tokenizer_of(options.model)
+        folder = folder_of(options.model, [TOKENIZER_FILE, CONFIG])
+        tokenizer = tokenizer_in(folder)
+        inputs = [
+            folder / TOKENIZER_FILE,
+            *([] if options.source == "-" else [Path(options.source)]),
+        ]
         if options.decode:
-            tokens = read_tokens(options.source, tokenizer.get_vocab_size())
-            write(options.out, tokenizer.decode(tokens.tolist(), skip_special_tokens=False))
+            tokens = read_tokens(options.source, options.encoding, vocabulary_of(tokenizer, folder))
+            write(options.out, tokenizer.decode(tokens.tolist(), skip_special_tokens=False), inputs)
         else:
-            write(options.out, tokenizer.encode(read_text(options.source)).ids)
+            read = read_text if options.plain else read_plain_text
+            write(options.out, tokenizer.encode(read(options.source, options.encoding)).ids, inputs)
     except (GanglionError, OSError) as error:
         fail(error)
 

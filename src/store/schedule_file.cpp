@@ -6,9 +6,12 @@
 #include <fmt/format.h>
 #include <ganglion/analysis.hpp>
 #include <ganglion/error.hpp>
+#include <ganglion/float_mode.hpp>
 
 #include "base/text.hpp"
+#include "job/job_paths.hpp"
 #include "runtime/price.hpp"
+#include "store/output_guard.hpp"
 
 namespace ganglion {
 namespace {
@@ -45,6 +48,8 @@ private:
 }  // namespace
 
 void write_schedule(const Job& job, Index ranks, const Path& file) {
+    const StandardFloatMode mode;
+    guard_output(file, OutputKind::text, inputs_of(job));
     const PlannedLaunch launch(job, ranks);
     std::ofstream out(file);
     for (int rank = 0; rank < ranks && out; ++rank) {
