@@ -10,14 +10,14 @@
 namespace ganglion {
 
 /// The plan of a reduce-scatter by recursive halving. Run in reverse, it is an all-gather.
-///
-/// Each member starts with the sums of its own subtrees, for every item of an array. In each round,
-/// two neighbouring groups of members become one, and share the items out again, so that each
-/// member keeps a slice about half as long, but with the subtrees of both groups. The first rounds
-/// carry the most, and are between the nearest members, which are the likeliest to share a node.
+/// The ranks that take part are its members. Each starts with the sums of its own subtrees, for
+/// every item of an array. In each round, two neighbouring groups of members merge and divide the
+/// items again. Each member then has a slice about half as long, summed over the subtrees of both
+/// groups. The first rounds carry the most data. They are between the nearest members, which are
+/// the likeliest to share a node.
 class Butterfly {
 public:
-    /// Items that go to a member, or come from it.
+    /// One message: the items that are sent to a member, or received from it.
     struct Hop {
         int member;
         Range items;
@@ -26,14 +26,14 @@ public:
     /// One member's part in a round. A hop carries every subtree that its sender has.
     struct Round {
         Range held;  ///< the member's slice before the round
-        Range kept;  ///< and after it
+        Range kept;  ///< the member's slice after the round
         std::vector<Hop> sends{};
         std::vector<Hop> from_other_group{};
         /// If the groups differ in size, the kept slice may reach outside the held one.
         std::vector<Hop> from_own_group{};
         Index other_subtrees = 0;
         bool on_left = true;
-        MergePlan merging{};  ///< of the left group's subtrees, followed by the right's
+        MergePlan merging{};  ///< joins the left group's subtrees and then the right group's
     };
 
     Butterfly() = default;
@@ -48,14 +48,14 @@ public:
     Range slice(int member, Index items) const { return groups_.back().slice(member, items); }
 
 private:
-    /// Consecutive members, which hold one equal slice each of their subtrees.
+    /// Consecutive members that have merged. Each holds an equal slice of the group's sums.
     struct Group {
         Range members;
-        int rounds = 0;  ///< that it takes to form the group
+        int rounds = 0;  ///< the number of rounds that it takes to form the group
         std::size_t left = 0;
         std::size_t right = 0;
-        std::vector<int> holders{};  ///< of each slice
-        std::vector<int> slices{};   ///< of each member
+        std::vector<int> holders{};  ///< the member that holds each slice
+        std::vector<int> slices{};   ///< the slice that each member holds
 
         Range slice(int member, Index items) const;
         /// The parts of `wanted` that members other than `self` hold.
@@ -67,7 +67,7 @@ private:
     std::vector<Range> subtrees_of(const Group& group) const;
 
     Split leaves_;
-    std::vector<Group> groups_;  ///< each after its two parts
+    std::vector<Group> groups_;  ///< each group comes after the two that it is merged from
 };
 
 }  // namespace ganglion

@@ -13,7 +13,7 @@ struct SumGroup {
     std::vector<int> ranks;  ///< in the order of their leaves
 };
 
-/// Connects a layout in which each value has one owner to a layout in which several ranks may read
+/// Connects a distribution in which each value has one owner to one in which several ranks may read
 /// it. `copies` takes the values to their readers: an all-gather, a ghost exchange and a flattening
 /// are all cases of it. `sums` is its adjoint, and adds the readers' terms on the owners.
 class Edge {
@@ -35,7 +35,7 @@ public:
 
 private:
     std::vector<SumGroup> groups_;
-    std::vector<int> group_numbers_;  ///< of each rank; -1 for none
+    std::vector<int> group_numbers_;  ///< each rank's index in `groups_`, or -1 if it is in none
 };
 
 }  // namespace ganglion

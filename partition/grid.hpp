@@ -1,6 +1,6 @@
 #pragma once
 
-// A fully connected layer's weights, cut into blocks by neurons and by inputs.
+// A fully connected layer's weights, cut into cells by neurons and by inputs.
 
 #include <vector>
 
@@ -9,8 +9,8 @@
 namespace ganglion {
 
 /// A rank holds the weights of one row of the grid, which is a range of neurons, for one column,
-/// which is a range of inputs. Going forward, the ranks of a row add their sums. Going backward,
-/// those of a column do. The ranks past the last block hold none.
+/// which is a range of inputs. The ranks of a row add their partial sums in the forward pass, and
+/// those of a column in the backward pass. Ranks past the last cell hold no weights.
 class Grid {
 public:
     Grid() = default;
@@ -38,7 +38,7 @@ private:
 
     void number_cells(Range row_range, Range column_range);
 
-    std::vector<Cell> cells_;  ///< of each busy rank
+    std::vector<Cell> cells_;  ///< the cell of each rank that has one
 };
 
 }  // namespace ganglion

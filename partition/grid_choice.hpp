@@ -15,7 +15,7 @@ namespace ganglion {
 struct GridChoice {
     /// One for each layer. It is empty unless the layer `can_split_inputs`.
     std::vector<std::optional<Grid>> grids;
-    /// The time of those layers for one sample, in multiply-adds, with their messages.
+    /// The estimated time of those layers and their messages for one sample, in multiply-adds.
     double cost = 0;
 };
 
@@ -25,7 +25,8 @@ GridChoice choose_grids(const Graph& graph, int ranks, std::optional<DenseSplit>
 /// The grid of one column, in which each rank has whole neurons.
 Grid grid_by_neurons(const GraphNode& layer, int ranks);
 
-/// Shares out neurons whose values arrive as sums. With the default grain, a norm takes the same.
+/// Assigns an owner to each neuron whose value is a sum over several ranks. A normalisation layer
+/// with the default grain is split in the same way, so it can read these values without messages.
 Split spread_neurons(Index neurons, Index grain, int ranks);
 
 /// Which of `ranks` ranks owns each neuron: its bias, its output and the gradient of that.

@@ -7,10 +7,11 @@
 
 namespace ganglion {
 
-/// The bands of a layer's input gradient: its source's if that is banded, or else a new split.
+/// How a layer's input gradient is split into bands. If the layer that it reads is split by rows,
+/// these are that layer's bands.
 Split input_bands(const GraphNode& layer, const PlacementRequest& request);
 
-/// A layout of `shape` in which each rank has change(box, rank) for each of its boxes in `from`.
+/// A distribution of `shape` in which each box of `from` is replaced by change(box, rank).
 template <class Change>
 Layout map_boxes(const Layout& from, Shape shape, Change change) {
     Layout layout{shape, Order::channels_last, std::vector<Boxes>(from.ranks())};
@@ -20,12 +21,15 @@ Layout map_boxes(const Layout& from, Shape shape, Change change) {
     return layout;
 }
 
-/// How the rows of a layer's output depend on those of its input. By default, each on its own.
+/// How the rows of a layer's output depend on those of its input. By default, output row i depends
+/// only on input row i.
 struct RowReach {
     using Rows = std::function<Range(Range)>;
 
-    Rows inputs = std::identity();   ///< that some outputs need; they may reach past the edges
-    Rows outputs = std::identity();  ///< that need some inputs
+    /// The input rows that some output rows need. They may reach past the edges of the image.
+    Rows inputs = std::identity();
+    /// The output rows that need some input rows.
+    Rows outputs = std::identity();
     /// Where a band of the output starts, if the input's starts at this row.
     std::function<Index(Index)> band_start = std::identity();
 
@@ -41,8 +45,8 @@ struct RowReach {
 LayerPlacement place_by_channel(const GraphNode& layer, const PlacementRequest& request,
                                 const RowReach& reach = {}, Index group_size = 1);
 
-/// Places a layer that works on each value alone. It keeps its source's layout, so each value is
-/// processed on the rank that already holds it.
+/// Places an element-wise layer. It keeps its input's distribution, so each value is processed on
+/// the rank that already holds it.
 LayerPlacement place_by_value(const GraphNode& layer, const PlacementRequest& request);
 
 }  // namespace ganglion

@@ -32,11 +32,11 @@ Box whole(Shape shape);
 Box intersect(const Box& a, const Box& b);
 Index size_of(const Boxes& boxes);
 
-/// The boxes that cover runs of features. Features are numbered in channel, row, column order.
+/// The boxes that cover ranges of features. Features are numbered in channel, row, column order.
 Boxes boxes_of(std::span<const Range> features, Shape shape);
 inline Boxes boxes_of(Range features, Shape shape) { return boxes_of({&features, 1}, shape); }
 
-/// The reverse of boxes_of(), for boxes that cover one run.
+/// The reverse of boxes_of(), for boxes that cover one range.
 Range features_of(const Boxes& boxes, Shape shape);
 
 /// How a rank keeps a box of a batch in memory, slowest index first.
@@ -46,8 +46,8 @@ enum class Order {
     channels_first  ///< [sample][channel][row][column], as in files
 };
 
-/// The boxes of each rank. Those that a layer writes tile its output; those that it reads may
-/// overlap between ranks.
+/// The distribution of a tensor: the boxes that each rank holds. The boxes that a layer writes
+/// cover its output exactly once. Those that it reads may overlap between ranks.
 struct Layout {
     Shape shape;
     Order order = Order::samples_last;
@@ -60,11 +60,11 @@ struct Layout {
     bool operator==(const Layout&) const = default;
 };
 
-/// A layout in which each rank holds its run of features.
+/// A distribution in which each rank holds its range of features.
 Layout split_layout(Shape shape, const Split& features);
-/// A layout in which each rank holds its band of rows, with every channel.
+/// A distribution in which each rank holds its band of rows, with every channel.
 Layout band_layout(Shape shape, const Split& bands, Order order = Order::channels_last);
-/// A layout in which each rank holds whole channels.
+/// A distribution in which each rank holds whole channels.
 Layout channel_layout(Shape shape, Order order, const Split& channels);
 
 }  // namespace ganglion

@@ -1,7 +1,7 @@
 #pragma once
 
 // How many samples a replica takes at a time. A microbatch is a subtree of the leaves of samples,
-// so the tree over the microbatches' gradients finishes the sum that one pass would make.
+// so adding the microbatches' gradients in the tree gives the same bits as one whole batch.
 
 #include <ganglion/options.hpp>
 
@@ -14,10 +14,10 @@ namespace ganglion {
 Index microbatch_size(const Graph& graph, Index setting, Index stages, Index samples,
                       Index sample_grain);
 
-/// The samples that the first replica, which has the most, takes of a whole batch.
+/// The number of samples of a whole batch that go to the first replica, which gets the most.
 Index largest_share(const TrainOptions& train, Index replicas);
 
-/// Throws a SettingError if `run.microbatch` cannot be kept to, and names one that can.
+/// Throws a SettingError if `run.microbatch` is impossible. The message names a possible value.
 void check_microbatch(const Graph& graph, const RunOptions& run, const TrainOptions& train);
 
 }  // namespace ganglion

@@ -24,9 +24,9 @@ struct Pairing {
 /// A rank's pairings, from single ranks up to the two halves. It has none if rank >= ranks.
 std::vector<Pairing> pairings(int ranks, int rank);
 
-/// How many ranks pair up in an all-reduce. If the ranks beyond a power of two hold nothing, they
-/// stay out, so that halving the ranks also halves the tree. Each such rank r then gets the result
-/// from rank r - pairing_ranks().
+/// How many ranks take part in the rounds of an all-reduce. If the ranks beyond a power of two hold
+/// no elements, they are left out, so that halving the ranks also halves the tree. Each such rank r
+/// then gets the result from rank r - pairing_ranks().
 int pairing_ranks(std::span<const Index> starts);
 
 }  // namespace ganglion

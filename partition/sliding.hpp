@@ -8,15 +8,16 @@
 
 namespace ganglion {
 
-/// The inputs along one axis that are whole strides apart, and so meet the same taps of a kernel.
+/// The inputs along one axis that are whole strides apart. They are all multiplied by the same
+/// taps, where a tap is one position in the kernel.
 struct InputPhase {
     Index first_input = 0;
     Index inputs = 0;
     Index first_tap = 0;
     Index taps = 0;
     Index tap_step = 1;
-    Index first_output = 0;  ///< which reads the first input through the first tap
-    Index output_step = 1;   ///< with each further tap, the output is this much earlier
+    Index first_output = 0;  ///< the output that reads the first input through the first tap
+    Index output_step = 1;   ///< each further tap lowers the output's index by this much
 };
 
 /// One axis of a SlidingWindow. Ranges may reach past the edges of the image.

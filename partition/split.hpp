@@ -22,8 +22,9 @@ struct Split {
 /// Splits whole units of `unit` items as evenly as possible. Earlier ranks take the remainder.
 Split split_evenly(Index items, int ranks, Index unit = 1);
 
-/// Splits whole leaves of `grain` items, at the coarsest power-of-two alignment whose heaviest rank
-/// is within 4% of the best possible. Aligned ranks hold fewer subtrees, and so send less.
+/// Splits whole leaves of `grain` items. The cuts are aligned to the largest power of two that
+/// keeps the busiest rank's load within 4% of the best possible. An aligned range has fewer
+/// subtrees, so its rank sends fewer partial sums.
 Split split_leaves(Index items, Index grain, int ranks);
 
 /// The leaves, of `grain` items each, that hold these items.
@@ -34,7 +35,8 @@ inline Range leaves_of(Range items, Index grain) {
 /// The largest power-of-two grain that gives every rank a leaf, or 1.
 Index grain_for_ranks(Index items, int ranks);
 
-/// The leaf of a sum over the tokens of a batch. A leaf of samples is a subtree of these leaves.
+/// The number of tokens in a leaf of a sum over a batch's tokens. It is chosen so that each leaf of
+/// samples is a whole subtree of these leaves.
 constexpr Index token_grain(Index sample_grain, Index positions) {
     Index grain = sample_grain * positions;
     while (grain > 256 && grain % 2 == 0) grain /= 2;

@@ -1,19 +1,20 @@
 #pragma once
 
-// Cuts the list of layers into runs: the stages of a pipeline, and the segments that are computed
-// again going backward.
+// Cuts the list of layers into the stages of a pipeline, and into the segments that are recomputed
+// in the backward pass.
 
 #include "job/graph.hpp"
 #include "partition/split.hpp"
 
 namespace ganglion {
 
-/// Gives each stage at least one layer. The dearest stage is within 2% of the cheapest possible,
-/// and within that the cuts lie where the fewest values cross them.
+/// Splits the layers into stages of at least one layer each, so that the slowest stage is within 2%
+/// of as fast as possible. Within that limit, each cut goes where the fewest values cross it.
 Split cut_into_stages(const Graph& graph, int stages);
 
-/// Cuts some layers so that the values that cross the cuts, plus those of the largest segment, are
-/// few. `in_flight` is the number of microbatches for which the former are kept at a time.
+/// Cuts `layers` into segments for recomputing, so that little memory is needed. That memory is the
+/// values that cross the cuts, kept for `in_flight` microbatches at a time, plus the activations of
+/// the largest segment.
 std::vector<Range> cut_into_segments(const Graph& graph, Range layers, Index in_flight);
 
 }  // namespace ganglion

@@ -14,19 +14,19 @@ constexpr Index chunk_bytes = Index{16} << 20;
 /// MPI counts in `int`, so longer messages go in pieces.
 constexpr Index message_bytes = Index{1} << 30;
 
-/// One rank's share of a tensor that is still to be put together.
+/// One rank's contribution to a tensor: a partial sum, or a part that is only copied.
 struct Term {
     int rank = 0;
     Boxes boxes;
     Range node;  ///< the leaves that it sums, or its ghost block
 };
 
-/// A tensor in pieces. Terms are in ascending order of rank and of node.
+/// All contributions to a tensor, and how they are joined. They are ordered by rank and by node.
 struct Terms {
     enum class Join {
         copy,  ///< no two terms overlap
-        /// Each term is a subtree of a sum of `leaves` leaves, over one run of features. Two terms
-        /// have the same run or do not overlap, and each run's leaves are cut in the same way.
+        /// Each term is a subtree of a sum of `leaves` leaves, over one range of features. Two
+        /// terms have the same range or do not overlap, and every range has the same subtrees.
         tree,
         chain  ///< terms that overlap are added in order
     };
@@ -37,11 +37,11 @@ struct Terms {
     std::vector<Term> terms;
 
     std::span<const Term> of(int rank) const;
-    /// The subtrees into which each run of a tree is cut.
+    /// For Join::tree, the subtrees into which each feature's sum is cut.
     std::vector<Range> subtrees() const;
 };
 
-/// The boxes of a layout that does not overlap, as terms.
+/// Makes a term of each rank's boxes. The boxes must not overlap.
 Terms terms_of(const Layout& layout);
 
 /// What a rank adds to a sum: for each of `features`, the terms numbered `summed`.
@@ -54,7 +54,7 @@ struct SumPart {
 Terms subtree_terms(std::span<const SumPart> parts, Index count, Index grain, Shape shape,
                     Order order);
 
-/// What one exchange moves: the terms of a tensor, into a layout.
+/// What one exchange moves: the terms of a tensor, to the ranks that hold it in `to`.
 struct ExchangeRoute {
     Terms from;
     Layout to;

@@ -39,10 +39,10 @@ struct MergePlan {
 /// Joins adjacent complete subtrees, given in order, as far as the tree of `total` leaves allows.
 MergePlan plan_merges(std::span<const Range> nodes, Index total);
 
-/// Calls absorb(level) for each earlier subtree that leaf number `leaf` completes, nearest first.
-/// This is the tree's one rule, and works like a binary counter: the subtree at a level has 2^level
-/// leaves, and there is one to absorb for each trailing 1 in the leaf's number. Returns the level
-/// at which the result then waits.
+/// Calls absorb(level) for each earlier subtree that is to be added to leaf number `leaf`, nearest
+/// first. This works like the carries of a binary counter: the subtree at a level has 2^level
+/// leaves, and there is one to add for each trailing 1 in the leaf's number. Returns the level at
+/// which the caller must keep the result for a later leaf.
 template <class Absorb>
 [[gnu::always_inline]] constexpr int absorb_completed(Index leaf, Absorb absorb) {
     int level = 0;

@@ -30,7 +30,7 @@ struct Difference {
     std::string layer{};  ///< empty if the tensor belongs to no layer
     std::string tensor{};
     std::string path{};  ///< the tensor's path in the file
-    /// Says so if the tensor is missing or has another shape. The fields below are then unset.
+    /// A message if the tensor is missing or has another shape. The fields below are then unset.
     std::string problem{};
     std::vector<Index> index{};
     std::optional<Index> sample{};  ///< the sample's position in the batch
@@ -57,8 +57,8 @@ struct Comparison {
     std::optional<Difference> first{};
     std::vector<TensorDifferences> tensors{};  ///< the tensors compared, in order of computation
     std::vector<std::string> notes{};          ///< likely causes, and what was left out
-    std::vector<std::string> damaged{};        ///< tensors that fail their digests
-    bool has_steps = true;                     ///< false unless both sides are of Ganglion's runs
+    std::vector<std::string> damaged{};        ///< tensors that do not match their stored digests
+    bool has_steps = true;                     ///< true if Ganglion's runs wrote both sides
     /// Set if one run is longer than the other. They were then compared only up to this step.
     std::optional<Index> shared_steps{};
 
@@ -119,9 +119,9 @@ struct GenerateOptions {
 
 /// The result of generate(), which is the same on every rank.
 struct Generated {
-    std::vector<Index> tokens{};               ///< the new ones
-    std::optional<std::string> text{};         ///< the same, for a model that was trained on text
-    std::vector<std::vector<float>> logits{};  ///< that each was drawn from, if they were kept
+    std::vector<Index> tokens{};               ///< the new tokens
+    std::optional<std::string> text{};         ///< the new text, if the model was trained on text
+    std::vector<std::vector<float>> logits{};  ///< each new token's logits, with `keep_logits`
     bool ended = false;                        ///< the last token is one of Model::end_tokens
 };
 
@@ -194,8 +194,8 @@ struct LaunchPlan {
     double balance = 0;  ///< the mean of the ranks' multiply-adds, divided by the largest
     std::vector<LayerPlan> layers{};
     std::vector<RankPlan> each_rank{};
-    std::string advice{};  ///< names a setting that would be faster and change no bit, if one would
-    std::vector<Index> stage_starts{0};  ///< the position in `layers` of each stage's first
+    std::string advice{};  ///< a faster setting that gives the same bits, if there is one
+    std::vector<Index> stage_starts{0};  ///< the index in `layers` of each stage's first layer
     Index microbatch = 0;                ///< the samples that the first replica takes at a time
 };
 
@@ -203,7 +203,7 @@ struct LaunchPlan {
 /// reads no data.
 LaunchPlan plan_launch(const Job& job, Index ranks);
 
-/// What best_layouts() has to keep to.
+/// The constraints on the search of best_layouts().
 struct LayoutLimits {
     Index rank_bytes = 0;   ///< the most memory that a rank may need; 0 for no limit
     Index node_ranks = 64;  ///< how many ranks share a node, and its link to the others
@@ -213,11 +213,13 @@ struct LayoutLimits {
 /// A way to run a job, and what one of its steps would cost.
 struct LayoutEstimate {
     RunOptions run{};
-    std::vector<std::string> settings{};  ///< that give `run`, as `--set` takes them
-    double seconds = 0;                   ///< on the machine that docs/layouts.md describes
-    double bubble = 0;        ///< the share of that which the mean stage waits for others
-    Index rank_bytes = 0;     ///< on a stage's first rank, or with a limit on any in a replica
-    Index traffic_bytes = 0;  ///< the most that a stage's first rank sends
+    std::vector<std::string> settings{};  ///< the `--set` arguments that give `run`
+    double seconds = 0;                   ///< a step's time on the fat tree of docs/clusters.md
+    double bubble = 0;  ///< the fraction of a step in which a stage is idle, on average
+    /// The peak memory of a rank. Without LayoutLimits::rank_bytes, only the first rank of each
+    /// stage is examined.
+    Index rank_bytes = 0;
+    Index traffic_bytes = 0;  ///< the largest RankPlan::traffic_bytes of any stage's first rank
 };
 
 /// Searches the replicas, stages, microbatches and splits of layers, none of which changes a bit,

@@ -33,7 +33,7 @@ public:
 private:
     Communicator ranks_;
     std::string description_;
-    Index serial_ = 0;  ///< numbers a collective operation; 0 for any other
+    Index serial_ = 0;  ///< the serial number of a collective operation; 0 for any other
 };
 
 std::string describe_reduction(const std::type_info& op, const std::type_info& input, bool derived);

@@ -28,15 +28,15 @@ struct TargetScaling {
     std::vector<double> deviation{};
 };
 
-/// A column that is spread into one input for each of its values.
+/// A categorical column, which is one-hot encoded into one input for each of its values.
 struct Categories {
-    Index column = 0;  ///< its position among the columns of inputs, before any is spread
+    Index column = 0;  ///< its position among the columns of inputs, before any is encoded
     std::vector<std::string> values{};
 };
 
 /// The names of a dataset's columns and classes. Each list is empty if the data has no such names.
 struct DataNames {
-    std::vector<std::string> columns{};  ///< of the inputs
+    std::vector<std::string> columns{};  ///< the columns of the inputs
     std::vector<std::string> labels{};   ///< the columns of the targets
     std::vector<std::string> classes{};  ///< in the order of the network's outputs
     /// True if the classes are named by the whole numbers that the files hold, such as -1 and 1.
@@ -60,7 +60,7 @@ public:
     Index features() const;
     Index target_width() const;  ///< 0 with no targets
 
-    /// Some features of a sample, scaled.
+    /// Reads some features of a sample, and scales them.
     void read_inputs(Index sample, Range features, float* out) const;
     /// A missing value, which only `data.missing` and load_for_prediction allow, reads as NaN.
     void read_targets(Index sample, Range columns, float* out) const;
@@ -89,7 +89,7 @@ public:
     const Array& target_array() const { return *targets_; }
     const std::shared_ptr<const Array>& shared_inputs() const { return inputs_; }
     const std::shared_ptr<const Array>& shared_targets() const { return targets_; }
-    /// The same samples of other arrays.
+    /// A dataset that takes the same rows from other arrays.
     Dataset with_arrays(std::shared_ptr<const Array> inputs,
                         std::shared_ptr<const Array> targets) const;
 
@@ -102,7 +102,7 @@ private:
 
 /// Reads one file that has inputs and targets, or one for each; docs/data.md has the formats.
 Dataset load_dataset(const Path& inputs, const Path& targets = {});
-/// The same, with the keys of `options` that are about tables.
+/// Like load_dataset(), and applies the settings of `options` that are about tables.
 Dataset load_table(const DataFiles& files, const DataOptions& options);
 
 /// What a job trains and tests on.
@@ -119,13 +119,13 @@ struct Data {
 struct Preparation {
     DataNames names{};
     std::optional<Scaling> scaling{};
-    std::vector<double> fill{};  ///< for the missing values of each input, or of each channel
+    std::vector<double> fill{};  ///< the value that replaces a missing one, per input or channel
     TargetScaling targets{};
 };
 
 /// Reads, splits and scales a job's data, and checks it against the model.
 Data load_data(const Job& job);
-/// The same, but whatever `given` holds is used and not learnt from the training data.
+/// Like load_data(job), but takes what `given` holds in place of learning it from the data.
 Data load_data(const Job& job, const Preparation& given);
 
 /// What `ganglion train` takes from the checkpoint that a job resumes, or from `train.init`.

@@ -7,12 +7,12 @@
 
 namespace ganglion {
 
-/// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing. Afterwards
-/// the thread has its earlier mode again.
+/// Sets this thread to round to nearest, keep subnormals and trap no floating-point exception. The
+/// destructor restores the earlier mode.
 ///
 /// A program may be in another mode without knowing it, since loading any library that was built
 /// with `-ffast-math` flushes subnormals. So each of Ganglion's functions and threads that computes
-/// starts with one of these. One also stands round each call to code that is not Ganglion's, and
+/// starts with one of these. One also wraps each call to code that is not Ganglion's, and
 /// undoes any change that the code makes. Only the inline functions of math.hpp and operators.hpp
 /// leave this to their caller.
 class StandardFloatMode {

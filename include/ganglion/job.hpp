@@ -17,7 +17,7 @@ struct Job {
     TrainOptions train{};
     RunOptions run{};
     FitOptions fit{};
-    Path file{};  ///< that the job was read from, if any
+    Path file{};  ///< the file that the job was read from, if any
     /// parse_job() makes every path absolute. This maps each one that it changed to what the text
     /// or the override said, which is what a checkpoint stores.
     std::map<Path, Path> paths_as_given{};
@@ -26,7 +26,7 @@ struct Job {
 /// Reads and checks a job file. Each override is a KEY=VALUE, as `--set` takes it.
 Job read_job(const Path& file, const std::vector<std::string>& overrides = {});
 
-/// The same for text. Messages name `file`, and paths are relative to its folder.
+/// Like read_job(), for a job's text. Messages name `file`, and paths are relative to its folder.
 Job parse_job(const std::string& text, const Path& file,
               const std::vector<std::string>& overrides = {});
 

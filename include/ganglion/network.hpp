@@ -84,7 +84,8 @@ public:
     /// The names of the layer's parameters, as in a checkpoint.
     std::vector<std::string> parameter_names() const;
 
-    // These four are collective, and give every rank the whole tensor in PyTorch's layout.
+    // parameter(), gradient(), activations() and activation_gradients() are collective. They give
+    // every rank the whole tensor, in PyTorch's shape.
 
     /// The values of a parameter.
     Values parameter(std::string_view name = "weight") const;

@@ -23,8 +23,8 @@ struct DataFiles {
 /// What one token of a plain text is.
 enum class TextUnit { chars, bytes };
 
-/// What a missing input does: it is an error, its sample is dropped, or the mean of the training
-/// samples takes its place. Under the last two, a sample with a missing target is dropped.
+/// What to do with a missing input: throw an error, drop its sample, or use the mean of the
+/// training samples. With `drop` or `mean`, a sample with a missing target is dropped.
 enum class Missing { error, drop, mean };
 
 struct DataOptions {
@@ -51,14 +51,14 @@ struct DataOptions {
     std::optional<TextUnit> text{};  ///< if set, the files are plain text
 
     Missing missing = Missing::error;
-    /// Columns of codes, each of which becomes one input for each of its values.
+    /// Columns of numeric codes to one-hot encode. A column of words always is.
     std::vector<std::string> categorical{};
     bool standardize_targets = false;
     /// The encoding of tables and texts that have no byte order mark. By default it is UTF-8.
     std::string encoding{};
 };
 
-/// Where a network's first weights come from. The seed also drives dropout and shuffling.
+/// Where a network's initial weights come from. The seed also drives dropout and shuffling.
 struct InitOptions {
     Index seed = 1;
     Path file{};
@@ -72,13 +72,13 @@ enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step };
 /// Which parameters get weight decay. `matrices` leaves out the biases and the norms.
 enum class Decay { all, matrices };
-/// The validation score that picks the best step. Those of single classes count by their mean.
+/// The validation score that picks the best step. A per-class score is averaged over the classes.
 enum class Monitor { loss, accuracy, precision, recall, f1, iou, perplexity, mae, rmse, r2 };
 
 /// How much the samples of each class count in the loss. By default they all count the same.
 struct ClassWeights {
     std::vector<float> values{};  ///< in the order of the classes
-    bool balanced = false;  ///< in place of `values`: inverse to each class's training samples
+    bool balanced = false;  ///< in place of `values`: inversely proportional to class frequency
 
     explicit operator bool() const { return balanced || !values.empty(); }
     bool operator==(const ClassWeights&) const = default;
@@ -119,7 +119,7 @@ struct TrainOptions {
     float label_smoothing = 0;
     float huber_delta = 1;
     Monitor monitor = Monitor::loss;
-    std::optional<Index> patience{};  ///< the run ends after this many validations with no gain
+    std::optional<Index> patience{};  ///< stop after this many validations with no improvement
 };
 
 enum class BackendKind { reference, openmp, cuda };
@@ -127,7 +127,8 @@ enum class Math { exact, fast };
 enum class ConvSplit { automatic, rows, filters };
 enum class DenseSplit { neurons, grid, automatic };
 
-/// How a network is executed. Nothing here changes a result.
+/// How a network is executed. Only `math` can change a result: Math::fast computes dense layers
+/// with cuBLAS in TF32, and so gives other bits.
 struct RunOptions {
     BackendKind backend = BackendKind::openmp;
     Index threads = 0;  ///< 0: this rank's fair share of the cores that it may use
@@ -138,8 +139,8 @@ struct RunOptions {
     std::optional<double> stall_timeout{};    ///< seconds; by default 1800, and 0 is never
     std::optional<DenseSplit> dense_split{};  ///< by default `neurons`, or `automatic` on sequences
     Index microbatch = 0;    ///< the samples that a replica takes at a time; 0 for the default
-    Index stages = 1;        ///< of a pipeline; replicas x stages must divide the rank count
-    bool recompute = false;  ///< keeps few activations, and computes the rest again going backward
+    Index stages = 1;        ///< pipeline stages; replicas x stages must divide the rank count
+    bool recompute = false;  ///< saves memory by recomputing activations in the backward pass
 };
 
 /// A number of steps, or else of seconds. If both are zero, the event never happens.

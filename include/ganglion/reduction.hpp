@@ -115,7 +115,7 @@ private:
     Operator op_;
     detail::Calls calls_;
     std::optional<ReductionTree> over_ranks_;
-    std::vector<Frame> frames_;  ///< kept for reuse; the first `depth_` are live
+    std::vector<Frame> frames_;  ///< kept for reuse; the first `depth_` are in use
     std::size_t depth_ = 0;
     std::vector<Result> results_;
 };

@@ -18,7 +18,8 @@ struct ReductionCall {
     Index width;
 };
 
-/// Reduces inside the tree, and broadcasts the seed of a hand-written adjoint.
+/// The optimised form: a tree reduction whose backward pass broadcasts the seed of a hand-written
+/// adjoint.
 template <class Input, class Operator>
 class OptimisedForm {
     using State = StateOf<Input, Operator>;
@@ -71,7 +72,7 @@ public:
     }
 
 private:
-    std::vector<Input> inputs_;  ///< this rank's, if the operator needs them
+    std::vector<Input> inputs_;  ///< this rank's elements, if the operator needs them
     std::vector<State> states_;  ///< on the root
     std::vector<std::byte> message_;
 };
@@ -85,8 +86,9 @@ concept HasPlainState =
         TrackedOf<State>>&& std::is_default_constructible_v<State> &&
     alignof(State) <= alignof(std::max_align_t);
 
-/// Reduces inside the tree, and takes gradients back down it. Each leaf and each join is recorded
-/// and swept alone, so it makes no difference which of them are on the same rank.
+/// The derived form: a tree reduction whose backward pass sends gradients down the same tree. Each
+/// leaf and each join is differentiated on its own, so the bits do not depend on which of them are
+/// on the same rank.
 template <class Input, class Operator>
 class DerivedForm {
     using State = StateOf<Input, Operator>;
@@ -170,7 +172,7 @@ private:
     }
 
     std::vector<Input> inputs_;    ///< this rank's
-    std::vector<State> operands_;  ///< of every join that this rank made, in order
+    std::vector<State> operands_;  ///< the operands of every join that this rank made, in order
     std::vector<State> states_;    ///< on the root
     std::vector<TrackedOf<Input>> tracked_;
 };
@@ -209,7 +211,7 @@ public:
     }
 
 private:
-    std::vector<Input> inputs_;  ///< those of all ranks, on the root
+    std::vector<Input> inputs_;  ///< the elements of all ranks, on the root
 };
 
 }  // namespace ganglion::detail

@@ -82,9 +82,9 @@ public:
             run(width * Index{sizeof(Value)}, std::ref(leaf), std::ref(merge), root), width);
     }
 
-    /// Collective. Takes the steps of reduce_leaves() backward, starting from the root's `seeds`.
-    /// unjoin(left, right) gets what belongs to a join's result in `left`, and must write what
-    /// belongs to each operand. unfold(elements, values) gets what belongs to a leaf. If the root
+    /// Collective. The backward pass of reduce_leaves(), which starts from the root's `seeds`.
+    /// unjoin(left, right) gets the gradient of a join's result in `left`, and must write the
+    /// gradient of each operand. unfold(elements, values) gets the gradient of a leaf. If the root
     /// is all_ranks, every rank must give the same seeds, and no message is sent.
     template <class Value, class Unfold, class Unjoin>
     void reverse(Index width, std::span<const Value> seeds, Unfold unfold, Unjoin unjoin,

@@ -54,7 +54,7 @@ struct Shape {
     Index rows = 1;
     Index columns = 1;
     bool image = false;
-    int axes = 2;  ///< of an image, without the channels
+    int axes = 2;  ///< the number of an image's axes, not counting the channels
     Index lines = 1;
 
     constexpr Shape() = default;
@@ -107,8 +107,8 @@ struct Shape {
 struct Extent {
     Index rows = 0;
     Index columns = 0;
-    Index depth = 0;  ///< the first of three
-    int axes = 0;     ///< 0 for a single number
+    Index depth = 0;  ///< the first number, if three were given
+    int axes = 0;     ///< how many numbers were given, or 0 if one stands for all axes
 
     constexpr Extent(Index all = 0) : rows(all), columns(all), depth(all) {}
     constexpr Extent(Index row_count, Index column_count)

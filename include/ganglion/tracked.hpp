@@ -21,7 +21,7 @@ namespace ganglion::math {
 /// compute a result, set its gradient() to 1, call sweep(), and read the gradient() of each input.
 ///
 /// A Tracked holds only its position on the tape, and has the size of a Real. So a struct template
-/// has the same layout whether it is made of Real or of Tracked.
+/// has the same member offsets whether it is made of Real or of Tracked.
 template <std::floating_point Real>
 class Tracked {
     struct Step;
@@ -49,7 +49,7 @@ public:
     /// Clears this thread's tape. Every Tracked that was recorded on it becomes invalid.
     static void restart() { tape().resize(1); }
 
-    /// While this lives, the thread records on a fresh tape. Its earlier tape is then put back.
+    /// Makes this thread record on a new tape. The destructor restores the earlier tape.
     class SeparateTape {
     public:
         SeparateTape() { std::swap(tape(), outer_); }
