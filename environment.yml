@@ -11,6 +11,7 @@ dependencies:
   - openmpi
   - hdf5=*=mpi_openmpi*
   - libboost-devel
+  - libboost-mpi
   - cli11
   - fmt
   - libhwloc

@@ -24,6 +24,7 @@ add_project_arguments(
 add_project_arguments(cpp.get_supported_arguments('-Wno-restrict'), language: 'cpp')
 
 dl = cpp.find_library('dl', required: false)
+subdir('dependencies/boost_mpi')
 fmt = dependency('fmt', include_type: 'system')
 # A folder that holds MPI may also hold GNU libiconv, whose header then hides the C library's.
 iconv = dependency('iconv')
@@ -32,6 +33,7 @@ if cpp.get_define('_LIBICONV_VERSION', prefix: '#include <iconv.h>', dependencie
 endif
 libraries = [
   mpi.as_system(),
+  boost_mpi,
   hdf5.as_system(),
   fmt,
   cpp.find_library('lzf', has_headers: 'liblzf/lzf.h'),
@@ -93,7 +95,7 @@ ganglion_dep = declare_dependency(
   link_with: ganglion_library,
   include_directories: public_includes,
   compile_args: exact_args + mpi_args,
-  dependencies: mpi.as_system(),
+  dependencies: [mpi.as_system(), boost_mpi],
 )
 internal_dep = declare_dependency(dependencies: [ganglion_dep, own_headers])
 

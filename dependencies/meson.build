@@ -110,6 +110,6 @@ endif
 mpi = chosen[0]
 hdf5 = chosen[1]
 
-# Ganglion uses MPI's C interface. Without this flag, mpi.h pulls in the old C++ bindings.
+# Without this flag, mpi.h pulls in the old C++ bindings. Open MPI's is empty, as Boost.MPI defines it.
 is_open_mpi = cpp.get_define('OPEN_MPI', prefix: '#include <mpi.h>', dependencies: mpi) != ''
-mpi_args = [is_open_mpi ? '-DOMPI_SKIP_MPICXX' : '-DMPICH_SKIP_MPICXX']
+mpi_args = [is_open_mpi ? '-DOMPI_SKIP_MPICXX=' : '-DMPICH_SKIP_MPICXX']

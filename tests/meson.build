@@ -4,6 +4,7 @@ subdir('unit')
 distributed_sources = files(
   'distributed/api_test.cpp',
   'distributed/collectives_test.cpp',
+  'distributed/context_test.cpp',
   'distributed/exchange_test.cpp',
   'distributed/gpu_test.cpp',
   'distributed/main.cpp',

@@ -32,9 +32,9 @@ need_packages() {
 # Installs what the build needs, and any packages named, and sets up build/.
 configure() {
     need_packages g++ meson ninja-build pkg-config openmpi-bin libopenmpi-dev libboost-dev \
-        libboost-context-dev libboost-test-dev libhdf5-openmpi-dev libhwloc-dev libhwy-dev \
-        libtomlplusplus-dev nlohmann-json3-dev libcli11-dev libfmt-dev liblzf-dev libzip-dev \
-        libutf8proc-dev zlib1g-dev "$@"
+        libboost-context-dev libboost-mpi-dev libboost-test-dev libhdf5-openmpi-dev libhwloc-dev \
+        libhwy-dev libtomlplusplus-dev nlohmann-json3-dev libcli11-dev libfmt-dev liblzf-dev \
+        libzip-dev libutf8proc-dev zlib1g-dev "$@"
     [[ -f build/build.ninja ]] || meson setup build
 }
 

@@ -1,4 +1,5 @@
 # These use the public API alone.
+executable('half_the_ranks', 'examples/half_the_ranks.cpp', dependencies: ganglion_dep)
 executable('heat', 'examples/heat.cpp', dependencies: ganglion_dep)
 executable('own_layer', 'examples/own_layer.cpp', dependencies: ganglion_dep)
 executable('own_loss', 'examples/own_loss.cpp', dependencies: ganglion_dep)

@@ -5,6 +5,10 @@
 
 #include <ganglion/communicator.hpp>
 
+namespace boost::mpi {
+class communicator;
+}
+
 namespace ganglion {
 
 /// The ranks that work together. It must outlive everything that is made from it.
@@ -13,8 +17,10 @@ public:
 #ifndef GANGLION_NO_MPI
     /// Uses all ranks of the launch. Starts MPI and later ends it, unless it is already started.
     Context(int& argc, char**& argv);
-    /// Uses the ranks of the caller's own communicator.
+    /// Collective. Uses the ranks of the caller's own communicator, which may then be freed.
     explicit Context(MPI_Comm ranks);
+    /// The same, for a program that uses Boost.MPI.
+    explicit Context(const boost::mpi::communicator& ranks);
 #endif
     /// For the library's own use.
     explicit Context(std::unique_ptr<Communicator::Transport> transport);

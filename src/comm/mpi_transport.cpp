@@ -1,6 +1,9 @@
 // Ranks as MPI processes. With the stall detector, this is all that calls MPI.
+//
+// Boost.MPI makes and owns the communicators. The messages use MPI's C interface: the collectives
+// of Boost.MPI block, so the stall detector could not watch them, and each of its requests
+// allocates memory.
 
-#include <mpi.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -9,6 +12,9 @@
 #include <random>
 
 #include <fmt/format.h>
+#include <boost/mpi/communicator.hpp>
+#include <boost/mpi/environment.hpp>
+#include <boost/mpi/error_string.hpp>
 #include <ganglion/error.hpp>
 
 #include "comm/stall_detector.hpp"
@@ -17,43 +23,39 @@
 namespace ganglion {
 namespace {
 
-std::string error_text(int code) {
-    std::array<char, MPI_MAX_ERROR_STRING> text{};
-    int length = 0;
-    MPI_Error_string(code, text.data(), &length);
-    return text.data();
-}
-
 void check(int code, const char* call) {
-    if (code != MPI_SUCCESS) throw RunError(fmt::format("{} failed: {}", call, error_text(code)));
+    if (code != MPI_SUCCESS)
+        throw RunError(fmt::format("{} failed: {}", call, mpi::error_string(code)));
 }
 
-MPI_Comm split_of(MPI_Comm ranks, int colour) {
-    MPI_Comm part = MPI_COMM_NULL;
-    check(MPI_Comm_split(ranks, colour, 0, &part), "MPI_Comm_split");
-    return part;
+mpi::communicator split_of(const mpi::communicator& ranks, int colour) {
+    try {
+        return ranks.split(colour);
+    } catch (const mpi::exception& error) {
+        throw RunError(error.what());
+    }
+}
+
+/// A split, unlike a duplicate, drops a Cartesian topology, with which parallel HDF5 can write
+/// wrong data and report success.
+mpi::communicator private_copy(MPI_Comm ranks) {
+    if (ranks == MPI_COMM_NULL)
+        throw InputError("the communicator is null: only the ranks that are in it can use it");
+    return split_of({ranks, mpi::comm_attach}, 0);
 }
 
 class MpiTransport final : public Transport {
 public:
-    /// Takes ownership of `group`. Groups that are split from one another share a detector.
-    MpiTransport(MPI_Comm group, std::shared_ptr<StallDetector> detector)
-        : group_(group), detector_(std::move(detector)) {
-        check(MPI_Comm_set_errhandler(group, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
-        MPI_Comm_rank(group, &rank_);
-        MPI_Comm_size(group, &size_);
-        if (!detector_) detector_ = std::make_shared<StallDetector>(group);
-    }
-
-    ~MpiTransport() override {
-        int finalized = 0;
-        MPI_Finalized(&finalized);
-        if (finalized == 0) MPI_Comm_free(&group_);
+    /// Groups that are split from one another share a detector.
+    MpiTransport(mpi::communicator group, std::shared_ptr<StallDetector> detector)
+        : group_(std::move(group)), detector_(std::move(detector)) {
+        check(MPI_Comm_set_errhandler(group_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
+        if (!detector_) detector_ = std::make_shared<StallDetector>(group_);
     }
 
     MPI_Comm native() const { return group_; }
-    int rank() const override { return rank_; }
-    int size() const override { return size_; }
+    int rank() const override { return group_.rank(); }
+    int size() const override { return group_.size(); }
 
     std::unique_ptr<Transport> split(int colour) override {
         return std::make_unique<MpiTransport>(split_of(group_, colour), detector_);
@@ -61,9 +63,10 @@ public:
 
     std::unique_ptr<Transport> split_by_node() override {
         MPI_Comm node = MPI_COMM_NULL;
-        check(MPI_Comm_split_type(group_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node),
+        check(MPI_Comm_split_type(group_, MPI_COMM_TYPE_SHARED, rank(), MPI_INFO_NULL, &node),
               "MPI_Comm_split_type");
-        return std::make_unique<MpiTransport>(node, detector_);
+        return std::make_unique<MpiTransport>(mpi::communicator(node, mpi::comm_take_ownership),
+                                              detector_);
     }
 
     Index max(Index value) override {
@@ -135,7 +138,8 @@ public:
     double timeout() const override { return detector_->limit(); }
 
     void abort(int status) override {
-        if (size_ > 1) MPI_Abort(MPI_COMM_WORLD, status);
+        // MPICH may return from this call, and Boost's abort would then throw.
+        if (size() > 1) MPI_Abort(MPI_COMM_WORLD, status);
     }
 
 private:
@@ -155,18 +159,16 @@ private:
         // A request is left pending only when another has failed, and that one is reported.
         if (kind == MPI_ERR_PENDING) return std::ssize(request.bytes);
         if (kind != MPI_SUCCESS) {
-            throw RunError(fmt::format("a message between ranks {} and {} failed: {}", rank_,
-                                       request.peer, error_text(error)));
+            throw RunError(fmt::format("a message between ranks {} and {} failed: {}", rank(),
+                                       request.peer, mpi::error_string(error)));
         }
         int count = 0;
         if (!request.is_send) MPI_Get_count(&status, MPI_BYTE, &count);
         return count;
     }
 
-    MPI_Comm group_;
+    mpi::communicator group_;
     std::shared_ptr<StallDetector> detector_;
-    int rank_ = 0;
-    int size_ = 1;
     std::vector<MPI_Request> handles_;
     std::vector<MPI_Status> statuses_;
 };
@@ -184,7 +186,8 @@ void prepare_for_no_launcher() {
     setenv("OMPI_MCA_orte_top_session_dir", folder.c_str(), 0);
 }
 
-/// Starts MPI, and ends it when it is destroyed.
+/// Starts MPI, and ends it when it is destroyed. Boost's `environment` would abort the launch while
+/// an exception unwinds, before the handler could print it.
 class MpiSession {
 public:
     MpiSession(int& argc, char**& argv) {
@@ -192,7 +195,7 @@ public:
             prepare_for_no_launcher();
         int provided = 0;
         check(MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread");
-        MPI_Comm_size(MPI_COMM_WORLD, &ranks_);
+        ranks_ = mpi::communicator().size();
     }
     MpiSession(const MpiSession&) = delete;
     MpiSession& operator=(const MpiSession&) = delete;
@@ -201,9 +204,7 @@ public:
         // After an error, the other ranks may be waiting for this one, and would never join
         // MPI_Finalize. Leaving without it makes the launcher end them.
         if (std::uncaught_exceptions() > 0 && ranks_ > 1) return;
-        int finalized = 0;
-        MPI_Finalized(&finalized);
-        if (finalized == 0) MPI_Finalize();
+        if (!mpi::environment::finalized()) MPI_Finalize();
     }
 
 private:
@@ -211,27 +212,24 @@ private:
 };
 
 std::shared_ptr<void> start_mpi_if_needed(int& argc, char**& argv) {
-    int started = 0;
-    MPI_Initialized(&started);
-    return started != 0 ? nullptr : std::make_shared<MpiSession>(argc, argv);
+    return mpi::environment::initialized() ? nullptr : std::make_shared<MpiSession>(argc, argv);
 }
 
 }  // namespace
 
-// A split, unlike a duplicate, drops a Cartesian topology, with which parallel HDF5 can write wrong
-// data and report success.
 Communicator::Communicator(MPI_Comm ranks)
-    : Communicator(std::make_unique<MpiTransport>(split_of(ranks, 0), nullptr)) {}
+    : Communicator(std::make_unique<MpiTransport>(private_copy(ranks), nullptr)) {}
 
 MPI_Comm Communicator::native() const {
-    const auto* mpi = dynamic_cast<const MpiTransport*>(&transport());
-    if (mpi == nullptr) throw RunError("these ranks are threads, and have no MPI communicator");
-    return mpi->native();
+    const auto* carrier = dynamic_cast<const MpiTransport*>(&transport());
+    if (carrier == nullptr) throw RunError("these ranks are threads, and have no MPI communicator");
+    return carrier->native();
 }
 
 Context::Context(int& argc, char**& argv)
     : session_(start_mpi_if_needed(argc, argv)), communicator_(MPI_COMM_WORLD) {}
 
 Context::Context(MPI_Comm ranks) : communicator_(ranks) {}
+Context::Context(const mpi::communicator& ranks) : communicator_(MPI_Comm{ranks}) {}
 
 }  // namespace ganglion

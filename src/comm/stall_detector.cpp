@@ -8,12 +8,10 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <boost/mpi/group.hpp>
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
-
-// No call here is checked: they run when the launch is already in trouble, and if one fails the
-// watchdog still ends it.
 
 namespace ganglion {
 namespace {
@@ -49,35 +47,24 @@ bool is_done(MPI_Request request) {
     return MPI_Request_get_status(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || done != 0;
 }
 
-void notify(MPI_Comm pings, int peer, Tag tag) {
+/// A failure is ignored: a peer that cannot be reached is then reported as silent. Boost.MPI cannot
+/// send without keeping the request.
+void notify(const mpi::communicator& pings, int peer, Tag tag) {
     MPI_Request request = MPI_REQUEST_NULL;
     if (MPI_Isend(nullptr, 0, MPI_BYTE, peer, tag, pings, &request) == MPI_SUCCESS)
         MPI_Request_free(&request);
 }
 
 /// Receives a message of this kind if one has arrived, and returns its sender, or else -1.
-int take_message(MPI_Comm pings, Tag tag) {
-    int found = 0;
-    MPI_Status status;
-    MPI_Iprobe(MPI_ANY_SOURCE, tag, pings, &found, &status);
-    if (found == 0) return -1;
-    MPI_Recv(nullptr, 0, MPI_BYTE, status.MPI_SOURCE, tag, pings, MPI_STATUS_IGNORE);
-    return status.MPI_SOURCE;
+int take_message(const mpi::communicator& pings, Tag tag) {
+    const auto found = pings.iprobe(mpi::any_source, tag);
+    return found ? pings.recv(found->source(), tag).source() : -1;
 }
 
 }  // namespace
 
-StallDetector::StallDetector(MPI_Comm everyone) {
-    MPI_Comm_rank(everyone, &rank_);
-    MPI_Comm_size(everyone, &size_);
-    if (size_ > 1) MPI_Comm_dup(everyone, &pings_);
-}
-
-StallDetector::~StallDetector() {
-    int finalized = 0;
-    MPI_Finalized(&finalized);
-    if (pings_ != MPI_COMM_NULL && finalized == 0) MPI_Comm_free(&pings_);
-}
+StallDetector::StallDetector(const mpi::communicator& everyone)
+    : pings_(everyone, mpi::comm_duplicate), rank_(everyone.rank()), size_(everyone.size()) {}
 
 void StallDetector::set_limit(double seconds) {
     watchdog_ = {};
@@ -88,7 +75,7 @@ void StallDetector::set_limit(double seconds) {
     });
 }
 
-void StallDetector::await(std::span<MPI_Request> requests, MPI_Comm group,
+void StallDetector::await(std::span<MPI_Request> requests, const mpi::communicator& group,
                           const std::function<int(std::size_t)>& peer_of) {
     if (limit_ <= 0 || size_ == 1) return;
     RunningClock clock(polling_gap);
@@ -134,19 +121,17 @@ bool StallDetector::ping_all(std::vector<int>& silent_ranks) const {
     return true;
 }
 
-std::string StallDetector::awaited_ranks(std::span<MPI_Request> requests, MPI_Comm group,
+std::string StallDetector::awaited_ranks(std::span<MPI_Request> requests,
+                                         const mpi::communicator& group,
                                          const std::function<int(std::size_t)>& peer_of) const {
     if (!peer_of) return "all ranks to join it";
-    std::array<MPI_Group, 2> groups{};
-    MPI_Comm_group(group, groups.data());
-    MPI_Comm_group(pings_, &groups[1]);
-    std::set<int> peers;
+    std::vector<int> within;
     for (std::size_t i = 0; i < requests.size(); ++i) {
-        const int within = peer_of(i);
-        int overall = 0;
-        MPI_Group_translate_ranks(groups[0], 1, &within, groups[1], &overall);
-        if (!is_done(requests[i])) peers.insert(overall);
+        if (!is_done(requests[i])) within.push_back(peer_of(i));
     }
+    std::set<int> peers;
+    group.group().translate_ranks(within.begin(), within.end(), pings_.group(),
+                                  std::inserter(peers, peers.end()));
     return format_ranks(std::vector(peers.begin(), peers.end()));
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <mpi.h>
-
 #include <atomic>
 #include <functional>
 #include <span>
@@ -9,9 +7,13 @@
 #include <thread>
 #include <vector>
 
+#include <boost/mpi/communicator.hpp>
+
 #include "comm/activity.hpp"
 
 namespace ganglion {
+
+namespace mpi = boost::mpi;
 
 /// Ends a launch that has stalled, with one message that says where, and which ranks are missing.
 /// A rank that has waited too long pings all the others. Those that are waiting too will answer,
@@ -19,10 +21,7 @@ namespace ganglion {
 class StallDetector {
 public:
     /// Collective.
-    explicit StallDetector(MPI_Comm everyone);
-    StallDetector(const StallDetector&) = delete;
-    StallDetector& operator=(const StallDetector&) = delete;
-    ~StallDetector();
+    explicit StallDetector(const mpi::communicator& everyone);
 
     /// In seconds; 0 is no limit.
     double limit() const { return limit_; }
@@ -31,7 +30,7 @@ public:
     /// Returns when the requests can be completed without blocking, or at once if there is no
     /// limit. peer_of(i) is the rank in `group` at the other end of request i; a collective has
     /// none.
-    void await(std::span<MPI_Request> requests, MPI_Comm group,
+    void await(std::span<MPI_Request> requests, const mpi::communicator& group,
                const std::function<int(std::size_t)>& peer_of = {});
 
 private:
@@ -40,16 +39,16 @@ private:
     /// Lists the ranks that do not answer. Returns false if a lower rank is pinging too, since that
     /// one will report.
     bool ping_all(std::vector<int>& silent_ranks) const;
-    std::string awaited_ranks(std::span<MPI_Request> requests, MPI_Comm group,
+    std::string awaited_ranks(std::span<MPI_Request> requests, const mpi::communicator& group,
                               const std::function<int(std::size_t)>& peer_of) const;
     [[noreturn]] void give_up(const std::string& awaited, const std::vector<int>& silent);
     /// Runs on a thread of its own, for the stalls that await() cannot see: a call into HDF5, or a
     /// file system that hangs on every rank.
     void watch(const std::stop_token& stop, const Activity::Record& activity) const;
 
-    MPI_Comm pings_ = MPI_COMM_NULL;
-    int rank_ = 0;
-    int size_ = 1;
+    mpi::communicator pings_;
+    int rank_;
+    int size_;
     double limit_ = 0;
     std::atomic<std::uint64_t> waits_ = 0;
     std::atomic<bool> reported_ = false;

@@ -13,6 +13,17 @@ def test_the_heat_solver_recovers_both_conductivities():
     assert last_numbers("heat") == pytest.approx([0.12, 0.37], abs=1e-5)
 
 
+def test_a_boost_mpi_program_trains_on_half_of_its_ranks():
+    results = set()
+    for ranks, half in ((1, 1), (4, 2), (5, 3)):
+        output, _ = finish(start(program="tools/half_the_ranks", ranks=ranks))
+        who, result = output.split(":")
+        assert who == f"{half} of {ranks} ranks trained"
+        results.add(result)
+    (result,) = results
+    assert float(result.split()[-1]) < 0.01
+
+
 def test_a_users_own_loss_trains():
     before, after = last_numbers("own_loss")
     assert before > 0.5 and after < 0.005
