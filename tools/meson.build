@@ -7,18 +7,31 @@ executable('reduce_timing', 'benchmarks/reduce_timing.cpp', dependencies: gangli
 
 executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: internal_dep)
 
-# tools/gpu-check builds this by itself for a GPU.
-executable(
-  'gpu_check_emulated',
-  'gpu/backends.cpp',
+# The program that tools/gpu-check runs, and the same program under the emulator, for the tests.
+gpu_check_sources = files(
   'gpu/convolutions.cpp',
   'gpu/kernels.cpp',
   'gpu/main.cpp',
   'gpu/products.cpp',
   'gpu/steps.cpp',
+)
+executable(
+  'gpu_check_emulated',
+  gpu_check_sources,
   link_with: kernel_trials,
   dependencies: emulated_dep,
-  override_options: quick_build,
+  override_options: as_one_unit + quick_build,
 )
-# And tools/cross-check this one, for other processors.
+if nvcc.found()
+  executable(
+    'gpu_check',
+    gpu_check_sources,
+    cpp_args: cuda_args,
+    link_with: kernel_trials,
+    dependencies: [internal_dep, cuda_dep],
+    override_options: as_one_unit + quick_build,
+  )
+endif
+
+# tools/cross-check builds this for other processors.
 executable('digests', 'standalone/digests.cpp', dependencies: internal_dep)

@@ -1,9 +1,10 @@
-"""The jobs and the table of tools/gpu-check, under the emulator."""
+"""The jobs and the table of tools/gpu-check, under the emulator, and its packed program."""
 
 import re
 import subprocess
 import sys
 import tomllib
+from pathlib import Path
 
 import pytest
 from harness import BUILD, ROOT, finish, refused, start
@@ -43,3 +44,14 @@ def test_the_steps_are_timed_into_a_table():
     assert [len(row) for row in rows] == [7] * 4
     assert [row[0].strip() for row in rows[2:]] == ["small, 1", "small, 64"]
     assert all(float(cell.replace(",", "")) > 0 for row in rows[2:] for cell in row[1:3])
+
+
+@pytest.mark.skipif(not any(BUILD.glob("src/backend/cuda/*.o")), reason="built without CUDA")
+def test_the_packed_program_needs_only_the_c_library():
+    subprocess.run([ROOT / "tools/gpu/pack", BUILD / "tools/gpu_check", "packed"], check=True)
+    program = Path("packed").rename("moved").resolve() / "gpu_check"
+    listed = subprocess.check_output(["ldd", program], text=True)
+    places = dict(re.findall(r"(\S+)\.so\S* => (\S+)", listed))
+    outside = {name for name, path in places.items() if program.parent not in Path(path).parents}
+    assert "libmpi" in places and outside <= {"libc", "libm", "libresolv"}
+    assert "usage: kernels" in finish(start(program=program), status=1)[1]
