@@ -51,6 +51,9 @@ need_nvidia() {
     ln -sfn lib "$folder/nvidia/cu13/lib64"  # where nvcc looks
 }
 
+# Reads one compiler command a line, and runs them side by side.
+run_in_parallel() { xargs -d '\n' -P "$(nproc)" -n 1 sh -c; }
+
 # Builds the named targets, or all of them.
 build() {
     heading "Building into build/"
