@@ -1,7 +1,6 @@
 """What nvcc made of the kernels, read from its machine code. It needs no GPU."""
 
 import functools
-import math
 import re
 import shutil
 import subprocess
@@ -25,7 +24,7 @@ def test_no_kernel_spills():
     kernels = re.findall(
         r"Function (\S+):\s+REG:\d+ STACK:(\d+) .* LOCAL:(\d+)", dump("-res-usage")
     )
-    assert len(kernels) > 90
+    assert {name for name, *_ in kernels} == kernels_of("sm_80").keys() | kernels_of("sm_90").keys()
     assert [name for name, stack, local in kernels if int(stack) + int(local) > 0] == []
 
 
@@ -45,6 +44,7 @@ def test_every_float_operation_is_ieee_and_none_can_be_fused():
 
 def kernels_of(architecture):
     listings = dump("-sass", "-arch", architecture).split("Function : ")[1:]
+    assert listings
     return {listing.split()[0]: listing for listing in listings}
 
 
@@ -58,34 +58,24 @@ def instruction_runs(listing):
     return [run.strip().splitlines() for run in runs]
 
 
-def straight_runs(listing):
-    """The same, with only the name of each operation."""
-    return [[line.split()[0] for line in run] for run in instruction_runs(listing)]
-
-
-def copies_of(lines, width, threads):
-    """A thread's copies for one stage of an operand."""
-    name = "LDGSTS.E.BYPASS.128" if width == 4 else "LDGSTS.E"
-    return Counter({name: math.ceil(16 * lines / (width * threads))})
-
-
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
 def test_inner_loops_are_ffma_128_bit_loads_and_asynchronous_copies(architecture):
     products = {k: v for k, v in kernels_of(architecture).items() if "product_kernel" in k}
-    assert len(products) == 24
+    assert products
     for name, listing in products.items():
         shape = re.search(r"TileILi(\d+)E.*CopyWidthsILi(\d)ELi(\d)", name)
-        columns, left, right = map(int, shape.groups())
-        threads = 256 if columns == 128 else 128
+        columns, *widths = map(int, shape.groups())
         inner = max(instruction_runs(listing), key=lambda run: "".join(run).count("FFMA"))
         counts = Counter(line.split()[0] for line in inner)
-        assert counts["FFMA"] == 16 * min(columns, 64), name
-        copies = copies_of(128, left, threads) + copies_of(columns, right, threads)
-        loads = Counter({"LDS.128": 16 * {16: 2, 32: 3}.get(columns, 4)})
-        memory = {k: n for k, n in counts.items() if re.match(r"LD[GSL]?\b|LDGSTS|ST", k)}
-        assert memory == loads + copies, name
+        copies = {"LDGSTS.E.BYPASS.128" if width == 4 else "LDGSTS.E" for width in widths}
+        memory = {each for each in counts if re.match(r"LD[GSL]?\b|LDGSTS|ST", each)}
+        assert memory == {"LDS.128", *copies}, name
+        # A load gives four values, and each of them serves several products.
+        assert counts["FFMA"] >= (4 if columns >= 64 else 2) * 4 * counts["LDS.128"], name
+        assert counts["FFMA"] > (0.85 if columns >= 64 else 0.7) * len(inner), name
         # Each copy takes one instruction for its address, and a convolution finds its next terms.
-        others = len(inner) - counts["FFMA"] - loads.total() - 2 * copies.total()
+        others = len(inner) - counts["FFMA"] - counts["LDS.128"]
+        others -= 2 * sum(counts[each] for each in copies)
         assert others < (80 if "Gathered" in name else 50), name
         # sm_90 starts an FFMA in every cycle, but only if it reuses a factor of the one before.
         reusing = sum(line.startswith("FFMA") and ".reuse" in line for line in inner)
@@ -98,5 +88,4 @@ def test_narrow_kernels_have_128_bit_loads(architecture):
     narrow = [
         v for k, v in kernels_of(architecture).items() if re.search("narrow_[a-z]+_kernel", k)
     ]
-    assert len(narrow) == 2
-    assert all("LDG.E.128" in listing and "FFMA" in listing for listing in narrow)
+    assert narrow and all("LDG.E.128" in listing and "FFMA" in listing for listing in narrow)

@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+import tomllib
 from pathlib import Path
 
 import h5py
@@ -156,13 +157,24 @@ def train(out, *words, job="job.toml", **options):
     return run("train", job, "--out", out, *words, **options)
 
 
+def outcome(result, job):
+    """All of a training's result but its log and its paths. It is an error if the digest is
+    missing, or a loss that the job has the data for."""
+    data = tomllib.loads(Path(job).read_text())["data"]
+    held_out = [each for each in ("test", "validation") if {each, f"{each}_fraction"} & data.keys()]
+    for key in ("digest", "loss", *(f"{each}_loss" for each in held_out)):
+        assert result[key] is not None, key
+    return {key: result[key] for key in result.keys() - {"log", "checkpoint", "best_checkpoint"}}
+
+
 def assert_same_runs(launches, job="job.toml", **options):
     """Trains serially on the reference back end, and then as each (ranks, words...) says."""
     expected = train("serial", "--backend", "reference", job=job)
+    files = list(Path("serial").glob("*-*.h5"))
+    assert files and launches
     for number, (ranks, *words) in enumerate(launches):
         result = train(f"run{number}", *words, ranks=ranks, job=job, **options)
-        for key in ("digest", "loss", "test_loss", "test_accuracy"):
-            assert result.get(key) == expected.get(key), (key, ranks, words)
-        for file in Path("serial").glob("*-*.h5"):
+        assert outcome(result, job) == outcome(expected, job), (ranks, words)
+        for file in files:
             assert_same_bits(file, f"run{number}/{file.name}")
     return expected
