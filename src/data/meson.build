@@ -11,6 +11,7 @@ units += {
     'encoding.cpp',
     'file_array.cpp',
     'files.cpp',
+    'frame.cpp',
     'gaps.cpp',
     'hdf5_array.cpp',
     'header.cpp',

@@ -6,21 +6,32 @@
 #include <string_view>
 #include <vector>
 
-#include <ganglion/shape.hpp>
+#include "data/frame.hpp"
 
 namespace ganglion {
 
+/// A row of a text or of a frame. A frame's row has no `cells`, so that its numbers stay numbers.
 struct Record {
     Index line = 0;
     std::vector<std::string> cells;  ///< trimmed, and without their quotes
     bool hashed = false;             ///< the line starts with #
     bool open_quote = false;         ///< a quote was never closed
     bool blank = false;              ///< the line has not even a delimiter or a quote
+    const DataFrame* frame = nullptr;
+    Index row = 0;  ///< in the frame
+
+    std::string cell(Index column) const {
+        return frame != nullptr ? (*frame)[column].text(row) : cells[column];
+    }
+    /// Returns nothing unless the cell is a usable number that needs no parsing.
+    std::optional<double> held_number(Index column) const {
+        return frame != nullptr ? (*frame)[column].number(row) : std::nullopt;
+    }
 
     Index width() const { return std::ssize(cells); }
     Index filled() const;   ///< the cells that are not empty
     Index numbers() const;  ///< the cells that hold a number
-    bool empty() const { return !open_quote && filled() == 0; }
+    bool empty() const { return frame == nullptr && !open_quote && filled() == 0; }
 };
 
 /// The most rows of titles that may stand above a table's header. Comments do not count.

@@ -16,11 +16,10 @@ namespace {
 
 class TableReader {
 public:
-    TableReader(const std::string& name, std::string_view text, const Expectation& expected,
-                TableUse use, Index samples)
-        : name_(name),
+    TableReader(std::string name, TableForm form, const Expectation& expected)
+        : name_(std::move(name)),
           expected_(expected),
-          form_(name, text, expected, use, samples),
+          form_(std::move(form)),
           names_(form_, expected) {
         find_decimal();
         names_.list_values(decimal_);
@@ -45,7 +44,7 @@ public:
                 targets->add(names_.classes().empty()
                                  ? number(record, column, expected_.target_mode())
                                  : names_.class_of(record, column));
-            if (form_.id >= 0) about_inputs.ids.push_back(record.cells[form_.id]);
+            if (form_.id >= 0) about_inputs.ids.push_back(record.cell(form_.id));
         });
         about_inputs.categories = names_.categories();
         Array::About about_targets{form_.names_of(form_.targets), names_.classes()};
@@ -70,7 +69,7 @@ private:
         bool known = false;
         form_.for_each_row([&](const Record& record) {
             for (auto column = columns.begin(); !known && column != columns.end(); ++column) {
-                const std::string& cell = record.cells[*column];
+                const std::string cell = record.cell(*column);
                 const auto by_point = parse_number(cell, '.');
                 const auto by_comma = parse_number(cell, ',');
                 known = by_point.has_value() != by_comma.has_value();
@@ -83,7 +82,7 @@ private:
         form_.refuse(doubt->first, doubt->second,
                      fmt::format("has {}, whose mark may separate decimals or thousands; set "
                                  "{} to \".\" or \",\"",
-                                 shown_cell(doubt->first.cells[doubt->second]),
+                                 shown_cell(doubt->first.cell(doubt->second)),
                                  expected_.setting("decimal")));
     }
 
@@ -97,7 +96,8 @@ private:
     }
 
     double number(const Record& record, Index column, ReadMode mode) const {
-        const std::string& cell = record.cells[column];
+        if (const std::optional<double> held = record.held_number(column)) return *held;
+        const std::string cell = record.cell(column);
         const std::optional<double> value = parse_number(cell, decimal_);
         if (!value && is_gap(cell)) return form_.gap(record, column, mode);
         if (!value && is_number(cell))
@@ -164,7 +164,8 @@ Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Ind
     };
     Arrays arrays;
     try {
-        arrays = TableReader(stream.name(), text, expected, use, samples).read();
+        arrays = TableReader(stream.name(), {stream.name(), text, expected, use, samples}, expected)
+                     .read();
     } catch (const InputError&) {
         refuse_other_formats();
         throw;
@@ -174,6 +175,17 @@ Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Ind
         expected.options.delimiter.empty())
         refuse_other_formats();
     return arrays;
+}
+
+Arrays read_frame(const std::string& name, const DataFrame& frame, Expectation expected,
+                  TableUse use, Index samples) {
+    expected.options.decimal = ".";
+    if (use == TableUse::targets) {
+        expected.options.id.clear();
+        expected.options.ignore.clear();
+    }
+    const DataFrame plain = with_plain_words(name, frame);
+    return TableReader(name, {name, plain, expected, use, samples}, expected).read();
 }
 
 }  // namespace ganglion

@@ -69,7 +69,7 @@ std::vector<Index> TableForm::usable_columns() {
     for_each_row([&](const Record& record) {
         ++rows;
         for (Index column = 0; column < width_; ++column)
-            filled[column] = filled[column] || !record.cells[column].empty();
+            filled[column] = filled[column] || !record.cell(column).empty();
     });
     if (std::find(filled.begin(), filled.end(), true) == filled.end()) refuse("has no samples");
     if (!header_.empty() && header_[0].empty() && filled[0] && width_ > 1) {

@@ -82,6 +82,21 @@ TableForm::TableForm(std::string name, std::string_view text, const Expectation&
     assign_columns();
 }
 
+TableForm::TableForm(std::string name, const DataFrame& frame, const Expectation& expected,
+                     TableUse use, Index samples)
+    : name_(std::move(name)),
+      frame_(&frame),
+      expected_(expected),
+      use_(use),
+      samples_(samples),
+      width_(std::ssize(frame)) {
+    if (frame.empty()) refuse("has no samples");
+    Record header{.line = 1, .cells = {}};
+    for (const FrameColumn& column : frame) header.cells.push_back(column.name);
+    take_header(std::move(header));
+    assign_columns();
+}
+
 void TableForm::refuse(const std::string& cause) const { throw InputError(name_ + " " + cause); }
 
 void TableForm::refuse(Index column, const std::string& cause) const {

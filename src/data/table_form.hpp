@@ -20,6 +20,9 @@ public:
     /// samples in the inputs, which shows whether its first row is a header.
     TableForm(std::string name, std::string_view text, const Expectation& expected, TableUse use,
               Index samples);
+    /// `frame` must outlive this object. Its columns' names are the header, and all rows are data.
+    TableForm(std::string name, const DataFrame& frame, const Expectation& expected, TableUse use,
+              Index samples);
 
     /// Calls body(record) for each row of data, and refuses one of another width. Returns the
     /// number of comments among them.
@@ -82,6 +85,7 @@ private:
 
     std::string name_;
     std::string_view text_;
+    const DataFrame* frame_ = nullptr;  ///< in place of the text
     const Expectation& expected_;
     TableUse use_;
     Index samples_;
@@ -95,5 +99,8 @@ private:
 };
 
 Arrays read_table(Stream& stream, const Expectation& expected, TableUse use, Index samples);
+/// Reads a frame as the same table in a file is read. Messages call its first row line 2.
+Arrays read_frame(const std::string& name, const DataFrame& frame, Expectation expected,
+                  TableUse use, Index samples);
 
 }  // namespace ganglion

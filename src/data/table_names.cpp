@@ -41,7 +41,7 @@ void TableNames::find_classes() {
     const Index column = form_.targets[0];
     Index words_ahead = 0;
     form_.for_each_row([&](const Record& record) {
-        const std::string& cell = record.cells[column];
+        const std::string cell = record.cell(column);
         if (!is_gap(cell)) words_ahead += is_number(cell) ? -1 : 1;
     });
     if (words_ahead >= 0 || std::any_of(known.classes.begin(), known.classes.end(), is_number))
@@ -62,7 +62,7 @@ void TableNames::list_class_codes() {
     std::unordered_set<std::string> seen;
     std::map<double, std::string> first_codes;
     form_.for_each_row([&](const Record& record) {
-        const std::string& cell = record.cells[column];
+        const std::string cell = record.cell(column);
         if (!seen.insert(cell).second) return;
         const std::optional<Code> code = code_in(cell, decimal_);
         if (!code) return;
@@ -80,7 +80,7 @@ void TableNames::list_class_codes() {
 /// Refuses a word that an earlier line has in other letter cases.
 void TableNames::check_spelling(const Record& record, Index column, Spellings& spellings,
                                 const char* noun) const {
-    const std::string word = composed(record.cells[column]);
+    const std::string word = composed(record.cell(column));
     const std::string& first = spellings.emplace(folded(word), word).first->second;
     // Single letters, as in handwriting data, may be different classes in each case.
     if (first == word || utf8_length(word) == word.size()) return;
@@ -93,7 +93,7 @@ std::vector<std::string> TableNames::sorted_words(Index column) const {
     std::map<std::string, std::set<std::string>> words;
     Spellings spellings;
     form_.for_each_row([&](const Record& record) {
-        const std::string& cell = record.cells[column];
+        const std::string cell = record.cell(column);
         if (!is_gap(cell) && words[composed(cell)].insert(cell).second)
             check_spelling(record, column, spellings, "class");
     });
@@ -116,9 +116,9 @@ void TableNames::find_category_columns() {
     std::vector<Index> words_ahead(count);
     form_.for_each_row([&](const Record& record) {
         for (Index i = 0; i < count; ++i) {
-            const std::string& cell = record.cells[form_.inputs[i]];
-            if (std::abs(words_ahead[i]) < enough && !is_gap(cell))
-                words_ahead[i] += is_number(cell) ? -1 : 1;
+            if (std::abs(words_ahead[i]) >= enough) continue;
+            const std::string cell = record.cell(form_.inputs[i]);
+            if (!is_gap(cell)) words_ahead[i] += is_number(cell) ? -1 : 1;
         }
     });
     for (Index i = 0; i < count; ++i) {
@@ -141,7 +141,7 @@ void TableNames::list_categories() {
     if (found.empty()) return;
     form_.for_each_row([&](const Record& record) {
         for (auto& [column, each] : found) {
-            const std::string& cell = record.cells[column];
+            const std::string cell = record.cell(column);
             if (is_gap(cell)) continue;
             ++each.cells;
             if (each.seen.insert(cell).second) each.values.add(cell);
@@ -158,7 +158,7 @@ void TableNames::list_categories() {
     // Free text has been refused by now, and so is not blamed for its letter cases.
     form_.for_each_row([&](const Record& record) {
         for (auto& [column, each] : found) {
-            const std::string& cell = record.cells[column];
+            const std::string cell = record.cell(column);
             if (each.seen.erase(cell) > 0 && !is_number(cell))
                 check_spelling(record, column, each.spellings, "category");
         }
@@ -166,7 +166,7 @@ void TableNames::list_categories() {
 }
 
 double TableNames::category_of(const Record& record, Index column) {
-    const std::string& cell = record.cells[column];
+    const std::string cell = record.cell(column);
     if (is_gap(cell)) return form_.gap(record, column, expected_.input_mode());
     CategoryColumn& known = categories_.at(column);
     if (const auto read = known.positions.find(cell); read != known.positions.end())
@@ -186,7 +186,7 @@ double TableNames::category_of(const Record& record, Index column) {
 }
 
 double TableNames::class_of(const Record& record, Index column) const {
-    const std::string& cell = record.cells[column];
+    const std::string cell = record.cell(column);
     std::optional<Index> found = class_index_.find(cell);
     if (const auto code = found ? std::nullopt : code_in(cell, decimal_))
         found = class_index_.find(code->text);

@@ -70,6 +70,11 @@ Index TableForm::for_each_row(const std::function<void(const Record&)>& body) co
 
 Index TableForm::visit_rows(bool with_empty_rows,
                             const std::function<void(const Record&)>& body) const {
+    if (frame_ != nullptr) {
+        for (Index row = 0; row < std::ssize(frame_->front().numbers); ++row)
+            body({.line = first_line_ + row, .cells = {}, .frame = frame_, .row = row});
+        return 0;
+    }
     std::vector<Index> empty_lines;  // since the last row that had a value
     std::size_t written = 0;         // how many of those come no later than a delimiter or a quote
     const auto give_empty_rows = [&] {
@@ -113,7 +118,7 @@ double TableForm::gap(const Record& record, Index column, ReadMode mode) const {
         throw InputError(fmt::format(
             "{}: line {} is empty, and skipping it would move the rows below it; remove it, {}",
             name_, record.line, gap_remedy));
-    const std::string& cell = record.cells[column];
+    const std::string cell = record.cell(column);
     const std::string what =
         cell.empty() ? "is empty" : "is not a number, but the missing value " + shown_cell(cell);
     refuse(record, column, fmt::format("{}; {}", what, gap_remedy));

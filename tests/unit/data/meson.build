@@ -1,5 +1,6 @@
 test_units += {
   'data': files(
+    'frame_test.cpp',
     'hdf5_data_test.cpp',
     'readers_test.cpp',
     'sparse_test.cpp',
