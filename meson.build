@@ -130,6 +130,7 @@ import('pkgconfig').generate(
 
 if get_option('python')
   subdir('bindings')
+  subdir('tools/python/ganglion')
 endif
 if get_option('tests') and not meson.is_subproject()
   subdir('tests')

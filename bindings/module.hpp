@@ -1,6 +1,6 @@
 #pragma once
 
-// The extension module ganglion._core. bindings/ganglion has the Python that users call.
+// The extension module ganglion._core. tools/python/ganglion has the Python that users call.
 
 #include <pybind11/functional.h>
 #include <pybind11/numpy.h>

@@ -24,6 +24,17 @@ Printed printed_score(const Score& score, std::string_view data, const Session& 
     return printed(outcome);
 }
 
+/// Each tuple has the fields of a FrameColumn.
+using Columns =
+    std::vector<std::tuple<std::string, Contiguous<double>, std::vector<std::string>, bool>>;
+
+Source frame_source(std::string name, const Columns& columns) {
+    Source source{std::move(name), {}, "frame"};
+    for (const auto& [title, numbers, words, is_whole] : columns)
+        source.frame.push_back({title, view(numbers), words, is_whole});
+    return source;
+}
+
 /// The section of each key of a job.
 std::map<std::string, std::string> sections_of_keys() {
     std::map<std::string, std::string> sections;
@@ -76,6 +87,8 @@ void bind_jobs(py::module_& module) {
                  return Source{std::move(name), view(bytes), std::move(type), std::move(shape)};
              }),
              py::arg("name"), py::arg("bytes").noconvert(), py::arg("type"), py::arg("shape"),
+             py::keep_alive<1, 3>())
+        .def(py::init(&frame_source), py::arg("name"), py::arg("columns").noconvert(),
              py::keep_alive<1, 3>());
     py::class_<Values>(module, "Values", py::buffer_protocol())
         .def_readonly("shape", &Values::shape)
@@ -96,21 +109,21 @@ void bind_jobs(py::module_& module) {
 }
 
 void bind_layers(py::module_& module) {
-    py::class_<Neuron>(module, "Neuron")
-        .def("owner", &Neuron::owner)
-        .def("is_local", &Neuron::is_local)
-        .def("inputs", &Neuron::inputs)
-        .def("fetch_weights", &Neuron::fetch_weights, WithoutGil());
     py::class_<Layer>(module, "Layer")
-        .def("name", &Layer::name)
-        .def("type", &Layer::type)
         .def("shape", [](const Layer& layer) { return layer.shape().extents(); })
         .def("size", &Layer::size)
         .def("local_neurons",
              [](const Layer& layer) {
                  return std::pair{layer.local_neurons().begin, layer.local_neurons().end};
              })
-        .def("neuron", &Layer::neuron)
+        .def("owner_of",
+             [](const Layer& layer, Index index) { return layer.neuron(index).owner(); })
+        .def("inputs_of",
+             [](const Layer& layer, Index index) { return layer.neuron(index).inputs(); })
+        .def(
+            "weights_of",
+            [](const Layer& layer, Index index) { return layer.neuron(index).fetch_weights(); },
+            WithoutGil())
         .def("parameter_names", &Layer::parameter_names)
         .def("parameter", &Layer::parameter, WithoutGil())
         .def("gradient", &Layer::gradient, WithoutGil())
@@ -161,7 +174,8 @@ void bind_network(py::module_& module) {
         .def(
             "digest", [](Session& session) { return format_digest(session.network().digest()); },
             WithoutGil())
-        .def("layers", [](Session& session) { return session.network().layers(); })
+        .def("model_text",
+             [](Session& session) { return to_toml({.model = session.network().model()}); })
         .def("layer", [](Session& session,
                          const std::string& name) { return session.network().layer(name); })
         .def("losses", [](const Session& session) { return session.record().history.loss; })

@@ -7,7 +7,9 @@
 namespace ganglion::python {
 namespace {
 
-Arrays read_source(const Source& source, TableUse use, Expectation expected, Index samples) {
+Arrays read_source(const Source& source, TableUse use, const Expectation& expected, Index samples) {
+    if (source.type == "frame")
+        return read_frame(source.name, source.frame, expected, use, samples);
     Stream stream(source.name, std::ssize(source.bytes),
                   [left = source.bytes](std::uint8_t* to, Index count) mutable {
                       count = std::min(count, std::ssize(left));
@@ -15,20 +17,6 @@ Arrays read_source(const Source& source, TableUse use, Expectation expected, Ind
                       left = left.subspan(count);
                       return count;
                   });
-    if (source.type == "table") {
-        expected.options.delimiter = ",";
-        expected.options.decimal = ".";
-        expected.options.header = true;
-        expected.options.encoding = "utf-8";
-        if (use == TableUse::targets) {
-            expected.options.id.clear();
-            expected.options.ignore.clear();
-        }
-        Arrays arrays = read_table(stream, expected, use, samples);
-        if ((arrays.inputs ? arrays.inputs : arrays.targets)->rows() != source.shape[0])
-            stream.refuse("has rows that hold nothing; drop them");
-        return arrays;
-    }
     const std::optional<NumberType> type = npy_number_type(source.type);
     if (!type) stream.refuse("does not hold real numbers, but the type " + source.type);
     if (use == TableUse::targets)

@@ -6,15 +6,17 @@
 
 #include "data/binary.hpp"
 #include "data/files.hpp"
+#include "data/frame.hpp"
 
 namespace ganglion::python {
 
-/// An array or a table in memory that Python owns, or else a file.
+/// An array or a frame in memory that Python owns, or else a file.
 struct Source {
     std::string name;
     std::span<const std::uint8_t> bytes{};
-    std::string type{};  ///< NumPy's name for it, or "table" for CSV text, or "file"
+    std::string type{};  ///< NumPy's name for it, or "frame", or "file"
     std::vector<Index> shape{};
+    DataFrame frame{};
 };
 
 /// Inputs, and their targets unless the inputs hold them.

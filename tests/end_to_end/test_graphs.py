@@ -186,8 +186,8 @@ def test_neurons_of_grouped_and_transposed_layers_and_the_drawn_graph():
         for name, index, inputs in [("waves", 2, [2]), ("up", 4, [2, 3])]:
             shown = run("inspect", "run", "--neuron", f"{name}:{index}")["neuron"]
             neuron = file.layers[name].neuron(index)
-            assert list(neuron.inputs) == shown["inputs"] == inputs
-            assert np.array_equal(neuron.weights.ravel(), np.float32(shown["weight"]))
+            assert list(neuron.inputs()) == shown["inputs"] == inputs
+            assert np.array_equal(neuron.weights(), np.float32(shown["weight"]))
             assert neuron.owner == shown["owner"]
     page = report.page(Run("run"))
     assert page.count("<circle") == len(layers) + 2 and page.count("<path") == len(layers) + 2

@@ -48,8 +48,8 @@ def test_neurons_windows_metrics_and_digests(trained):
         for index in (0, 5, 11):
             shown = run("inspect", "run", "--neuron", f"ghost:{index}")["neuron"]
             neuron = layer.neuron(index)
-            assert list(neuron.inputs) == shown["inputs"] and neuron.owner == shown["owner"]
-            assert (full[index, neuron.inputs] == neuron.weights).all()
+            assert list(neuron.inputs()) == shown["inputs"] and neuron.owner == shown["owner"]
+            assert (full[index, neuron.inputs()] == neuron.weights()).all()
         assert np.allclose(trained.metrics()["loss"], file.hdf5["history/loss"])
         assert file.damaged() == []
         with pytest.raises(GanglionError, match="has no activation; it has bias"):

@@ -1,5 +1,6 @@
 """The package `ganglion` in this process, which also has h5py and PyTorch."""
 
+import csv
 import os
 import signal
 import threading
@@ -13,7 +14,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from harness import ROOT, dense, read, run, sets, train, write_job
+from ganglion_tools import GanglionError, Layer, Run, StoredFile
+from harness import ROOT, dense, read, run, sets, train, write_data, write_job
 from torch import nn
 
 
@@ -111,6 +113,72 @@ def test_a_dataframe_is_read_as_its_table_is():
     with pytest.raises(ganglion.InputError, match="`Mars`, which was never seen"):
         net.predict(frame.assign(island="Mars"))
     assert net.predict(frame.head(2).iloc[:, 1:].applymap(lambda _: None)).shape == (2, 3)
+
+
+def test_each_type_of_column_is_read_as_its_text_is():
+    columns = {
+        "float": np.float32([0.1, np.nan, 3e-20, 0.1]),
+        "nullable": pd.array([1, None, 3, 4], "Int64"),
+        "truth": [True, False, False, True],
+        " long ": [2**53, 2**53 + 1, 2**53, 2**53],
+        "coded": pd.Categorical([2.5, 1, None, 1]),
+        "two\nlines": ["a,b", ' "c"\r\n', None, "#d"],
+        "day": pd.to_datetime(["2020-01-02", None, "2021-03-04", "2020-01-02"]),
+        "mixed": [1, "2.5", None, True],
+        "kind": ["café", "tea", "tea", "café"],
+    }
+    frame = pd.DataFrame(columns).rename(columns=str.strip)
+    frame.astype({"float": "f8"}).to_csv("t.csv", index=False, quoting=csv.QUOTE_NONNUMERIC)
+    data = {"missing": "mean", "standardize": True, "categorical": ["long", "coded"]}
+    write_job(13, [dense(2)], data=data, train={"lr": 0.1, "epochs": 2})
+    expected = train("run", *sets(data={"train": "t.csv"}))
+    net = ganglion.Network("job.toml")
+    assert net.fit(pd.DataFrame(columns)).digest == expected["digest"]
+    net.save("model.h5")
+    with StoredFile("model.h5") as ours, Run("run").checkpoint() as theirs:
+        assert ours.categories() == theirs.categories() and len(ours.categories()) == 4
+        for kind in ("columns", "labels", "classes"):
+            assert ours.names(kind) == theirs.names(kind) != []
+    assert (ganglion.load("run").predict(frame) == net.predict("t.csv")).all()
+
+
+def test_a_network_and_its_files_have_the_same_layers():
+    write_data("data.h5", [4, 5, 5])
+    layers = [
+        {"type": "conv", "filters": 6, "kernel": 3, "groups": 2},
+        {"type": "conv_transpose", "filters": 4, "kernel": 2, "groups": 2, "bias": False},
+        dense(17),
+        dense(12, connectivity="ghost", blocks=3, halo=1),
+    ]
+    net = ganglion.Network(write_job([4, 5, 5], layers, output={"trace_steps": [2]}))
+    seen = []
+
+    def step_values(layers):
+        found = [
+            (each.gradient(), each.activation_gradients(), each.neuron(3).activations())
+            for each in layers
+        ]
+        return [values.tolist() for each in found for values in each]
+
+    def after_step(step, loss):
+        seen.append(step_values(net.layers))
+
+    net.fit(steps=2, out="run", keep_gradients=True, after_step=after_step)
+    with Run("run").checkpoint() as checkpoint, Run("run").trace() as trace:
+        for live, stored in zip(net.layers, checkpoint.layers.values(), strict=True):
+            assert type(live) is type(stored) is ganglion.Layer is Layer
+            for name in ("name", "type", "keys", "inputs", "size", "local_neurons"):
+                assert getattr(live, name) == getattr(stored, name)
+            assert np.array_equal(live.matrix(), stored.matrix())
+            assert list(live) and all(np.array_equal(live[name], stored[name]) for name in live)
+            for a, b in ((live.neuron(i), stored.neuron(i)) for i in range(live.size)):
+                assert type(a) is type(b) is ganglion.Neuron
+                assert (a.owner, a.is_local, a.bias()) == (b.owner, b.is_local, b.bias())
+                assert np.array_equal(a.inputs(), b.inputs())
+                assert np.array_equal(a.weights(), b.weights())
+        assert step_values(trace.layers.values()) == seen[1]
+        with pytest.raises(GanglionError, match="ganglion.load"):
+            stored.activations(np.zeros((1, 4, 5, 5)))
 
 
 def test_callbacks_read_gradients_stop_and_raise(arrays):

@@ -44,7 +44,7 @@ def start(*words, ranks=1, fault=None, program="ganglion", environment=None, **o
 
 def start_python(*words, **options):
     """Launches Python, with the package `ganglion` from the build and the tests' own modules."""
-    paths = [BUILD / "bindings", ROOT / "tests/support", ROOT / "tools/python"]
+    paths = [BUILD / "tools/python", ROOT / "tests/support", ROOT / "tools/python"]
     return start(
         *words,
         program=sys.executable,

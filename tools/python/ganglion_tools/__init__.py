@@ -4,6 +4,8 @@
 """
 
 from .digests import digest
-from .files import GanglionError, Layer, Neuron, Run, StoredFile
+from .errors import GanglionError
+from .files import Run, StoredFile
+from .layers import Layer, Neuron
 
 __all__ = ["GanglionError", "Layer", "Neuron", "Run", "StoredFile", "digest"]

@@ -10,10 +10,10 @@ import numpy as np
 from tensorboardX import SummaryWriter
 
 from .digests import Array, pieces
-from .files import GanglionError, PathLike, Run
+from .files import PathLike, Run
 from .metrics import rows_to_draw
 from .outputs import refuse_to_replace
-from .terminal import fail, printable
+from .terminal import exiting_on_errors, printable
 
 SUFFIX = ".ganglion"
 BINS = 64
@@ -75,15 +75,13 @@ def write_board(folders: Sequence[PathLike], out: PathLike) -> list[Path]:
     return targets
 
 
+@exiting_on_errors()
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-board", description=__doc__)
     parser.add_argument("runs", metavar="RUN", nargs="+")
     parser.add_argument("--out", metavar="DIR", required=True, help="for tensorboard --logdir")
     options = parser.parse_args()
-    try:
-        print(*map(printable, write_board(options.runs, options.out)), sep="\n")
-    except (GanglionError, OSError) as error:
-        fail(error)
+    print(*map(printable, write_board(options.runs, options.out)), sep="\n")
 
 
 if __name__ == "__main__":

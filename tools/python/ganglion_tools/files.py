@@ -1,8 +1,8 @@
-"""Runs, their files, and the layers and neurons in those."""
+"""Run folders, and their checkpoints and traces."""
 
 import os
 import tomllib
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -12,10 +12,10 @@ import numpy as np
 
 from .digests import Array, is_whole
 from .errors import GanglionError
+from .file_source import FileSource
+from .layers import Layer, layers_in
 from .metrics import read_metrics
 from .tables import spread
-
-__all__ = ["GanglionError", "Layer", "Neuron", "PathLike", "Run", "StoredFile", "open_checkpoint"]
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1
@@ -23,108 +23,6 @@ FORMAT_VERSION = 1
 
 def text_of(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-@dataclass(frozen=True)
-class Neuron:
-    inputs: Array
-    """The global indices of the neuron's inputs; for a filter, of its channels."""
-    weights: Array
-    bias: float
-    owner: int
-
-
-class Layer:
-    """One layer of an open file. `layer["bias"]` is an h5py dataset, and is read when indexed."""
-
-    def __init__(self, file: h5py.File, keys: dict[str, Any], before: str = "input") -> None:
-        self.keys = keys
-        """The layer's table in the job, with the defaults written out."""
-        self.name: str = keys["name"]
-        self.type: str = keys["type"]
-        self.inputs: list[str] = keys.get("inputs", [before])
-        """The names of the layers that it reads; "input" is the model's."""
-        self._file = file
-
-    @cached_property
-    def _group(self) -> Any:
-        return self._file["layers"].get(self.name, {})
-
-    def __contains__(self, tensor: str) -> bool:
-        return tensor in self._group
-
-    def __getitem__(self, tensor: str) -> h5py.Dataset:
-        if tensor not in self:
-            held = ", ".join(self._group) or "nothing"
-            raise GanglionError(
-                f"layer {self.name} of {self._file.filename} has no {tensor}; it has {held}"
-            )
-        return self._group[tensor]
-
-    @property
-    def is_ghost(self) -> bool:
-        return self.keys.get("connectivity") == "ghost"
-
-    @property
-    def learned(self) -> list[str]:
-        """The tensors that training changes. "weight" stands for a ghost layer's windows too."""
-        has_weight = self.is_ghost or ("weight" in self and self.keys.get("affine", True))
-        others = [name for name in ("bias", "running_mean", "running_var") if name in self]
-        return ["weight", *others] if has_weight else others
-
-    @property
-    def weight(self) -> h5py.Dataset:
-        """The weights as they are stored. A ghost layer stores only those in its windows, and a
-        tied layer has its embedding's."""
-        if "tied" in self.keys:
-            return self._file["layers"][self.keys["tied"]]["weight"]
-        return self["window_weight" if self.is_ghost else "weight"]
-
-    @property
-    def owners(self) -> Array:
-        """Each rank's first neuron or channel, followed by the number of neurons or channels."""
-        return np.asarray(self._file["run/owners"][self.name])
-
-    @property
-    def bands(self) -> Array | None:
-        """The same for an image's rows, if the layer was split by them."""
-        stored = self._file.get(f"run/bands/{self.name}")
-        return None if stored is None else np.asarray(stored)
-
-    def _window(self, block: int) -> Array:
-        inputs: Array = self["inputs"][block]
-        return np.asarray(inputs[inputs >= 0])
-
-    def neuron(self, index: int) -> Neuron:
-        """One neuron of a dense layer, or one filter of a convolution, in a checkpoint."""
-        if self.type not in ("dense", "conv", "conv_transpose"):
-            raise GanglionError(f"layer {self.name} has the type {self.type}, which has no neurons")
-        count, groups = int(self.owners[-1]), self.keys.get("groups", 1)
-        if not 0 <= index < count:
-            raise GanglionError(f"layer {self.name} has neurons 0 to {count - 1}")
-        group, place = divmod(index, count // groups)
-        if self.type == "conv_transpose":
-            seen = len(self.weight) // groups
-            weights = self.weight[group * seen : (group + 1) * seen, place]
-        else:
-            weights = self.weight[index]
-        inputs = group * len(weights) + np.arange(len(weights))
-        if self.is_ghost:
-            inputs = self._window(int(np.searchsorted(self["block_start"], index, "right")) - 1)
-        owner = int(np.searchsorted(self.owners, index, "right")) - 1
-        bias = float(self["bias"][index]) if "bias" in self else 0.0
-        return Neuron(inputs, weights[: len(inputs)], bias, owner)
-
-    def matrix(self) -> Array:
-        """All of the weights. A ghost layer's are spread into a full matrix, among zeros."""
-        if not self.is_ghost:
-            return np.asarray(self.weight)
-        starts = self["block_start"][()]
-        full = np.zeros((len(self.weight), self["inputs"][()].max() + 1), dtype="f4")
-        for block, rows in enumerate(map(slice, starts, starts[1:])):
-            window = self._window(block)
-            full[rows, window] = self.weight[rows, : len(window)]
-        return full
 
 
 class StoredFile:
@@ -163,9 +61,16 @@ class StoredFile:
 
     @cached_property
     def layers(self) -> dict[str, Layer]:
-        tables = self.job["layer"]
-        before = ["input", *(keys["name"] for keys in tables)]
-        return {keys["name"]: Layer(self.hdf5, keys, before[i]) for i, keys in enumerate(tables)}
+        return layers_in(self.job, lambda keys: FileSource(self.hdf5, keys))
+
+    def owners(self, layer: str) -> Array:
+        """Each rank's first neuron or channel, followed by the number of neurons or channels."""
+        return np.asarray(self.hdf5["run/owners"][layer])
+
+    def bands(self, layer: str) -> Array | None:
+        """The same for an image's rows, if the layer was split by them."""
+        stored = self.hdf5.get(f"run/bands/{layer}")
+        return None if stored is None else np.asarray(stored)
 
     @property
     def input_shape(self) -> list[int]:
@@ -291,8 +196,11 @@ class Run:
         return read_metrics(self.folder / "metrics.csv")
 
 
-def open_checkpoint(path: PathLike) -> StoredFile:
-    """Opens a checkpoint to use its model. Of a run folder that is best.h5, or else the newest."""
+def open_checkpoint(path: PathLike | StoredFile) -> AbstractContextManager[StoredFile]:
+    """Opens a checkpoint to use its model. Of a run folder that is best.h5, or else the newest. A
+    file that is open already stays open."""
+    if isinstance(path, StoredFile):
+        return nullcontext(path)
     if os.path.lexists(best := Path(path, "best.h5")):
         path = best
     file = Run(path).checkpoint() if Path(path).is_dir() else StoredFile(path)

@@ -1,7 +1,8 @@
 """Draws a model's graph as SVG: a row for each layer, and an arc for each input that is not the
 row above."""
 
-from .files import Layer, StoredFile
+from .files import StoredFile
+from .layers import Layer
 from .markup import Markup, abridged, tag
 
 ROW = 22

@@ -8,10 +8,11 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from .files import GanglionError, PathLike
+from .errors import GanglionError
+from .files import PathLike
 from .image_files import Size, is_deep, read_bytes, read_deep
 from .outputs import writing
-from .terminal import fail, printable
+from .terminal import exiting_on_errors, printable
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
 SUFFIXES |= {".pbm", ".pgm", ".ppm", ".pnm"}
@@ -97,6 +98,7 @@ def convert(folder: PathLike, out: PathLike, size: Size | None = None, gray: boo
     return f"wrote {len(paths)} images of {list(shape)} in {len(classes)} classes to {out}{left}"
 
 
+@exiting_on_errors()
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-images", description=__doc__)
     parser.add_argument("folder")
@@ -108,9 +110,8 @@ def main() -> None:
         parser.error("--size must be at least 1 by 1")
     try:
         print(printable(convert(options.folder, options.out, options.size, options.gray)))
-    except (GanglionError, OSError, ImportError) as error:
-        advice = "; pip install Pillow" if isinstance(error, ImportError) else ""
-        fail(f"{error}{advice}")
+    except ImportError as error:
+        raise GanglionError(f"{error}; pip install Pillow") from error
 
 
 if __name__ == "__main__":

@@ -9,13 +9,14 @@ import numpy as np
 
 from . import plots
 from .digests import Array
-from .files import GanglionError, Layer, Run, StoredFile
+from .files import Run, StoredFile
 from .graph_drawing import draw_graph
+from .layers import Layer
 from .markup import Markup, abridged, note_on_abridging, picture, table, tag
 from .outcomes import Outcome, score_cards
 from .outputs import writing
 from .summaries import dead_neurons, differences
-from .terminal import fail, printable
+from .terminal import exiting_on_errors, printable
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; max-width: 1000px; margin: 2em auto; padding: 0 1em;
@@ -92,14 +93,14 @@ def owner_spans(starts: Array, busy: Array) -> Iterator[Markup]:
         )
 
 
-def ownership(layer: Layer, in_sequence: bool) -> list[object]:
-    bands = layer.bands
-    starts = layer.owners if bands is None else bands
+def ownership(file: StoredFile, layer: Layer) -> list[object]:
+    bands = file.bands(layer.name)
+    starts = file.owners(layer.name) if bands is None else bands
     unit = (
         "rows"
         if bands is not None
         else "neurons"
-        if layer.type == "dense" or in_sequence
+        if layer.type == "dense" or file.positions
         else "channels"
     )
     busy = np.flatnonzero(np.diff(starts) > 0)
@@ -116,7 +117,7 @@ def dead_neuron_rows(
         if (found := dead_neurons(checkpoint, trace, name)) is None:
             yield [name, "not known", "set output.trace_steps to see", ""]
         else:
-            yield [name, f"{len(found[0])} of {layer.owners[-1]}", found[1], listed(found[0])]
+            yield [name, f"{len(found[0])} of {layer.size}", found[1], listed(found[0])]
 
 
 def compare_files(a: StoredFile, b: StoredFile) -> Iterator[Markup]:
@@ -194,7 +195,7 @@ def model_sections(file: StoredFile, trace: StoredFile | None) -> Iterator[Marku
     yield from note_on_abridging(len(layers), "layers")
     yield table(
         ["Layer", "Type", "Split", "Busy ranks", "Ranks"],
-        (ownership(layer, file.positions > 0) for layer in abridged(layers)),
+        (ownership(file, layer) for layer in abridged(layers)),
     )
     if with_relu := [layer for layer in layers if layer.keys["activation"] == "relu"]:
         yield tag("h2", "Dead neurons")
@@ -218,10 +219,9 @@ def label_of(number: int) -> str:
     return (label_of(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
-def page(run: Run, other: Run | None = None, *more: Run) -> str:
+def page(run: Run, *more: Run) -> str:
     """The HTML for the runs side by side, and for the first one's model. Of exactly two runs, it
     also maps where their tensors differ."""
-    runs = [each for each in (run, other, *more) if each is not None]
     with contextlib.ExitStack() as stack:
 
         def opened(number: int, each: Run) -> Outcome:
@@ -229,7 +229,7 @@ def page(run: Run, other: Run | None = None, *more: Run) -> str:
             best = stack.enter_context(each.best()) if (each.folder / "best.h5").exists() else None
             return Outcome(label_of(number), each, each.metrics(), newest, best)
 
-        first, *others = (opened(*each) for each in enumerate(runs))
+        first, *others = (opened(*each) for each in enumerate([run, *more]))
         sections = list(result_sections([first, *others]))
         if first.newest:
             trace = stack.enter_context(run.trace()) if run.steps("trace") else None
@@ -247,6 +247,7 @@ def page(run: Run, other: Run | None = None, *more: Run) -> str:
     return "<!DOCTYPE html>\n" + tag("html", head, body, lang="en")
 
 
+@exiting_on_errors()
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-report", description=__doc__)
     parser.add_argument("run", metavar="RUN")
@@ -254,12 +255,9 @@ def main() -> None:
     parser.add_argument("--out", help="default: report.html in RUN")
     options = parser.parse_args()
     out = Path(options.out or Path(options.run, "report.html"))
-    try:
-        runs = [Run(folder) for folder in (options.run, *options.others)]
-        with writing(out, [run.folder / "metrics.csv" for run in runs]) as draft:
-            draft.write_text(page(*runs), encoding="utf-8", errors="replace")
-    except (GanglionError, OSError) as error:
-        fail(error)
+    runs = [Run(folder) for folder in (options.run, *options.others)]
+    with writing(out, [run.folder / "metrics.csv" for run in runs]) as draft:
+        draft.write_text(page(*runs), encoding="utf-8", errors="replace")
     print(printable(out))
 
 

@@ -2,7 +2,10 @@
 
 import re
 import sys
-from typing import NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .errors import GanglionError
 
 # Control characters other than the newline, and Python's stand-ins for bytes that are not UTF-8.
 UNSAFE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\udc80-\udcff]")
@@ -17,7 +20,11 @@ def printable(text: object) -> str:
     return UNSAFE.sub(escape, str(text))
 
 
-def fail(cause: object) -> NoReturn:
-    """Prints an error, and exits with the status for bad input."""
-    print(f"error: {printable(cause)}", file=sys.stderr)
-    sys.exit(2)
+@contextmanager
+def exiting_on_errors() -> Iterator[None]:
+    """Prints an error about the input or a file, and exits with the status for bad input."""
+    try:
+        yield
+    except (GanglionError, OSError) as error:
+        print(f"error: {printable(error)}", file=sys.stderr)
+        sys.exit(2)

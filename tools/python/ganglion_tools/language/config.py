@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..files import GanglionError
+from ..errors import GanglionError
 from .hub import CONFIG, GENERATION
 from .texts import read_json
 

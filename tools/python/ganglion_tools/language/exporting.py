@@ -10,12 +10,13 @@ from pathlib import Path
 from safetensors.numpy import save_file
 
 from ..digests import Array
-from ..files import GanglionError, PathLike, StoredFile, open_checkpoint
-from ..terminal import fail, printable
+from ..errors import GanglionError
+from ..files import PathLike, StoredFile, open_checkpoint
+from ..folders import matching, new_files_in
+from ..terminal import exiting_on_errors, printable
 from .config import Config, end_tokens
 from .families import Family, family_of, rotary_base
 from .fitting import check_fits
-from .folders import matching, new_files_in
 from .hub import ADAPTER, CONFIG, GENERATION, INDEX, SINGLE_FILE, TOKENIZER, WEIGHTS, folder_of
 from .texts import read_json
 
@@ -103,6 +104,7 @@ def export_model(checkpoint: PathLike, out: PathLike, like: PathLike) -> tuple[P
         return file.path, file.step
 
 
+@exiting_on_errors()
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-export", description=__doc__)
     parser.add_argument(
@@ -113,10 +115,7 @@ def main() -> None:
         "--like", metavar="MODEL", required=True, help="the model that was imported"
     )
     options = parser.parse_args()
-    try:
-        path, step = export_model(options.checkpoint, options.out, options.like)
-    except (GanglionError, OSError) as error:
-        fail(error)
+    path, step = export_model(options.checkpoint, options.out, options.like)
     print(f"exported step {step}, from {printable(path)}", file=sys.stderr)
     print(printable(options.out))
 

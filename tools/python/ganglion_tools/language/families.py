@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from ..digests import Array
-from ..files import GanglionError
+from ..errors import GanglionError
+from ..layers import Keys
 from .config import Config, is_positive
 from .harmless_keys import HARMLESS_KEYS
 
-Keys = dict[str, Any]
 MOST_BLOCKS = 4096
 
 # What transformers takes for a key that config.json leaves out. For any other key it is null.

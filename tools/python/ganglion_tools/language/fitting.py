@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from ..digests import is_whole
-from ..files import GanglionError, PathLike, StoredFile
-from .families import Family, Keys
+from ..errors import GanglionError
+from ..files import PathLike, StoredFile
+from ..layers import Keys
+from .families import Family
 
 # Keys of a layer that set how it starts, trains or is split, and not the function that it computes.
 # `slope`, `blocks` and `halo` matter only to an activation and a connectivity that no family has.

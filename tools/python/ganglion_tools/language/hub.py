@@ -4,7 +4,8 @@ from pathlib import Path
 
 import huggingface_hub
 
-from ..files import GanglionError, PathLike
+from ..errors import GanglionError
+from ..files import PathLike
 
 CONFIG = "config.json"
 GENERATION = "generation_config.json"

@@ -4,18 +4,15 @@ import argparse
 import json
 from pathlib import Path
 
-import h5py
-
-from ..files import GanglionError, PathLike
-from ..terminal import fail, printable
+from ..errors import GanglionError
+from ..files import PathLike
+from ..folders import FIRST_WEIGHTS, matching, write_job
+from ..layers import Keys
+from ..terminal import exiting_on_errors, printable
 from .config import Config, end_tokens
-from .families import Family, Keys, family_of
-from .folders import matching, new_files_in
+from .families import Family, family_of
 from .hub import ADAPTER, CONFIG, GENERATION, WEIGHTS, folder_of
 from .weights import Weights, check_tensors
-
-JOB = "job.toml"
-FIRST_WEIGHTS = "weights.h5"
 
 
 def job_text(model: Family, positions: int, ends: list[int]) -> str:
@@ -60,24 +57,19 @@ def import_model(model: PathLike, out: PathLike, positions: int | None = None) -
         )
     weights = Weights(folder_of(model, WEIGHTS), family.prefix)
     check_tensors(weights, family, model)
-    with new_files_in(out, [config.path, *weights.shards], [JOB, FIRST_WEIGHTS]) as folder:
-        (folder / JOB).write_text(job_text(family, positions, ends))
-        with h5py.File(folder / FIRST_WEIGHTS, "w") as file:
-            for link in family.links:
-                file[link.path] = link.join([weights.read(name) for name in link.parts])
-    return Path(out, JOB)
+    tensors = ((link.path, link.join([*map(weights.read, link.parts)])) for link in family.links)
+    text = job_text(family, positions, ends)
+    return write_job(out, text, tensors, [config.path, *weights.shards])
 
 
+@exiting_on_errors()
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-import", description=__doc__)
     parser.add_argument("model", metavar="MODEL", help="a folder, or a name on Hugging Face")
     parser.add_argument("out", metavar="OUT", help="the folder for job.toml and weights.h5")
     parser.add_argument("--positions", type=int, help="of a sample; by default up to 1,024")
     options = parser.parse_args()
-    try:
-        print(printable(import_model(options.model, options.out, options.positions)))
-    except (GanglionError, OSError) as error:
-        fail(error)
+    print(printable(import_model(options.model, options.out, options.positions)))
 
 
 if __name__ == "__main__":

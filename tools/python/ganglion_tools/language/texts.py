@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..files import GanglionError
+from ..errors import GanglionError
 
 # The tokenizer needs about a hundred bytes of memory for each byte of a text.
 TEXT_BYTES = 2**26

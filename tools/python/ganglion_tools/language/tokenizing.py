@@ -14,9 +14,9 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from ..digests import Array
-from ..files import GanglionError
-from ..terminal import fail, printable
-from .folders import new_files_in
+from ..errors import GanglionError
+from ..folders import new_files_in
+from ..terminal import exiting_on_errors, printable
 from .hub import CONFIG, folder_of
 from .texts import read_json, read_plain_text, read_text
 
@@ -82,6 +82,7 @@ def write(out: str, content: str | list[int], inputs: list[Path]) -> None:
                 file["x"] = np.array(content, np.int32)
 
 
+@exiting_on_errors()
 def main() -> None:
     parser = argparse.ArgumentParser(prog="ganglion-tokenize", description=__doc__)
     parser.add_argument("model", metavar="MODEL", help="a folder, or a name on Hugging Face")
@@ -95,21 +96,18 @@ def main() -> None:
         "--plain", action="store_true", help="take JSON or a table as text, character by character"
     )
     options = parser.parse_args()
-    try:
-        folder = folder_of(options.model, [TOKENIZER_FILE, CONFIG])
-        tokenizer = tokenizer_in(folder)
-        inputs = [
-            folder / TOKENIZER_FILE,
-            *([] if options.source == "-" else [Path(options.source)]),
-        ]
-        if options.decode:
-            tokens = read_tokens(options.source, options.encoding, vocabulary_of(tokenizer, folder))
-            write(options.out, tokenizer.decode(tokens.tolist(), skip_special_tokens=False), inputs)
-        else:
-            read = read_text if options.plain else read_plain_text
-            write(options.out, tokenizer.encode(read(options.source, options.encoding)).ids, inputs)
-    except (GanglionError, OSError) as error:
-        fail(error)
+    folder = folder_of(options.model, [TOKENIZER_FILE, CONFIG])
+    tokenizer = tokenizer_in(folder)
+    inputs = [
+        folder / TOKENIZER_FILE,
+        *([] if options.source == "-" else [Path(options.source)]),
+    ]
+    if options.decode:
+        tokens = read_tokens(options.source, options.encoding, vocabulary_of(tokenizer, folder))
+        write(options.out, tokenizer.decode(tokens.tolist(), skip_special_tokens=False), inputs)
+    else:
+        read = read_text if options.plain else read_plain_text
+        write(options.out, tokenizer.encode(read(options.source, options.encoding)).ids, inputs)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 
 from ..digests import Array
-from ..files import GanglionError, PathLike
+from ..errors import GanglionError
+from ..files import PathLike
 from .families import Family
 from .hub import CONFIG, INDEX, SINGLE_FILE
 from .texts import read_json

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 from torch.nn.utils import parametrize, prune
 
-from ..files import GanglionError
+from ..errors import GanglionError
 from .scaling import InputScaling, TargetUnits
 
 HOOKS = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..files import GanglionError
+from ..errors import GanglionError
 
 Shape = tuple[int, ...]
 # Keys that a job leaves out when they have these values.

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
+from ..errors import GanglionError
+from ..files import PathLike, StoredFile, open_checkpoint
+from ..layers import Keys, Layer
 from .scaling import scaling_after, scaling_before
 
 Shape = Sequence[int]
-Keys = dict[str, Any]
 
 
 class Call(nn.Module):  # type: ignore[misc]
@@ -200,9 +201,11 @@ def to_torch(checkpoint: StoredFile | PathLike, scaling: bool = True) -> nn.Modu
     `scaling` it fills and scales its inputs, and gives its outputs in the targets' units, as
     `predict` does. A ghost layer becomes a Linear with zeros outside the windows; training would
     change those zeros. A run folder gives its best checkpoint, or else its newest."""
-    if not isinstance(checkpoint, StoredFile):
-        with open_checkpoint(checkpoint) as file:
-            return to_torch(file, scaling)
+    with open_checkpoint(checkpoint) as file:
+        return module_of(file, scaling)
+
+
+def module_of(checkpoint: StoredFile, scaling: bool) -> nn.Module:
     graph = Graph()
     first = scaling_before(checkpoint) if scaling else []
     shapes = {"input": checkpoint.input_shape}

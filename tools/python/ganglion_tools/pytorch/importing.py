@@ -1,19 +1,18 @@
 """Writes a job for a PyTorch module, and loads the trained weights back into the module."""
 
 import json
-import os
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import torch
 from torch import nn
 
-from ..files import GanglionError, Layer, PathLike, StoredFile, open_checkpoint
-from ..outputs import writing
+from ..errors import GanglionError
+from ..files import PathLike, StoredFile, open_checkpoint
+from ..folders import FIRST_WEIGHTS, write_job
+from ..layers import Layer
 from .checks import check_one_input, check_untied, is_frozen, tensors_of
 from .draft import DraftLayer
 from .recording import record
@@ -62,24 +61,24 @@ def from_torch(model: nn.Module, input_shape: int | Sequence[int], folder: PathL
                 # In PyTorch, freezing the parameters does not freeze the statistics.
                 layer.keys.setdefault("statistics", "batch")
 
-    Path(folder).mkdir(parents=True, exist_ok=True)
-    job, weights = Path(folder, "job.toml"), Path(folder, "weights.h5")
-    if os.path.lexists(job) or os.path.lexists(weights):
-        raise GanglionError(f"{folder} already has a job.toml or a weights.h5")
     lines = ["[model]", f"input = {sizes if len(sizes) > 1 else sizes[0]}"]
     for layer in layers:
         lines += ["", "[[layer]]", *(f"{key} = {json.dumps(v)}" for key, v in layer.keys.items())]
-    with writing(job, []) as job_draft, writing(weights, []) as weights_draft:
-        job_draft.write_text("\n".join([*lines, "", "[train]", 'init = "weights.h5"', ""]), "utf-8")
-        with h5py.File(weights_draft, "w") as file:
-            file.update(first_weights(model, layers))
-    return job
+    text = "\n".join([*lines, "", "[train]", f'init = "{FIRST_WEIGHTS}"', ""])
+    return write_job(folder, text, first_weights(model, layers).items())
+
+
+def learned(layer: Layer) -> list[str]:
+    """The tensors that training changes. "weight" stands for a ghost layer's windows too."""
+    has_weight = layer.is_ghost or ("weight" in layer and layer.keys.get("affine", True))
+    others = [name for name in ("bias", "running_mean", "running_var") if name in layer]
+    return ["weight", *others] if has_weight else others
 
 
 def paired(layers: list[DraftLayer], file: StoredFile) -> list[tuple[DraftLayer, Layer]]:
     """Pairs the layers that have tensors: by name if the names agree, and otherwise in order."""
     ours = [layer for layer in layers if layer.tensors]
-    stored = {name: layer for name, layer in file.layers.items() if layer.learned}
+    stored = {name: layer for name, layer in file.layers.items() if learned(layer)}
     if stored.keys() == {layer.name for layer in ours}:
         return [(layer, stored[layer.name]) for layer in ours]
     if len(ours) != len(stored):
@@ -87,12 +86,6 @@ def paired(layers: list[DraftLayer], file: StoredFile) -> list[tuple[DraftLayer,
             f"{file.path} has {len(stored)} layers with weights, but the module has {len(ours)}"
         )
     return list(zip(ours, stored.values(), strict=True))
-
-
-def opened(checkpoint: PathLike | StoredFile) -> AbstractContextManager[StoredFile]:
-    if isinstance(checkpoint, StoredFile):
-        return nullcontext(checkpoint)
-    return open_checkpoint(checkpoint)
 
 
 def refuse_prepared_data(file: StoredFile) -> None:
@@ -114,12 +107,12 @@ def load_into(
     that the caller sees to that."""
     held = tensors_of(model)
     loaded: dict[str, Any] = {}
-    with opened(checkpoint) as file:
+    with open_checkpoint(checkpoint) as file:
         if scaling:
             refuse_prepared_data(file)
         for layer, stored in paired(layers_of(model, file.input_shape), file):
             values = {
-                r: stored.matrix() if r == "weight" else stored[r][()] for r in stored.learned
+                r: stored.matrix() if r == "weight" else stored[r][()] for r in learned(stored)
             }
             has = stored.type, {role: list(each.shape) for role, each in sorted(values.items())}
             needs = (
@@ -141,7 +134,7 @@ def load_into(
 def with_scaling(model: nn.Module, checkpoint: PathLike | StoredFile) -> nn.Module:
     """Returns a Sequential that fills and scales the inputs as the checkpoint's run did, calls the
     module, and gives its outputs in the targets' units. It is in the module's mode."""
-    with opened(checkpoint) as file:
+    with open_checkpoint(checkpoint) as file:
         axes = len(layers_of(model, file.input_shape)[-1].shape)
         whole = nn.Sequential(*scaling_before(file), model, *scaling_after(file, axes))
     whole.training = model.training

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ..files import GanglionError
+from ..errors import GanglionError
 from .draft import Draft, DraftLayer, Value
 from .operations import per_axis, require, stands_for, with_tensors
 

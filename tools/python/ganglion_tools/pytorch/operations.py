@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..files import GanglionError
+from ..errors import GanglionError
 from .draft import Draft, DraftLayer, Value
 
 Operation = Callable[..., DraftLayer]

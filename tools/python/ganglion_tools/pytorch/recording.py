@@ -13,7 +13,7 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
-from ..files import GanglionError
+from ..errors import GanglionError
 from . import layer_operations, value_operations  # noqa: F401 (they fill OPERATIONS)
 from .checks import check_modules, errors_named, tensors_of
 from .draft import Draft, DraftLayer, Origin, Shape, Value

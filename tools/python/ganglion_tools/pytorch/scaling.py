@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..files import GanglionError, StoredFile
+from ..errors import GanglionError
+from ..files import StoredFile
 
 
 def by_channel(values: Any, axes: int) -> torch.Tensor:

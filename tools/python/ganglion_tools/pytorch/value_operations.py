@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..files import GanglionError
+from ..errors import GanglionError
 from .draft import Draft, DraftLayer, Value
 from .operations import require, stands_for
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
+from ganglion_tools.digests import Array
 from torch import Tensor
 
-from .._data import Array
 from .._ranks import Ranks, library_call, ranks_of, shared
 from .._results import InputError
 

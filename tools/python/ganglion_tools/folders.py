@@ -2,12 +2,18 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..files import GanglionError, PathLike
-from ..outputs import refuse_to_replace
+import h5py
+
+from .digests import Array
+from .errors import GanglionError
+from .files import PathLike
+from .outputs import refuse_to_replace
+
+FIRST_WEIGHTS = "weights.h5"
 
 
 def matching(folder: PathLike, patterns: Sequence[str]) -> list[Path]:
@@ -38,3 +44,14 @@ def new_files_in(
             refuse_to_replace(Path(folder, name), inputs)
         for name in names:
             Path(draft, name).rename(Path(folder, name))
+
+
+def write_job(
+    folder: PathLike, text: str, weights: Iterable[tuple[str, Array]], inputs: Sequence[Path] = ()
+) -> Path:
+    """Writes a job, and the tensors that it starts from, one at a time. Returns the job's path."""
+    with new_files_in(folder, inputs, ["job.toml", FIRST_WEIGHTS]) as draft:
+        (draft / "job.toml").write_text(text, "utf-8")
+        with h5py.File(draft / FIRST_WEIGHTS, "w") as file:
+            file.update(weights)
+    return Path(folder, "job.toml")

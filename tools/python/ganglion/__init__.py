@@ -7,9 +7,10 @@
 The same script runs alone or under mpirun. `ganglion.autograd` needs PyTorch.
 """
 
+from ganglion_tools import Layer, Neuron
+
 from ._core import request_stop, stop_on_signals
 from ._core import version as __version__
-from ._layers import Layer, Neuron
 from ._network import Network, diff, load, verify
 from ._ranks import rank, ranks
 from ._results import Error, InputError, Result, RunError

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from ganglion_tools.digests import Array
 from torch import Tensor
 
-from .._data import Array
 from .._ranks import library_call
 from .._results import InputError
 from .common import Part, as_array

@@ -1,20 +1,20 @@
 """Hands arrays, DataFrames and files to the readers that the program uses."""
 
-import csv
-import io
 import os
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from ganglion_tools.digests import Array
 
 from . import _core
 from ._results import InputError
 
-Array: TypeAlias = NDArray[Any]
 Samples: TypeAlias = tuple[_core.Source, _core.Source | None]
+# A name, a number for each row, any words that those are positions in, and whether they are whole.
+Column: TypeAlias = tuple[bytes, Array, list[bytes], bool]
 
 
 def is_frame(value: object) -> bool:
@@ -25,16 +25,28 @@ def is_file(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
-def table_source(name: str, text: str, rows: int) -> _core.Source:
-    return _core.Source(name, np.frombuffer(text.encode(errors="replace"), "u1"), "table", [rows])
+def utf8(value: object) -> bytes:
+    return str(value).encode(errors="replace")
 
 
-def frame_source(name: str, frame: Any) -> _core.Source:
-    # As float64, each number's text gives back exactly its value.
-    exact = frame.astype({key: "f8" for key, kind in frame.dtypes.items() if kind.kind == "f"})
-    header = [str(key) for key in frame.columns]
-    text = exact.to_csv(index=False, header=header, na_rep="NaN", quoting=csv.QUOTE_NONNUMERIC)
-    return table_source(name, text, len(frame))
+def word_column(name: object, cells: Iterable[object], gaps: Iterable[bool]) -> Column:
+    """Lists each different cell's text once, and gives each row its position in that list."""
+    words: dict[str, int] = {}
+    positions = [
+        np.nan if is_gap else words.setdefault(str(cell), len(words))
+        for cell, is_gap in zip(cells, gaps, strict=True)
+    ]
+    return utf8(name), np.array(positions, "f8"), list(map(utf8, words)), False
+
+
+def frame_column(name: object, series: Any) -> Column:
+    if series.dtype.kind in "iuf":
+        numbers = np.ascontiguousarray(series.to_numpy("f8", na_value=np.nan))
+        is_whole = series.dtype.kind != "f"
+        # An integer that float64 would round may be a code, and so is passed as a word.
+        if not (is_whole and (np.abs(numbers) >= 2**53).any()):
+            return utf8(name), numbers, [], is_whole
+    return word_column(name, series.astype(str), series.isna())
 
 
 def with_gaps(value: Any) -> Array:
@@ -52,18 +64,11 @@ def source_of(name: str, value: Any) -> _core.Source:
     if is_file(value):
         return _core.Source(Path(value))
     if is_frame(value):
-        return frame_source(name, value)
+        return _core.Source(name, [frame_column(*each) for each in value.items()])
     array = with_gaps(value)
     if array.dtype.kind in "OU" and array.ndim == 1:  # the names of classes
-        gaps = (
-            np.asarray(value.isna()) if hasattr(value, "isna") else [each is None for each in array]
-        )
-        text = io.StringIO()
-        cells = ["NaN" if gap else each for each, gap in zip(array, gaps, strict=True)]
-        csv.writer(text, quoting=csv.QUOTE_ALL).writerows(
-            [each] for each in [getattr(value, "name", None) or name, *cells]
-        )
-        return table_source(name, text.getvalue(), len(array))
+        gaps = value.isna() if hasattr(value, "isna") else [each is None for each in array]
+        return _core.Source(name, [word_column(getattr(value, "name", None) or name, array, gaps)])
     flat = np.ascontiguousarray(array).reshape(-1)
     if array.dtype.kind not in "biuf":
         raise InputError(

@@ -7,11 +7,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import tomli_w
+from ganglion_tools.files import PathLike
 
 from . import _core
 from ._results import InputError
 
-PathLike: TypeAlias = str | os.PathLike[str]
 JobLike: TypeAlias = PathLike | Mapping[str, Any]
 
 SECTIONS = _core.sections_of_keys()

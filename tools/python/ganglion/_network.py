@@ -1,6 +1,6 @@
 """Network, and the calls that take a job or files."""
 
-import importlib
+import functools
 import tempfile
 import threading
 import tomllib
@@ -10,13 +10,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from ganglion_tools.digests import Array
+from ganglion_tools.files import PathLike
+from ganglion_tools.layers import Layer, layers_in
 
 from . import _core
-from ._data import Array, array_of, implied_settings, samples_of, training_data
-from ._jobs import JobLike, PathLike, changed, job_of
-from ._layers import Layer
+from ._data import array_of, implied_settings, samples_of, training_data
+from ._jobs import JobLike, changed, job_of
+from ._network_source import NetworkSource
 from ._ranks import Ranks, library_call, ranks_of
 from ._results import InputError, Result, RunError
+
+# A callback may ask for a layer at every step.
+parsed_model = functools.lru_cache(maxsize=4)(tomllib.loads)
 
 
 def for_data(job: _core.Job, x: Any, y: Any, settings: dict[str, Any]) -> _core.Job:
@@ -95,12 +101,13 @@ class Network:
             with ranks.agreed("Network.from_torch"):
                 folder, job = None, ""
                 if ranks.rank == 0:
+                    from ganglion_tools.pytorch import from_torch
+
                     folder = tempfile.TemporaryDirectory(
                         prefix=".ganglion-", dir="." if ranks.size > 1 else None
                     )
-                    tools = importlib.import_module("._tools.pytorch", __package__)
                     try:
-                        job = str(tools.from_torch(module, shape, folder.name).resolve())
+                        job = str(from_torch(module, shape, folder.name).resolve())
                     except ValueError as error:
                         raise InputError(str(error)) from error
             network = cls(ranks.context.broadcast(job, 0), comm=comm, **settings)
@@ -153,11 +160,14 @@ class Network:
     @property
     def layers(self) -> list[Layer]:
         """All layers, in order."""
-        return [self.layer(each.name()) for each in self._session.layers()]
+        model = parsed_model(self._session.model_text())
+        source = functools.partial(NetworkSource, self._session, self._ranks)
+        return list(layers_in(model, lambda keys: source(keys["name"])).values())
 
     def layer(self, name: str) -> Layer:
         """The layer of this name."""
-        return Layer(self._session, self._ranks, name)
+        self._session.layer(name)  # which refuses an unknown name
+        return next(layer for layer in self.layers if layer.name == name)
 
     def fit(
         self,
