@@ -2,7 +2,6 @@
 """Measures the `large` model's memory on each rank, and the time to save it and to compare it."""
 
 import argparse
-import csv
 import os
 import statistics
 import subprocess
@@ -11,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from launch import BUILD, JOBS, ganglion, launcher, machine, mebibytes, output_of
+from launch import BUILD, JOBS, ganglion, launcher, machine, mebibytes, output_of, step_ends
 
 LARGE = JOBS / "large.toml"
 
@@ -41,10 +40,7 @@ def measure_memory(folder: Path, ranks: int) -> None:
 def save_seconds(folder: Path, ranks: int) -> float:
     """What a checkpoint adds to the time between two steps."""
     settings: dict[str, object] = {"train.steps": 4, "train.batch": 1, "output.checkpoint_every": 2}
-    with tempfile.TemporaryDirectory(dir=folder) as run:
-        ganglion("train", LARGE, "--out", run, ranks=ranks, threads=2 // ranks, settings=settings)
-        with open(f"{run}/metrics.csv") as file:
-            ends = [float(row["seconds"]) for row in csv.DictReader(file)]
+    ends = step_ends(LARGE, settings, ranks, 2 // ranks, folder)
     return (ends[2] - ends[1]) - (ends[3] - ends[2])
 
 

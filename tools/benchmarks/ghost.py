@@ -6,7 +6,16 @@ import statistics
 import tempfile
 from dataclasses import dataclass
 
-from launch import JOBS, ganglion, machine, milliseconds, print_header, print_row, save_figure
+from launch import (
+    JOBS,
+    bench,
+    ganglion,
+    machine,
+    milliseconds,
+    print_header,
+    print_row,
+    save_figure,
+)
 
 JOB = JOBS / "fashion-deep.toml"
 SEEDS = (1, 2, 3)
@@ -36,8 +45,8 @@ def measure(choice: tuple[int, int] | None) -> Row:
                 "train", JOB, "--out", run, ranks=2, settings=model | {"train.seed": seed}
             )
         accuracies.append(100 * result["test_accuracy"])
-    timed = ganglion("bench", JOB, "--seconds", 2, ranks=2, settings=model)
-    wide = ganglion("bench", JOB, "--seconds", 0, ranks=TRAFFIC_RANKS, settings=model)
+    timed = bench(JOB.stem, model, 2, seconds=2)
+    wide = bench(JOB.stem, model, TRAFFIC_RANKS, seconds=0)
     inner = sum(layer["bytes_sent"] for layer in wide["layers"][1:-1])
     return Row(
         choice,

@@ -1,10 +1,12 @@
 """What the benchmarks share: launching the program, and printing tables."""
 
+import csv
 import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ JOBS = ROOT / "jobs"
 CORES = len(os.sched_getaffinity(0))
 
 Result = dict[str, Any]
+Settings = dict[str, object]
 
 
 def output_of(command: Sequence[object], environment: dict[str, str] | None = None) -> str:
@@ -31,15 +34,11 @@ def output_of(command: Sequence[object], environment: dict[str, str] | None = No
 def save_figure(figure: Any, file: str, inputs: Iterable[Path] = ()) -> None:
     """Saves it through the guard of this checkout's ganglion_tools, which need not be installed."""
     sys.path.insert(0, str(ROOT / "tools/python"))
-    from ganglion_tools import GanglionError
     from ganglion_tools.outputs import writing
-    from ganglion_tools.terminal import fail
+    from ganglion_tools.terminal import exiting_on_errors
 
-    try:
-        with writing(Path(file), inputs) as draft:
-            figure.savefig(draft, format=Path(file).suffix[1:] or "png", dpi=90)
-    except GanglionError as error:
-        fail(error)
+    with exiting_on_errors(), writing(Path(file), inputs) as draft:
+        figure.savefig(draft, format=Path(file).suffix[1:] or "png", dpi=90)
 
 
 def launcher(ranks: int, threads: int = 1) -> list[object]:
@@ -56,7 +55,7 @@ def ganglion(
     *words: object,
     ranks: int = 1,
     threads: int = 1,
-    settings: dict[str, object] | None = None,
+    settings: Settings | None = None,
 ) -> Result:
     """Runs a command that takes a job, with `settings` as --set."""
     line = [*launcher(ranks, threads), BUILD / "ganglion", command, job, *words]
@@ -64,6 +63,31 @@ def ganglion(
         line += ["--set", f"{key}={json.dumps(value)}"]
     result: Result = json.loads(output_of([*line, "--threads", threads, "--quiet", "--json"]))
     return result
+
+
+def bench(
+    job: str, settings: Settings, ranks: int = 1, threads: int = 1, seconds: float = 1
+) -> Result:
+    """Times a job of the folder `jobs`."""
+    words = ("bench", JOBS / f"{job}.toml", "--seconds", seconds)
+    return ganglion(*words, ranks=ranks, threads=threads, settings=settings)
+
+
+def in_turn(benches: Sequence[Callable[[], Result]], rounds: int = 3) -> list[Result]:
+    """Each one's median round. They take turns, so that a drift in the machine's pace touches all
+    alike."""
+    results = zip(*([each() for each in benches] for _ in range(rounds)), strict=True)
+    return [sorted(each, key=lambda one: one["step_seconds"])[rounds // 2] for each in results]
+
+
+def step_ends(
+    job: Path, settings: Settings, ranks: int, threads: int = 1, folder: Path | None = None
+) -> list[float]:
+    """Trains in a temporary folder inside `folder`, and returns when each step ended."""
+    with tempfile.TemporaryDirectory(dir=folder) as run:
+        ganglion("train", job, "--out", run, ranks=ranks, threads=threads, settings=settings)
+        with open(f"{run}/metrics.csv") as file:
+            return [float(row["seconds"]) for row in csv.DictReader(file)]
 
 
 def machine() -> str:

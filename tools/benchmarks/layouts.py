@@ -3,25 +3,29 @@
 
 import argparse
 import json
-import statistics
+from functools import partial
 from itertools import combinations
 
-from launch import JOBS, Result, ganglion, mebibytes, milliseconds, print_header, print_row
+from launch import (
+    JOBS,
+    Result,
+    Settings,
+    bench,
+    ganglion,
+    in_turn,
+    mebibytes,
+    milliseconds,
+    print_header,
+    print_row,
+)
 from simulate import MACHINES, replay, schedule_of, work_seconds
 
-Settings = dict[str, object]
 GPT: Settings = {"model.input": 256, "train.batch": 16, "train.sample_grain": 1}
 
 
-def bench(job: str, settings: Settings, ranks: int, seconds: float = 2) -> Result:
-    file = JOBS / f"{job}.toml"
-    return ganglion("bench", file, "--seconds", seconds, ranks=ranks, settings=settings)
-
-
 def median_steps(job: str, launches: list[tuple[Settings, int]], rounds: int) -> list[float]:
-    """Times the launches in turn, so that a drift in the machine's pace touches all alike."""
-    times = [[bench(job, *launch)["step_seconds"] for launch in launches] for _ in range(rounds)]
-    return [statistics.median(each) for each in zip(*times, strict=True)]
+    benches = [partial(bench, job, *launch, seconds=2) for launch in launches]
+    return [result["step_seconds"] for result in in_turn(benches, rounds)]
 
 
 def best_layouts(job: str, settings: Settings, ranks: int, *words: object) -> list[Result]:
@@ -57,7 +61,7 @@ def memory() -> None:
         ("medium", {"train.optimizer": "adam", "train.batch": 128}, {"run.replicas": 4}, 4),
     ]
     for job, settings, layout, ranks in cases:
-        result = bench(job, settings | layout, ranks)
+        result = bench(job, settings | layout, ranks, seconds=2)
         sizes = map(mebibytes, (result["activation_bytes"], result["peak_rank_bytes"]))
         print_row([job, layout, milliseconds(result["step_seconds"]), *sizes])
 

@@ -2,40 +2,25 @@
 """Measures Ganglion against itself: back ends, threads, ranks, model size and real training."""
 
 import argparse
-import csv
 import statistics
 import tempfile
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from launch import JOBS, Result, ganglion, machine, mebibytes, milliseconds, print_header, print_row
-
-
-def bench(
-    job: str, ranks: int = 1, threads: int = 1, seconds: float = 1, **sections: dict[str, object]
-) -> Result:
-    settings = {
-        f"{name}.{key}": value for name, keys in sections.items() for key, value in keys.items()
-    }
-    return ganglion(
-        "bench",
-        JOBS / f"{job}.toml",
-        "--seconds",
-        seconds,
-        ranks=ranks,
-        threads=threads,
-        settings=settings,
-    )
-
-
-def in_turn(*benches: Callable[[], Result]) -> list[Result]:
-    """Each one's median of three rounds."""
-    rounds = [[each() for each in benches] for _ in range(3)]
-    return [
-        sorted(results, key=lambda result: result["step_seconds"])[1]
-        for results in zip(*rounds, strict=True)
-    ]
+from launch import (
+    JOBS,
+    Result,
+    Settings,
+    bench,
+    ganglion,
+    in_turn,
+    machine,
+    mebibytes,
+    milliseconds,
+    print_header,
+    print_row,
+    step_ends,
+)
 
 
 def seconds_in(
@@ -58,10 +43,8 @@ def convolutions() -> None:
     print("At batch 1: openmp's speed over reference's on 1 thread, and 2 threads' over 1.")
     print_header("Workload", *kinds, "conv backward / forward")
     for job in ("cnn32", "cnn64", "cnn128", "cnn200", "cnn512"):
-        plain = bench(job, seconds=0, train={"batch": 1}, run={"backend": "reference"})
-        one, two = in_turn(
-            *(partial(bench, job, 1, threads, train={"batch": 1}) for threads in (1, 2))
-        )
+        plain = bench(job, {"train.batch": 1, "run.backend": "reference"}, seconds=0)
+        one, two = in_turn([partial(bench, job, {"train.batch": 1}, threads=n) for n in (1, 2)])
         cells = []
         for kind in kinds:
             slow, serial, threaded = (seconds_in(result, kind) for result in (plain, one, two))
@@ -73,19 +56,16 @@ def convolutions() -> None:
 def bands() -> None:
     print_header("Ranks for cnn512, by rows", "Activations a rank", "Peak memory a rank")
     for ranks in (1, 2, 4, 8):
-        result = bench(
-            "cnn512", ranks, seconds=0, run={"conv_split": "rows"}, data={"synthetic": 1}
-        )
+        result = bench("cnn512", {"run.conv_split": "rows", "data.synthetic": 1}, ranks, seconds=0)
         print_row(
             [ranks, mebibytes(result["activation_bytes"]), mebibytes(result["peak_rank_bytes"])]
         )
 
 
 def ranks_and_threads() -> None:
+    launches: list[tuple[Settings, int]] = [({}, 1), ({}, 2), ({"run.dense_split": "auto"}, 2)]
     one, by_neurons, on_grids = in_turn(
-        partial(bench, "medium", seconds=2),
-        partial(bench, "medium", 2, seconds=2),
-        partial(bench, "medium", 2, seconds=2, run={"dense_split": "auto"}),
+        [partial(bench, "medium", *each, seconds=2) for each in launches]
     )
     for split, two in (("neurons", by_neurons), ("auto", on_grids)):
         gain = one["step_seconds"] / two["step_seconds"]
@@ -93,8 +73,8 @@ def ranks_and_threads() -> None:
             f"medium at batch 64, {split}: 2 ranks are {gain:.2f} times as fast as 1, "
             f"and communicate or wait for {two['comm_fraction']:.1%} of a step"
         )
-    tiny: dict[str, object] = {f"fc{number}.size": 15 for number in range(1, 5)}
-    results = in_turn(*(partial(bench, "small", 1, threads, layer=tiny) for threads in (1, 2)))
+    tiny: Settings = {f"layer.fc{number}.size": 15 for number in range(1, 5)}
+    results = in_turn([partial(bench, "small", tiny, threads=n) for n in (1, 2)])
     serial, threaded = (milliseconds(result["step_seconds"]) for result in results)
     print(f"60 neurons: {serial} on 1 thread, {threaded} on 2")
 
@@ -103,11 +83,9 @@ def model_size() -> None:
     print_header("Weights", "Step / weight, over medium's", "Peak memory", "Memory / weight")
     first = None
     for width in (4096, 14872):
-        result = bench("medium", 1, 2, 3, layer={f"fc{number}.size": width for number in (1, 2, 3)})
+        result = bench("medium", {f"layer.fc{n}.size": width for n in (1, 2, 3)}, 1, 2, seconds=3)
         weights, seconds, peak = (
-            result["weights"],
-            result["step_seconds"],
-            result["peak_rank_bytes"],
+            result[key] for key in ("weights", "step_seconds", "peak_rank_bytes")
         )
         first = first or seconds / weights
         pace = f"{seconds / weights / first:.2f}"
@@ -116,11 +94,7 @@ def model_size() -> None:
 
 def real_training() -> None:
     def epoch() -> float:
-        with tempfile.TemporaryDirectory() as run:
-            settings: dict[str, object] = {"train.epochs": 2, "output.eval_every": 0}
-            ganglion("train", JOBS / "fashion.toml", "--out", run, ranks=2, settings=settings)
-            with open(f"{run}/metrics.csv") as file:
-                ends = [float(row["seconds"]) for row in csv.DictReader(file)]
+        ends = step_ends(JOBS / "fashion.toml", {"train.epochs": 2, "output.eval_every": 0}, 2)
         return (ends[-1] - ends[0]) / (len(ends) - 1)
 
     ratios = [epoch() / synthetic_step() for _ in range(15)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
-from launch import JOBS, ganglion, mebibytes, print_header, print_row
+from launch import bench, mebibytes, print_header, print_row
 
 
 def main() -> None:
@@ -19,11 +19,11 @@ def main() -> None:
             path = Path(folder, "data.h5")
             with h5py.File(path, "w") as file:
                 x = file.create_dataset("x", (samples, *block.shape[1:]), "f4")
-                for first in range(0, samples, len(block)):
-                    x[first : first + len(block)] = block
+                for row in range(0, samples, len(block)):
+                    x[row : row + len(block)] = block
                 file["y"] = random.integers(10, size=samples)
             settings = {"data.synthetic": 0, "data.train": str(path), "train.batch": 32}
-            found = ganglion("bench", JOBS / "cnn32.toml", ranks=2, settings=settings)
+            found = bench("cnn32", settings, ranks=2)
             sizes = map(mebibytes, (path.stat().st_size, found["peak_rank_bytes"]))
             first = first or found["step_seconds"]
             print_row([*sizes, f"{found['step_seconds'] / first:.2f}"])
