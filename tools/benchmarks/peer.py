@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Times PyTorch's training step on a job's model, and prints the median seconds.
+"""Times PyTorch's CPU step on a job's model, and prints its median time and memory as JSON.
 
 With --ranks 2 it is DTensor tensor parallel over gloo; otherwise eager. speed.py launches it.
-On a GPU, each step brings its batch from host memory; peer_graphs.py has PyTorch's faster way.
+peer_graphs.py times the step on a GPU.
 """
 
 import argparse
@@ -60,10 +60,6 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     torch.manual_seed(0)
     job = tomllib.loads(Path(options.job).read_text("utf-8"))
     model, x, y = model_and_batch(job, options.batch)
-    on_gpu = options.device == "cuda"
-    if on_gpu:
-        torch.backends.cudnn.benchmark = True
-        model, x, y = model.cuda(), x.pin_memory(), y.pin_memory()
     if options.ranks > 1:
         distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=options.ranks)
         split_tensors(model, options.ranks)
@@ -77,11 +73,8 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     def step() -> float:
         start = time.perf_counter()
         optimizer.zero_grad()
-        inputs, targets = (each.cuda(non_blocking=True) for each in (x, y)) if on_gpu else (x, y)
-        nn.functional.cross_entropy(model(inputs), targets).backward()
+        nn.functional.cross_entropy(model(x), y).backward()
         optimizer.step()
-        if on_gpu:
-            torch.cuda.synchronize()
         return time.perf_counter() - start
 
     count = torch.tensor(max(3, int(options.seconds / min(step() for _ in range(3)))))
@@ -90,11 +83,7 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     median = statistics.median(step() for _ in range(count))
     if rank == 0:
         peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(
-            json.dumps({"step_seconds": median, "peak_rank_bytes": peak})
-            if options.json
-            else median
-        )
+        print(json.dumps({"step_seconds": median, "peak_rank_bytes": peak}))
     if options.ranks > 1:
         distributed.destroy_process_group()
 
@@ -104,12 +93,10 @@ def main() -> None:
     parser.add_argument("job")
     parser.add_argument("--batch", type=int, default=1)
     parser.add_argument("--optimizer", choices=OPTIMIZERS, default="sgd")
-    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--compile", action="store_true", help="with torch.compile")
-    parser.add_argument("--json", action="store_true", help="also give the peak memory")
     options = parser.parse_args()
     if options.ranks == 1:
         return time_steps(0, options, "")

@@ -72,7 +72,7 @@ def race(workload: Workload, job: Path, options: argparse.Namespace) -> Race:
     """Times each way of using two cores in turn, and keeps each program's best median."""
     settings = workload.settings() | {"run.simd": options.simd}
     peer = [options.python, Path(__file__).with_name("peer.py"), job, "--batch", workload.batch]
-    peer += ["--optimizer", workload.rule, "--seconds", options.seconds, "--json"]
+    peer += ["--optimizer", workload.rule, "--seconds", options.seconds]
     peer_ways: dict[str, list[object]] = {"eager": []}
     # Tensor parallel takes neither convolutions nor odd widths.
     if workload.name in ("small", "medium", "large", "mlp") and not options.quick:
