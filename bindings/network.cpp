@@ -7,8 +7,8 @@
 #include "compare/verify.hpp"
 #include "job/job_keys.hpp"
 #include "job/job_paths.hpp"
+#include "output/progress.hpp"
 #include "store/run_folder.hpp"
-#include "train/progress.hpp"
 
 namespace ganglion::python {
 namespace {

@@ -5,16 +5,16 @@
 #include "base/text.hpp"
 #include "comm/merge.hpp"
 #include "comm/stall_limit.hpp"
+#include "data/data_files.hpp"
 #include "job/job_keys.hpp"
 #include "job/job_paths.hpp"
-#include "train/data_files.hpp"
+#include "output/run_output.hpp"
+#include "predict/generate.hpp"
+#include "predict/predict.hpp"
+#include "scores/scoring.hpp"
 #include "train/fit.hpp"
-#include "train/generate.hpp"
 #include "train/job_setup.hpp"
 #include "train/optimizer.hpp"
-#include "train/predict.hpp"
-#include "train/run_output.hpp"
-#include "train/scoring.hpp"
 
 namespace ganglion::python {
 namespace {
@@ -75,8 +75,8 @@ Session::Session(std::shared_ptr<Context> context, const Job& job, const Path& c
     network_ = std::make_unique<Network>(read_network(*context_, checkpoint, job, job.run));
     note_inputs(job);
     if (with_optimizer && is_same_run && job.train.loss != LossKind::custom) {
-        training_ = std::make_unique<Training>(network_->engine(), job.train);
-        training_->restore(checkpoint);
+        trainer_ = std::make_unique<Trainer>(*network_, job.train);
+        trainer_->state().restore(checkpoint);
     }
     network_->engine().set_origin(job.init, record_.init_digest);
 }
@@ -95,7 +95,7 @@ void Session::start_network(const Job& job) {
     note_inputs(job);
     Preparation given;
     ranks().agree([&] { given = inherited_preparation(job); });
-    training_.reset();
+    trainer_.reset();
     network_ = std::move(network);
     record_ = {job, first_record(job, given, network_->engine().graph()), {}};
 }
@@ -110,8 +110,8 @@ std::optional<Preparation> Session::preparation_for(const Job& job) const {
 }
 
 std::vector<std::string> Session::changes_in(Job job, const Data& data) const {
-    if (!training_) return {"the optimiser's state was not loaded"};
-    const RunRecord& run = training_->record;
+    if (!trainer_) return {"the optimiser's state was not loaded"};
+    const RunRecord& run = trainer_->state().record;
     job.model = run.job.model;
     job.init = run.job.init;
     job.train = resolved(job.train);
@@ -146,33 +146,33 @@ FitResult Session::fit(Job job, const Fit& request) {
         if (is_trained_ && !job.fit.resume)
             context_->say("Starting a new run from the current weights, since " +
                           join(changes, "; "));
-        if (training_) record_.data = training_->record.data;
-        training_.reset();
-        training_ = std::make_unique<Training>(network_->engine(), job.train);
-        training_->record.data = record_.data;
+        if (trainer_) record_.data = trainer_->state().record.data;
+        trainer_.reset();
+        trainer_ = std::make_unique<Trainer>(*network_, job.train);
+        trainer_->state().record.data = record_.data;
         folder_.clear();
     }
     note_inputs(job);
-    training_->note_origin(job);
-    training_->record.job.train.patience = job.train.patience;
-    training_->keeps_gradients = request.keep_gradients;
-    training_->callbacks = {[&](Index step, float loss) {
-                                predicted_.reset();
-                                request.callbacks.after_step(step, loss);
-                            },
-                            request.callbacks.after_evaluation};
-    if (!request.callbacks.after_step) training_->callbacks.after_step = {};
+    trainer_->state().note_origin(job);
+    trainer_->state().record.job.train.patience = job.train.patience;
+    trainer_->state().keeps_gradients = request.keep_gradients;
+    trainer_->state().callbacks = {[&](Index step, float loss) {
+                                       predicted_.reset();
+                                       request.callbacks.after_step(step, loss);
+                                   },
+                                   request.callbacks.after_evaluation};
+    if (!request.callbacks.after_step) trainer_->state().callbacks.after_step = {};
     job.fit.resume = job.fit.resume || (!folder_.empty() && folder_ == job.fit.output.dir);
-    const Index before = training_->steps();
+    const Index before = trainer_->steps();
     const auto note_progress = [&] {
-        training_->callbacks = {};
+        trainer_->state().callbacks = {};
         predicted_.reset();
-        if (training_->steps() == before) return;
+        if (trainer_->steps() == before) return;
         is_trained_ = true;
         folder_ = job.fit.output.dir;
     };
     try {
-        FitResult result = ganglion::fit(*training_, data, job.fit);
+        FitResult result = ganglion::fit(*trainer_, data, job.fit);
         note_progress();
         if (before > 0 && result.steps == before)
             context_->say(
@@ -262,14 +262,15 @@ Generated Session::generate(const GenerateOptions& options) {
 
 void Session::save(const Path& checkpoint) {
     const StallLimit limit(ranks(), network_->engine().options());
-    std::optional<Training> unstarted;
-    if (!training_) {
-        unstarted.emplace(network_->engine(), record_.job.train);
-        unstarted->note_origin(record_.job);
-        unstarted->record.job.data = record_.job.data;
-        unstarted->record.data = record_.data;
+    std::optional<Trainer> unstarted;
+    if (!trainer_) {
+        unstarted.emplace(*network_, record_.job.train);
+        unstarted->state().note_origin(record_.job);
+        unstarted->state().record.job.data = record_.job.data;
+        unstarted->state().record.data = record_.data;
     }
-    (training_ ? *training_ : unstarted.value())
+    (trainer_ ? *trainer_ : unstarted.value())
+        .state()
         .save(checkpoint, {files_read_.begin(), files_read_.end()});
 }
 

@@ -3,7 +3,7 @@
 #include <ganglion/analysis.hpp>
 
 #include "bindings/sources.hpp"
-#include "train/training.hpp"
+#include "train/trainer_state.hpp"
 
 namespace ganglion::python {
 
@@ -37,7 +37,7 @@ public:
     void save(const Path& checkpoint);
 
     Network& network() { return *network_; }
-    const RunRecord& record() const { return training_ ? training_->record : record_; }
+    const RunRecord& record() const { return trainer_ ? trainer_->state().record : record_; }
 
 private:
     const Communicator& ranks() const { return context_->communicator(); }
@@ -52,8 +52,8 @@ private:
 
     std::shared_ptr<Context> context_;
     std::unique_ptr<Network> network_;
-    std::unique_ptr<Training> training_;
-    RunRecord record_;           ///< stands in for that of `training_`, while there is none
+    std::unique_ptr<Trainer> trainer_;
+    RunRecord record_;           ///< stands in for that of `trainer_`, while there is none
     bool is_trained_ = false;    ///< the weights are no longer those that the job starts with
     Path folder_;                ///< that the run was last written to
     std::set<Path> files_read_;  ///< which save() must not replace

@@ -58,7 +58,8 @@ Index GhostWindows::weight_count() const {
 
 Index weight_count(const GraphNode& layer) {
     if (layer.ghost()) return GhostWindows::of(layer).weight_count();
-    return layer.parameters.empty() || layer.tied_to ? 0 : product(layer.parameters[0].shape);
+    return layer.parameters.empty() || layer.weights.tied_to ? 0
+                                                             : product(layer.parameters[0].shape);
 }
 
 }  // namespace ganglion

@@ -22,8 +22,8 @@ struct GhostWindows {
     Index halo = 0;
 
     static GhostWindows of(const GraphNode& layer) {
-        return {layer.output.size(), layer.input.size(), std::max<Index>(layer.blocks, 1),
-                layer.halo};
+        return {layer.output.size(), layer.input.size(), std::max<Index>(layer.weights.blocks, 1),
+                layer.weights.halo};
     }
 
     Range neurons_of(Index block) const { return even_part(neurons, blocks, block); }

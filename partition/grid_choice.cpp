@@ -64,7 +64,8 @@ Candidate candidate_of(const GraphNode& layer, const Grid& grid, int ranks) {
     candidate.own_cost += traffic_cost(
         grid, &candidate.owners, 1, [&](int rank) { return grid.neurons_of(rank); },
         [&](int rank) {
-            return subtree_count(grid.inputs_of(rank), layer.input_grain, grid.columns.total());
+            return subtree_count(grid.inputs_of(rank), layer.weights.input_grain,
+                                 grid.columns.total());
         });
     return candidate;
 }
@@ -72,13 +73,14 @@ Candidate candidate_of(const GraphNode& layer, const Grid& grid, int ranks) {
 /// For each number of rows, the grid with as many columns as there are ranks and leaves for.
 std::vector<Grid> two_way_grids(const GraphNode& layer, int ranks) {
     const Index neurons = layer.output.channels;
-    const Index most_columns = std::min<Index>(ranks, divide_up(layer.fan_in, layer.input_grain));
+    const Index most_columns =
+        std::min<Index>(ranks, divide_up(layer.fan_in, layer.weights.input_grain));
     std::vector<Grid> grids;
     for (Index columns = most_columns; columns > 1;) {
         const Index rows = ranks / columns;
         grids.emplace_back(
             split_leaves(neurons, layer.grain, static_cast<int>(rows)),
-            split_leaves(layer.fan_in, layer.input_grain, static_cast<int>(columns)));
+            split_leaves(layer.fan_in, layer.weights.input_grain, static_cast<int>(columns)));
         if (!grids.back().splits_inputs()) grids.pop_back();
         columns = ranks / (rows + 1);
     }
@@ -92,9 +94,10 @@ Grid grid_for_pairs(const GraphNode& layer, int ranks) {
         return split_leaves(layer.output.channels, layer.grain, count);
     };
     const auto columns = [&](int count) {
-        return split_leaves(layer.fan_in, layer.input_grain, count);
+        return split_leaves(layer.fan_in, layer.weights.input_grain, count);
     };
-    if (layer.closes_pair) return {rows(ranks / columns(ranks).busy_ranks()), columns(ranks)};
+    if (layer.split.row_parallel)
+        return {rows(ranks / columns(ranks).busy_ranks()), columns(ranks)};
     return {rows(ranks), columns(ranks / rows(ranks).busy_ranks())};
 }
 
@@ -102,7 +105,7 @@ Grid grid_for_pairs(const GraphNode& layer, int ranks) {
 std::vector<Candidate> candidates_for(const GraphNode& layer, const GraphNode* reader, int ranks,
                                       DenseSplit setting) {
     const Grid by_neurons = grid_by_neurons(layer, ranks);
-    if (setting == DenseSplit::neurons || layer.tied_to)
+    if (setting == DenseSplit::neurons || layer.weights.tied_to)
         return {candidate_of(layer, by_neurons, ranks)};
     if (setting == DenseSplit::automatic && layer.positions > 0)
         return {candidate_of(layer, grid_for_pairs(layer, ranks), ranks)};
@@ -123,7 +126,7 @@ std::vector<Candidate> candidates_for(const GraphNode& layer, const GraphNode* r
     list.insert(list.begin(), candidate_of(layer, by_neurons, ranks));
     if (reader == nullptr) return list;
     // Cut where the reader can cut its inputs, the two layers need no message between them.
-    const Index unit = std::lcm(layer.grain, reader->input_grain);
+    const Index unit = std::lcm(layer.grain, reader->weights.input_grain);
     const Grid aligned(split_leaves(layer.output.channels, unit, ranks), by_neurons.columns);
     list.push_back(candidate_of(layer, aligned, ranks));
     return list;
@@ -162,7 +165,7 @@ Split neuron_owners(const GraphNode& layer, const Grid& grid, int ranks) {
 GridChoice choose_grids(const Graph& graph, int ranks, std::optional<DenseSplit> setting) {
     std::vector<const GraphNode*> dense;
     for (const GraphNode& layer : graph.layers) {
-        if (layer.can_split_inputs) dense.push_back(&layer);
+        if (layer.split.can_split_inputs) dense.push_back(&layer);
     }
     const auto feeds_next = [&](std::size_t i) {
         return i + 1 < dense.size() && reads_from(graph, *dense[i + 1], *dense[i]);

@@ -14,8 +14,9 @@ namespace {
 constexpr Index pass_limit = Index{1} << 20;
 
 const GraphNode* whole_batch_layer(const Graph& graph) {
-    const auto found = std::find_if(graph.layers.begin(), graph.layers.end(),
-                                    std::mem_fn(&GraphNode::needs_whole_batch));
+    const auto found =
+        std::find_if(graph.layers.begin(), graph.layers.end(),
+                     [](const GraphNode& layer) { return layer.split.needs_whole_batch; });
     return found == graph.layers.end() ? nullptr : &*found;
 }
 

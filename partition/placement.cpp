@@ -36,7 +36,7 @@ LayerPlacement place_on_grid(const GraphNode& layer, const Grid& grid, int ranks
         placed.output.reads.boxes.push_back(boxes_of(part.features, layer.output));
     }
     placed.output.terms =
-        subtree_terms(parts, grid.columns.total(), layer.input_grain, layer.output, order);
+        subtree_terms(parts, grid.columns.total(), layer.weights.input_grain, layer.output, order);
     placed.output.connect(placed.writes);
     return placed;
 }

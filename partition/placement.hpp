@@ -68,7 +68,7 @@ struct PlacementRequest {
 };
 
 /// A rank's place in a launch. The ranks of a stage are consecutive, and so are a replica's stages.
-struct Seat {
+struct RankCoordinates {
     int rank = 0;  ///< among those that share the stage's layers
     int stage = 0;
     int replica = 0;
@@ -96,11 +96,12 @@ struct Placement {
     /// How many microbatches a stage takes forward before it takes the first backward.
     Index passes_in_flight(int stage) const { return stages.ranks() - stage; }
 
-    Seat seat_of(int rank) const {
+    RankCoordinates coordinates_of(int rank) const {
         return {rank % ranks(), rank / ranks() % stages.ranks(), rank / ranks() / stages.ranks()};
     }
-    int rank_of(Seat seat) const {
-        return (seat.replica * stages.ranks() + seat.stage) * ranks() + seat.rank;
+    int rank_of(RankCoordinates coordinates) const {
+        return (coordinates.replica * stages.ranks() + coordinates.stage) * ranks() +
+               coordinates.rank;
     }
     /// One of a layer's splits, over all ranks of a replica. Those of other stages have nothing.
     Split in_replica(std::size_t layer, Split split) const;

@@ -29,7 +29,8 @@ double training_cost(const Graph& graph, const GraphNode& layer) {
     constexpr double passes_over_a_value = 60;
     const bool passes_gradient = layer.source() && graph.layers[*layer.source()].needs_gradient;
     const double products = 1 + (layer.learns ? 1 : 0) + (passes_gradient ? 1 : 0);
-    return products * layer.multiply_adds() + (passes_gradient ? 3.5 : 1) * layer.attention_cost +
+    return products * layer.multiply_adds() +
+           (passes_gradient ? 3.5 : 1) * layer.split.attention_cost +
            passes_over_a_value * output_values(layer);
 }
 
@@ -51,7 +52,7 @@ std::vector<double> crossing_values(const Graph& graph) {
     return changes;
 }
 
-/// The least cost that the dearest of some stages can have.
+/// The cost of the slowest stage, when the layers are split so that it is as fast as possible.
 double least_limit(const RunningTotals& costs, int stages) {
     double low = 0;
     double high = costs.back();

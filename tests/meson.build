@@ -55,12 +55,6 @@ executable(
   override_options: ['optimization=0'],
 )
 executable(
-  'released_api',
-  'stored/released_api.cpp',
-  dependencies: ganglion_dep,
-  override_options: ['optimization=0'],
-)
-executable(
   'ganglion_emulated',
   objects: ganglion_program.extract_all_objects(recursive: false),
   link_with: [command_line, results],

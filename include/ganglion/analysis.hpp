@@ -230,6 +230,9 @@ std::vector<LayoutEstimate> best_layouts(const Job& job, Index ranks,
 /// Settings, as `--set` takes them, that would keep each of these rank counts busy.
 std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>& rank_counts);
 
+/// The program of one rank's training step, as text with an instruction on each line.
+std::string program_text(const Job& job, Index ranks, Index rank = 0);
+
 /// Writes a text file that lists each rank's messages and work in one step, in order.
 void write_schedule(const Job& job, Index ranks, const Path& file);
 

@@ -34,9 +34,6 @@ struct LayerKey {
                  PaddingMode*, Interpolation*, std::optional<Statistics>*, Blocks>
         field;
     bool required = false;  ///< if not, the field's initial value is the default
-    /// If false, a stored job has the key only if it is not at its default. A key that is added to
-    /// a released type must say so, for older releases to read the jobs that do not use it.
-    bool always_stored = true;
 };
 
 /// All that Ganglion knows about one type of layer. Each type is a class derived from this one, and
@@ -46,7 +43,7 @@ struct LayerKey {
 /// library's private types, and may change between releases.
 class LayerType {
 public:
-    /// Adds one rank's share of a layer's work to the schedule of a step.
+    /// Adds one rank's share of a layer's work to the program of a step.
     class Op;
 
     virtual ~LayerType() = default;
@@ -78,10 +75,8 @@ public:
     virtual std::vector<MatrixBlock> matrices(const GraphNode& layer, const LayerPlacement& placed,
                                               int rank) const;
 
-    /// A built-in type takes its settings from its struct in layers.hpp. It gives them back if that
-    /// is an alternative of LayerSpec.
+    /// A built-in type takes its settings from its struct in layers.hpp.
     virtual void from_spec(const std::any& /*spec*/) {}
-    virtual std::optional<LayerSpec> to_spec() const { return {}; }
 
 protected:
     LayerType() = default;

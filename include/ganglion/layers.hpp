@@ -51,6 +51,7 @@ constexpr Index blocks_from_ranks = -1;
 
 /// A layer of `size` neurons, each with a bias and a weight for every input that it sees.
 struct Dense {
+    static constexpr std::string_view type = "dense";
     std::string name{};
     Index size = 0;
     Activation activation = Activation::identity;
@@ -65,6 +66,7 @@ struct Dense {
 
 /// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.
 struct Dropout {
+    static constexpr std::string_view type = "dropout";
     std::string name{};
     double rate = 0.5;
     Activation activation = Activation::identity;
@@ -73,6 +75,7 @@ struct Dropout {
 
 /// Normalises all of a sample's values together, then applies a weight and a bias to each.
 struct LayerNorm {
+    static constexpr std::string_view type = "layer_norm";
     std::string name{};
     Activation activation = Activation::identity;
     float eps = 1e-5F;
@@ -86,6 +89,7 @@ enum class PaddingMode { zeros, circular };
 
 /// A convolution of a signal, an image or a volume, with `filters` output channels.
 struct Conv {
+    static constexpr std::string_view type = "conv";
     std::string name{};
     Index filters = 0;
     Extent kernel{};
@@ -102,6 +106,7 @@ struct Conv {
 /// Takes the maximum of each window if `Largest` is true, and otherwise the average.
 template <bool Largest>
 struct Pool {
+    static constexpr std::string_view type = Largest ? "max_pool" : "avg_pool";
     std::string name{};
     Extent kernel{};
     std::optional<Extent> stride{};  ///< defaults to the kernel size
@@ -119,6 +124,7 @@ enum class Statistics { batch, stored };
 
 /// Normalises each channel of an image, or each neuron, over the whole batch.
 struct BatchNorm {
+    static constexpr std::string_view type = "batch_norm";
     std::string name{};
     Activation activation = Activation::identity;
     float eps = 1e-5F;

@@ -4,36 +4,23 @@
 #include <memory>
 #include <string>
 #include <utility>
-#include <variant>
 #include <vector>
 
 #include <ganglion/layers.hpp>
 
 namespace ganglion {
 
-/// The seven oldest types of layer. This list never grows, so that a program may visit all of its
-/// alternatives. Layers of any other type are kept in Model::other_layers.
-using LayerSpec = std::variant<Dense, Dropout, LayerNorm, Conv, MaxPool, AvgPool, BatchNorm>;
-
 class LayerType;
-
-/// A layer whose type is not an alternative of LayerSpec.
-struct OtherLayer {
-    std::size_t specs_before;  ///< how many of Model::layers come before it
-    std::shared_ptr<const LayerType> layer;
-};
 
 /// A description of a network. It holds no weights and does not depend on the ranks.
 struct Model {
     Shape input;
-    std::vector<LayerSpec> layers;
+    std::vector<std::shared_ptr<const LayerType>> layers;
 
     /// Defaults for the dense layers that do not set their own, except the first and the last.
     Connectivity connectivity = Connectivity::broadcast;
     Index blocks = 8;
     Index halo = 1;
-
-    std::vector<OtherLayer> other_layers;
 
     /// The tokens that end a sequence. generate() stops when it draws one of them.
     std::vector<Index> end_tokens;
@@ -42,13 +29,7 @@ struct Model {
     /// Makes a model with no layers, for samples of this shape.
     explicit Model(Shape input_shape) : input(input_shape) {}
 
-    /// Appends a layer of one of the seven oldest types.
-    Model& add(LayerSpec layer) {
-        layers.push_back(std::move(layer));
-        return *this;
-    }
-
-    /// Appends a layer of any other built-in type.
+    /// Appends a layer of a built-in type, which is a struct of layers.hpp.
     template <class Spec, class = decltype(Spec::type)>
     Model& add(Spec layer) {
         return add_built_in(Spec::type, std::move(layer));
@@ -61,8 +42,11 @@ struct Model {
         return add_layer(std::make_shared<Type>(std::move(layer)));
     }
 
-    /// Adds a layer of any registered type, to `layers` or to `other_layers`.
-    Model& add_layer(std::shared_ptr<const LayerType> layer);
+    /// Appends a layer of any registered type.
+    Model& add_layer(std::shared_ptr<const LayerType> layer) {
+        layers.push_back(std::move(layer));
+        return *this;
+    }
 
     /// Gives ghost connectivity to the dense layers between the first and the last.
     Model& ghost(Index block_count = 8, Index halo_width = 1) {

@@ -12,7 +12,7 @@
 
 namespace ganglion {
 
-class Training;
+struct TrainerState;
 
 /// How well a network does on some data. docs/scores.md says which targets have which scores.
 struct Score {
@@ -94,8 +94,26 @@ public:
     Index steps() const;
     std::span<const float> losses() const;
 
+    // The rest is for the library's own loops, which check their data once beforehand. It may
+    // change between releases.
+
+    /// Like step(), but a GPU may still be running the step when this returns. Until settle(),
+    /// losses() may lack the last, and if that is not finite, it has not been reported. Such a loss
+    /// changes no weight, and neither does the step after it.
+    void start_step(const Dataset& train);
+    void settle() { read_losses(0); }
+    /// A step in two halves, between which every gradient can be read.
+    void find_gradients(const Dataset& train);
+    void apply_gradients();
+
+    TrainerState& state() const { return *state_; }
+
 private:
-    std::unique_ptr<Training> training_;
+    void run_step(const Dataset& train, bool traced);
+    /// Moves the losses of all but the last `left` steps into the history.
+    void read_losses(Index left);
+
+    std::unique_ptr<TrainerState> state_;
 };
 
 /// Collective. What `ganglion train` does.

@@ -7,6 +7,7 @@
 #include <bit>
 #include <cmath>
 
+#include "backend/operand.hpp"
 #include "backend/random.hpp"
 
 namespace ganglion {
@@ -32,7 +33,7 @@ struct AttentionDropout {
     RandomStream stream{0, Purpose::dropout};
     std::uint32_t threshold = 0;  ///< 0 for no dropout
     float scale = 1;
-    const std::uint32_t* step = nullptr;
+    Operand<const std::uint32_t> step{};
     Index first_head = 0;   ///< of this rank
     Index first_token = 0;  ///< of this replica
     Index draws_per_head = 0;
@@ -62,17 +63,17 @@ struct AttentionArrays {
     Index size;  ///< of a head
     Index samples;
     Index length;          ///< the queries of a sample
-    Index first_position;  ///< of the first query; that many keys come before it
+    Index first_position;  ///< of the first query, after that many keys; the runner sets it
     bool causal;
     float scale;
-    const float* qkv;  ///< [group][its heads of queries, its keys, its values][size][tokens]
+    In qkv;  ///< [group][its heads of queries, its keys, its values][size][tokens]
     /// The first group's keys and then its values, each [size][sample][key_capacity].
-    const float* keys;
+    In keys;
     Index key_capacity;
     Index group_stride;  ///< between the keys of two groups
-    float* output;       ///< [head][size][tokens]
-    float* largest;      ///< [head][tokens]: each query's largest score
-    float* inverse;      ///< [head][tokens]: 1 / the sum of its exponentials
+    Out output;          ///< [head][size][tokens]
+    Out largest;         ///< [head][tokens]: each query's largest score
+    Out inverse;         ///< [head][tokens]: 1 / the sum of its exponentials
     AttentionDropout dropout;
 
     constexpr Index heads() const { return groups * group_heads; }
@@ -137,12 +138,17 @@ struct AttentionForward : AttentionArrays {
         largest[head * tokens() + token] = top;
         finish(sums, inverse[head * tokens() + token] = 1 / total);
     }
+
+    static constexpr const char* name = "attention_forward";
+    void operands(const OperandVisitor& visit) {
+        visit.reads(qkv, keys, dropout.step).writes(output, largest, inverse);
+    }
 };
 
 struct AttentionBackward : AttentionArrays {
-    const float* delta;  ///< laid out as `output`
-    float* gradient;     ///< laid out as `qkv`
-    float* means;  ///< [head][tokens]: the weighted mean of the gradients of a query's weights
+    In delta;      ///< laid out as `output`
+    Out gradient;  ///< laid out as `qkv`
+    Out means;     ///< [head][tokens]: the weighted mean of the gradients of a query's weights
 
     GANGLION_EVERYWHERE float weight(Index head, Index token, Index key) const {
         const Index query = head * tokens() + token;
@@ -154,6 +160,12 @@ struct AttentionBackward : AttentionArrays {
             dot(delta + head * size * tokens() + token, values_of(head, token / length) + key);
         return its_weight *
                (dropout.apply(direct, head, token, key) - means[head * tokens() + token]) * scale;
+    }
+
+    static constexpr const char* name = "attention_backward";
+    void operands(const OperandVisitor& visit) {
+        visit.reads(qkv, keys, output, largest, inverse, delta, dropout.step)
+            .writes(gradient, means);
     }
 };
 

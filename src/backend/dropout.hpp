@@ -1,7 +1,7 @@
 #pragma once
 
-#include "backend/backend.hpp"
 #include "backend/random.hpp"
+#include "backend/value_tasks.hpp"
 
 namespace ganglion {
 

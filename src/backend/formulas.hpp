@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "backend/attention.hpp"
+#include "backend/channel_formulas.hpp"
 #include "backend/loss_formulas.hpp"
 #include "backend/norm_formulas.hpp"
 #include "backend/sequence_formulas.hpp"
@@ -27,8 +28,14 @@ struct Map {
                  LossGradient<BinaryCrossEntropy>, SampleLosses<CrossEntropy>,
                  SampleLosses<LabelCrossEntropy>, SampleLosses<PixelCrossEntropy>,
                  SampleLosses<MeanSquare>, SampleLosses<MeanPlusMax>, SampleLosses<Huber>,
-                 SampleLosses<BinaryCrossEntropy>, OneHot, CheckLoss, ClipGradients>
+                 SampleLosses<BinaryCrossEntropy>, OneHot, CheckLoss, ClipGradients,
+                 JoinStates<CrossEntropy>, JoinStates<LabelCrossEntropy>, JoinStates<MeanPlusMax>,
+                 JoinStates<SampleMoments>, JoinStates<MomentGradients>>
         formula;
+
+    void operands(const OperandVisitor& visit) {
+        std::visit([&](auto& each) { each.operands(visit); }, formula);
+    }
 };
 
 /// Like std::visit, which would call through a table, and so keep `body` out of the code that is
@@ -53,11 +60,16 @@ struct Fold {
     Range rows;
     Index grain;
     Index columns;
-    void* states;  ///< the results: one State of the formula for each column
+    Operand<void> states;  ///< the results: one State of the formula for each column
     std::variant<CrossEntropy, MeanSquare, MeanPlusMax, PixelCrossEntropy, SampleMoments,
                  MomentGradients, LabelCrossEntropy, PositionSums, Huber, BinaryCrossEntropy,
                  PlainSum>
         formula;
+
+    void operands(const OperandVisitor& visit) {
+        std::visit([&](auto& each) { each.operands(visit); }, formula);
+        visit.writes(states);
+    }
 };
 
 /// One leaf of a Fold, on the host. The inner loops run over columns, so that they vectorise.
@@ -113,7 +125,7 @@ inline void fold_part(const Fold& task, Range columns) {
             State* const left = stack.data() + place * width;
             for (Index c = 0; c < width; ++c) left[c] = Formula::join(left[c], left[width + c]);
         });
-        std::copy_n(stack.data(), width, static_cast<State*>(task.states) + start);
+        std::copy_n(stack.data(), width, static_cast<State*>(task.states.get()) + start);
     });
 }
 

@@ -2,11 +2,11 @@
 
 // The tasks that a back end runs on images. Rows, lines and columns are global indices throughout.
 
-#include <span>
 #include <vector>
 
 #include <ganglion/model.hpp>
 
+#include "backend/operand.hpp"
 #include "partition/layout.hpp"
 #include "partition/sliding.hpp"
 #include "partition/tree.hpp"
@@ -23,7 +23,7 @@ struct Pixel {
 /// A box of a batch, as [row][sample][line][column][channel]. Where the box reaches past the edge
 /// of the image, it holds the padding.
 struct Image {
-    float* data = nullptr;
+    Out data{};
     Box box;
     Index samples = 0;
     Range lines{0, 1};  ///< with more than one, the box's columns are those of a line
@@ -77,20 +77,28 @@ struct ConvForward {
     SlidingWindow window;
     Image input;
     Image output;
-    const float* weights;  ///< [filter][channel of its group][kernel position]
-    const float* bias;
-    Activation activation;  ///< fused into the convolution
+    In weights;  ///< [filter][channel of its group][kernel position]
+    In bias;
+    Activation activation;
     Index groups = 1;
+
+    static constexpr const char* name = "conv_forward";
+    void operands(const OperandVisitor& visit) { visit.reads(weights, bias, input).writes(output); }
 };
 
 struct ConvInputGradient {
     SlidingWindow window;
     Image delta;  ///< every output whose window meets the input's box, zeros past the edge included
     Image input_gradient;
-    const float* weights;
+    In weights;
     Range filters;  ///< of each group, to sum as a tree of their own; starts at a leaf boundary
     Index grain;
     Index groups = 1;
+
+    static constexpr const char* name = "conv_input_gradient";
+    void operands(const OperandVisitor& visit) {
+        visit.reads(weights, delta).writes(input_gradient);
+    }
 };
 
 /// Sums over pixels, kept separate for each leaf of samples. Within a leaf, each pixel row is added
@@ -98,7 +106,8 @@ struct ConvInputGradient {
 struct RowSums {
     Range rows;
     Index sample_grain;
-    std::span<float> sums;  ///< [sample leaf][whatever is summed]
+    Out sums;     ///< [sample leaf][whatever is summed]
+    Index count;  ///< of those
 
     constexpr Range leaf(Index index, Index samples) const {
         return {index * sample_grain, std::min((index + 1) * sample_grain, samples)};
@@ -113,6 +122,9 @@ struct ConvWeightGradient {
     Image delta;
     RowSums out;
     Index groups = 1;
+
+    static constexpr const char* name = "conv_weight_gradient";
+    void operands(const OperandVisitor& visit) { visit.reads(input, delta).writes(out.sums); }
 };
 
 /// Copies one leaf of a ConvWeightGradient's sums to arrays that are laid out as the parameters.
@@ -120,9 +132,12 @@ struct ConvGradientCopy {
     Index filters;
     Index channels;  ///< of a group
     Index area;
-    float* sums;
-    float* weights;  ///< [filter][channel][kernel position]
-    float* bias;     ///< may be null
+    Out sums;
+    Out weights;  ///< [filter][channel][kernel position]
+    Out bias;     ///< may be null
+
+    static constexpr const char* name = "copy_conv_gradient";
+    void operands(const OperandVisitor& visit) { visit.reads(sums).writes(weights, bias); }
 };
 
 struct PoolForward {
@@ -131,26 +146,38 @@ struct PoolForward {
     Image input;
     Image output;
     /// The kernel position of each maximum, laid out as the output. It is null for an average.
-    float* winners;
+    Out winners;
+
+    static constexpr const char* name = "pool_forward";
+    void operands(const OperandVisitor& visit) { visit.reads(input).writes(output, winners); }
 };
 
 struct PoolBackward {
     SlidingWindow window;
     Image delta;  ///< every output whose window meets the input's box
-    const float* winners;
+    In winners;
     Image input_gradient;
-    Activation fused_derivative;  ///< the previous layer's activation, whose derivative is fused in
-    const float* saved;           ///< that layer's output, laid out as the input gradient
+    Activation fused_derivative =
+        Activation::identity;  ///< the previous layer's activation, whose derivative is fused in
+    In saved{};                ///< that layer's output, laid out as the input gradient
+
+    static constexpr const char* name = "pool_backward";
+    void operands(const OperandVisitor& visit) {
+        visit.reads(delta, winners, saved).writes(input_gradient);
+    }
 };
 
 /// Computes the sum of a for each channel, followed by the sum of a * d for each channel. Here d =
 /// x - centre, and a is `factors`, or d if that is null.
 struct ChannelSums {
     Image x;
-    const float* centre;
-    const float* factors;  ///< laid out as x; may be null
-    RowSums out;
+    In centre;
+    In factors{};  ///< laid out as x; may be null
+    RowSums out{};
     bool for_each_sample = false;  ///< `centre` is [sample][channel], and a leaf is one sample
+
+    static constexpr const char* name = "channel_sums";
+    void operands(const OperandVisitor& visit) { visit.reads(x, centre, factors).writes(out.sums); }
 };
 
 /// out = (x - centre) * slope + offset, plus extra * gain if `extra` is set, and then the
@@ -158,20 +185,25 @@ struct ChannelSums {
 /// channel.
 struct ChannelMap {
     Image x;
-    const float* centre;
-    const float* slope;
-    const float* offset;
-    float* out;
-    const float* extra = nullptr;
-    const float* gain = nullptr;
+    In centre;
+    In slope;
+    In offset;
+    Out out;
+    In extra{};
+    In gain{};
     bool for_each_sample = false;  ///< those arrays are [sample][channel]
     Activation activation = Activation::identity;
+
+    static constexpr const char* name = "channel_map";
+    void operands(const OperandVisitor& visit) {
+        visit.reads(x, centre, slope, offset, extra, gain).writes(out);
+    }
 };
 
 /// The taps of a linear map along one axis, as [output][width][2]. A tap is the bits of a 32-bit
 /// index, and a weight. The first weight of 0 ends an output's taps.
 struct AxisTaps {
-    const float* table;
+    In table;
     Index width;
 };
 
@@ -183,6 +215,11 @@ struct Resample {
     AxisTaps rows;
     AxisTaps lines;
     AxisTaps columns;
+
+    static constexpr const char* name = "resample";
+    void operands(const OperandVisitor& visit) {
+        visit.reads(from, rows.table, lines.table, columns.table).writes(to);
+    }
 };
 
 }  // namespace ganglion

@@ -7,12 +7,13 @@
 #include <ganglion/operators.hpp>
 
 #include "backend/everywhere.hpp"
+#include "backend/operand.hpp"
 
 namespace ganglion {
 
 struct LossArrays {
-    const float* outputs;
-    const float* targets;
+    In outputs;
+    In targets;
     Index samples;
     Index first;  ///< the global index of this rank's first output
     float size;   ///< the number of outputs on all ranks
@@ -30,21 +31,24 @@ struct LossArrays {
 
 /// Turns the number of each sample's class into targets of 0 and 1.
 struct OneHot {
-    const float* labels;
-    float* targets;
+    In labels;
+    Out targets;
     Index samples;
     Index first;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
         targets[row * samples + sample] = labels[sample] == static_cast<float>(first + row) ? 1 : 0;
     }
+
+    static constexpr const char* name = "one_hot";
+    void operands(const OperandVisitor& visit) { visit.reads(labels).writes(targets); }
 };
 
 /// Class weights and label smoothing, which both act by changing the targets.
 struct TargetMix {
-    const float* weights = nullptr;  ///< of all classes; null if they count the same
-    float kept = 1;                  ///< 1 - smoothing
-    float spread = 0;                ///< smoothing / classes
+    In weights{};      ///< of all classes; null if they count the same
+    float kept = 1;    ///< 1 - smoothing
+    float spread = 0;  ///< smoothing / classes
 
     constexpr float operator()(Index number, float target) const {
         const float smooth = kept * target + spread;
@@ -91,6 +95,9 @@ struct CrossEntropyOf : LossArrays {
         return op.post(output(row, sample), {}, op.pre(sum.exponentials, sum.target)) -
                target(row, sample);
     }
+
+    static constexpr const char* name = "cross_entropy";
+    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets, mix.weights); }
 };
 
 using CrossEntropy = CrossEntropyOf<false>;
@@ -132,6 +139,9 @@ struct PixelCrossEntropy : LossArrays {
     }
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
     GANGLION_EVERYWHERE float loss(State sum) const { return sum / size; }
+
+    static constexpr const char* name = "pixel_cross_entropy";
+    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets, mix.weights); }
 };
 
 /// mean(x^2), for each sample's residuals.
@@ -146,6 +156,9 @@ struct MeanSquare : LossArrays {
     GANGLION_EVERYWHERE float slope(Index row, Index sample, State /*squares*/) const {
         return residual(row, sample) * (2 / size) + 0.0F;
     }
+
+    static constexpr const char* name = "mean_square";
+    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets); }
 };
 
 /// The mean of x^2 / 2 up to |x| = `delta`, and past that of a line that rises by `rise`. That is
@@ -166,6 +179,9 @@ struct Huber : LossArrays {
         const float x = residual(row, sample);
         return (std::abs(x) <= delta ? x : x < 0 ? -rise : rise) / size + 0.0F;
     }
+
+    static constexpr const char* name = "huber";
+    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets); }
 };
 
 /// The mean of each output's cross entropy between two classes. A target is the probability of
@@ -199,6 +215,9 @@ struct BinaryCrossEntropy : LossArrays {
         const float variance = yes * no < 1e-12F ? 1e-12F : yes * no;
         return (of_probabilities ? by_logit / variance : by_logit) / size + 0.0F;
     }
+
+    static constexpr const char* name = "binary_cross_entropy";
+    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets, mix.weights); }
 };
 
 /// mean(|x|) + max(|x|).
@@ -217,17 +236,26 @@ struct MeanPlusMax : LossArrays {
         return op.post(residual(row, sample), sum, op.pre(sum, {1 / size, {1, 0}}), first + row) +
                0.0F;
     }
+
+    static constexpr const char* name = "mean_plus_max";
+    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets); }
 };
 
 /// Turns each sample's sums into its loss. It has one row.
 template <class Kind>
 struct SampleLosses {
     Kind loss;
-    const typename Kind::State* sums;
-    float* losses;
+    Operand<const typename Kind::State> sums;
+    Out losses;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index sample) const {
         losses[sample] = loss.loss(sums[sample]);
+    }
+
+    static constexpr const char* name = "sample_losses";
+    void operands(const OperandVisitor& visit) {
+        loss.operands(visit);
+        visit.reads(sums).writes(losses);
     }
 };
 
@@ -235,12 +263,18 @@ struct SampleLosses {
 template <class Kind>
 struct LossGradient {
     Kind loss;
-    const typename Kind::State* sums;
-    float* gradient;
-    const float* divisor;  ///< the number of samples that count, in all replicas
+    Operand<const typename Kind::State> sums;
+    Out gradient;
+    In divisor;  ///< the number of samples that count, in all replicas
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
         gradient[row * loss.samples + sample] = loss.slope(row, sample, sums[sample]) / *divisor;
+    }
+
+    static constexpr const char* name = "loss_gradient";
+    void operands(const OperandVisitor& visit) {
+        loss.operands(visit);
+        visit.reads(sums, divisor).writes(gradient);
     }
 };
 

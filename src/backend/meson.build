@@ -2,13 +2,14 @@ subdir('cuda')
 
 units += {
   'backend': files(
-    'attention.cpp',
+    'backend.cpp',
     'host_memory.cpp',
     'matrix_floats.cpp',
     'reference/dense.cpp',
     'reference/elementwise.cpp',
     'reference/formulas.cpp',
     'reference/images.cpp',
+    'task.cpp',
     'tensor.cpp',
   ),
 }
@@ -26,7 +27,5 @@ units += {
     'openmp/wide_product.cpp',
   ),
 }
-# tools/gpu-check links its own make_backend in place of this one.
-units += {'make_backend': files('backend.cpp')}
 # Highway includes this file again for each SIMD target.
 units += {'kernels': files('openmp/kernels.cpp')}

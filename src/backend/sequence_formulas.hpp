@@ -2,58 +2,62 @@
 
 // The formulas of embeddings and of rotary positions. Tensors are [feature][sample][position].
 
-#include <bit>
 #include <cmath>
 
-#include "backend/backend.hpp"
+#include "backend/dense_tasks.hpp"
 
 namespace ganglion {
 
 /// Gives each token its row of the weights, or zeros if another rank has that row.
 struct LookUp {
-    const float* tokens;
+    Operand<const std::int32_t> tokens;
     Index count;
-    const float* weights;
+    In weights;
     MatrixOrder order;
     Range rows;
-    float* out;
+    Out out;
 
     GANGLION_EVERYWHERE void operator()(Index feature, Index i) const {
-        const auto token = static_cast<Index>(tokens[i]);
+        const Index token = tokens[i];
         out[feature * count + i] =
             rows.contains(token) ? weights[order.at(token - rows.begin, feature)] + 0.0F : 0.0F;
     }
+
+    static constexpr const char* name = "look_up";
+    void operands(const OperandVisitor& visit) { visit.reads(weights, tokens).writes(out); }
 };
 
 /// The adjoint of LookUp. It adds up the columns of equal tokens in place, and adds each total to
 /// its row of the gradient.
 struct AddToRows {
-    /// The bits of 32-bit integers. The first is the number of different tokens, and a Map may have
+    /// The first value is the number of different tokens, and a Map may have
     /// more columns than that. Then come four for each token: its row, the column that ends with
     /// the total, and the start and end of its additions in this array. An addition is two columns,
     /// of which the second is added to the first.
-    const float* plan;
-    float* delta;
+    Operand<const std::int32_t> plan;
+    Out delta;
     Index count;
-    float* gradient;
+    Out gradient;
     MatrixOrder order;
 
-    GANGLION_EVERYWHERE Index number(Index i) const { return std::bit_cast<std::int32_t>(plan[i]); }
     GANGLION_EVERYWHERE void operator()(Index feature, Index entry) const {
-        if (entry >= number(0)) return;
+        if (entry >= plan[0]) return;
         float* const columns = delta + feature * count;
         const Index own = 1 + 4 * entry;
-        for (Index i = number(own + 2); i < number(own + 3); i += 2)
-            columns[number(i)] += columns[number(i + 1)];
-        gradient[order.at(number(own), feature)] += columns[number(own + 1)];
+        for (Index i = plan[own + 2]; i < plan[own + 3]; i += 2)
+            columns[plan[i]] += columns[plan[i + 1]];
+        gradient[order.at(plan[own], feature)] += columns[plan[own + 1]];
     }
+
+    static constexpr const char* name = "add_to_rows";
+    void operands(const OperandVisitor& visit) { visit.reads(plan).updates(delta, gradient); }
 };
 
 /// A row of this Map is one feature of one sample.
 struct AddPositions {
-    const float* x;      ///< may be null, for zeros
-    const float* table;  ///< [position][feature]
-    float* out;
+    In x;      ///< may be null, for zeros
+    In table;  ///< [position][feature]
+    Out out;
     Index features;
     Index samples;
     Index positions;
@@ -62,13 +66,16 @@ struct AddPositions {
         const Index i = row * positions + position;
         out[i] = (x != nullptr ? x[i] : 0.0F) + table[position * features + row / samples];
     }
+
+    static constexpr const char* name = "add_positions";
+    void operands(const OperandVisitor& visit) { visit.reads(x, table).writes(out); }
 };
 
 /// Folds over the samples. A column is a place in the table of AddPositions.
 struct PositionSums {
     using State = float;
 
-    const float* delta;
+    In delta;
     Index features;
     Index samples;
     Index positions;
@@ -77,15 +84,18 @@ struct PositionSums {
         return delta[(column % features * samples + sample) * positions + column / features] + 0.0F;
     }
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
+
+    static constexpr const char* name = "position_sums";
+    void operands(const OperandVisitor& visit) { visit.reads(delta); }
 };
 
 /// Turns each pair of a query's or a key's features by an angle that grows with its position, and
 /// copies the values. Feature f pairs with f + size / 2. A row is one feature of one sample.
 struct Rotate {
-    const float* x;  ///< as AttentionArrays::qkv
-    float* out;
-    const float* angles;  ///< [cosine, sine][size / 2][position]
-    float direction;      ///< -1 for the adjoint
+    In x;  ///< as AttentionArrays::qkv
+    Out out;
+    In angles;        ///< [cosine, sine][size / 2][position]
+    float direction;  ///< -1 for the adjoint
     Index group_heads;
     Index size;
     Index samples;
@@ -102,6 +112,9 @@ struct Rotate {
         const float turned = std::fma(sine, partner, *cosine * x[i]);
         out[i] = is_value ? x[i] : turned;
     }
+
+    static constexpr const char* name = "rotate";
+    void operands(const OperandVisitor& visit) { visit.reads(x, angles).writes(out); }
 };
 
 }  // namespace ganglion

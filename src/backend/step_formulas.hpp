@@ -20,20 +20,23 @@ struct alignas(16) StepNumbers {
 struct PlainSum {
     using State = float;
 
-    const float* values;
+    In values;
 
     GANGLION_EVERYWHERE State term(Index row, Index /*column*/) const { return values[row] + 0.0F; }
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
+
+    static constexpr const char* name = "sum";
+    void operands(const OperandVisitor& visit) { visit.reads(values); }
 };
 
 /// Takes the mean of the losses. If that is not finite, it cancels each parameter's update, in this
 /// step and in any that follows before the host has seen the loss. Column 0 of the Map stores the
 /// mean, and column i + 1 cancels the rule of parameter i.
 struct CheckLoss {
-    const float* sum;
-    StepNumbers* numbers;
-    Update* rules;
-    float* halted;  ///< 0 until a loss is not finite
+    In sum;
+    Operand<StepNumbers> numbers;
+    Operand<Update> rules;
+    Out halted;  ///< 0 until a loss is not finite
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index column) const {
         const float loss = *sum / numbers->divisor;
@@ -45,18 +48,24 @@ struct CheckLoss {
             rules[column - 1].kind = Update::Kind::none;
         }
     }
+
+    static constexpr const char* name = "check_loss";
+    void operands(const OperandVisitor& visit) { visit.reads(sum).updates(numbers, rules, halted); }
 };
 
 /// Scales each parameter's gradient, so that the norm of all together is at most `limit`.
 struct ClipGradients {
-    const float* squares;  ///< the sum over all parameters
+    In squares;  ///< the sum over all parameters
     float limit;
-    Update* rules;
+    Operand<Update> rules;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index parameter) const {
         const float norm = std::sqrt(*squares) + 1e-6F;  // as in PyTorch
         rules[parameter].scale = norm <= limit ? 1 : limit / norm;
     }
+
+    static constexpr const char* name = "clip";
+    void operands(const OperandVisitor& visit) { visit.reads(squares).updates(rules); }
 };
 
 }  // namespace ganglion

@@ -8,51 +8,42 @@
 
 namespace ganglion {
 
-/// The view of a box of a batch that lies at `data` with no gaps.
-View packed_view(float* data, const Box& box, Index samples, Order order);
+/// Where some values lie in an array. All of its numbers count floats.
+struct Section {
+    Index offset = 0;
+    Position size{};
+    Position stride{};
 
-/// The view of `count` consecutive floats.
-inline View run_view(float* data, Index count) { return {data, {1, count, 1, 1}, {0, 1, 0, 0}}; }
+    static Section run(Range floats) {
+        return {floats.begin, {1, floats.size(), 1, 1}, {0, 1, 0, 0}};
+    }
+    /// A box of a batch, with no gaps.
+    static Section packed(const Box& box, Index samples, Order order);
+    /// `part` of one of some boxes, which are packed one after another.
+    static Section within(const Boxes& boxes, Index samples, Order order, const Box& part);
 
-/// Whether a view has no gaps.
-bool is_packed(const View& view, Order order);
+    Index count() const { return size[0] * size[1] * size[2] * size[3]; }
+    /// Whether it has no gaps, and its axes are in this order.
+    bool is_packed(Order order) const;
+    Strided of(float* array) const { return {array + offset, size, stride}; }
+    bool operator==(const Section&) const = default;
+};
 
 /// One rank's boxes of a batch, one after another in a back end's memory. It does not own them.
-class Tensor {
-public:
-    Tensor(Backend& backend, float* data, Boxes boxes, Order order, Index samples)
-        : backend_(&backend),
-          data_(data),
-          boxes_(std::move(boxes)),
-          order_(order),
-          features_(size_of(boxes_)),
-          samples_(samples) {}
+struct Tensor {
+    Backend* backend;
+    float* data;
+    Boxes boxes;
+    Order order;
+    Index samples;
 
-    Index samples() const { return samples_; }
-    Index features() const { return features_; }
-    Index size() const { return features_ * samples_; }
-    const Boxes& boxes() const { return boxes_; }
-    Order order() const { return order_; }
-    float* data() const { return data_; }
-
-    /// The tensor as an Image. It must have one box, in channels_last order.
-    Image image() const { return {data(), boxes_.at(0), samples_}; }
-
-    View flat() const { return run_view(data_, size()); }
-    /// A view of `part`, which must lie within one of the boxes.
-    View view(const Box& part) const;
-
-    /// Copy a box, or part of one, to or from host memory that is laid out in `order`.
-    void download(const Box& part, Order order, std::span<float> to) const;
-    void upload(const Box& part, Order order, std::span<const float> from) const;
-
-private:
-    Backend* backend_;
-    float* data_;
-    Boxes boxes_;
-    Order order_;
-    Index features_;
-    Index samples_;
+    Index size() const { return size_of(boxes) * samples; }
+    /// `box` must lie within one of the boxes.
+    Strided part(const Box& box) const {
+        return Section::within(boxes, samples, order, box).of(data);
+    }
+    /// A copy of such a box, as [sample][channel][row][column].
+    std::vector<float> download(const Box& box) const;
 };
 
 }  // namespace ganglion

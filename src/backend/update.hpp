@@ -7,15 +7,16 @@
 #include <ganglion/shape.hpp>
 
 #include "backend/everywhere.hpp"
+#include "backend/operand.hpp"
 
 namespace ganglion {
 
 /// A parameter's arrays, all in one layout. Those that the optimiser does not need are null.
 struct Slots {
-    float* value = nullptr;
-    float* gradient = nullptr;
-    float* first = nullptr;   ///< momentum, or Adam's mean
-    float* second = nullptr;  ///< Adam's mean square
+    Out value{};
+    Out gradient{};
+    Out first{};   ///< momentum, or Adam's mean
+    Out second{};  ///< Adam's mean square
 
     constexpr Slots at(Index offset) const {
         const auto moved = [&](float* array) { return array == nullptr ? array : array + offset; };
@@ -51,7 +52,7 @@ struct alignas(16) Update {
 
 /// The update of `count` values of one parameter.
 struct UpdateTask {
-    const Update* rule = nullptr;
+    Operand<const Update> rule{};
     Slots slots{};
     Index count = 0;
 };

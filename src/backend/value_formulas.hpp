@@ -7,62 +7,75 @@
 #include <ganglion/shape.hpp>
 
 #include "backend/everywhere.hpp"
+#include "backend/operand.hpp"
 
 namespace ganglion {
 
 /// Adds a bias for each row, or for each column.
 struct AddBias {
-    float* values;
-    const float* bias;
+    Out values;
+    In bias;
     Index columns;
     bool by_column = false;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index column) const {
         values[row * columns + column] += bias[by_column ? column : row];
     }
+
+    static constexpr const char* name = "add_bias";
+    void operands(const OperandVisitor& visit) { visit.reads(bias).updates(values); }
 };
 
 /// Of one row. `product` may be `a`.
 struct MultiplyValues {
-    const float* a;
-    const float* b;
-    float* product;
+    In a;
+    In b;
+    Out product;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index i) const { product[i] = a[i] * b[i]; }
+
+    static constexpr const char* name = "multiply";
+    void operands(const OperandVisitor& visit) { visit.reads(a, b).writes(product); }
 };
 
 /// Of one row.
 struct ScaleValues {
-    const float* x;
-    float* out;
+    In x;
+    Out out;
     float factor;
     float offset;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index i) const {
         out[i] = std::fma(x[i], factor, offset);
     }
+
+    static constexpr const char* name = "scale";
+    void operands(const OperandVisitor& visit) { visit.reads(x).writes(out); }
 };
 
 /// Divides the sums of each sample's channels, as ChannelSums leaves them, into means
 /// [channel][sample].
 struct ChannelMeans {
-    const float* sums;
+    In sums;
     Index sample_stride;
     float count;
-    float* means;
+    Out means;
     Index samples;
 
     GANGLION_EVERYWHERE void operator()(Index channel, Index sample) const {
         means[channel * samples + sample] = sums[sample * sample_stride + channel] / count;
     }
+
+    static constexpr const char* name = "channel_means";
+    void operands(const OperandVisitor& visit) { visit.reads(sums).writes(means); }
 };
 
 /// Gives each pixel of an image its share of the gradient of those means.
 struct SpreadOverPixels {
-    const float* delta;  ///< [channel][sample]
+    In delta;  ///< [channel][sample]
     Index samples;
     float count;
-    float* gradient;  ///< [row][sample][pixel of the row][channel]
+    Out gradient;  ///< [row][sample][pixel of the row][channel]
     Index row_pixels;
     Index channels;
 
@@ -70,6 +83,26 @@ struct SpreadOverPixels {
         const Index sample = pixel / row_pixels % samples;
         gradient[pixel * channels + channel] = delta[channel * samples + sample] / count;
     }
+
+    static constexpr const char* name = "spread_over_pixels";
+    void operands(const OperandVisitor& visit) { visit.reads(delta).writes(gradient); }
+};
+
+/// Joins the states of two subtrees of a Fold, column by column. `joined` may be either of them.
+template <class Formula>
+struct JoinStates {
+    using State = typename Formula::State;
+
+    Operand<const State> left;
+    Operand<const State> right;
+    Operand<State> joined;
+
+    GANGLION_EVERYWHERE void operator()(Index /*row*/, Index column) const {
+        joined[column] = Formula::join(left[column], right[column]);
+    }
+
+    static constexpr const char* name = "join";
+    void operands(const OperandVisitor& visit) { visit.reads(left, right).writes(joined); }
 };
 
 }  // namespace ganglion

@@ -178,6 +178,11 @@ void add_commands(CLI::App& app, Arguments& arguments) {
     plan.add_option("--node-ranks", arguments.limits.node_ranks, "Ranks on each node (default 64)")
         ->needs(best);
     plan.add_option("--count", arguments.limits.count, "Layouts to list (default 5)")->needs(best);
+    CLI::Option* instructions = plan.add_flag("--instructions", arguments.instructions,
+                                              "Print the program of one rank's training step")
+                                    ->excludes(best);
+    plan.add_option("--rank", arguments.rank, "The rank whose program is printed (default 0)")
+        ->needs(instructions);
     plan.add_option("--schedule", arguments.out,
                     "Write each rank's messages and work to this file");
 

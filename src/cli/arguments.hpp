@@ -30,6 +30,8 @@ struct Arguments {
     std::vector<Index> rank_counts;
     bool all_ranks = false;
     bool best = false;
+    bool instructions = false;
+    Index rank = 0;
     LayoutLimits limits;
 };
 

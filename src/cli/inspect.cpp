@@ -93,7 +93,8 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
     for (const std::string& path : paths) {
         const TensorName name(path);
         const StoredTensor tensor = file.tensor(path);
-        const bool is_tied = layer.tied_to && name.layer == model.layers[*layer.tied_to].name &&
+        const bool is_tied = layer.weights.tied_to &&
+                             name.layer == model.layers[*layer.weights.tied_to].name &&
                              name.tensor.starts_with("weight");
         if ((name.layer != layer.name && !is_tied) || tensor.element() != Element::float32)
             continue;
@@ -103,7 +104,7 @@ void add_neuron(const StoredFile& file, const Graph& model, const std::vector<st
                                                                         : 1;
         slab.start.at(axis) = index;
         slab.count.at(axis) = 1;
-        if (layer.transposed_groups && name.tensor.starts_with("weight")) {
+        if (layer.weights.transposed_groups && name.tensor.starts_with("weight")) {
             const Range rows = layer.weights_of(index).rows;
             std::tie(slab.start[0], slab.count[0]) = std::pair(rows.begin, rows.size());
             std::tie(slab.start.at(1), slab.count.at(1)) = std::pair(index % slab.count.at(1), 1);

@@ -152,11 +152,25 @@ Outcome describe_best(Job job, const Arguments& arguments) {
     return outcome;
 }
 
+Outcome describe_program(const Job& job, const Arguments& arguments) {
+    const Index ranks = arguments.rank_counts.front();
+    Outcome outcome;
+    outcome.text = program_text(job, ranks, arguments.rank);
+    outcome.text.pop_back();
+    outcome.json["instructions"] = outcome.text;
+    if (!arguments.out.empty()) write_schedule(job, ranks, arguments.out);
+    return outcome;
+}
+
 Outcome describe_plans(const Job& job, const Arguments& arguments) {
-    if ((arguments.best || !arguments.out.empty()) && arguments.rank_counts.size() > 1)
-        throw InputError(
-            fmt::format("{} takes one rank count", arguments.best ? "--best" : "--schedule"));
+    const char* single = arguments.best           ? "--best"
+                         : arguments.instructions ? "--instructions"
+                         : arguments.out.empty()  ? nullptr
+                                                  : "--schedule";
+    if (single != nullptr && arguments.rank_counts.size() > 1)
+        throw InputError(fmt::format("{} takes one rank count", single));
     if (arguments.best) return describe_best(job, arguments);
+    if (arguments.instructions) return describe_program(job, arguments);
     Outcome outcome;
     for (const Index ranks : arguments.rank_counts) {
         const LaunchPlan plan = plan_launch(job, ranks);

@@ -2,7 +2,7 @@
 
 #include "base/text.hpp"
 #include "cli/scores.hpp"
-#include "train/progress.hpp"
+#include "output/progress.hpp"
 
 namespace ganglion::cli {
 

@@ -7,8 +7,8 @@
 #include "cli/scores.hpp"
 #include "comm/stall_limit.hpp"
 #include "job/names.hpp"
+#include "output/progress.hpp"
 #include "train/job_setup.hpp"
-#include "train/progress.hpp"
 #include "train/stopping.hpp"
 
 namespace ganglion::cli {

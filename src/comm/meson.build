@@ -2,7 +2,6 @@ units += {
   'comm': files(
     'communicator.cpp',
     'context.cpp',
-    'exchange.cpp',
     'gpus.cpp',
     'mpi_transport.cpp',
     'node.cpp',

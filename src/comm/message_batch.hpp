@@ -15,10 +15,11 @@ public:
     MessageBatch(const Communicator& ranks, Backend& backend)
         : messages_(ranks), staging_(ranks.size() > 1 ? backend.make_staging() : nullptr) {}
 
-    void send(int peer, float* values, Index count) { outgoing_.add(peer, values, count); }
-    void receive(int peer, float* values, Index count) { incoming_.add(peer, values, count); }
+    void send(int peer, std::span<float> values) { outgoing_.add(peer, values); }
+    void receive(int peer, std::span<float> values) { incoming_.add(peer, values); }
 
-    void start() {
+    void start(int tag) {
+        tag_ = tag;
         if (empty()) return;
         if (staging_) return staging_->collect(outgoing_.buffers, incoming_.buffers);
         hand_over();
@@ -44,17 +45,14 @@ public:
     }
 
 private:
-    /// A reduction, which has tag 0, may run between start() and finish().
-    static constexpr int tag = 1;
-
     struct List {
         std::vector<int> peers;
         std::vector<std::span<float>> buffers;
 
-        void add(int peer, float* values, Index count) {
-            if (count == 0) return;
+        void add(int peer, std::span<float> values) {
+            if (values.empty()) return;
             peers.push_back(peer);
-            buffers.emplace_back(values, count);
+            buffers.push_back(values);
         }
         void clear() {
             peers.clear();
@@ -68,15 +66,16 @@ private:
         handed_over_ = true;
         for (std::size_t i = 0; i < incoming_.peers.size(); ++i)
             messages_.receive(incoming_.peers[i], std::as_writable_bytes(incoming_.buffers[i]),
-                              tag);
+                              tag_);
         for (std::size_t i = 0; i < outgoing_.peers.size(); ++i)
-            messages_.send(outgoing_.peers[i], std::as_bytes(outgoing_.buffers[i]), tag);
+            messages_.send(outgoing_.peers[i], std::as_bytes(outgoing_.buffers[i]), tag_);
     }
 
     Messages messages_;
     std::unique_ptr<DeviceStaging> staging_;
     List outgoing_;
     List incoming_;
+    int tag_ = 0;
     bool handed_over_ = false;
 };
 

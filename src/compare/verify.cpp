@@ -39,11 +39,11 @@ public:
         job_.fit.output = {.trace_steps = {1}};
         result_.steps = steps;
         start(parallel_, context_, job_);
-        say_ownership(parallel().engine);
+        say_ownership(parallel_->network.engine());
         Job serial_job = job_;
-        serial_job.model = parallel().engine.graph().model;
+        serial_job.model = parallel_->network.engine().graph().model;
         serial_job.run = {
-            .backend = serial_backend(parallel().engine.graph(), job.train.batch * steps),
+            .backend = serial_backend(parallel_->network.engine().graph(), job.train.batch * steps),
             .threads = 1};
         context_.say(fmt::format("Comparing {} with 1 rank x 1 thread of the {} back end",
                                  counted(steps, "step"), name_of(serial_job.run.backend)));
@@ -55,28 +55,29 @@ public:
         for (Index step = 1; step <= result_.steps; ++step) {
             ranks_.on_first_rank([&] { serial().find_gradients(data_.train); });
             parallel().find_gradients(data_.train);
-            if (!same(&Training::trace)) return result_;
+            if (!same(&TrainerState::trace)) return result_;
             if (ranks_.rank() == 0) serial().apply_gradients();
             parallel().apply_gradients();
-            if (!same(&Training::checkpoint)) return result_;
+            if (!same(&TrainerState::checkpoint)) return result_;
         }
         // A step that is not traced stores no gradient, and so takes another path through the
         // kernels.
         start(parallel_, context_, job_);
-        while (parallel().steps() < result_.steps) parallel().step(data_.train);
-        if (same(&Training::checkpoint)) result_.digest = parallel().engine.digest();
+        while (parallel().steps() < result_.steps) parallel().start_step(data_.train);
+        parallel().settle();
+        if (same(&TrainerState::checkpoint)) result_.digest = parallel_->network.engine().digest();
         return result_;
     }
 
 private:
-    Training& serial() { return serial_->training; }
-    Training& parallel() { return parallel_->training; }
+    Trainer& serial() { return serial_->trainer; }
+    Trainer& parallel() { return parallel_->trainer; }
 
     void start(std::unique_ptr<JobSetup>& setup, const Context& context, const Job& job) const {
         setup.reset();
         setup = std::make_unique<JobSetup>(context, job, data_.train.size());
         setup->load_first_weights();
-        setup->training.plan_length(job.fit, data_.train.size());
+        setup->trainer.state().plan_length(job.fit, data_.train.size());
     }
 
     static std::vector<Digest> results_of(const Communicator& ranks, Contents contents) {
@@ -86,11 +87,12 @@ private:
         return digests_of(ranks, contents.entries);
     }
 
-    bool same(Contents (Training::*contents)() const) {
-        const std::vector<Digest> digests = results_of(ranks_, (parallel().*contents)());
+    bool same(Contents (TrainerState::*contents)() const) {
+        const std::vector<Digest> digests = results_of(ranks_, (parallel().state().*contents)());
         result_.tensors += std::ssize(digests);
-        const bool differs = ranks_.rank() == 0 &&
-                             digests != results_of(alone_.communicator(), (serial().*contents)());
+        const bool differs =
+            ranks_.rank() == 0 &&
+            digests != results_of(alone_.communicator(), (serial().state().*contents)());
         if (ranks_.max(differs ? 1 : 0) == 0) return true;
         result_.identical = false;
         write_and_compare(make_folder(), contents,
@@ -105,7 +107,7 @@ private:
         for (Index step = 1; step <= result_.steps; ++step) {
             ranks_.on_first_rank([&] { serial().find_gradients(data_.train); });
             parallel().find_gradients(data_.train);
-            write_and_compare(folder, &Training::trace, compare_fast);
+            write_and_compare(folder, &TrainerState::trace, compare_fast);
             result_.tensors += ranks_.max(std::ssize(result_.comparison.tensors));
             if (ranks_.max(result_.comparison.first ? 1 : 0) > 0) {
                 result_.identical = false;
@@ -113,9 +115,10 @@ private:
             }
             ranks_.on_first_rank([&] {
                 serial().apply_gradients();
-                write_file(alone_.communicator(), folder + "/weights.h5", serial().checkpoint());
+                write_file(alone_.communicator(), folder + "/weights.h5",
+                           serial().state().checkpoint());
             });
-            read_parameters(parallel().engine, folder + "/weights.h5");
+            read_parameters(parallel_->network.engine(), folder + "/weights.h5");
         }
         result_.comparison = {};
         ranks_.on_first_rank([&] { std::filesystem::remove_all(folder); });
@@ -135,11 +138,12 @@ private:
         return folder;
     }
 
-    void write_and_compare(const std::string& folder, Contents (Training::*contents)() const,
+    void write_and_compare(const std::string& folder, Contents (TrainerState::*contents)() const,
                            Comparison (*compare)(const Path&, const Path&)) {
-        write_file(ranks_, folder + "/parallel.h5", (parallel().*contents)());
+        write_file(ranks_, folder + "/parallel.h5", (parallel().state().*contents)());
         ranks_.on_first_rank([&] {
-            write_file(alone_.communicator(), folder + "/serial.h5", (serial().*contents)());
+            write_file(alone_.communicator(), folder + "/serial.h5",
+                       (serial().state().*contents)());
             result_.comparison = compare(folder + "/serial.h5", folder + "/parallel.h5");
             result_.comparison.notes.push_back("both sides of that step are kept in " + folder);
         });

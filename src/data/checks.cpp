@@ -93,8 +93,9 @@ ModelInterface ModelInterface::of(const Graph& graph, const TrainOptions& train)
     ModelInterface model{graph.model.input, graph.output(), train.loss, train.ignore_class,
                          graph.positions()};
     for (const GraphNode& layer : graph.layers) {
-        if (layer.vocabulary > 0 && (model.vocabulary == 0 || layer.vocabulary < model.vocabulary))
-            model.vocabulary = layer.vocabulary;
+        if (layer.sequence.vocabulary > 0 &&
+            (model.vocabulary == 0 || layer.sequence.vocabulary < model.vocabulary))
+            model.vocabulary = layer.sequence.vocabulary;
     }
     return model;
 }

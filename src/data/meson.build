@@ -1,6 +1,7 @@
 units += {
   'data': files(
     'array.cpp',
+    'augment.cpp',
     'binary.cpp',
     'categories.cpp',
     'cells.cpp',

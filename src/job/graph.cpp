@@ -38,7 +38,7 @@ GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
     layer.input = layer.output = layer.inputs[0].shape;
     const auto source = layer.source();
     layer.grain = source ? graph.layers[*source].grain : default_grain(layer.input.size());
-    layer.opens_pair = source && graph.layers[*source].opens_pair;
+    layer.split.column_parallel = source && graph.layers[*source].split.column_parallel;
     return layer;
 }
 
@@ -50,7 +50,7 @@ void check_options(const GraphNode& layer) {
         throw SettingError(layer.key("slope"), "has no effect without activation = \"leaky_relu\"");
     if (options.init_std) {
         check_not_negative(layer.key("init_std"), *options.init_std);
-        if (!layer.has_random_weights)
+        if (!layer.weights.are_random)
             throw SettingError(
                 layer.key("init_std"),
                 fmt::format("has no effect on {}, which draws no weights", layer.type_name()));
@@ -77,7 +77,8 @@ void resolve_training(GraphNode& layer, const Graph& earlier) {
                            "has no effect on a layer with no parameters of its own to train");
     }
     for (ParameterSpec& parameter : layer.parameters) parameter.trained &= !options.frozen;
-    layer.learns = has_trained(layer) || (layer.tied_to && earlier.layers[*layer.tied_to].learns);
+    layer.learns = has_trained(layer) ||
+                   (layer.weights.tied_to && earlier.layers[*layer.weights.tied_to].learns);
     layer.needs_gradient = layer.learns;
     for (const LayerInput& input : layer.inputs)
         layer.needs_gradient |= input.source && earlier.layers[*input.source].needs_gradient;
@@ -114,7 +115,7 @@ void add_layer(Graph& graph, const std::shared_ptr<LayerType>& type, const Wirin
                                "is taken by a part of layer " + whole.name);
         add_node(graph, part, next_node(graph, part, inputs), outline);
         GraphNode& added = graph.layers.back();
-        added.has_grain_key = false;
+        added.split.has_grain_key = false;
         inputs = {{added.position, added.output, added.name}};
     }
 }
@@ -135,10 +136,11 @@ void check_all_are_read(const Graph& graph) {
 std::string_view GraphNode::type_name() const { return type_name_of(*type); }
 
 NeuronWeights GraphNode::weights_of(Index neuron) const {
-    const Index width = tied_to ? fan_in : product(std::span(parameters[0].shape).subspan(1));
-    if (!transposed_groups) return {{neuron, neuron + 1}, {0, width}};
-    const Index neurons = output.channels / *transposed_groups;
-    return {even_part(parameters[0].shape[0], *transposed_groups, neuron / neurons),
+    const Index width =
+        weights.tied_to ? fan_in : product(std::span(parameters[0].shape).subspan(1));
+    if (!weights.transposed_groups) return {{neuron, neuron + 1}, {0, width}};
+    const Index neurons = output.channels / *weights.transposed_groups;
+    return {even_part(parameters[0].shape[0], *weights.transposed_groups, neuron / neurons),
             even_part(width, neurons, neuron % neurons)};
 }
 
@@ -150,7 +152,7 @@ void GraphNode::resolve_grain(std::optional<Index>& setting, std::optional<Index
     grain = setting.value_or(default_grain(count.value_or(output.channels)));
     check_between(key("grain"), grain, 1, size_limit);
     setting = grain;
-    has_grain_key = true;
+    split.has_grain_key = true;
 }
 
 std::vector<std::string> Graph::layer_names() const {
@@ -162,8 +164,8 @@ std::vector<std::string> Graph::layer_names() const {
 std::optional<Index> Graph::position_limit() const {
     std::optional<Index> least;
     for (const GraphNode& layer : layers) {
-        if (layer.position_limit)
-            least = std::min(*layer.position_limit, least.value_or(size_limit));
+        if (layer.sequence.position_limit)
+            least = std::min(*layer.sequence.position_limit, least.value_or(size_limit));
     }
     return least;
 }
@@ -204,7 +206,6 @@ Graph resolve(const Model& model, int ranks) {
 
     Graph graph{model, {}};
     graph.model.layers.clear();
-    graph.model.other_layers.clear();
     if (model.blocks == blocks_from_ranks) graph.model.blocks = ranks;
     Wiring wiring(types);
     const std::span all(types);

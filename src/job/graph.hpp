@@ -52,8 +52,48 @@ struct LayerInput {
     std::string name;
 };
 
-/// One layer of a Graph. The fields from `output` on are set by its type's resolve().
+/// How a layer's weights are arranged.
+struct WeightForm {
+    bool are_random = false;
+    /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
+    std::optional<Index> transposed_groups;
+    Index input_grain = input_leaf;  ///< the leaf length of a sum over the layer's inputs
+    Index blocks = 0;                ///< 0 unless it is a ghost layer
+    Index halo = 0;
+    std::optional<std::size_t> tied_to;  ///< the embedding whose weight it uses
+    std::optional<Index> tied_grain;     ///< the grain of the layer that uses its weight
+};
+
+/// What the partitioner and the planner need to know to split a layer.
+struct SplitHints {
+    bool has_grain_key = false;      ///< whether a job can set `grain` on it
+    bool can_split_rows = false;     ///< whether `run.conv_split` chooses its placement
+    bool can_split_inputs = false;   ///< whether `run.dense_split` does
+    bool needs_whole_batch = false;  ///< whether it cannot take a batch in microbatches
+    /// As in Megatron, a column-parallel layer is split by its neurons, and the row-parallel layer
+    /// after it by its inputs, so that no message passes between them. The layers that lie between
+    /// the two inherit `column_parallel`.
+    bool column_parallel = false;
+    bool row_parallel = false;
+    double attention_cost = 0;  ///< the multiply-adds of one position that involve no weight
+};
+
+/// What a layer asks of a sequence model's tokens.
+struct SequenceNeeds {
+    Index vocabulary = 0;  ///< how many different tokens the layer takes, if it reads them
+    std::optional<Index> position_limit;  ///< the longest sequence that it can take
+    bool looks_ahead = false;             ///< whether an output depends on later positions
+};
+
+/// Which values share the mean that a norm subtracts.
+struct Centring {
+    Index values = 0;         ///< of one sample and position; 0 if the layer subtracts no mean
+    bool over_batch = false;  ///< whether those of all samples and positions share it too
+};
+
+/// One layer of a Graph. In a sequence model, its shapes are those of one position.
 struct GraphNode {
+    // The graph sets these.
     std::shared_ptr<const LayerType> type;  ///< with the layer's settings
     std::string name;
     Activation activation = Activation::identity;
@@ -61,45 +101,24 @@ struct GraphNode {
     std::vector<LayerInput> inputs;  ///< one, unless its type joins_inputs()
     Shape input;                     ///< the shape of the first
     Index readers = 0;               ///< how often later layers list it among their inputs
+    Index positions = 0;             ///< of each sample; 0 if the model is not a sequence model
+    bool learns = false;             ///< it uses a parameter that is trained
+    bool needs_gradient = false;     ///< it learns, or some layer that it depends on does
 
+    // Its type's resolve() sets these.
     Shape output;     ///< starts as the input's shape
     Index grain = 1;  ///< the leaf length of a sum over its neurons; starts as the source's
     std::vector<ParameterSpec> parameters;
     Index fan_in = 0;  ///< the multiply-adds that one output value takes
-    /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
-    std::optional<Index> transposed_groups;
-    double attention_cost = 0;       ///< the multiply-adds of one position that involve no weight
-    bool needs_whole_batch = false;  ///< whether it cannot take a batch in microbatches
-    /// For a norm that subtracts a mean: how many values of one sample and position share a mean.
-    Index centred_values = 0;
-    bool centres_over_batch = false;  ///< whether those of all samples and positions share it too
-    bool has_random_weights = false;
-    bool has_grain_key = false;      ///< whether a job can set `grain` on it
-    bool can_split_rows = false;     ///< whether `run.conv_split` chooses its placement
-    bool can_split_inputs = false;   ///< whether `run.dense_split` does
-    Index input_grain = input_leaf;  ///< the leaf length of a sum over its inputs
-    Index blocks = 0;                ///< 0 unless it is a ghost layer
-    Index halo = 0;
-
-    // In a sequence model, the shapes above are those of one position.
-    Index positions = 0;   ///< of each sample; 0 if the model is not a sequence model
-    Index vocabulary = 0;  ///< how many different tokens the layer takes, if it reads them
-    std::optional<Index> position_limit;  ///< the longest sequence that it can take
-    bool looks_ahead = false;             ///< whether an output depends on later positions
-    std::optional<std::size_t> tied_to;   ///< the embedding whose weight it uses
-    std::optional<Index> tied_grain;      ///< the grain of the layer that uses its weight
-    /// Two dense layers form a pair if the first is split by its neurons and the second by its
-    /// inputs, so that no message passes between them. `opens_pair` starts as the source's.
-    bool opens_pair = false;
-    bool closes_pair = false;
-
-    bool learns = false;          ///< it uses a parameter that is trained
-    bool needs_gradient = false;  ///< it learns, or some layer that it depends on does
+    WeightForm weights;
+    SplitHints split;
+    SequenceNeeds sequence;
+    Centring centring;
 
     /// The layer that it reads first; none for the model's input.
     std::optional<std::size_t> source() const { return inputs[0].source; }
     const LayerOptions& options() const { return type->options; }
-    bool ghost() const { return blocks > 0; }
+    bool ghost() const { return weights.blocks > 0; }
     std::string_view type_name() const;
     /// The layer must have a parameter.
     NeuronWeights weights_of(Index neuron) const;

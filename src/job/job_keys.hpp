@@ -26,8 +26,7 @@ struct TimeKey {
 
 inline constexpr std::array job_sections{"model", "data", "train", "run", "output"};
 
-/// Visits a key that is not written while it has its default, so that a job that does not use it
-/// can still be read by the releases that lack it.
+/// Visits a key that few jobs use, and that is therefore not written while it has its default.
 template <class Visitor, class Field>
 void visit_unless_default(Visitor& visit, const char* key, Field& field, Field default_value) {
     std::optional<Field> given;
@@ -134,20 +133,15 @@ template <class Visitor>
 void visit_keys(Visitor& visit, LayerType& layer) {
     visit("name", layer.name);
     const std::vector<LayerKey> keys = layer.keys();
-    const std::unique_ptr<LayerType> plain = make_layer_like(layer);
-    const std::vector<LayerKey> defaults = plain->keys();
-    for (std::size_t i = 0; i < keys.size(); ++i) {
-        const char* name = keys[i].name.c_str();
+    for (const LayerKey& key : keys) {
         const auto visit_field = [&]<class Field>(Field field) {
-            if constexpr (!std::is_pointer_v<Field>) {
-                visit(name, BlocksKey<std::optional<Index>>{*field.count});
-            } else if (keys[i].always_stored) {
-                visit(name, *field);
+            if constexpr (std::is_pointer_v<Field>) {
+                visit(key.name.c_str(), *field);
             } else {
-                visit_unless_default(visit, name, *field, *std::get<Field>(defaults[i].field));
+                visit(key.name.c_str(), BlocksKey<std::optional<Index>>{*field.count});
             }
         };
-        std::visit(visit_field, keys[i].field);
+        std::visit(visit_field, key.field);
     }
     visit("activation", layer.activation);
     const auto visit_option = [&](const char* name, auto member) {

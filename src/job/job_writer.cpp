@@ -112,6 +112,18 @@ std::map<std::string, std::string> result_settings(Job job) {
         if (setting.section == "run" || setting.section == "output") continue;
         map[setting.section + "." + setting.key] = setting.value;
     }
+    // One number for all axes means the same as that number for each. A stored job that lacks a key
+    // has its default in the first form, and a resolved job has it in the second.
+    for (const auto& layer : layers_of(job.model)) {
+        for (const LayerKey& key : layer->keys()) {
+            const auto* extent = std::get_if<Extent*>(&key.field);
+            if (extent == nullptr) continue;
+            std::vector<Index> list = (*extent)->list();
+            list.erase(std::unique(list.begin(), list.end()), list.end());
+            const auto setting = map.find("layer." + layer->name + "." + key.name);
+            if (list.size() == 1 && setting != map.end()) setting->second = text(Extent(list[0]));
+        }
+    }
     for (const char* key :
          {"train.steps", "train.epochs", "data.train", "data.test", "data.validation", "data.label",
           "data.id", "data.ignore", "data.delimiter", "data.decimal", "data.header", "data.classes",

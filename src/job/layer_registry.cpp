@@ -53,27 +53,11 @@ std::unique_ptr<LayerType> make_layer(std::size_t type) {
     return std::next(registry().begin(), static_cast<Index>(type))->make(nullptr);
 }
 
-std::unique_ptr<LayerType> make_layer_like(const LayerType& layer) {
-    return entry_of(layer).make(nullptr);
-}
-
 std::string_view type_name_of(const LayerType& layer) { return entry_of(layer).name; }
 
 Layers layers_of(const Model& model) {
     Layers layers;
-    std::size_t specs = 0;
-    const auto take_specs_up_to = [&](std::size_t end) {
-        for (; specs < std::min(end, model.layers.size()); ++specs) {
-            layers.push_back(make_layer(model.layers[specs].index()));
-            std::visit([&](const auto& spec) { layers.back()->from_spec(spec); },
-                       model.layers[specs]);
-        }
-    };
-    for (const auto& [specs_before, layer] : model.other_layers) {
-        take_specs_up_to(specs_before);
-        layers.push_back(entry_of(*layer).make(layer.get()));
-    }
-    take_specs_up_to(model.layers.size());
+    for (const auto& layer : model.layers) layers.push_back(entry_of(*layer).make(layer.get()));
     return layers;
 }
 
@@ -82,12 +66,6 @@ Model& Model::add_built_in(std::string_view type, const std::any& spec) {
     std::shared_ptr layer = make_layer(std::find(types.begin(), types.end(), type) - types.begin());
     layer->from_spec(spec);
     return add_layer(std::move(layer));
-}
-
-Model& Model::add_layer(std::shared_ptr<const LayerType> layer) {
-    if (const std::optional<LayerSpec> spec = layer->to_spec()) return add(*spec);
-    other_layers.push_back({layers.size(), std::move(layer)});
-    return *this;
 }
 
 }  // namespace ganglion

@@ -13,15 +13,13 @@ using Layers = std::vector<std::shared_ptr<LayerType>>;
 /// In a job file, this type stands for a block of layers. It is not in the registry.
 constexpr std::string_view repeat_type = "repeat";
 
-/// Defined in layers/built_in.cpp. It starts with the alternatives of LayerSpec, in their order.
+/// Defined in layers/built_in.cpp.
 std::vector<LayerRegistration> built_in_layers();
 
 std::vector<std::string_view> layer_type_names();
 
 /// A layer with default settings. `type` is a position in layer_type_names().
 std::unique_ptr<LayerType> make_layer(std::size_t type);
-/// A layer with default settings, of the same type as another.
-std::unique_ptr<LayerType> make_layer_like(const LayerType& layer);
 
 std::string_view type_name_of(const LayerType& layer);
 

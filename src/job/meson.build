@@ -5,6 +5,7 @@ units += {
     'job_reader.cpp',
     'job_writer.cpp',
     'layer_registry.cpp',
+    'learning_rate.cpp',
     'repeats.cpp',
     'validate.cpp',
     'wiring.cpp',

@@ -6,24 +6,6 @@
 namespace ganglion {
 namespace {
 
-class ActivationOp final : public Op {
-public:
-    explicit ActivationOp(const OpSetting& setting) : Op(setting) {
-        fuses_activation = can_fuse_activation();
-    }
-
-    void forward(TensorId input, TensorId output) override {
-        schedule.compute(cost(), {input, output}, [=, this](Frame& frame) {
-            frame.backend.activate(fused_activation(), frame.data(input), frame.data(output),
-                                   frame[output].size());
-        });
-    }
-
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) schedule.copy_tensor(tensors.delta, term);
-    }
-};
-
 class ActivationAlone final : public SpecLayer<ActivationLayer> {
 public:
     void resolve(GraphNode& /*layer*/, const ModelOutline& /*model*/) override {}
@@ -33,7 +15,7 @@ public:
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
-        return std::make_unique<ActivationOp>(setting);
+        return std::make_unique<CopyOp>(setting);
     }
 };
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "backend/formulas.hpp"
 #include "base/text.hpp"
 #include "layers/op.hpp"
 #include "partition/image_placement.hpp"
@@ -15,13 +14,9 @@ class AddOp final : public Op {
 public:
     using Op::Op;
 
-    void forward(TensorId /*input*/, TensorId output) override {
+    void forward(const View& /*input*/, const View& output) override {
         for (std::size_t i = 1; i < inputs.size(); ++i)
-            schedule.add_tensors(i == 1 ? inputs[0] : output, inputs[i], output);
-    }
-
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) schedule.copy_tensor(tensors.delta, term);
+            program.add_values(i == 1 ? inputs[0] : output, inputs[i], output);
     }
 };
 
@@ -29,26 +24,19 @@ class MultiplyOp final : public Op {
 public:
     using Op::Op;
 
-    void forward(TensorId /*input*/, TensorId output) override { multiply(inputs, output); }
+    void forward(const View& /*input*/, const View& output) override { multiply(inputs, output); }
 
-    void backward(const BackwardTensors& tensors) override {
-        TensorIds factors = inputs;
-        factors[tensors.which] = tensors.delta;
-        for (const TensorId term : tensors.terms) multiply(factors, term);
+    void backward(const BackwardViews& views) override {
+        Views factors = inputs;
+        factors[views.which] = views.delta;
+        for (const View& term : views.terms) multiply(factors, term);
     }
 
 private:
-    void multiply(const TensorIds& factors, TensorId product) {
-        for (std::size_t i = 1; i < factors.size(); ++i) {
-            const TensorId a = i == 1 ? factors[0] : product;
-            const TensorId b = factors[i];
-            schedule.compute(
-                Work::memory(schedule[product].floats(), 3), {a, b, product}, [=](Frame& frame) {
-                    frame.backend.map(
-                        {1, frame[product].size(),
-                         MultiplyValues{frame.data(a), frame.data(b), frame.data(product)}});
-                });
-        }
+    void multiply(const Views& factors, const View& product) {
+        for (std::size_t i = 1; i < factors.size(); ++i)
+            program.add(Map{1, product.size(),
+                            MultiplyValues{i == 1 ? factors[0] : product, factors[i], product}});
     }
 };
 

@@ -1,12 +1,9 @@
 // Self-attention. Its projections are dense layers of their own, and this file has the part between
 // them. A rank owns whole groups: a head of keys and values, with the heads of queries that use it.
 
-#include <numbers>
-
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "backend/formulas.hpp"
 #include "job/layer_registry.hpp"
 #include "job/validate.hpp"
 #include "layers/op.hpp"
@@ -24,140 +21,91 @@ struct HeadCounts {
     Index group_outputs() const { return group_heads * size; }
 };
 
-/// Rotate::angles for some positions. Pair f turns by base^(-2f / size) radians a position.
-std::vector<float> rotary_angles(double base, Index size, Range positions) {
-    const Index count = size / 2 * positions.size();
-    std::vector<float> angles(2 * count);
-    for (Index pair = 0, i = 0; pair < size / 2; ++pair) {
-        const double exponent = -2 * static_cast<double>(pair) / static_cast<double>(size);
-        const double rate = math::exp(exponent * math::log(base)) / (2 * std::numbers::pi);
-        for (Index position = positions.begin; position < positions.end; ++position, ++i) {
-            const double turns = math::detail::fraction(static_cast<double>(position) * rate);
-            angles[i] = static_cast<float>(math::detail::rough_cosine_of_turns(turns));
-            angles[count + i] = static_cast<float>(math::detail::rough_sine_of_turns(turns));
-        }
-    }
-    return angles;
-}
-
-/// Every training step asks for the same angles.
-const std::vector<float>& cached_angles(double base, Index size, Range positions) {
-    thread_local std::map<std::pair<double, Index>, std::pair<Range, std::vector<float>>> cache;
-    auto& [held, angles] = cache[{base, size}];
-    if (std::exchange(held, positions) != positions) angles = rotary_angles(base, size, positions);
-    return angles;
-}
-
 class AttentionOp final : public Op {
 public:
     AttentionOp(const OpSetting& setting, const Attention& spec, HeadCounts counts)
         : Op(setting), spec_(spec), counts_(counts) {}
 
-    void forward(TensorId input, TensorId output) override {
+    void forward(const View& input, const View& output) override {
         if (groups_ == 0) return;
-        qkv_ =
-            spec_.rotary_base > 0 ? rotate(input, schedule.tensor(placed.input().reads), 1) : input;
-        output_ = output;
+        const View qkv =
+            spec_.rotary_base > 0 ? rotate(input, program.tensor(placed.input().reads), 1) : input;
         // The backward pass needs the output from before any activation function.
-        const bool keeps_copy = schedule.goal.trains() && layer.activation != Activation::identity;
-        if (keeps_copy) output_ = schedule.tensor(placed.writes);
-        schedule.compute(products(2), {qkv_, output_, statistics_}, [this](Frame& frame) {
-            AttentionForward task{arrays(frame)};
-            if (schedule.goal.new_positions) extend_cache(frame, task);
-            frame.backend.attention_forward(task);
-        });
-        if (keeps_copy) schedule.copy_tensor(output_, output);
+        const bool keeps_copy = step.goal.trains() && layer.activation != Activation::identity;
+        const View own_output = keeps_copy ? program.tensor(placed.writes) : output;
+        arrays_ = arrays(qkv, own_output);
+        if (step.goal.new_positions) extend_cache(qkv);
+        program.add(AttentionForward{arrays_});
+        if (keeps_copy) program.copy(own_output, output);
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) {
-            const TensorId gradient =
-                spec_.rotary_base > 0 ? schedule.tensor(placed.input().reads) : term;
-            const TensorId means = schedule.scratch(queries_);
-            const TensorIds uses{qkv_, output_, statistics_, tensors.delta, gradient, means};
-            schedule.compute(products(5), uses, [=, this](Frame& frame) {
-                frame.backend.attention_backward({arrays(frame), frame.data(tensors.delta),
-                                                  frame.data(gradient), frame.data(means)});
-            });
-            if (gradient != term) rotate(gradient, term, -1);
+    void backward(const BackwardViews& views) override {
+        if (groups_ == 0) return;
+        for (const View& term : views.terms) {
+            const View gradient =
+                spec_.rotary_base > 0 ? program.tensor(placed.input().reads) : term;
+            program.add(
+                AttentionBackward{arrays_, views.delta, gradient, program.scratch(queries_)});
+            if (spec_.rotary_base > 0) rotate(gradient, term, -1);
         }
     }
 
 private:
-    /// The cost of that many products of the size of the scores.
-    Work products(Index count) const {
-        const double keys = static_cast<double>(schedule.positions) / (spec_.causal ? 2 : 1);
-        return cost() + Work{static_cast<double>(count * queries_ * counts_.size) * keys};
-    }
-
-    TensorId rotate(TensorId from, TensorId to, float direction) {
-        const TensorId angles = schedule.shared_feed(
-            fmt::format("angles of base {} and size {}", spec_.rotary_base, counts_.size),
-            counts_.size * schedule.positions, [this](const StepData& step, std::span<float> out) {
-                const Range positions = Range{0, schedule.positions}.shifted(step.first_position());
-                std::copy_n(cached_angles(spec_.rotary_base, counts_.size, positions).begin(),
-                            out.size(), out.begin());
-            });
-        schedule.compute(cost(), {from, to}, [=, this](Frame& frame) {
-            frame.backend.map(
-                {frame[to].size() / schedule.positions, schedule.positions,
-                 Rotate{frame.data(from), frame.data(to), frame.data(angles), direction,
-                        counts_.group_heads, counts_.size, sequences_, schedule.positions}});
-        });
+    View rotate(const View& from, const View& to, float direction) {
+        const View angles = program.angles({spec_.rotary_base, counts_.size, step.positions});
+        program.add(Map{to.size() / step.positions, step.positions,
+                        Rotate{from, to, angles, direction, counts_.group_heads, counts_.size,
+                               slots.size(), step.positions}});
         return to;
     }
 
-    AttentionArrays arrays(const Frame& frame) const {
-        const double rate = schedule.goal.trains() ? spec_.dropout : 0;
+    AttentionArrays arrays(const View& qkv, const View& output) const {
+        const double rate = step.goal.trains() ? spec_.dropout : 0;
+        const View statistics = program.scratch(2 * queries_);
         return {.groups = groups_,
                 .group_heads = counts_.group_heads,
                 .size = counts_.size,
-                .samples = sequences_,
-                .length = schedule.positions,
-                .first_position = frame.step().first_position(),
+                .samples = slots.size(),
+                .length = step.positions,
+                .first_position = 0,
                 .causal = spec_.causal,
                 .scale = default_bound(counts_.size),
-                .qkv = frame.data(qkv_),
-                .keys = frame.data(qkv_) + counts_.group_outputs() * samples(),
-                .key_capacity = schedule.positions,
-                .group_stride = counts_.group_inputs() * samples(),
-                .output = frame.data(output_),
-                .largest = frame.data(statistics_),
-                .inverse = frame.data(statistics_) + queries_,
-                .dropout = {{frame.seed, Purpose::dropout, static_cast<Index>(layer.position)},
+                .qkv = qkv,
+                .keys = qkv.from(counts_.group_outputs() * samples),
+                .key_capacity = step.positions,
+                .group_stride = counts_.group_inputs() * samples,
+                .output = output,
+                .largest = statistics.part(0, queries_),
+                .inverse = statistics.from(queries_),
+                .dropout = {{step.seed, Purpose::dropout, static_cast<Index>(layer.position)},
                             static_cast<std::uint32_t>(rate * 0x1p32),
                             static_cast<float>(1 / (1 - rate)),
-                            rate > 0 ? &frame.numbers()->step : nullptr,
-                            placed.owners.of(rank()).begin / counts_.size,
-                            first_sample(),
-                            divide_up(schedule.positions, 4)}};
+                            rate > 0 ? program.step_number() : View(),
+                            placed.owners.of(rank).begin / counts_.size,
+                            first_sample,
+                            divide_up(step.positions, 4)}};
     }
 
-    /// Appends the new keys and values to the cache, and makes the task read them all from there.
-    void extend_cache(Frame& frame, AttentionArrays& task) const {
-        KeyValueCache& cache = *frame.step().cache;
-        const Index rows = 2 * counts_.size * sequences_;
-        Buffer& held = cache.layers.try_emplace(layer.position, no_buffer()).first->second;
-        if (!held) held = frame.backend.allocate(groups_ * rows * cache.capacity);
-        const Position size{1, groups_, rows, task.length};
-        frame.backend.copy(
-            {frame.data(qkv_) + counts_.group_outputs() * samples(),
-             size,
-             {0, task.group_stride, task.length, 1}},
-            {held.get() + cache.length, size, {0, rows * cache.capacity, cache.capacity, 1}});
-        task.keys = held.get();
-        task.key_capacity = cache.capacity;
-        task.group_stride = rows * cache.capacity;
+    /// Appends the new keys and values to the cache, and has the kernel read them all from there.
+    void extend_cache(const View& qkv) {
+        const Index capacity = step.goal.cache_capacity;
+        const Index rows = 2 * counts_.size * slots.size();
+        const View cache = program.cache(layer, groups_ * rows * capacity);
+        const Position size{1, groups_, rows, step.positions};
+        program.copy(qkv.part({counts_.group_outputs() * samples,
+                               size,
+                               {0, arrays_.group_stride, step.positions, 1}}),
+                     cache.part({0, size, {0, rows * capacity, capacity, 1}}).at_first_position(1));
+        arrays_.keys = cache;
+        arrays_.key_capacity = capacity;
+        arrays_.group_stride = rows * capacity;
     }
 
     const Attention& spec_;
     HeadCounts counts_;
-    Index groups_ = placed.owners.of(rank()).size() / counts_.group_outputs();
-    Index sequences_ = slots.size();
-    Index queries_ = groups_ * counts_.group_heads * samples();
-    TensorId statistics_ = schedule.scratch(2 * queries_);
-    TensorId qkv_{};  ///< after any rotation
-    TensorId output_{};
+    Index groups_ = placed.owners.of(rank).size() / counts_.group_outputs();
+    Index queries_ = groups_ * counts_.group_heads * samples;
+    AttentionArrays arrays_{};
 };
 
 class AttentionLayer final : public SpecLayer<Attention> {
@@ -205,10 +153,10 @@ public:
         }
         layer.output = spec_.heads * counts_.size;
         layer.grain = counts_.group_outputs();
-        layer.opens_pair = true;
-        layer.looks_ahead = !spec_.causal;
-        layer.attention_cost = static_cast<double>(layer.output.size()) *
-                               static_cast<double>(layer.positions) * (spec_.causal ? 1 : 2);
+        layer.split.column_parallel = true;
+        layer.sequence.looks_ahead = !spec_.causal;
+        layer.split.attention_cost = static_cast<double>(layer.output.size()) *
+                                     static_cast<double>(layer.positions) * (spec_.causal ? 1 : 2);
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {

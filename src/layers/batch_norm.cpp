@@ -5,7 +5,6 @@
 #include "layers/op.hpp"
 #include "layers/split_sums.hpp"
 #include "partition/image_placement.hpp"
-#include "schedule/shards.hpp"
 
 namespace ganglion {
 namespace {
@@ -16,111 +15,76 @@ bool uses_batch(const BatchNorm& spec, const LayerOptions& options) {
 
 class BatchNormOp final : public Op {
 public:
-    BatchNormOp(const OpSetting& setting, const BatchNorm& spec) : Op(setting), spec_(spec) {
-        fuses_activation = can_fuse_activation();
-        sums_over_replicas = true;
-    }
+    BatchNormOp(const OpSetting& setting, const BatchNorm& spec) : Op(setting), spec_(spec) {}
 
-    void forward(TensorId input, TensorId output) override {
-        TensorId squares = TensorId::none;  // with none, the running statistics are used
-        if (schedule.goal.trains() && layer.centres_over_batch) {
+    void forward(const View& input, const View& output) override {
+        const View running_mean = program.values(*parameter("running_mean"));
+        const View running_var = program.values(*parameter("running_var"));
+        BatchGains gains{1, running_var, program.values(weight_), spec_.eps, inverse_, gain_};
+        mean_ = running_mean;
+        if (step.goal.trains() && layer.centring.over_batch) {
             // The mean first and then the squares about it, so that nothing cancels.
-            const TensorId sums = sum_channels(input, zero, TensorId::none);
-            schedule.compute({}, {sums, lists_}, [=, this](Frame& frame) {
-                frame.backend.map({1, channels_, BatchMeans{statistics(frame, sums)}});
-            });
-            squares = sum_channels(input, mean, TensorId::none);
+            mean_ = program.scratch(channels_);
+            program.add(Map{1, channels_, BatchMeans{count_, sum_channels(input, zeros_), mean_}});
+            gains = {count_,          sum_channels(input, mean_).from(channels_),
+                     gains.weight,    spec_.eps,
+                     inverse_,        gain_,
+                     mean_,           running_mean,
+                     running_var,     spec_.momentum,
+                     program.halted()};
         }
-        schedule.compute(cost(), {input, output, squares, lists_}, [=, this](Frame& frame) {
-            const BatchGains gains{statistics(frame, squares),
-                                   frame.values(weight_),
-                                   frame.values(running_mean_),
-                                   frame.values(running_var_),
-                                   spec_.eps,
-                                   is_repeat ? 0 : spec_.momentum,
-                                   frame.halted()};
-            frame.backend.map({1, channels_, gains});
-            if (frame[output].size() == 0) return;
-            frame.backend.channel_map({.x = frame.image(input),
-                                       .centre = list(frame, mean),
-                                       .slope = list(frame, gain),
-                                       .offset = bias_.values(frame),
-                                       .out = frame.data(output),
-                                       .activation = fused_activation()});
-        });
+        program.add(Map{1, channels_, gains});
+        program.add(ChannelMap{input.image(), mean_, gain_, bias(channels_), output});
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        if (layer.needs_whole_batch) add_parameter_gradients(tensors);
-        for (const TensorId term : tensors.terms) {
-            const TensorIds uses{tensors.input, tensors.delta, term, lists_};
-            schedule.compute(cost(), uses, [=, this](Frame& frame) {
-                frame.backend.channel_map(input_gradient(frame, tensors, term));
-            });
+    void backward(const BackwardViews& views) override {
+        if (layer.centring.over_batch) parameter_gradients(views);
+        for (const View& term : views.terms) {
+            // Stored statistics do not depend on the input, whose gradient is then the scaled
+            // delta.
+            program.add(layer.centring.over_batch
+                            ? ChannelMap{views.input.image(), mean_, slope_, offset_, term,
+                                         views.delta, gain_}
+                            : ChannelMap{views.delta.image(), zeros_, gain_, zeros_, term});
         }
     }
+
+    /// The same sums give the slope and the offset of the input's gradient.
+    void parameter_gradients(const BackwardViews& views) override {
+        if (slope_) return;
+        slope_ = program.scratch(channels_);
+        offset_ = program.scratch(channels_);
+        const View sums = sum_channels(views.input, mean_, views.delta);
+        program.add(
+            Map{1, channels_,
+                BatchGradients{channels_, count_, sums, inverse_, gain_, program.gradient(weight_),
+                               has_bias() ? bias_gradient() : program.scratch(channels_), slope_,
+                               offset_}});
+    }
+
+    bool sums_over_replicas() const override { return true; }
 
 private:
-    /// Stored statistics do not depend on the input, so its gradient is only the scaled delta.
-    ChannelMap input_gradient(const Frame& frame, const BackwardTensors& tensors,
-                              TensorId term) const {
-        if (!layer.centres_over_batch) {
-            return {frame.image(tensors.delta), list(frame, zero), list(frame, gain),
-                    list(frame, zero), frame.data(term)};
-        }
-        return {frame.image(tensors.input), list(frame, mean), list(frame, slope),
-                list(frame, offset),        frame.data(term),  frame.data(tensors.delta),
-                list(frame, gain)};
-    }
-
-    /// Also finds the slope and the offset of the input's gradient.
-    void add_parameter_gradients(const BackwardTensors& tensors) {
-        const TensorId sums = sum_channels(tensors.input, mean, tensors.delta);
-        const TensorId weight_gradient = schedule.gradient(weight_);
-        const TensorId bias_gradient = bias_.gradient();
-        schedule.compute(
-            {}, {sums, lists_, weight_gradient, bias_gradient}, [=, this](Frame& frame) {
-                const BatchGradients gradients{statistics(frame, sums), frame.data(weight_gradient),
-                                               frame.data(bias_gradient), list(frame, slope),
-                                               list(frame, offset)};
-                frame.backend.map({1, channels_, gradients});
-            });
-    }
-
-    /// Arrays with a value for each channel. `zero` is never written.
-    enum List : Index { zero = -1, mean, inverse, gain, slope, offset, list_count };
-
-    float* list(const Frame& frame, List which) const {
-        return which == zero ? frame.data(zeros_) : frame.data(lists_) + which * channels_;
-    }
-
-    BatchStatistics statistics(const Frame& frame, TensorId sums) const {
-        const Index count = schedule.share().batch * layer.output.pixels();
-        return {channels_,         static_cast<float>(count), frame.data(sums),
-                list(frame, mean), list(frame, inverse),      list(frame, gain)};
-    }
-
     /// The two sums of ChannelSums, over the whole batch.
-    TensorId sum_channels(TensorId input, List centre, TensorId factors) {
-        const TensorId sums =
-            sum_over_pixels(schedule, Work::memory(schedule[input].floats(), 1),
-                            {input, factors, lists_}, {placed.bands, layer.input.rows},
-                            2 * channels_, [=, this](Frame& frame, const RowSums& out) {
-                                frame.backend.channel_sums({frame.image(input), list(frame, centre),
-                                                            frame.data(factors), out});
-                            });
-        sum_over_replicas(schedule, sums, 2 * channels_);
+    View sum_channels(const View& input, const View& centre, const View& factors = {}) {
+        const View sums = sum_over_pixels(program, {placed.bands, layer.input.rows}, 2 * channels_,
+                                          ChannelSums{input.image(), centre, factors});
+        if (step.goal.share.idle()) program.clear(sums);
+        sum_over(program, Peers::counterparts, sums);
         return sums;
     }
 
     const BatchNorm& spec_;
     const ParameterLayout& weight_ = parameters[0];
-    const ParameterLayout& running_mean_ = parameter("running_mean");
-    const ParameterLayout& running_var_ = parameter("running_var");
     Index channels_ = weight_.rows.size();
-    Bias bias_{*this, channels_};
-    TensorId zeros_ = schedule.zeros(channels_);
-    TensorId lists_ = schedule.scratch(list_count * channels_);  ///< [List][channel]
+    float count_ = static_cast<float>(step.batch() * layer.output.pixels());
+    // Each of these has a value for each channel.
+    View zeros_ = program.zeros(channels_);
+    View inverse_ = program.scratch(channels_);
+    View gain_ = program.scratch(channels_);
+    View mean_;
+    View slope_;
+    View offset_;
 };
 
 class BatchNormLayer final : public SpecLayer<BatchNorm> {
@@ -128,17 +92,18 @@ public:
     std::vector<LayerKey> keys() override {
         return {{"eps", &spec_.eps},
                 {"momentum", &spec_.momentum},
-                {.name = "affine", .field = &spec_.affine, .always_stored = false},
+                {"affine", &spec_.affine},
                 {"statistics", &spec_.statistics}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         if (spec_.momentum != 1) check_fraction(layer.key("momentum"), spec_.momentum);
-        layer.centres_over_batch = uses_batch(spec_, options);
-        layer.centred_values = layer.centres_over_batch ? layer.output.pixels() : 0;
+        layer.centring.over_batch = uses_batch(spec_, options);
+        layer.centring.values = layer.centring.over_batch ? layer.output.pixels() : 0;
         // The weight's gradient is scaled after it has been summed over the whole batch.
-        layer.needs_whole_batch = layer.centres_over_batch || (spec_.affine && !options.frozen);
+        layer.split.needs_whole_batch =
+            layer.centring.over_batch || (spec_.affine && !options.frozen);
         const std::vector shape{layer.output.channels};
         // Freezing has an effect on the statistics, so it is allowed without `affine` too.
         layer.parameters = {{"weight", shape, constant_values(1), spec_.affine || options.frozen}};

@@ -13,7 +13,6 @@ namespace ganglion {
 
 std::vector<LayerRegistration> built_in_layers() {
     return {
-        // These seven are in the order of LayerSpec's alternatives.
         BUILT_IN(dense_type),       //
         BUILT_IN(dropout_type),     //
         BUILT_IN(layer_norm_type),  //

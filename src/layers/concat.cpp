@@ -22,27 +22,23 @@ class ConcatOp final : public Op {
 public:
     using Op::Op;
 
-    void forward(TensorId /*input*/, TensorId output) override {
-        for (std::size_t which = 0; which < inputs.size(); ++which)
-            copy(which, inputs[which], output, true);
+    void forward(const View& /*input*/, const View& output) override {
+        for (std::size_t which = 0; which < inputs.size(); ++which) {
+            for (const Box& box : inputs[which].plan().boxes)
+                program.copy(inputs[which].box(box), output.box(in_output(which, box)));
+        }
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) copy(tensors.which, term, tensors.delta, false);
+    void backward(const BackwardViews& views) override {
+        for (const View& term : views.terms) {
+            for (const Box& box : term.plan().boxes)
+                program.copy(views.delta.box(in_output(views.which, box)), term.box(box));
+        }
     }
 
 private:
-    void copy(std::size_t which, TensorId part, TensorId joined, bool into_joined) {
-        for (const Box& box : schedule[part].boxes) {
-            const Box place{box.channels.shifted(first_channel(layer, which)), box.rows,
-                            box.columns};
-            schedule.compute(
-                Work::memory(schedule[part].floats(), 2), {part, joined}, [=](Frame& frame) {
-                    const View alone = frame[part].view(box);
-                    const View among = frame[joined].view(place);
-                    frame.backend.copy(into_joined ? alone : among, into_joined ? among : alone);
-                });
-        }
+    Box in_output(std::size_t which, const Box& box) const {
+        return {box.channels.shifted(first_channel(layer, which)), box.rows, box.columns};
     }
 };
 

@@ -14,42 +14,32 @@ namespace {
 class ConvOp final : public ConvolutionOp {
 public:
     ConvOp(const OpSetting& setting, const Convolution& convolution)
-        : ConvolutionOp(setting, convolution, setting.placed.writes, setting.placed.bands),
-          bias_(setting, weight().rows.size()) {
-        fuses_activation = can_fuse_activation();
-    }
+        : ConvolutionOp(setting, convolution, setting.placed.writes, setting.placed.bands) {}
 
-    void forward(TensorId input, TensorId output) override {
+    void forward(const View& input, const View& output) override {
         padded_ = pad(input);
-        convolve(
-            padded_, output, [this](const Frame& frame) { return bias_.values(frame); },
-            fused_activation());
+        convolve(padded_, bias(weight().rows.size()), output);
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        if (passes_gradient) apply_adjoint(tensors.delta, placed.input().terms, tensors.terms);
+    void backward(const BackwardViews& views) override {
+        apply_adjoint(views.delta, placed.input().terms, views.terms);
     }
 
-    void finish_backward(const BackwardTensors& tensors) override {
-        find_weight_gradient(padded_, tensors.delta, bias_.gradient());
+    void parameter_gradients(const BackwardViews& views) override {
+        find_weight_gradient(padded_, views.delta, bias_gradient());
     }
 
 private:
-    Bias bias_;
-    ImageTensor padded_;
+    Image padded_;
 };
 
 class ConvLayer final : public SpecLayer<Conv> {
 public:
     std::vector<LayerKey> keys() override {
-        return {{"filters", &spec_.filters, true},
-                {"kernel", &spec_.kernel, true},
-                {"stride", &spec_.stride},
-                {"padding", &spec_.padding},
-                {"grain", &spec_.grain},
-                {.name = "dilation", .field = &spec_.dilation, .always_stored = false},
-                {.name = "groups", .field = &spec_.groups, .always_stored = false},
-                {.name = "padding_mode", .field = &spec_.padding_mode, .always_stored = false}};
+        return {{"filters", &spec_.filters, true}, {"kernel", &spec_.kernel, true},
+                {"stride", &spec_.stride},         {"padding", &spec_.padding},
+                {"grain", &spec_.grain},           {"dilation", &spec_.dilation},
+                {"groups", &spec_.groups},         {"padding_mode", &spec_.padding_mode}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
@@ -63,8 +53,8 @@ public:
                         spec_.groups, layer.grain,  spec_.padding_mode == PaddingMode::circular};
         convolution_.check_groups(layer);
         check_padded_input(layer);
-        layer.has_grain_key = spec_.groups == 1;
-        layer.can_split_rows = true;
+        layer.split.has_grain_key = spec_.groups == 1;
+        layer.split.can_split_rows = true;
         layer.fan_in = convolution_.taps();
         const float bound = default_bound(layer.fan_in);
         layer.parameters = {

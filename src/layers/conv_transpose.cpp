@@ -9,7 +9,7 @@
 #include "layers/split_sums.hpp"
 #include "layers/window.hpp"
 #include "partition/image_placement.hpp"
-#include "schedule/edges.hpp"
+#include "program/edges.hpp"
 
 namespace ganglion {
 namespace {
@@ -18,52 +18,40 @@ class ConvTransposeOp final : public ConvolutionOp {
 public:
     ConvTransposeOp(const OpSetting& setting, const Convolution& convolution)
         : ConvolutionOp(setting, convolution, setting.placed.input().reads,
-                        setting.placed.input_bands),
-          bias_(setting, channels_) {}
+                        setting.placed.input_bands) {}
 
-    void forward(TensorId input, TensorId output) override {
-        const TensorIds terms = make_terms(schedule, placed.output, output);
+    void forward(const View& input, const View& output) override {
+        const Views terms = make_terms(program, placed.output, output);
         apply_adjoint(input, placed.output.terms, terms);
-        add_terms(schedule, placed.output.edge, terms, output);
-        if (!bias_ || channels_ == 0) return;
-        schedule.compute(
-            Work::memory(schedule[output].floats(), 2), {output}, [=, this](Frame& frame) {
-                frame.backend.map(
-                    {frame[output].size() / channels_, channels_,
-                     AddBias{frame.data(output), bias_.values(frame), channels_, true}});
-            });
+        add_terms(program, placed.output.edge, terms, output);
+        if (has_bias() && channels_ > 0)
+            program.add(Map{output.size() / channels_, channels_,
+                            AddBias{output, bias(channels_), channels_, true}});
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        padded_ = pad(gather_input(schedule, placed.output, tensors.delta));
-        for (const TensorId term : tensors.terms)
-            convolve(
-                padded_, term, [this](const Frame& frame) { return frame.data(zeros_); },
-                Activation::identity);
+    void backward(const BackwardViews& views) override {
+        const Image delta = padded_delta(views);
+        for (const View& term : views.terms)
+            convolve(delta, program.zeros(weight().rows.size()), term);
     }
 
-    void finish_backward(const BackwardTensors& tensors) override {
-        find_weight_gradient(padded_, tensors.input);
-        if (!bias_) return;
-        const TensorId sums =
-            sum_over_pixels(schedule, Work::memory(schedule[tensors.delta].floats(), 1),
-                            {tensors.delta}, {placed.bands, layer.output.rows}, 2 * channels_,
-                            [=, this](Frame& frame, const RowSums& out) {
-                                frame.backend.channel_sums(
-                                    {frame.image(tensors.delta), frame.data(zeros_), nullptr, out});
-                            });
-        const TensorId gradient = bias_.gradient();
-        schedule.compute({}, {sums, gradient}, [=, this](Frame& frame) {
-            frame.backend.copy(run_view(frame.data(sums), channels_),
-                               run_view(frame.data(gradient), channels_));
-        });
+    void parameter_gradients(const BackwardViews& views) override {
+        find_weight_gradient(padded_delta(views), views.input);
+        if (!has_bias()) return;
+        const View sums =
+            sum_over_pixels(program, {placed.bands, layer.output.rows}, 2 * channels_,
+                            ChannelSums{views.delta.image(), program.zeros(channels_)});
+        program.copy(sums.part(0, channels_), bias_gradient());
     }
 
 private:
-    Index channels_ = placed.banded() ? layer.output.channels : placed.owners.of(rank()).size();
-    Bias bias_;
-    TensorId zeros_ = schedule.zeros(std::max(channels_, weight().rows.size()));
-    ImageTensor padded_;  ///< the delta
+    Image padded_delta(const BackwardViews& views) {
+        if (!padded_) padded_ = pad(gather_input(program, placed.output, views.delta));
+        return *padded_;
+    }
+
+    Index channels_ = placed.banded() ? layer.output.channels : placed.owners.of(rank).size();
+    std::optional<Image> padded_;
 };
 
 class ConvTransposeLayer final : public SpecLayer<ConvTranspose> {
@@ -88,9 +76,9 @@ public:
         layer.resolve_grain(spec_.grain, layer.input.channels);
         convolution_ = {layer.output, layer.input, window, spec_.groups, layer.grain};
         convolution_.check_groups(layer);
-        layer.has_grain_key = false;
-        layer.can_split_rows = true;
-        layer.transposed_groups = spec_.groups;
+        layer.split.has_grain_key = false;
+        layer.split.can_split_rows = true;
+        layer.weights.transposed_groups = spec_.groups;
         layer.fan_in = divide_up(layer.input.channels / spec_.groups * window.area(),
                                  window.rows.stride * window.lines.stride * window.columns.stride);
         const float bound = default_bound(convolution_.taps());

@@ -56,30 +56,27 @@ private:
     void plan_reads(ConvolutionPlacement& placed, const Layout& summed, bool all_filters) const;
 };
 
-/// The three products of a convolution, as actions.
+/// The three products of a convolution, as instructions.
 class ConvolutionOp : public Op {
 public:
     /// `outputs` is the layout of the convolution's output, and `bands` splits its rows, if any
     /// does.
     ConvolutionOp(const OpSetting& setting, const Convolution& convolution, const Layout& outputs,
                   const Split& bands)
-        : Op(setting), convolution_(convolution), own_(outputs.boxes[rank()]), bands_(bands) {}
+        : Op(setting), convolution_(convolution), own_(outputs.boxes[rank]), bands_(bands) {}
 
 protected:
     /// `read` is a tensor of ConvolutionPlacement::inputs.
-    ImageTensor pad(TensorId read);
-    void convolve(const ImageTensor& padded, TensorId output,
-                  const std::function<const float*(const Frame&)>& bias, Activation activation);
+    Image pad(const View& read);
+    void convolve(const Image& padded, const View& biases, const View& output);
     /// Computes this rank's `terms` of the adjoint of convolve(), into `tensors`.
-    void apply_adjoint(TensorId output, const Terms& terms, const TensorIds& tensors);
+    void apply_adjoint(const View& output, const Terms& terms, const Views& tensors);
     /// Stores the weight's gradient, and each filter's sum of `output` in `sums`, if that is given.
-    void find_weight_gradient(const ImageTensor& padded, TensorId output,
-                              TensorId sums = TensorId::none);
+    void find_weight_gradient(const Image& padded, const View& output, const View& sums = {});
 
     const ParameterLayout& weight() const { return parameters[0]; }
 
 private:
-    Work product_cost(Index leaf) const;
     /// The groups that this rank has filters of.
     Index groups() const;
 

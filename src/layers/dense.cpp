@@ -28,7 +28,7 @@ public:
                 {"blocks", LayerKey::Blocks{&spec_.blocks}},
                 {"halo", &spec_.halo},
                 {"input_grain", &spec_.input_grain},
-                {.name = "tied", .field = &spec_.tied, .always_stored = false}};
+                {"tied", &spec_.tied}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& model) override {
@@ -45,11 +45,11 @@ public:
             throw SettingError(layer.key(spec_.blocks ? "blocks" : "halo"),
                                "has no effect unless the layer has connectivity = \"ghost\"");
         }
-        layer.can_split_inputs = !layer.ghost();
-        const Index default_input_grain = layer.closes_pair ? source_grain : input_leaf;
-        layer.input_grain = spec_.input_grain.value_or(default_input_grain);
-        check_between(layer.key("input_grain"), layer.input_grain, 1, size_limit);
-        if (layer.input_grain == default_input_grain) spec_.input_grain.reset();
+        layer.split.can_split_inputs = !layer.ghost();
+        const Index default_input_grain = layer.split.row_parallel ? source_grain : input_leaf;
+        layer.weights.input_grain = spec_.input_grain.value_or(default_input_grain);
+        check_between(layer.key("input_grain"), layer.weights.input_grain, 1, size_limit);
+        if (layer.weights.input_grain == default_input_grain) spec_.input_grain.reset();
         layer.fan_in = GhostWindows::of(layer).widest();
         if (spec_.tied.empty()) {
             layer.parameters = {{layer.ghost() ? "window_weight" : "weight",
@@ -65,7 +65,7 @@ public:
         if (!layer.ghost()) return place_on_grid(layer, *request.grid, request.ranks);
         const GhostWindows windows = GhostWindows::of(layer);
         LayerPlacement placed;
-        placed.blocks = split_evenly(layer.blocks, request.ranks);
+        placed.blocks = split_evenly(layer.weights.blocks, request.ranks);
         for (const Index block : placed.blocks.starts)
             placed.owners.starts.push_back(windows.neurons_of(block).begin);
         placed.writes = split_layout(layer.output, placed.owners);
@@ -93,7 +93,7 @@ public:
             return list;
         }
         const Range inputs = placed.grid.inputs_of(rank);
-        const Index leaf = layer.input_grain;
+        const Index leaf = layer.weights.input_grain;
         for (const Range node : subtrees(leaves_of(inputs, leaf), divide_up(layer.fan_in, leaf))) {
             list.push_back({placed.grid.neurons_of(rank),
                             intersect({node.begin * leaf, node.end * leaf}, inputs)});
@@ -110,6 +110,13 @@ public:
         return indices_of(windows.window(windows.block_of(neuron)));
     }
 
+    std::shared_ptr<DenseLayer> with_blocks_of(const DenseLayer& earlier) const {
+        auto copy = std::make_shared<DenseLayer>(*this);
+        if (earlier.spec_.blocks && spec_.blocks == blocks_from_ranks)
+            copy->spec_.blocks = earlier.spec_.blocks;
+        return copy;
+    }
+
 private:
     /// Whether there is a dense layer both before and after this one.
     static bool is_hidden(const ModelOutline& model) {
@@ -124,10 +131,11 @@ private:
     /// The model's output closes none, so that no rank has to hold all of it.
     void resolve_pair(GraphNode& layer, const ModelOutline& model) {
         const bool narrows = spec_.size <= layer.input.size();
-        layer.closes_pair =
-            layer.opens_pair && narrows && !model.after.empty() && spec_.tied.empty();
-        layer.opens_pair = !narrows;
-        spec_.grain = spec_.grain.value_or(sequence_grain(spec_.size, layer.closes_pair ? 4 : 8));
+        layer.split.row_parallel =
+            layer.split.column_parallel && narrows && !model.after.empty() && spec_.tied.empty();
+        layer.split.column_parallel = !narrows;
+        spec_.grain =
+            spec_.grain.value_or(sequence_grain(spec_.size, layer.split.row_parallel ? 4 : 8));
     }
 
     void resolve_tie(GraphNode& layer, const ModelOutline& model) const {
@@ -137,34 +145,35 @@ private:
         const auto found =
             std::find_if(model.earlier.begin(), model.earlier.end(),
                          [&](const GraphNode& other) { return other.name == spec_.tied; });
-        if (found == model.earlier.end() || found->vocabulary == 0)
+        if (found == model.earlier.end() || found->sequence.vocabulary == 0)
             refuse("which is not an earlier embedding");
-        if (found->tied_grain) refuse("to which another layer is already tied");
+        if (found->weights.tied_grain) refuse("to which another layer is already tied");
         if (layer.ghost()) refuse("but a ghost layer cannot be tied");
         const std::vector<Index> needed{spec_.size, layer.fan_in};
         if (found->parameters[0].shape != needed) {
             refuse(fmt::format("whose weights are {}, but this layer needs {}",
                                format_list(found->parameters[0].shape), format_list(needed)));
         }
-        found->tied_grain = layer.grain;
-        layer.tied_to = found->position;
+        found->weights.tied_grain = layer.grain;
+        layer.weights.tied_to = found->position;
     }
 
     void resolve_ghost(GraphNode& layer, const ModelOutline& model) {
         const std::string blocks_key = spec_.blocks ? layer.key("blocks") : "model.blocks";
-        layer.blocks = spec_.blocks.value_or(model.settings.blocks);
-        if (layer.blocks == blocks_from_ranks) layer.blocks = model.ranks;
-        layer.halo = spec_.halo.value_or(model.settings.halo);
-        check_between(blocks_key, layer.blocks, 1, size_limit);
-        check_between(spec_.halo ? layer.key("halo") : "model.halo", layer.halo, 0, size_limit);
-        if (layer.blocks > std::min(spec_.size, layer.input.size())) {
-            throw SettingError(
-                blocks_key,
-                fmt::format("is {}, but layer {} has only {} and {}", layer.blocks, layer.name,
-                            counted(spec_.size, "neuron"), counted(layer.input.size(), "input")));
+        layer.weights.blocks = spec_.blocks.value_or(model.settings.blocks);
+        if (layer.weights.blocks == blocks_from_ranks) layer.weights.blocks = model.ranks;
+        layer.weights.halo = spec_.halo.value_or(model.settings.halo);
+        check_between(blocks_key, layer.weights.blocks, 1, size_limit);
+        check_between(spec_.halo ? layer.key("halo") : "model.halo", layer.weights.halo, 0,
+                      size_limit);
+        if (layer.weights.blocks > std::min(spec_.size, layer.input.size())) {
+            throw SettingError(blocks_key, fmt::format("is {}, but layer {} has only {} and {}",
+                                                       layer.weights.blocks, layer.name,
+                                                       counted(spec_.size, "neuron"),
+                                                       counted(layer.input.size(), "input")));
         }
-        spec_.blocks = layer.blocks;
-        spec_.halo = layer.halo;
+        spec_.blocks = layer.weights.blocks;
+        spec_.halo = layer.weights.halo;
     }
 
     /// A weight's random number is keyed by the input's index in the whole layer, not in the
@@ -191,11 +200,9 @@ LayerRegistration dense_type() { return LayerRegistration::of<DenseLayer>("dense
 void adopt_block_counts(Model& model, const Model& earlier) {
     if (model.blocks == blocks_from_ranks) model.blocks = earlier.blocks;
     for (std::size_t i = 0; i < std::min(model.layers.size(), earlier.layers.size()); ++i) {
-        auto* dense = std::get_if<Dense>(&model.layers[i]);
-        const auto* before = std::get_if<Dense>(&earlier.layers[i]);
-        if (dense != nullptr && before != nullptr && before->blocks &&
-            dense->blocks == blocks_from_ranks)
-            dense->blocks = before->blocks;
+        const auto* dense = dynamic_cast<const DenseLayer*>(model.layers[i].get());
+        const auto* before = dynamic_cast<const DenseLayer*>(earlier.layers[i].get());
+        if (dense != nullptr && before != nullptr) model.layers[i] = dense->with_blocks_of(*before);
     }
 }
 

@@ -11,35 +11,26 @@ class DropoutOp final : public Op {
 public:
     DropoutOp(const OpSetting& setting, double rate) : Op(setting), rate_(rate) {}
 
-    void forward(TensorId input, TensorId output) override { apply_mask(input, output); }
+    void forward(const View& input, const View& output) override {
+        step.goal.trains() ? apply_mask(input, output) : program.copy(input, output);
+    }
 
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) apply_mask(tensors.delta, term);
+    void backward(const BackwardViews& views) override {
+        for (const View& term : views.terms) apply_mask(views.delta, term);
     }
 
 private:
-    DropoutMask mask(const Frame& frame, const Box& box) const {
-        const Position origin{first_sample(), box.channels.begin, box.rows.begin,
-                              box.columns.begin};
-        return {frame.seed,
+    void apply_mask(const View& from, const View& to) {
+        for (const Box& box : to.plan().boxes) {
+            const DropoutMask mask{
+                step.seed,
                 static_cast<Index>(layer.position),
-                &frame.numbers()->step,
+                program.step_number(),
                 rate_,
                 layer.output,
-                origin};
-    }
-
-    void apply_mask(TensorId from, TensorId to) {
-        schedule.compute(cost(), {from, to}, [=, this](Frame& frame) {
-            for (const Box& box : frame[to].boxes()) {
-                const View source = frame[from].view(box);
-                if (schedule.goal.trains()) {
-                    frame.backend.dropout(mask(frame, box), source, frame[to].view(box));
-                } else {
-                    frame.backend.copy(source, frame[to].view(box));
-                }
-            }
-        });
+                {first_sample, box.channels.begin, box.rows.begin, box.columns.begin}};
+            program.add(ApplyDropout{mask, from.box(box), to.box(box)});
+        }
     }
 
     double rate_;

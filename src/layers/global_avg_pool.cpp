@@ -11,33 +11,25 @@ class GlobalAvgPoolOp final : public Op {
 public:
     using Op::Op;
 
-    void forward(TensorId input, TensorId output) override {
-        const Range own = placed.owners.of(rank());
+    void forward(const View& input, const View& output) override {
+        const Range own = placed.owners.of(rank);
         const Range summed =
             placed.input_bands.starts.empty() ? own : Range{0, layer.input.channels};
         const Index width = 2 * summed.size();
-        const TensorId zeros = schedule.zeros(summed.size());
-        const TensorId sums = sum_over_rows(
-            schedule, cost(), {input}, {placed.input_bands, layer.input.rows}, 1, width,
-            [=](Frame& frame, const RowSums& out) {
-                frame.backend.channel_sums({frame.image(input), frame.data(zeros), nullptr, out});
-            });
-        schedule.compute({}, {sums, output}, [=, this](Frame& frame) {
-            const float* first = frame.data(sums) + (own.begin - summed.begin);
-            frame.backend.map({own.size(), samples(),
-                               ChannelMeans{first, width, pixels_, frame.data(output), samples()}});
-        });
+        const View sums = sum_over_rows(program, {placed.input_bands, layer.input.rows}, 1, width,
+                                        ChannelSums{input.image(), program.zeros(summed.size())});
+        program.add(Map{
+            own.size(), samples,
+            ChannelMeans{sums.from(own.begin - summed.begin), width, pixels_, output, samples}});
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
-        for (const TensorId term : tensors.terms) {
-            schedule.compute(cost(), {delta, term}, [=, this](Frame& frame) {
-                const Image out = frame.image(term);
-                frame.backend.map({out.size() / out.channels(), out.channels(),
-                                   SpreadOverPixels{frame.data(delta), samples(), pixels_, out.data,
-                                                    out.row_pixels(), out.channels()}});
-            });
+    void backward(const BackwardViews& views) override {
+        const View delta = program.fetch(placed.gradient_ghosts, views.delta);
+        for (const View& term : views.terms) {
+            const Image out = term.image();
+            program.add(Map{out.box.rows.size() * samples * out.row_pixels(), out.channels(),
+                            SpreadOverPixels{delta, samples, pixels_, out.data, out.row_pixels(),
+                                             out.channels()}});
         }
     }
 

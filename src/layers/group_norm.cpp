@@ -15,92 +15,51 @@ namespace {
 
 class GroupNormOp final : public Op {
 public:
-    GroupNormOp(const OpSetting& setting, const GroupNorm& spec) : Op(setting), spec_(spec) {
-        fuses_activation = can_fuse_activation();
-    }
+    GroupNormOp(const OpSetting& setting, const GroupNorm& spec) : Op(setting), spec_(spec) {}
 
-    void forward(TensorId input, TensorId output) override {
+    void forward(const View& input, const View& output) override {
+        const View offset = new_list();
         // The mean first and then the squares about it, so that nothing cancels.
-        const TensorId sums = sum_channels(input, zero, TensorId::none);
-        schedule.compute({}, {sums, lists_}, [=, this](Frame& frame) {
-            frame.backend.map({samples(), groups_, GroupMeans{statistics(frame, sums)}});
-        });
-        const TensorId squares = sum_channels(input, mean, TensorId::none);
-        schedule.compute(cost(), {input, output, squares, lists_}, [=, this](Frame& frame) {
-            frame.backend.map(
-                {samples(), groups_,
-                 GroupGains{statistics(frame, squares), bias_.values(frame), spec_.eps}});
-            if (frame[output].size() == 0) return;
-            frame.backend.channel_map({.x = frame.image(input),
-                                       .centre = list(frame, mean),
-                                       .slope = list(frame, gain),
-                                       .offset = list(frame, offset),
-                                       .out = frame.data(output),
-                                       .for_each_sample = true,
-                                       .activation = fused_activation()});
-        });
+        program.add(
+            Map{samples, groups_,
+                GroupMeans{sum_channels(input, program.zeros(samples * channels_)), mean_}});
+        program.add(Map{samples, groups_,
+                        GroupGains{sum_channels(input, mean_), program.values(weight_),
+                                   bias(channels_), spec_.eps, inverse_, gain_, offset}});
+        program.add(ChannelMap{input.image(), mean_, gain_, offset, output, {}, {}, true});
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        const TensorId sums = sum_channels(tensors.input, mean, tensors.delta);
-        const TensorId terms = schedule.scratch(2 * channels_ * samples());
-        const TensorId weight_gradient = schedule.gradient(weight_);
-        const TensorId bias_gradient = bias_.gradient();
-        schedule.compute(
-            {}, {sums, terms, weight_gradient, bias_gradient, lists_}, [=, this](Frame& frame) {
-                frame.backend.map({samples(), groups_,
-                                   GroupGradients{statistics(frame, sums), list(frame, slope),
-                                                  samples(), frame.data(terms)}});
-                const float* next = frame.data(terms);
-                for (const TensorId gradient : {weight_gradient, bias_gradient}) {
-                    frame.backend.sum_rows({{channels_, samples()},
-                                            sample_grain(),
-                                            next,
-                                            {.gradient = frame.data(gradient)}});
-                    next += channels_ * samples();
-                }
-            });
-        for (const TensorId term : tensors.terms) {
-            schedule.compute(
-                cost(), {tensors.input, tensors.delta, term, lists_}, [=, this](Frame& frame) {
-                    frame.backend.channel_map({frame.image(tensors.input), list(frame, mean),
-                                               list(frame, slope), list(frame, offset),
-                                               frame.data(term), frame.data(tensors.delta),
-                                               list(frame, gain), true});
-                });
-        }
+    void backward(const BackwardViews& views) override {
+        sum_delta(views);
+        for (const View& term : views.terms)
+            program.add(ChannelMap{views.input.image(), mean_, slope_, offset_, term, views.delta,
+                                   gain_, true});
+    }
+
+    void parameter_gradients(const BackwardViews& views) override {
+        sum_delta(views);
+        sum_over_samples(terms_.part(0, channels_ * samples), program.gradient(weight_));
+        if (has_bias()) sum_over_samples(terms_.from(channels_ * samples), bias_gradient());
     }
 
 private:
-    /// Arrays with a value for each sample and channel. `zero` is never written.
-    enum List : Index { zero = -1, mean, inverse, gain, slope, offset, list_count };
-
-    float* list(const Frame& frame, List which) const {
-        return which == zero ? frame.data(zeros_)
-                             : frame.data(lists_) + which * samples() * channels_;
-    }
-
-    GroupStatistics statistics(const Frame& frame, TensorId sums) const {
-        return {channels_,
-                group_size_,
-                static_cast<float>(group_size_ * layer.input.pixels()),
-                frame.data(sums),
-                frame.values(weight_),
-                list(frame, mean),
-                list(frame, inverse),
-                list(frame, gain),
-                list(frame, offset)};
-    }
+    /// An array with a value for each sample and channel.
+    View new_list() { return program.scratch(samples * channels_); }
 
     /// The two sums of ChannelSums, for each sample.
-    TensorId sum_channels(TensorId input, List centre, TensorId factors) {
-        return sum_over_rows(
-            schedule, Work::memory(schedule[input].floats(), 1), {input, factors, lists_},
-            {placed.bands, layer.input.rows}, 1, 2 * channels_,
-            [=, this](Frame& frame, const RowSums& out) {
-                frame.backend.channel_sums(
-                    {frame.image(input), list(frame, centre), frame.data(factors), out, true});
-            });
+    GroupSums sum_channels(const View& input, const View& centre, const View& factors = {}) {
+        return {channels_, group_size_, static_cast<float>(group_size_ * layer.input.pixels()),
+                sum_over_rows(program, {placed.bands, layer.input.rows}, 1, 2 * channels_,
+                              ChannelSums{input.image(), centre, factors, {}, true})};
+    }
+
+    void sum_delta(const BackwardViews& views) {
+        if (terms_) return;
+        terms_ = program.scratch(2 * channels_ * samples);
+        program.add(
+            Map{samples, groups_,
+                GroupGradients{sum_channels(views.input, mean_, views.delta), samples,
+                               program.values(weight_), inverse_, slope_, offset_, terms_}});
     }
 
     const GroupNorm& spec_;
@@ -108,9 +67,12 @@ private:
     Index channels_ = weight_.rows.size();
     Index group_size_ = layer.input.channels / spec_.groups;
     Index groups_ = channels_ / group_size_;  ///< of this rank
-    Bias bias_{*this, channels_};
-    TensorId zeros_ = schedule.zeros(samples() * channels_);
-    TensorId lists_ = schedule.scratch(list_count * samples() * channels_);
+    View mean_ = new_list();
+    View inverse_ = new_list();
+    View gain_ = new_list();
+    View slope_ = new_list();
+    View offset_ = new_list();
+    View terms_;  ///< as GroupGradients::terms
 };
 
 class GroupNormLayer final : public SpecLayer<GroupNorm> {
@@ -127,7 +89,7 @@ public:
                                fmt::format("is {}, which must divide the channels of its input, {}",
                                            spec_.groups, format_shape(layer.input)));
         }
-        layer.centred_values = layer.input.size() / spec_.groups;
+        layer.centring.values = layer.input.size() / spec_.groups;
         layer.parameters = {{"weight", {layer.input.channels}, constant_values(1), spec_.affine}};
         if (spec_.affine) add_bias(layer, {layer.input.channels}, constant_values(0));
     }

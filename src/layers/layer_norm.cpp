@@ -12,54 +12,29 @@ namespace {
 class LayerNormOp final : public Op {
 public:
     LayerNormOp(const OpSetting& setting, float eps, bool centred)
-        : Op(setting), eps_(eps), centred_(centred) {
-        fuses_update = true;
+        : Op(setting), eps_(eps), centred_(centred) {}
+
+    void forward(const View& input, const View& output) override {
+        const View moments = fold_over_neurons(program, tree(), SampleMoments{input, samples});
+        const View inverse = program.scratch(samples);
+        normalised_ = {input, samples, moments, inverse, program.values(weight_), centred_};
+        program.add(Map{1, samples, InverseDeviations{moments, eps_, inverse, centred_}});
+        program.add(Map{values_, samples, LayerNormOutput{normalised_, bias(values_), output}});
     }
 
-    void forward(TensorId input, TensorId output) override {
-        moments_ = fold_over_neurons(schedule, {input}, tree(), [=, this](Frame& frame) {
-            return SampleMoments{frame.data(input), samples()};
-        });
-        schedule.compute(cost(), {input, output, moments_, inverse_}, [=, this](Frame& frame) {
-            const Normalised x = normalised(frame, input);
-            frame.backend.map(
-                {1, samples(), InverseDeviations{x.moments, eps_, frame.data(inverse_), centred_}});
-            frame.backend.map(
-                {values_, samples(), LayerNormOutput{x, bias_.values(frame), frame.data(output)}});
-        });
+    void backward(const BackwardViews& views) override {
+        const MomentGradients gradients{normalised_, views.delta};
+        const View sums = fold_over_neurons(program, tree(), gradients);
+        for (const View& term : views.terms)
+            program.add(Map{values_, samples, LayerNormInputGradient{gradients, sums, term}});
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        const auto formula = [=, this](Frame& frame) { return moment_gradients(frame, tensors); };
-        const TensorId sums = fold_over_neurons(schedule, uses(tensors, {}), tree(), formula);
-        for (const TensorId term : tensors.terms) {
-            schedule.compute(cost(), uses(tensors, {sums, term}), [=, this](Frame& frame) {
-                const auto* states = reinterpret_cast<MomentGradients::State*>(frame.data(sums));
-                frame.backend.map(
-                    {values_, samples(),
-                     LayerNormInputGradient{formula(frame), states, frame.data(term)}});
-            });
-        }
-    }
-
-    void finish_backward(const BackwardTensors& tensors) override {
-        const TensorId products = schedule.scratch(values_ * samples());
-        const TensorId weight_gradient = schedule.gradient(weight_);
-        const TensorId bias_gradient = bias_.gradient();
-        const TensorIds all = uses(tensors, {products, weight_gradient, bias_gradient});
-        schedule.compute(cost(), all, [=, this](Frame& frame) {
-            const MatrixShape shape{values_, samples()};
-            frame.backend.map(
-                {values_, samples(),
-                 LayerNormWeightTerms{moment_gradients(frame, tensors), frame.data(products)}});
-            frame.backend.sum_rows({shape, sample_grain(), frame.data(products),
-                                    frame.slots(weight_, weight_gradient),
-                                    update_in_passing(frame, weight_)});
-            if (!bias_) return;
-            frame.backend.sum_rows({shape, sample_grain(), frame.data(tensors.delta),
-                                    frame.slots(*bias_, bias_gradient),
-                                    update_in_passing(frame, *bias_)});
-        });
+    void parameter_gradients(const BackwardViews& views) override {
+        const View products = program.scratch(values_ * samples);
+        program.add(
+            Map{values_, samples, LayerNormWeightTerms{{normalised_, views.delta}, products}});
+        sum_over_samples(products, program.gradient(weight_));
+        if (has_bias()) sum_over_samples(views.delta, bias_gradient());
     }
 
 private:
@@ -69,32 +44,11 @@ private:
         return {&placed.owners, shape.pixels(), shape.image ? shape.columns : layer.grain};
     }
 
-    Normalised normalised(const Frame& frame, TensorId input) const {
-        return {frame.data(input),
-                samples(),
-                reinterpret_cast<const SampleMoments::State*>(frame.data(moments_)),
-                frame.data(inverse_),
-                frame.values(weight_),
-                centred_};
-    }
-
-    MomentGradients moment_gradients(const Frame& frame, const BackwardTensors& tensors) const {
-        return {normalised(frame, tensors.input), frame.data(tensors.delta)};
-    }
-
-    /// The tensors that moment_gradients() reads, and some others.
-    TensorIds uses(const BackwardTensors& tensors, TensorIds others) const {
-        others.insert(others.end(), {tensors.input, tensors.delta, moments_, inverse_});
-        return others;
-    }
-
     float eps_;
     bool centred_;
     const ParameterLayout& weight_ = parameters[0];
     Index values_ = weight_.floats;  ///< of one sample, on this rank
-    Bias bias_{*this, values_};
-    TensorId moments_{};
-    TensorId inverse_ = schedule.scratch(samples());  ///< of each sample's deviation
+    Normalised normalised_{};
 };
 
 template <class Spec>
@@ -104,15 +58,13 @@ class LayerNormLayer final : public SpecLayer<Spec> {
 
 public:
     std::vector<LayerKey> keys() override {
-        return {{"eps", &spec_.eps},
-                {"grain", &spec_.grain},
-                {.name = "affine", .field = &spec_.affine, .always_stored = false}};
+        return {{"eps", &spec_.eps}, {"grain", &spec_.grain}, {"affine", &spec_.affine}};
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         layer.resolve_grain(spec_.grain);
-        layer.centred_values = centred ? layer.input.size() : 0;
+        layer.centring.values = centred ? layer.input.size() : 0;
         layer.parameters = {{"weight", layer.output.extents(), constant_values(1), spec_.affine}};
         if (centred && spec_.affine) add_bias(layer, layer.output.extents(), constant_values(0));
     }

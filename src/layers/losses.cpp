@@ -8,139 +8,59 @@
 namespace ganglion {
 namespace {
 
-/// The columns that one microbatch has of a replica's targets and losses.
-class LossColumns {
-public:
-    explicit LossColumns(StepSchedule& schedule)
-        : all_(schedule.goal.share.samples() * schedule.positions),
-          own_(Range{0, schedule.samples()}.shifted(schedule.slots().begin * schedule.positions)) {
-        if (schedule.results.losses == TensorId::none)
-            schedule.results.losses = schedule.lasting(all_);
-        losses_ = schedule.results.losses;
-    }
-
-    Index size() const { return own_.size(); }
-
-    void copy_targets(const StepData& step, std::span<float> out) const {
-        for (Index row = 0; row * size() < std::ssize(out); ++row)
-            std::copy_n(&step.targets[row * all_ + own_.begin], size(), &out[row * size()]);
-    }
-
-    /// Where this microbatch's losses start among those of the replica.
-    float* own_losses(const Frame& frame) const { return frame.data(losses_) + own_.begin; }
-
-private:
-    Index all_;
-    Range own_;
-    TensorId losses_{};
+/// What every kind of loss reads and writes for one microbatch.
+struct LossViews {
+    ProgramBuilder& program;
+    TreeShape tree;
+    TargetFeed targets;
+    View outputs;
+    View losses;
+    const Views& gradients;
 };
 
-/// `Formula` is one of those in backend/loss_formulas.hpp.
+/// `Formula` is one of those in backend/loss_formulas.hpp, with whatever it needs besides its
+/// arrays.
 template <class Formula>
-class BuiltInLoss final : public LossOp {
-public:
-    /// `kind` has whatever the formula needs besides its arrays.
-    BuiltInLoss(StepSchedule& schedule, TreeShape tree, Formula kind = {})
-        : schedule_(schedule), tree_(tree), kind_(kind) {}
-
-    void forward(TensorId outputs) override {
-        targets_ = add_targets();
-        sums_ = fold_over_neurons(schedule_, {outputs, targets_}, tree_,
-                                  [=, this](Frame& frame) { return formula(frame, outputs); });
-        schedule_.compute({}, {outputs, targets_, sums_}, [=, this](Frame& frame) {
-            frame.backend.map({1, columns_.size(),
-                               SampleLosses<Formula>{formula(frame, outputs), sums(frame),
-                                                     columns_.own_losses(frame)}});
-        });
+void add_built_in(const LossViews& views, Formula formula) {
+    ProgramBuilder& program = views.program;
+    const StepGoal& goal = program.step.goal;
+    const Range own = views.tree.elements({program.step.rank, program.step.rank + 1});
+    const Index samples = program.samples();
+    View targets = program.load(views.targets, (goal.labels ? 1 : own.size()) * samples);
+    // Only cross entropy reads labels as they are. The other losses get them as ones and zeros.
+    if (goal.labels && !std::is_same_v<Formula, LabelCrossEntropy>) {
+        const View labels = std::exchange(targets, program.scratch(own.size() * samples));
+        program.add(Map{own.size(), samples, OneHot{labels, targets, samples, own.begin}});
     }
-
-    void backward(TensorId outputs, TensorId gradient) override {
-        schedule_.compute({}, {outputs, targets_, sums_, gradient}, [=, this](Frame& frame) {
-            const LossGradient<Formula> slopes{formula(frame, outputs), sums(frame),
-                                               frame.data(gradient), &frame.numbers()->divisor};
-            frame.backend.map({own_.size(), columns_.size(), slopes});
-        });
-    }
-
-private:
-    using State = typename Formula::State;
-
-    /// Only cross entropy reads labels as they are. The other losses get them as ones and zeros.
-    TensorId add_targets() {
-        const Index rows = schedule_.goal.labels ? 1 : own_.size();
-        const TensorId fed = schedule_.feed(rows * columns_.size(),
-                                            [this](const StepData& step, std::span<float> out) {
-                                                columns_.copy_targets(step, out);
-                                            });
-        if (!schedule_.goal.labels || std::is_same_v<Formula, LabelCrossEntropy>) return fed;
-        const TensorId targets = schedule_.scratch(own_.size() * columns_.size());
-        schedule_.compute({}, {fed, targets}, [=, this](Frame& frame) {
-            frame.backend.map(
-                {own_.size(), columns_.size(),
-                 OneHot{frame.data(fed), frame.data(targets), columns_.size(), own_.begin}});
-        });
-        return targets;
-    }
-
-    const State* sums(const Frame& frame) const {
-        return reinterpret_cast<const State*>(frame.data(sums_));
-    }
-
-    Formula formula(const Frame& frame, TensorId outputs) const {
-        Formula whole = kind_;
-        static_cast<LossArrays&>(whole) = {
-            frame.data(outputs), frame.data(targets_), columns_.size(), own_.begin,
-            static_cast<float>(tree_.elements({0, tree_.items->ranks()}).size())};
-        if constexpr (requires { whole.mix; }) whole.mix.weights = frame.data(class_weights_);
-        return whole;
-    }
-
-    StepSchedule& schedule_;
-    LossColumns columns_{schedule_};
-    TreeShape tree_;
-    Formula kind_;
-    Range own_ = tree_.elements({schedule_.rank, schedule_.rank + 1});
-    TensorId class_weights_ = schedule_.constants(schedule_.goal.loss_settings.class_weights);
-    TensorId targets_{};
-    TensorId sums_{};
-};
+    const Index all = views.tree.elements({0, views.tree.items->ranks()}).size();
+    static_cast<LossArrays&>(formula) = {views.outputs, targets, samples, own.begin,
+                                         static_cast<float>(all)};
+    if constexpr (requires { formula.mix; })
+        formula.mix.weights = program.constants(goal.loss_settings.class_weights);
+    const View sums = fold_over_neurons(program, views.tree, formula);
+    program.add(Map{1, samples, SampleLosses<Formula>{formula, sums, views.losses}});
+    for (const View& gradient : views.gradients)
+        program.add(Map{own.size(), samples,
+                        LossGradient<Formula>{formula, sums, gradient, program.divisor()}});
+}
 
 /// A program's own loss works in host memory, and sends its own messages.
-class OwnLoss final : public LossOp {
-public:
-    OwnLoss(StepSchedule& schedule, TreeShape tree) : schedule_(schedule), tree_(tree) {
-        schedule.computes_on_host = true;
-    }
-
-    void forward(TensorId outputs) override {
-        schedule_.compute({}, {outputs}, [=, this](Frame& frame) {
-            for (std::vector<float>* values : {&outputs_, &targets_, &gradient_})
-                values->resize(frame[outputs].size());
-            std::vector<float> losses(columns_.size());
-            columns_.copy_targets(frame.step(), targets_);
-            frame.backend.download(frame.data(outputs), outputs_);
-            const StandardFloatMode mode;
-            frame.step().own_loss->evaluate(
-                {frame.tree(tree_), columns_.size(), outputs_, targets_}, losses, gradient_);
-            frame.backend.upload(losses, columns_.own_losses(frame));
-        });
-    }
-
-    void backward(TensorId /*outputs*/, TensorId gradient) override {
-        schedule_.compute({}, {gradient}, [=, this](Frame& frame) {
-            for (float& value : gradient_) value /= frame.step().divisor;
-            frame.backend.upload(gradient_, frame.data(gradient));
-        });
-    }
-
-private:
-    StepSchedule& schedule_;
-    LossColumns columns_{schedule_};
-    TreeShape tree_;
-    std::vector<float> outputs_;
-    std::vector<float> targets_;
-    std::vector<float> gradient_;
-};
+void add_own_loss(const LossViews& views) {
+    const auto evaluate = [feed = views.targets](const HostArrays& arrays) {
+        const StandardFloatMode mode;
+        std::vector<float> targets(arrays.inputs[0].size());
+        fill(feed, arrays.step, targets);
+        std::vector<float>& gradient = arrays.outputs[1];
+        arrays.step.own_loss->evaluate(
+            {*arrays.tree, feed.columns.size(), arrays.inputs[0], targets}, arrays.outputs[0],
+            gradient);
+        for (float& value : gradient) value /= arrays.step.divisor;
+    };
+    const View gradient = views.program.scratch(views.outputs.size());
+    views.program.add(
+        HostCall{"own_loss", evaluate, {views.outputs}, {views.losses, gradient}, views.tree});
+    for (const View& term : views.gradients) views.program.copy(gradient, term);
+}
 
 template <class Operator>
 auto reduce_outputs(const LossBatch& batch, Operator op) {
@@ -152,36 +72,50 @@ auto reduce_outputs(const LossBatch& batch, Operator op) {
 
 }  // namespace
 
-std::unique_ptr<LossOp> make_loss_op(StepSchedule& schedule, TreeShape tree) {
-    const LossSettings& settings = schedule.goal.loss_settings;
-    const auto mix_of = [smoothing = settings.label_smoothing](Index classes) {
-        return TargetMix{nullptr, 1 - smoothing, smoothing / static_cast<float>(classes)};
-    };
-    const auto built_in = [&]<class Formula>(Formula formula) -> std::unique_ptr<LossOp> {
-        return std::make_unique<BuiltInLoss<Formula>>(schedule, tree, formula);
-    };
-    const Shape shape = schedule.loss().input().reads.shape;
-    if (schedule.goal.per_pixel) {
-        const Split& bands = schedule.loss().bands;
-        tree = {&bands, shape.columns, shape.columns};  // a leaf is one row of pixels
-        return built_in(PixelCrossEntropy{{},
-                                          shape.channels,
-                                          bands.of(schedule.rank).size() * shape.columns,
-                                          mix_of(shape.channels)});
+void add_loss(ProgramBuilder& program, TreeShape tree, const View& outputs,
+              const Views& gradients) {
+    const StepSetting& step = program.step;
+    TensorId& losses = program.program.results.losses;
+    if (losses == TensorId::none) {
+        losses = ProgramBuilder::keep(program.scratch(step.samples()).named(nullptr, "losses"));
+        program.program[losses].sharing = Sharing::none;
     }
-    switch (schedule.goal.loss) {
-        case LossKind::custom: return std::make_unique<OwnLoss>(schedule, tree);
-        case LossKind::mse: return built_in(MeanSquare{});
-        case LossKind::l1_lmax: return built_in(MeanPlusMax{});
-        case LossKind::l1: return built_in(Huber{});
+    const Range columns =
+        Range{0, program.samples()}.shifted(program.slots().begin * step.positions);
+    LossViews views{program,
+                    tree,
+                    {step.samples(), columns},
+                    outputs,
+                    program.program.view(losses).part(columns),
+                    gradients};
+
+    const LossSettings& settings = step.goal.loss_settings;
+    const auto mix_of = [smoothing = settings.label_smoothing](Index classes) {
+        return TargetMix{{}, 1 - smoothing, smoothing / static_cast<float>(classes)};
+    };
+    const Shape shape = step.loss().input().reads.shape;
+    if (step.goal.per_pixel) {
+        const Split& bands = step.loss().bands;
+        views.tree = {&bands, shape.columns, shape.columns};  // a leaf is one row of pixels
+        return add_built_in(views, PixelCrossEntropy{{},
+                                                     shape.channels,
+                                                     bands.of(step.rank).size() * shape.columns,
+                                                     mix_of(shape.channels)});
+    }
+    switch (step.goal.loss) {
+        case LossKind::custom: return add_own_loss(views);
+        case LossKind::mse: return add_built_in(views, MeanSquare{});
+        case LossKind::l1_lmax: return add_built_in(views, MeanPlusMax{});
+        case LossKind::l1: return add_built_in(views, Huber{});
         case LossKind::huber:
-            return built_in(Huber{{}, settings.huber_delta, settings.huber_delta});
+            return add_built_in(views, Huber{{}, settings.huber_delta, settings.huber_delta});
         case LossKind::bce:
-            return built_in(BinaryCrossEntropy{{}, mix_of(2), settings.of_probabilities});
+            return add_built_in(views,
+                                BinaryCrossEntropy{{}, mix_of(2), settings.of_probabilities});
         case LossKind::cross_entropy: break;
     }
-    return schedule.goal.labels ? built_in(LabelCrossEntropy{{}, mix_of(shape.size())})
-                                : built_in(CrossEntropy{{}, mix_of(shape.size())});
+    if (step.goal.labels) return add_built_in(views, LabelCrossEntropy{{}, mix_of(shape.size())});
+    add_built_in(views, CrossEntropy{{}, mix_of(shape.size())});
 }
 
 std::vector<Index> predicted_classes(const LossBatch& batch) {

@@ -1,5 +1,5 @@
-// Runs a program's own NeuronLayer. Its functions work in host memory, so the actions here copy the
-// tensors out of the back end and back, and add the gradients in the order of the tree.
+// Runs a program's own NeuronLayer. Its functions work in host memory, so the instructions here are
+// calls to the host. They add the gradients in the order of the tree.
 
 #include <set>
 
@@ -14,13 +14,6 @@
 
 namespace ganglion {
 namespace {
-
-/// A tensor of one box, as [sample][channel][row][column] in host memory.
-std::vector<float> to_host(const Tensor& tensor) {
-    std::vector<float> values(tensor.size());
-    tensor.download(tensor.boxes()[0], Order::channels_first, values);
-    return values;
-}
 
 /// The sum over `items` of arrays of `width`. add(item, sums) continues the chain of a leaf.
 template <class Add>
@@ -43,126 +36,162 @@ std::vector<float> sum_arrays(Range items, Index grain, Index width, Add add) {
     return stack;
 }
 
-class NeuronOp final : public Op {
-public:
-    NeuronOp(const OpSetting& setting, const NeuronLayer& type) : Op(setting), type_(type) {
-        schedule.computes_on_host = true;
+/// One rank's neurons on one microbatch. Each function is given the layer's input, its parameters
+/// and, going backward, its delta. Their arrays are [sample][this rank's values], and
+/// [neuron][value] for a parameter.
+struct NeuronWork {
+    const NeuronLayer& type;
+    const GraphNode& layer;
+    std::span<const ParameterLayout> parameters;
+    Range neurons;
+    Index samples;
+    Index sample_grain;
+
+    void forward(const HostArrays& arrays) const {
+        for (Index sample = 0; sample < samples; ++sample) {
+            for (Index neuron = neurons.begin; neuron < neurons.end; ++neuron)
+                type.forward(values_of(arrays, neuron, sample),
+                             outputs_of(std::span(arrays.outputs[0]), neuron, sample));
+        }
     }
 
-    void forward(TensorId input, TensorId output) override {
-        if (neurons_.empty()) return;
-        schedule.compute(cost(), {input, output}, [=, this](Frame& frame) {
-            const StandardFloatMode mode;
-            download(frame, input);
-            std::vector<float> outputs(frame[output].size());
-            for (Index sample = 0; sample < samples(); ++sample) {
-                for (Index neuron = neurons_.begin; neuron < neurons_.end; ++neuron)
-                    type_.forward(values_of(neuron, sample), outputs_of(outputs, neuron, sample));
-            }
-            frame[output].upload(frame[output].boxes()[0], Order::channels_first, outputs);
-        });
+    /// A sum over the neurons of a subtree. Where each sees only its own input, they are all one
+    /// leaf.
+    void input_gradient(const HostArrays& arrays, Range node) const {
+        const Range summed{node.begin * layer.grain, node.end * layer.grain};
+        std::vector<float> unused(parameter_floats());
+        arrays.outputs[0] =
+            sum_arrays(sees_all() ? intersect(summed, neurons) : neurons,
+                       sees_all() ? layer.grain : neurons.size(), std::ssize(arrays.inputs[0]),
+                       [&](Index neuron, std::span<float> sums) {
+                           for (Index sample = 0; sample < samples; ++sample)
+                               add_gradients(arrays, neuron, sample, sums.data(), unused.data());
+                       });
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        if (neurons_.empty() || tensors.terms.empty()) return;
-        TensorIds uses = tensors.terms;
-        uses.insert(uses.end(), {tensors.input, tensors.delta});
-        schedule.compute(cost(), uses, [=, this](Frame& frame) {
-            const StandardFloatMode mode;
-            download(frame, tensors.input, tensors.delta);
-            const std::span<const Term> terms = placed.input().terms.of(rank());
-            for (std::size_t i = 0; i < terms.size(); ++i) {
-                frame[tensors.terms[i]].upload(terms[i].boxes[0], Order::channels_first,
-                                               input_gradient(terms[i]));
-            }
-        });
+    /// A sum over samples, for one parameter after another.
+    void parameter_gradients(const HostArrays& arrays) const {
+        std::vector<float> unused(arrays.inputs[0].size());
+        arrays.outputs[0] =
+            sum_arrays({0, samples}, sample_grain, parameter_floats(),
+                       [&](Index sample, std::span<float> sums) {
+                           for (Index neuron = neurons.begin; neuron < neurons.end; ++neuron)
+                               add_gradients(arrays, neuron, sample, unused.data(), sums.data());
+                       });
     }
 
-    void finish_backward(const BackwardTensors& tensors) override {
-        if (neurons_.empty() || parameters.empty()) return;
-        TensorIds gradients;
-        for (const ParameterLayout& each : parameters) gradients.push_back(schedule.gradient(each));
-        TensorIds uses = gradients;
-        uses.insert(uses.end(), {tensors.input, tensors.delta});
-        schedule.compute(cost(), uses, [=, this](Frame& frame) {
-            const StandardFloatMode mode;
-            download(frame, tensors.input, tensors.delta);
-            const std::vector<float> sums = parameter_gradients();
-            const float* next = sums.data();
-            for (std::size_t i = 0; i < parameters.size(); next += parameters[i++].floats)
-                frame.backend.upload(std::span(next, parameters[i].floats),
-                                     frame.data(gradients[i]));
-        });
+    Index parameter_floats() const {
+        Index floats = 0;
+        for (const ParameterLayout& each : parameters) floats += each.floats;
+        return floats;
     }
 
 private:
     bool sees_all() const { return layer.fan_in > 0; }
 
-    void download(Frame& frame, TensorId input, TensorId delta = TensorId::none) {
-        inputs_ = to_host(frame[input]);
-        if (delta != TensorId::none) deltas_ = to_host(frame[delta]);
-        weights_.clear();
-        for (const ParameterLayout& each : parameters) {
-            weights_.resize(weights_.size() + each.floats);
-            frame.backend.download(frame.values(each), std::span(weights_).last(each.floats));
-        }
-    }
-
-    /// A neuron's part of arrays that are laid out as `inputs_` and `weights_` are.
     template <class Value>
-    NeuronArrays<Value> part_of(Value* inputs, Value* weights, Index neuron, Index sample) const {
-        const Index local = neuron - neurons_.begin;
-        const Index each = sees_all() ? layer.input.size() : layer.input.rows * layer.input.columns;
-        const Index first = (sees_all() ? sample : sample * neurons_.size() + local) * each;
-        NeuronArrays<Value> part{neuron, std::span(inputs + first, each)};
-        for (const ParameterLayout& each : parameters) {
-            part.parameters.emplace_back(weights + local * each.width(), each.width());
-            weights += each.floats;
+    std::span<Value> inputs_of(Value* all, Index neuron, Index sample) const {
+        const Index each = sees_all() ? layer.input.size() : layer.input.pixels();
+        return std::span(
+            all + (sees_all() ? sample : sample * neurons.size() + neuron - neurons.begin) * each,
+            each);
+    }
+
+    template <class Value>
+    std::span<Value> outputs_of(std::span<Value> all, Index neuron, Index sample) const {
+        const Index each = layer.output.pixels();
+        return all.subspan((sample * neurons.size() + neuron - neurons.begin) * each, each);
+    }
+
+    NeuronValues values_of(const HostArrays& arrays, Index neuron, Index sample) const {
+        NeuronValues values{neuron, inputs_of(arrays.inputs[0].data(), neuron, sample)};
+        for (std::size_t i = 0; i < parameters.size(); ++i) {
+            const Index width = parameters[i].width();
+            values.parameters.emplace_back(&arrays.inputs[1 + i][(neuron - neurons.begin) * width],
+                                           width);
         }
-        return part;
+        return values;
     }
 
-    NeuronValues values_of(Index neuron, Index sample) const {
-        return part_of(inputs_.data(), weights_.data(), neuron, sample);
+    void add_gradients(const HostArrays& arrays, Index neuron, Index sample, float* of_inputs,
+                       float* of_parameters) const {
+        NeuronGradients gradients{neuron, inputs_of(of_inputs, neuron, sample)};
+        for (const ParameterLayout& each : parameters) {
+            gradients.parameters.emplace_back(
+                of_parameters + (neuron - neurons.begin) * each.width(), each.width());
+            of_parameters += each.floats;
+        }
+        type.backward(values_of(arrays, neuron, sample),
+                      outputs_of(std::span(arrays.inputs.back()), neuron, sample), gradients);
+    }
+};
+
+class NeuronOp final : public Op {
+public:
+    NeuronOp(const OpSetting& setting, const NeuronLayer& type)
+        : Op(setting), work_{type,       layer,
+                             parameters, placed.owners.of(rank),
+                             samples,    step.sample_grain()} {}
+
+    void forward(const View& input, const View& output) override {
+        if (work_.neurons.empty()) return;
+        const View outputs = by_sample(output);
+        call("own_layer_forward", std::bind_front(&NeuronWork::forward, work_), input, {}, outputs);
+        copy_box(outputs, output);
     }
 
-    std::span<float> outputs_of(std::span<float> all, Index neuron, Index sample) const {
-        const Index each = layer.output.rows * layer.output.columns;
-        return all.subspan((sample * neurons_.size() + neuron - neurons_.begin) * each, each);
+    void backward(const BackwardViews& views) override {
+        for (std::size_t i = 0; i < views.terms.size() && !work_.neurons.empty(); ++i) {
+            const View term = by_sample(views.terms[i]);
+            const auto sum = [work = work_, node = placed.input().terms.of(rank)[i].node](
+                                 const HostArrays& arrays) { work.input_gradient(arrays, node); };
+            call("own_layer_input_gradient", sum, views.input, views.delta, term);
+            copy_box(term, views.terms[i]);
+        }
     }
 
-    void add_gradients(Index neuron, Index sample, float* of_inputs, float* of_weights) {
-        type_.backward(values_of(neuron, sample), outputs_of(deltas_, neuron, sample),
-                       part_of(of_inputs, of_weights, neuron, sample));
+    void parameter_gradients(const BackwardViews& views) override {
+        if (work_.neurons.empty()) return;
+        View sums = program.scratch(work_.parameter_floats());
+        call("own_layer_parameter_gradients",
+             std::bind_front(&NeuronWork::parameter_gradients, work_), views.input, views.delta,
+             sums);
+        for (const ParameterLayout& each : parameters) {
+            program.copy(sums.part(0, each.floats), program.gradient(each));
+            sums = sums.from(each.floats);
+        }
     }
 
-    /// A sum over neurons. Where each sees only its own input, they are all one leaf.
-    std::vector<float> input_gradient(const Term& term) {
-        const Range summed{term.node.begin * layer.grain, term.node.end * layer.grain};
-        std::vector<float> unused(weights_.size());
-        return sum_arrays(sees_all() ? intersect(summed, neurons_) : neurons_,
-                          sees_all() ? layer.grain : neurons_.size(), std::ssize(inputs_),
-                          [&](Index neuron, std::span<float> sums) {
-                              for (Index sample = 0; sample < samples(); ++sample)
-                                  add_gradients(neuron, sample, sums.data(), unused.data());
-                          });
+private:
+    /// A new tensor with the one box of another, in the order that a NeuronLayer sees.
+    View by_sample(const View& like) {
+        return program.tensor(like.plan().boxes, Order::channels_first, samples);
+    }
+    View copy_box(const View& from, const View& to) {
+        const Box& box = from.plan().boxes[0];
+        program.copy(from.box(box), to.box(box));
+        return to;
     }
 
-    /// A sum over samples, laid out as `weights_`.
-    std::vector<float> parameter_gradients() {
-        std::vector<float> unused(inputs_.size());
-        return sum_arrays({0, samples()}, sample_grain(), std::ssize(weights_),
-                          [&](Index sample, std::span<float> sums) {
-                              for (Index neuron = neurons_.begin; neuron < neurons_.end; ++neuron)
-                                  add_gradients(neuron, sample, unused.data(), sums.data());
-                          });
+    void call(const char* name, const std::function<void(const HostArrays&)>& function,
+              const View& input, const View& delta, const View& result) {
+        std::vector<In> read{copy_box(input, by_sample(input))};
+        for (const ParameterLayout& each : parameters) read.push_back(program.values(each));
+        if (delta) read.push_back(copy_box(delta, by_sample(delta)));
+        const auto in_standard_mode = [function](const HostArrays& arrays) {
+            const StandardFloatMode mode;
+            function(arrays);
+        };
+        const auto outputs = static_cast<double>(size_of(placed.writes.boxes[rank]) * samples);
+        program.add(HostCall{name,
+                             in_standard_mode,
+                             read,
+                             {result},
+                             {},
+                             outputs * static_cast<double>(layer.fan_in)});
     }
 
-    const NeuronLayer& type_;
-    Range neurons_ = placed.owners.of(rank());
-    std::vector<float> inputs_;   ///< [sample][this rank's inputs]
-    std::vector<float> deltas_;   ///< [sample][this rank's outputs]
-    std::vector<float> weights_;  ///< [parameter][neuron][value]
+    NeuronWork work_;
 };
 
 /// `first_column` keeps the random numbers of a layer's parameters apart.

@@ -16,28 +16,28 @@ std::vector<MatrixBlock> LayerType::matrices(const GraphNode& /*layer*/,
     return {};
 }
 
-const ParameterLayout& Op::parameter(std::string_view name) const {
-    return *std::find_if(parameters.begin(), parameters.end(),
-                         [&](const ParameterLayout& each) { return each.name() == name; });
+void Op::backward(const BackwardViews& views) {
+    for (const View& term : views.terms) program.copy(views.delta, term);
 }
 
-Bias::Bias(const OpSetting& setting, Index floats) : schedule_(setting.schedule), floats_(floats) {
-    for (const ParameterLayout& each : setting.parameters) {
-        if (each.name() == "bias") layout_ = &each;
-    }
-    if (layout_ == nullptr) zeros_ = schedule_.zeros(floats);
+const ParameterLayout* Op::parameter(std::string_view name) const {
+    const auto found =
+        std::find_if(parameters.begin(), parameters.end(),
+                     [&](const ParameterLayout& each) { return each.name() == name; });
+    return found != parameters.end() ? &*found : nullptr;
 }
 
-Work Op::cost(Index leaf, Index parameter_passes) const {
-    const Index outputs = size_of(placed.writes.boxes[rank()]) * samples();
-    Index read = 0;
-    for (const Connection& input : placed.inputs)
-        read += size_of(input.reads.boxes[rank()]) * samples();
-    const double terms = static_cast<double>(outputs) * static_cast<double>(layer.fan_in);
-    Work work = Work{terms, terms / static_cast<double>(leaf)} + Work::memory(read + outputs, 1);
-    for (const ParameterLayout& each : parameters)
-        work = work + Work::memory(each.rows.size() * each.width(), parameter_passes);
-    return work;
+View Op::bias(Index floats) const {
+    return has_bias() ? program.values(*parameter("bias")) : program.zeros(floats);
+}
+
+View Op::bias_gradient() const {
+    return has_bias() ? program.gradient(*parameter("bias")) : View();
+}
+
+void Op::sum_over_samples(const View& rows, const View& gradient) const {
+    program.add(
+        SumRows{{gradient.size(), samples}, step.sample_grain(), rows, {.gradient = gradient}});
 }
 
 ParameterSpec::Initialiser constant_values(float value) {
@@ -47,7 +47,7 @@ ParameterSpec::Initialiser constant_values(float value) {
 }
 
 ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, float bound) {
-    layer.has_random_weights = true;
+    layer.weights.are_random = true;
     const auto position = static_cast<Index>(layer.position);
     const std::optional<float> deviation = layer.options().init_std;
     if (deviation && purpose == Purpose::bias) return constant_values(0);
@@ -59,7 +59,7 @@ ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, floa
 }
 
 ParameterSpec::Initialiser normal_values(GraphNode& layer) {
-    layer.has_random_weights = true;
+    layer.weights.are_random = true;
     return [position = static_cast<Index>(layer.position),
             deviation = layer.options().init_std.value_or(1)](std::uint64_t seed, Index row,
                                                               Range columns, float* values) {

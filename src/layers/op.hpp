@@ -5,40 +5,28 @@
 #include <ganglion/layer_type.hpp>
 
 #include "backend/random.hpp"
-#include "schedule/frame.hpp"
+#include "program/builder.hpp"
 
 namespace ganglion {
 
 /// What an Op is made from. All of it outlives the Op.
 struct OpSetting {
-    StepSchedule& schedule;
+    ProgramBuilder& program;
     const GraphNode& layer;
     const LayerPlacement& placed;
-    std::span<const ParameterLayout> parameters;  ///< in the order of GraphNode::parameters
-    TensorIds inputs;
-    bool passes_gradient = false;  ///< whether the backward pass wants its first input's gradient
-    Range slots{};           ///< the samples of its microbatch, numbered among those of the replica
-    bool is_repeat = false;  ///< whether another Op has made the same forward pass in this step
+    Views inputs;
 };
 
 /// The tensors of a layer's backward pass. They have the layouts of its placement.
-struct BackwardTensors {
+struct BackwardViews {
     std::size_t which;  ///< of the layer's inputs
-    TensorId input;
-    TensorId delta;   ///< the gradient of the output, from before the activation function
-    TensorIds terms;  ///< this rank's terms of the input's gradient; none if it is not wanted
-    /// For an Op that `fuses_derivative`: the source's activation function, whose derivative it
-    /// must apply to its one term, and the values that the derivative is taken at.
-    Activation fused_derivative = Activation::identity;
-    TensorId saved = TensorId::none;
+    View input;
+    View delta;   ///< the gradient of the output, from before the activation function
+    Views terms;  ///< this rank's terms of the input's gradient; none if it is not wanted
 };
 
-inline ActivationFunction activation_of(const GraphNode& layer) {
-    return {layer.activation, layer.options().slope};
-}
-
-/// Adds one rank's share of a layer's work to a schedule. An Op is made for one microbatch of one
-/// schedule, and lives as long as the schedule does, so the actions may capture `this`.
+/// Adds the plain instructions of one rank's share of a layer to a program, for one microbatch. The
+/// passes remove those that are not needed, and fuse and reorder the others.
 class LayerType::Op : protected OpSetting {
 public:
     explicit Op(const OpSetting& setting) : OpSetting(setting) {}
@@ -46,72 +34,47 @@ public:
     Op& operator=(const Op&) = delete;
     virtual ~Op() = default;
 
-    /// Adds the actions that write `output`, without the activation function. `input` is the first
-    /// of `inputs`.
-    virtual void forward(TensorId input, TensorId output) = 0;
-    /// Adds the actions that write the terms of an input's gradient. It is called once for each
-    /// input whose gradient is wanted, and always for the first input of a layer that learns.
-    virtual void backward(const BackwardTensors& tensors) = 0;
-    /// Adds the actions that store the parameters' gradients, unless backward() has. They run while
-    /// the input's gradient is on its way to other ranks. It is called only if the layer learns.
-    virtual void finish_backward(const BackwardTensors& /*tensors*/) {}
-
-    // An Op may take over any of these, to save a pass over memory.
-    bool fuses_activation = false;  ///< forward() applies the layer's activation function
-    bool fuses_derivative = false;  ///< backward() applies BackwardTensors::fused_derivative
-    bool fuses_update = false;      ///< its kernels apply update_in_passing()
-
-    bool sums_over_replicas = false;  ///< its gradients are already those of the whole batch
+    /// Writes `output`, without the activation function. `input` is the first of `inputs`.
+    virtual void forward(const View& input, const View& output) = 0;
+    /// Writes the terms of an input's gradient. It is called for each input whose gradient is
+    /// wanted. By default the gradient is the delta, as for a layer that adds or copies.
+    virtual void backward(const BackwardViews& views);
+    /// Writes ProgramBuilder::gradient() of each parameter. It is called last, for the first input,
+    /// if the layer learns.
+    virtual void parameter_gradients(const BackwardViews& /*views*/) {}
+    /// Whether those gradients are already sums over the whole batch, and not over this replica.
+    virtual bool sums_over_replicas() const { return false; }
 
 protected:
-    int rank() const { return schedule.rank; }
+    const StepSetting& step = program.step;
+    const int rank = step.rank;
+    /// In the order of GraphNode::parameters.
+    const std::span<const ParameterLayout> parameters = step.parameters_of(layer.position);
+    /// The samples of the microbatch, numbered among those of the replica.
+    const Range slots = program.slots();
     /// In a sequence model, these two count tokens. The first is numbered within the whole batch.
-    Index samples() const { return slots.size() * schedule.positions; }
-    Index first_sample() const {
-        return (schedule.goal.share.own.begin + slots.begin) * schedule.positions;
-    }
-    Index sample_grain() const { return schedule.sample_grain(); }
-    const ParameterLayout& parameter(std::string_view name) const;
+    const Index samples = program.samples();
+    const Index first_sample = (step.goal.share.own.begin + slots.begin) * step.positions;
 
-    /// The function that an Op which `fuses_activation` must apply.
-    Activation fused_activation() const {
-        return fuses_activation ? layer.activation : Activation::identity;
-    }
-    bool can_fuse_activation() const { return !needs_input(activation_of(layer)); }
-
-    /// The update that a kernel should apply, or null if it should only store the gradient.
-    const Update* update_in_passing(const Frame& frame, const ParameterLayout& of) const {
-        return schedule.updates_in_passing() ? frame.rules() + of.index : nullptr;
-    }
-
-    /// The cost of one pass over the layer's inputs and outputs. It does the layer's multiply-adds
-    /// in leaves of `leaf`, and reads or writes the parameters `parameter_passes` times.
-    Work cost(Index leaf = 1, Index parameter_passes = 1) const;
+    /// Null if the layer has none of that name.
+    const ParameterLayout* parameter(std::string_view name) const;
+    bool has_bias() const { return parameter("bias") != nullptr; }
+    /// The bias, or this many zeros if the layer has none.
+    View bias(Index floats) const;
+    /// It is left out if the layer has no bias.
+    View bias_gradient() const;
+    /// Sums each row of [rows][samples] into a gradient with one value for each row.
+    void sum_over_samples(const View& rows, const View& gradient) const;
 };
 
 using Op = LayerType::Op;
 
-/// A layer's bias, or zeros in its place if the layer has none.
-class Bias {
+/// For a layer whose output lies in memory as its input does, and has the same values.
+class CopyOp final : public Op {
 public:
-    /// `floats` is how many values of it this rank needs.
-    Bias(const OpSetting& setting, Index floats);
+    using Op::Op;
 
-    explicit operator bool() const { return layout_ != nullptr; }
-    const ParameterLayout& operator*() const { return *layout_; }
-    const float* values(const Frame& frame) const {
-        return layout_ != nullptr ? frame.values(*layout_) : frame.data(zeros_);
-    }
-    /// Where to store its gradient. With no bias, nothing reads that.
-    TensorId gradient() const {
-        return layout_ != nullptr ? schedule_.gradient(*layout_) : schedule_.scratch(floats_);
-    }
-
-private:
-    StepSchedule& schedule_;
-    Index floats_;
-    const ParameterLayout* layout_ = nullptr;
-    TensorId zeros_ = TensorId::none;
+    void forward(const View& input, const View& output) override { program.copy(input, output); }
 };
 
 /// The base of a type that keeps its settings in one of the structs of ganglion/layers.hpp.
@@ -123,17 +86,6 @@ public:
         name = spec_.name;
         activation = spec_.activation;
         options = spec_.options;
-    }
-
-    std::optional<LayerSpec> to_spec() const final {
-        if constexpr (std::is_convertible_v<Spec, LayerSpec>) {
-            Spec whole = spec_;
-            whole.name = name;
-            whole.activation = activation;
-            whole.options = options;
-            return whole;
-        }
-        return {};
     }
 
 protected:

@@ -16,40 +16,24 @@ public:
     PoolOp(const OpSetting& setting, const SlidingWindow& window, bool takes_largest)
         : Op(setting),
           window_(window),
-          winners_(takes_largest ? schedule.tensor(placed.writes) : TensorId::none) {
-        fuses_derivative = true;
+          winners_(takes_largest ? program.tensor(placed.writes) : View()) {}
+
+    void forward(const View& input, const View& output) override {
+        program.add(PoolForward{window_, layer.input, image_of(input, layer.input),
+                                image_of(output, layer.output), winners_});
     }
 
-    void forward(TensorId input, TensorId output) override {
-        if (schedule[output].floats() == 0) return;
-        const ImageTensor read = ImageTensor::of(schedule, input, layer.input);
-        const ImageTensor out = ImageTensor::of(schedule, output, layer.output);
-        schedule.compute(cost(), {input, output, winners_}, [=, this](Frame& frame) {
-            frame.backend.pool_forward(
-                {window_, layer.input, read.in(frame), out.in(frame), frame.data(winners_)});
-        });
-    }
-
-    void backward(const BackwardTensors& tensors) override {
-        const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
-        const TensorId winners = winners_ == TensorId::none
-                                     ? TensorId::none
-                                     : schedule.fetch(placed.gradient_ghosts, winners_);
-        const ImageTensor outputs = ImageTensor::of(schedule, delta, layer.output);
-        for (const TensorId term : tensors.terms) {
-            const ImageTensor gradient = ImageTensor::of(schedule, term, layer.input);
-            schedule.compute(
-                cost(), {delta, winners, term, tensors.saved}, [=, this](Frame& frame) {
-                    frame.backend.pool_backward({window_, outputs.in(frame), frame.data(winners),
-                                                 gradient.in(frame), tensors.fused_derivative,
-                                                 frame.data(tensors.saved)});
-                });
-        }
+    void backward(const BackwardViews& views) override {
+        const View delta = program.fetch(placed.gradient_ghosts, views.delta);
+        const View winners = winners_ ? program.fetch(placed.gradient_ghosts, winners_) : View();
+        for (const View& term : views.terms)
+            program.add(PoolBackward{window_, image_of(delta, layer.output), winners,
+                                     image_of(term, layer.input)});
     }
 
 private:
     SlidingWindow window_;
-    TensorId winners_;  ///< for each output, the position of the largest input in its window
+    View winners_;  ///< for each output, the position of the largest input in its window
 };
 
 template <bool Largest>

@@ -4,12 +4,11 @@
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
-#include "backend/formulas.hpp"
 #include "job/validate.hpp"
 #include "layers/op.hpp"
 #include "partition/grid_choice.hpp"
 #include "partition/image_placement.hpp"
-#include "schedule/edges.hpp"
+#include "program/edges.hpp"
 
 namespace ganglion {
 namespace {
@@ -18,56 +17,38 @@ class PositionEmbeddingOp final : public Op {
 public:
     using Op::Op;
 
-    void forward(TensorId input, TensorId output) override {
-        const TensorId rows = own_rows();
-        schedule.compute({}, {rows}, [=, this](Frame& frame) {
-            if (frame[rows].size() > 0)
-                frame.backend.copy(run_view(frame.values(weight_), frame[rows].size()),
-                                   frame[rows].flat());
-        });
-        const TensorId table = schedule.fetch(placed.output.edge.copies, rows);
-        schedule.compute(cost(), {input, table, output}, [=, this](Frame& frame) {
-            frame.backend.map(
-                {features_ * sequences_, schedule.positions,
-                 AddPositions{layer.source() ? frame.data(input) : nullptr,
-                              frame.data(table) + frame.step().first_position() * features_,
-                              frame.data(output), features_, sequences_, schedule.positions}});
-        });
+    void forward(const View& input, const View& output) override {
+        const View rows = own_rows();
+        program.copy(program.values(weight_).part(0, rows.size()), rows);
+        const View table = program.fetch(placed.output.edge.copies, rows);
+        program.add(
+            Map{features_ * slots.size(), step.positions,
+                AddPositions{layer.source() ? input : View(), table.at_first_position(features_),
+                             output, features_, slots.size(), step.positions}});
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) schedule.copy_tensor(tensors.delta, term);
-        if (!layer.learns) return;
-        const TensorId rows = own_rows();
-        const TensorIds terms = make_terms(schedule, placed.output, rows);
-        for (const TensorId term : terms) {
-            schedule.compute(cost(), {tensors.delta, term}, [=, this](Frame& frame) {
-                frame.backend.fold({{0, sequences_},
-                                    schedule.goal.sample_grain,
-                                    frame[term].size(),
-                                    frame.data(term),
-                                    PositionSums{frame.data(tensors.delta), features_, sequences_,
-                                                 schedule.positions}});
-            });
+    void parameter_gradients(const BackwardViews& views) override {
+        const View rows = own_rows();
+        const Views terms = make_terms(program, placed.output, rows);
+        for (const View& term : terms) {
+            program.add(Fold{{0, slots.size()},
+                             step.goal.sample_grain,
+                             term.size(),
+                             term,
+                             PositionSums{views.delta, features_, slots.size(), step.positions}});
         }
-        add_terms(schedule, placed.output.edge, terms, rows);
-        const TensorId gradient = schedule.gradient(weight_);
-        schedule.compute({}, {rows, gradient}, [=, this](Frame& frame) {
-            const Index unused = weight_.floats - frame[rows].size();  // past the last position
-            if (unused > 0) frame.backend.zero(frame.data(gradient) + frame[rows].size(), unused);
-            if (frame[rows].size() > 0)
-                frame.backend.copy(frame[rows].flat(),
-                                   run_view(frame.data(gradient), frame[rows].size()));
-        });
+        add_terms(program, placed.output.edge, terms, rows);
+        const View gradient = program.gradient(weight_);
+        program.copy(rows, gradient.part(0, rows.size()));
+        program.clear(gradient.from(rows.size()));  // past the last position
     }
 
 private:
     /// A tensor for this rank's rows of the table, as far as they are in use.
-    TensorId own_rows() { return schedule.tensor(placed.output.edge.sums.to, 1); }
+    View own_rows() { return program.tensor(placed.output.edge.sums.to, 1); }
 
     const ParameterLayout& weight_ = parameters[0];
-    Index features_ = placed.owners.of(rank()).size();
-    Index sequences_ = slots.size();
+    Index features_ = placed.owners.of(rank).size();
 };
 
 class PositionEmbeddingLayer final : public SpecLayer<PositionEmbedding> {
@@ -98,8 +79,8 @@ public:
                                            layer.positions, layer.name, rows));
         }
         if (!layer.source()) layer.grain = default_grain(layer.output.size());
-        layer.position_limit = rows;
-        layer.transposed_groups = 1;
+        layer.sequence.position_limit = rows;
+        layer.weights.transposed_groups = 1;
         layer.parameters = {{"weight", {rows, layer.output.size()}, normal_values(layer)}};
     }
 

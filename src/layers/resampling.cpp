@@ -25,9 +25,9 @@ public:
         }
     }
 
-    /// `start` is where the values have been uploaded.
-    AxisTaps axis(std::size_t which, const float* start) const {
-        return {start + axes_[which].first, axes_[which].second};
+    /// `all` holds the values.
+    AxisTaps axis(std::size_t which, const View& all) const {
+        return {all.from(axes_[which].first), axes_[which].second};
     }
 
     std::vector<float> values;
@@ -73,45 +73,40 @@ AxisRule adjoint_of(AxisRule rule, Index count) {
     };
 }
 
-ImageTensor ImageTensor::of(const StepSchedule& schedule, TensorId id, Shape shape) {
-    if (schedule[id].boxes.empty()) return {};
-    ImageTensor image{id, schedule[id].boxes[0], {0, shape.lines}};
+Image image_of(const View& view, Shape shape) {
+    Image image = view.image();
+    image.lines = {0, shape.lines};
     if (shape.lines > 1) image.box.columns = {0, shape.line_length()};
     return image;
 }
 
-ImageTensor ImageTensor::make(StepSchedule& schedule, Range channels, const Region& region) {
+Image new_image(ProgramBuilder& program, Range channels, const Region& region) {
     const Box flat{channels, region.rows, {0, region.lines.size() * region.columns.size()}};
-    return {schedule.tensor({flat}, Order::channels_last, schedule.samples()),
+    return {program.tensor({flat}, Order::channels_last, program.samples()),
             {channels, region.rows, region.columns},
+            program.samples(),
             region.lines};
 }
 
-void add_resampling(StepSchedule& schedule, const Resampling& rules, TensorId from, Shape shape,
-                    const ImageTensor& to) {
-    if (to.empty()) return;
-    const Boxes& held = schedule[from].boxes;
+void resample(ProgramBuilder& program, const Resampling& rules, const View& from, Shape shape,
+              const Image& to) {
+    if (to.box.empty()) return;
     const auto rows_before = [&](Index row) {
         Index count = 0;
-        for (const Box& box : held) count += intersect(box.rows, {0, row}).size();
+        for (const Box& box : from.plan().boxes) count += intersect(box.rows, {0, row}).size();
         return count;
     };
     TapTables tables;
     tables.add(rules.rows, to.box.rows, rows_before);
     tables.add(rules.lines, to.lines, std::identity());
     tables.add(rules.columns, to.box.columns, std::identity());
-    const ImageTensor source{
-        from,
-        {to.box.channels, {0, rows_before(shape.rows)}, {0, shape.line_length()}},
-        {0, shape.lines}};
-    const TensorId table = schedule.constants(tables.values);
-    schedule.compute(
-        Work::memory(schedule[from].floats() + schedule[to.id].floats(), 1), {from, to.id},
-        [=](Frame& frame) {
-            const float* start = frame.data(table);
-            frame.backend.resample({source.in(frame), to.in(frame), tables.axis(0, start),
-                                    tables.axis(1, start), tables.axis(2, start)});
-        });
+    const Image source{from,
+                       {to.box.channels, {0, rows_before(shape.rows)}, {0, shape.line_length()}},
+                       to.samples,
+                       {0, shape.lines}};
+    const View all = program.constants(tables.values);
+    program.add(
+        Resample{source, to, tables.axis(0, all), tables.axis(1, all), tables.axis(2, all)});
 }
 
 }  // namespace ganglion

@@ -3,7 +3,7 @@
 // Linear maps that treat each axis of an image alone: padding, upsampling and their adjoints.
 
 #include "partition/ghost_windows.hpp"
-#include "schedule/frame.hpp"
+#include "program/builder.hpp"
 
 namespace ganglion {
 
@@ -29,25 +29,13 @@ Runs sources_of(const AxisRule& rule, Range range);
 /// order, and neither its first nor its last may come before those of the index before.
 AxisRule adjoint_of(AxisRule rule, Index count);
 
-/// A tensor of one box, as a back end's image tasks see it.
-struct ImageTensor {
-    TensorId id = TensorId::none;
-    Box box{};
-    Range lines{0, 1};
+/// A tensor of a layout of this shape, in channels_last order, as the tasks on images see it.
+Image image_of(const View& view, Shape shape);
+/// A new tensor for a region, which may reach past the edges of an image.
+Image new_image(ProgramBuilder& program, Range channels, const Region& region);
 
-    /// A tensor of a layout of this shape, in channels_last order.
-    static ImageTensor of(const StepSchedule& schedule, TensorId id, Shape shape);
-    /// A new tensor for a region, which may reach past the edges of an image.
-    static ImageTensor make(StepSchedule& schedule, Range channels, const Region& region);
-
-    bool empty() const { return box.empty(); }
-    Region region() const { return {box.rows, lines, box.columns}; }
-    Image in(const Frame& frame) const { return {frame.data(id), box, frame[id].samples(), lines}; }
-};
-
-/// Adds the action that fills `to`. `from` has the rows of `shape` that are needed, in any number
-/// of boxes.
-void add_resampling(StepSchedule& schedule, const Resampling& rules, TensorId from, Shape shape,
-                    const ImageTensor& to);
+/// Fills `to`. `from` has the rows of `shape` that are needed, in any number of boxes.
+void resample(ProgramBuilder& program, const Resampling& rules, const View& from, Shape shape,
+              const Image& to);
 
 }  // namespace ganglion

@@ -13,17 +13,6 @@
 namespace ganglion {
 namespace {
 
-class ReshapeOp final : public Op {
-public:
-    using Op::Op;
-
-    void forward(TensorId input, TensorId output) override { schedule.copy_tensor(input, output); }
-
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) schedule.copy_tensor(tensors.delta, term);
-    }
-};
-
 class ReshapeLayer final : public SpecLayer<Reshape> {
 public:
     std::vector<LayerKey> keys() override { return {{"shape", &spec_.shape, true}}; }
@@ -65,7 +54,7 @@ public:
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
-        return std::make_unique<ReshapeOp>(setting);
+        return std::make_unique<CopyOp>(setting);
     }
 
     std::vector<Index> inputs_of(const GraphNode& layer, Index neuron) const override {

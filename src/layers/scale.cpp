@@ -4,7 +4,6 @@
 
 #include <ganglion/error.hpp>
 
-#include "backend/formulas.hpp"
 #include "layers/op.hpp"
 #include "partition/image_placement.hpp"
 
@@ -15,21 +14,16 @@ class ScaleOp final : public Op {
 public:
     ScaleOp(const OpSetting& setting, const Scale& spec) : Op(setting), spec_(spec) {}
 
-    void forward(TensorId input, TensorId output) override { scale(input, output, spec_.offset); }
+    void forward(const View& input, const View& output) override {
+        program.add(Map{1, output.size(), ScaleValues{input, output, spec_.factor, spec_.offset}});
+    }
 
-    void backward(const BackwardTensors& tensors) override {
-        for (const TensorId term : tensors.terms) scale(tensors.delta, term, 0);
+    void backward(const BackwardViews& views) override {
+        for (const View& term : views.terms)
+            program.add(Map{1, term.size(), ScaleValues{views.delta, term, spec_.factor, 0}});
     }
 
 private:
-    void scale(TensorId from, TensorId to, float offset) {
-        schedule.compute(cost(), {from, to}, [=, this](Frame& frame) {
-            frame.backend.map(
-                {1, frame[to].size(),
-                 ScaleValues{frame.data(from), frame.data(to), spec_.factor, offset}});
-        });
-    }
-
     const Scale& spec_;
 };
 

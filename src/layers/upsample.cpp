@@ -39,16 +39,14 @@ public:
     UpsampleOp(const OpSetting& setting, const Resampling& rules, const Resampling& adjoint)
         : Op(setting), rules_(rules), adjoint_(adjoint) {}
 
-    void forward(TensorId input, TensorId output) override {
-        add_resampling(schedule, rules_, input, layer.input,
-                       ImageTensor::of(schedule, output, layer.output));
+    void forward(const View& input, const View& output) override {
+        resample(program, rules_, input, layer.input, image_of(output, layer.output));
     }
 
-    void backward(const BackwardTensors& tensors) override {
-        const TensorId delta = schedule.fetch(placed.gradient_ghosts, tensors.delta);
-        for (const TensorId term : tensors.terms)
-            add_resampling(schedule, adjoint_, delta, layer.output,
-                           ImageTensor::of(schedule, term, layer.input));
+    void backward(const BackwardViews& views) override {
+        const View delta = program.fetch(placed.gradient_ghosts, views.delta);
+        for (const View& term : views.terms)
+            resample(program, adjoint_, delta, layer.output, image_of(term, layer.input));
     }
 
 private:

@@ -4,9 +4,10 @@
 
 #include "comm/gpus.hpp"
 #include "comm/merge.hpp"
+#include "compile/compile.hpp"
 #include "job/names.hpp"
 #include "job/validate.hpp"
-#include "runtime/scheduler.hpp"
+#include "program/costs.hpp"
 
 namespace ganglion {
 namespace {
@@ -21,11 +22,11 @@ Graph checked(const Communicator& ranks, const Model& model, const RunOptions& r
 }
 
 RankGroups groups_of(const Communicator& ranks, const Placement& placement) {
-    const Seat seat = placement.seat_of(ranks.rank());
+    const RankCoordinates coordinates = placement.coordinates_of(ranks.rank());
     const Communicator replica =
-        placement.replicas.ranks() == 1 ? ranks : ranks.subgroup(seat.replica);
-    return {ranks, placement.pipelined() ? replica.subgroup(seat.stage) : replica,
-            ranks.subgroup(replica.rank()), replica.subgroup(seat.rank), replica};
+        placement.replicas.ranks() == 1 ? ranks : ranks.subgroup(coordinates.replica);
+    return {ranks, placement.pipelined() ? replica.subgroup(coordinates.stage) : replica,
+            ranks.subgroup(replica.rank()), replica.subgroup(coordinates.rank), replica};
 }
 
 RunOptions with_threads(RunOptions run, const CoreShare& cores) {
@@ -43,18 +44,24 @@ Engine::Engine(const Context& context, const Model& model, const RunOptions& opt
       groups_(groups_of(ranks(), placement_)),
       cores_(share_cores(ranks())),
       options_(with_threads(options, cores_)),
+      seed_(seed),
       origin_{.seed = seed},
       inexact_(options.math == Math::fast),
       backend_(open_backend()),
-      parameters_(lay_out_parameters(graph_, placement_, seat(), options.backend), *backend_, seed),
-      runner_(groups_, graph_, *backend_, parameters_, seed) {}
+      parameters_(lay_out_parameters(graph_, placement_, coordinates(), options.backend), *backend_,
+                  seed),
+      runner_(groups_, graph_, *backend_, parameters_) {}
+
+StepSetting Engine::setting_for(const StepGoal& goal) const {
+    return {graph_,           placement_, ranks().rank(),
+            options_.backend, goal,       static_cast<std::uint64_t>(seed_)};
+}
 
 std::unique_ptr<Backend> Engine::open_backend() const {
     ranks().require_same(options_.backend == BackendKind::cuda ? "opening a GPU"
                                                                : "opening a back end on the CPU");
-    const auto one_sample = schedule_step(graph_, placement_, ranks().rank(), options_.backend,
-                                          {.share = BatchShare::whole(1)});
-    require_memory(ranks(), options_.backend, schedule_bytes(*one_sample), "the model");
+    const auto one_sample = compile_outline(setting_for({.share = BatchShare::whole(1)}));
+    require_memory(ranks(), options_.backend, program_bytes(*one_sample), "the model");
     const Surroundings surroundings = surroundings_of(ranks());
     std::unique_ptr<Backend> backend;
     ranks().agree([&] { backend = make_backend(options_, surroundings); });
@@ -65,8 +72,8 @@ std::unique_ptr<Backend> Engine::open_backend() const {
 }
 
 void Engine::run_step(const StepGoal& goal, const StepData& data) {
-    if (schedule() == nullptr || schedule()->goal != goal)
-        runner_.load(schedule_step(graph_, placement_, ranks().rank(), options_.backend, goal));
+    if (program() == nullptr || program()->step.goal != goal)
+        runner_.load(compile_step(setting_for(goal), chunk_floats(ranks())));
     runner_.run(data);
     if (const auto cause = runner_.take_capture_failure()) {
         context_.say(
@@ -76,21 +83,10 @@ void Engine::run_step(const StepGoal& goal, const StepData& data) {
     }
 }
 
-const Tensor& Engine::output(std::size_t layer) const {
-    return runner_[schedule()->results.outputs[layer]];
-}
-
-const Tensor& Engine::output_gradient(std::size_t layer) const {
-    return runner_[schedule()->results.output_gradients[layer]];
-}
-
-const float* Engine::gradient(const Parameter& parameter) const {
-    return runner_.data(schedule()->results.parameter_gradients[parameter.index]);
-}
-
 std::vector<float> Engine::download(TensorId id) const {
-    std::vector<float> values(runner_[id].size());
-    backend_->download(runner_.data(id), values);
+    const Tensor tensor = runner_.result(id);
+    std::vector<float> values(tensor.size());
+    backend_->download(tensor.data, values);
     return values;
 }
 
@@ -101,7 +97,7 @@ std::vector<float> Engine::collect(std::size_t layer, Range features, bool every
     if (computes(layer)) {
         values = collect(output(layer), placement_.layers[layer].writes, features, everywhere);
     } else if (everywhere || groups_.stage.rank() == 0) {
-        values.resize(features.size() * output(layer).samples());
+        values.resize(features.size() * output(layer).samples);
     }
     merge_disjoint(groups_.pipeline, values);
     return values;
@@ -111,8 +107,8 @@ std::vector<float> Engine::collect(std::span<const float> values, Range features
     const Layout& layout = placement_.loss.input().reads;
     const Buffer buffer = backend_->allocate(std::ssize(values));
     backend_->upload(values, buffer.get());
-    const Tensor tensor(*backend_, buffer.get(), layout.boxes[groups_.stage.rank()], layout.order,
-                        schedule()->samples());
+    const Tensor tensor{backend_.get(), buffer.get(), layout.boxes[groups_.stage.rank()],
+                        layout.order, program()->step.samples()};
     return collect(tensor, layout, features, false);
 }
 
@@ -122,18 +118,36 @@ std::vector<float> Engine::collect(const Tensor& tensor, const Layout& layout, R
     Layout wanted{layout.shape, Order::samples_last, std::vector<Boxes>(stage.size())};
     std::fill_n(wanted.boxes.begin(), everywhere ? stage.size() : 1,
                 boxes_of(features, layout.shape));
-    const Boxes& boxes = wanted.boxes[stage.rank()];
-    const Buffer buffer = backend_->allocate(size_of(boxes) * tensor.samples());
-    const Tensor gathered(*backend_, buffer.get(), boxes, wanted.order, tensor.samples());
-    Exchange exchange(stage, *backend_, ExchangeRoute::copy(layout, wanted));
-    exchange.start(std::array{&tensor}, gathered);
-    exchange.finish(gathered);
+    const TransferPlan plan = plan_transfers(terms_of(layout), wanted, stage.rank());
+    std::deque<std::vector<float>> sent;
+    std::deque<std::vector<float>> arrived;
+    Messages messages(stage);
+    for (const auto& [peer, term, box] : plan.receives) {
+        arrived.push_back(peer == stage.rank() ? tensor.download(box)
+                                               : std::vector<float>(box.size() * tensor.samples));
+        if (peer != stage.rank())
+            messages.receive(peer, std::as_writable_bytes(std::span(arrived.back())), 1);
+    }
+    for (const auto& [peer, term, box] : plan.sends)
+        messages.send(peer, std::as_bytes(std::span(sent.emplace_back(tensor.download(box)))), 1);
+    messages.wait();
 
-    const Box flat{{0, gathered.features()}};
-    std::vector<float> values(gathered.size());
-    if (values.empty()) return values;
-    Tensor(*backend_, buffer.get(), {flat}, wanted.order, tensor.samples())
-        .download(flat, Order::channels_first, values);
+    const Index width = size_of(wanted.boxes[stage.rank()]);
+    const Shape shape = layout.shape;
+    std::vector<float> values(width * tensor.samples);
+    for (std::size_t i = 0; i < arrived.size(); ++i) {
+        const auto [channels, rows, columns] = plan.receives[i].box;
+        const float* next = arrived[i].data();
+        for (Index start = -features.begin; next != std::to_address(arrived[i].end());
+             start += width) {
+            for (Index channel = channels.begin; channel < channels.end; ++channel) {
+                for (Index row = rows.begin; row < rows.end; ++row, next += columns.size())
+                    std::copy_n(next, columns.size(),
+                                &values[start + (channel * shape.rows + row) * shape.columns +
+                                        columns.begin]);
+            }
+        }
+    }
     return values;
 }
 

@@ -18,9 +18,11 @@ public:
     const RankGroups& groups() const { return groups_; }
     const Graph& graph() const { return graph_; }
     const Placement& placement() const { return placement_; }
-    Seat seat() const { return placement_.seat_of(ranks().rank()); }
+    RankCoordinates coordinates() const { return placement_.coordinates_of(ranks().rank()); }
     /// Whether a layer is on this rank's stage.
-    bool computes(std::size_t layer) const { return placement_.stage_of(layer) == seat().stage; }
+    bool computes(std::size_t layer) const {
+        return placement_.stage_of(layer) == coordinates().stage;
+    }
     const CoreShare& cores() const { return cores_; }
     /// With the thread count filled in.
     const RunOptions& options() const { return options_; }
@@ -49,15 +51,21 @@ public:
     // What the latest step has left, if its goal keeps it.
 
     /// Null before the first step.
-    const StepSchedule* schedule() const { return runner_.schedule(); }
-    const Tensor& output(std::size_t layer) const;
-    const Tensor& output_gradient(std::size_t layer) const;
+    const Program* program() const { return runner_.program(); }
+    Tensor output(std::size_t layer) const {
+        return runner_.result(program()->results.outputs[layer]);
+    }
+    Tensor output_gradient(std::size_t layer) const {
+        return runner_.result(program()->results.output_gradients[layer]);
+    }
     /// This rank's shard of it.
-    const float* gradient(const Parameter& parameter) const;
+    const float* gradient(const Parameter& parameter) const {
+        return runner_.result(program()->results.parameter_gradients[parameter.index]).data;
+    }
     /// The last layer's outputs in host memory, as [loss_tree().elements()][sample].
-    std::vector<float> final_outputs() const { return download(schedule()->results.loss_input); }
+    std::vector<float> final_outputs() const { return download(program()->results.loss_input); }
     /// The loss of each of this replica's samples, in host memory.
-    std::vector<float> sample_losses() const { return download(schedule()->results.losses); }
+    std::vector<float> sample_losses() const { return download(program()->results.losses); }
 
     /// Collective, the first time. Says which of the last layer's outputs each rank of a stage
     /// has.
@@ -79,6 +87,7 @@ private:
     std::vector<float> collect(const Tensor& tensor, const Layout& layout, Range features,
                                bool everywhere) const;
     std::vector<float> download(TensorId id) const;
+    StepSetting setting_for(const StepGoal& goal) const;
     std::unique_ptr<Backend> open_backend() const;
 
     const Context& context_;
@@ -87,6 +96,7 @@ private:
     RankGroups groups_;
     CoreShare cores_;
     RunOptions options_;
+    Index seed_;
     InitOptions origin_;
     std::optional<Digest> origin_digest_;
     bool inexact_;

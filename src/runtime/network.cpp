@@ -11,7 +11,7 @@ namespace ganglion {
 namespace {
 
 const Parameter& parameter_of(const Engine& engine, std::size_t layer, std::size_t which) {
-    if (const auto tied = engine.graph().layers[layer].tied_to) {
+    if (const auto tied = engine.graph().layers[layer].weights.tied_to) {
         const std::span<const Parameter> own =
             engine.parameters().of_layer(which == 0 ? *tied : layer);
         if (!own.empty()) return own[0];
@@ -34,7 +34,7 @@ std::vector<float> row_of(const Parameter& held, Index row) {
 
 Range ghost_blocks(const Engine& engine, std::size_t layer) {
     return engine.graph().layers[layer].ghost() && engine.computes(layer)
-               ? engine.placement().layers[layer].blocks.of(engine.seat().rank)
+               ? engine.placement().layers[layer].blocks.of(engine.coordinates().rank)
                : Range{};
 }
 
@@ -43,7 +43,7 @@ Range ghost_blocks(const Engine& engine, std::size_t layer) {
 int Neuron::owner() const {
     const Placement& placement = engine_->placement();
     return placement.rank_of({placement.layers[layer_].owners.owner(index_),
-                              placement.stage_of(layer_), engine_->seat().replica});
+                              placement.stage_of(layer_), engine_->coordinates().replica});
 }
 
 bool Neuron::is_local() const { return owner() == engine_->ranks().rank(); }
@@ -94,14 +94,12 @@ float Neuron::bias() const {
 
 std::vector<float> Neuron::activations() const {
     require_local("activations");
-    if (engine_->schedule() == nullptr) return {};
-    const Tensor& output = engine_->output(layer_);
+    if (engine_->program() == nullptr) return {};
+    const Tensor output = engine_->output(layer_);
     if (output.size() == 0) return {};
-    Box box = output.boxes()[0];
+    Box box = output.boxes[0];
     box.channels = {index_, index_ + 1};
-    std::vector<float> values(output.samples() * box.size());
-    output.download(box, Order::channels_first, values);
-    return values;
+    return output.download(box);
 }
 
 std::vector<float> Neuron::fetch_weights() const {
@@ -186,11 +184,11 @@ std::vector<float> Network::predict(std::span<const float> inputs) {
                                          inputs.size(), features));
         }
         for (const GraphNode& layer : engine_->graph().layers) {
-            for (Index i = 0; layer.vocabulary > 0 && i < std::ssize(inputs); ++i) {
-                if (is_index(inputs[i], layer.vocabulary)) continue;
+            for (Index i = 0; layer.sequence.vocabulary > 0 && i < std::ssize(inputs); ++i) {
+                if (is_index(inputs[i], layer.sequence.vocabulary)) continue;
                 throw InputError(fmt::format(
                     "predict: sample {} has the token {}, but layer {} has the tokens 0 to {}",
-                    i / features, inputs[i], layer.name, layer.vocabulary - 1));
+                    i / features, inputs[i], layer.name, layer.sequence.vocabulary - 1));
             }
         }
     });

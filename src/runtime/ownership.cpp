@@ -6,7 +6,7 @@
 #include "comm/gpus.hpp"
 #include "job/names.hpp"
 #include "partition/ghost_windows.hpp"
-#include "runtime/advice.hpp"
+#include "plan/advice.hpp"
 
 namespace ganglion {
 namespace {
@@ -26,7 +26,8 @@ std::string owners_text(const Split& owners) {
 
 std::string type_text(const GraphNode& layer, const LayerPlacement& placed) {
     if (layer.ghost())
-        return fmt::format("ghost, {}, halo {}", counted(layer.blocks, "block"), layer.halo);
+        return fmt::format("ghost, {}, halo {}", counted(layer.weights.blocks, "block"),
+                           layer.weights.halo);
     if (!placed.grid.splits_inputs()) return std::string(layer.type_name());
     return fmt::format("{}, grid {} x {}", layer.type_name(), placed.grid.rows.ranks(),
                        placed.grid.columns.ranks());
@@ -69,14 +70,15 @@ void warn_of_idle_ranks(const Engine& engine, const GraphNode& layer,
     const Split& owners = placed.work_split();
     const int ranks = owners.ranks();
     const int idle = ranks - placed.busy_ranks();
-    if (idle == 0 || layer.fan_in == 0 || !layer.has_grain_key) return;
+    if (idle == 0 || layer.fan_in == 0 || !layer.split.has_grain_key) return;
     const Index size = owners.total();
     std::string advice = "an aligned cut sends less, and the busiest rank has at most 4% more work";
     if (placed.grid.splits_inputs()) {
-        advice = fmt::format(
-            "its best grid is {} x {}, of whole leaves of {} neurons and {} inputs",
-            placed.grid.rows.ranks(), placed.grid.columns.ranks(), layer.grain, layer.input_grain);
-    } else if (layer.can_split_rows && size < ranks) {
+        advice =
+            fmt::format("its best grid is {} x {}, of whole leaves of {} neurons and {} inputs",
+                        placed.grid.rows.ranks(), placed.grid.columns.ranks(), layer.grain,
+                        layer.weights.input_grain);
+    } else if (layer.split.can_split_rows && size < ranks) {
         advice = fmt::format("it has only {}", counted(size, placed.banded() ? "row" : "filter"));
         if (std::max(layer.output.rows, layer.output.channels) >= ranks)
             advice +=

@@ -2,76 +2,88 @@
 
 #include <ganglion/error.hpp>
 
+#include "backend/step_formulas.hpp"
 #include "base/clock.hpp"
 #include "comm/activity.hpp"
 
 namespace ganglion {
 namespace {
 
-const char* activity_of(const Action& action) {
-    switch (action.phase) {
-        case Phase::forward: return action.layer ? "the forward pass of layer " : "reading a batch";
+const char* activity_of(const Origin& origin) {
+    switch (origin.phase) {
+        case Phase::input: return origin.layer ? "reading a batch for layer " : "reading a batch";
+        case Phase::forward: return "the forward pass of layer ";
         case Phase::loss: return "the loss";
-        case Phase::backward: return "the backward pass of layer ";
+        case Phase::recompute:
+        case Phase::backward:
+        case Phase::parameter_gradient: return "the backward pass of layer ";
         case Phase::pipeline: return "the messages between stages";
         case Phase::totals: return "the sum of the gradients of layer ";
         case Phase::update:
-            return action.layer ? "the update of layer " : "clipping and the update";
+            return origin.layer ? "the update of layer " : "clipping and the update";
     }
     return "";
 }
 
-/// Adds an action's time to a layer's computing, except for the part that was spent on messages.
-void add_cost(LayerCost& cost, const Action& action, double seconds, Traffic traffic) {
-    const bool computes =
-        std::holds_alternative<Compute>(action.what) || std::holds_alternative<Reduce>(action.what);
-    const double on_messages = computes ? traffic.seconds : seconds;
-    cost.message_seconds += on_messages;
-    (action.phase == Phase::forward ? cost.forward_seconds : cost.backward_seconds) +=
-        seconds - on_messages;
-    cost.bytes_sent += traffic.bytes_sent;
-}
+/// A ReductionTree has tag 0. The messages of a parameter's gradient may be moved among those of
+/// its layer's input, at a place that differs between ranks, and so need a tag of their own.
+int tag_of(const Origin& origin) { return origin.phase == Phase::parameter_gradient ? 2 : 1; }
 
 }  // namespace
 
-Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& its_backend,
-               const ParameterStore& its_parameters, std::uint64_t its_seed)
-    : Frame(its_backend, its_parameters, its_seed),
-      groups_(groups),
+Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& backend,
+               const ParameterStore& parameters)
+    : groups_(groups),
       graph_(graph),
+      backend_(backend),
+      memory_(backend, parameters),
       costs_(graph.layers.size()) {
     if (backend.asynchronous()) queue_.emplace(backend);
 }
 
-Tensor Runner::tensor_at(float* place, const TensorPlan& plan) const {
-    return {backend, place, plan.boxes, plan.order, plan.samples};
-}
-
-void Runner::load(std::unique_ptr<const StepSchedule> schedule) {
+void Runner::load(std::unique_ptr<const Program> program) {
     // A traced step holds every gradient, which is more memory than the others should keep.
-    if (schedule_ && schedule_->goal.traced) buffers_.clear();
+    if (program_ && program_->step.goal.traced) memory_.free_buffers();
     if (queue_) queue_->forget_work();
-    schedule_.reset();
-    tensors_.clear();
-    std::vector<float*> starts;
-    for (const BufferPlan& plan : schedule->buffers()) {
-        if (starts.size() == buffers_.size()) buffers_.emplace_back(backend);
-        starts.push_back(buffers_[starts.size()].floats(plan.floats));
-        if (plan.sharing != Sharing::any) backend.zero(starts.back(), plan.floats);
-    }
-    for (const TensorPlan& plan : schedule->tensors())
-        tensors_.push_back(tensor_at(needs_buffer(plan) ? starts[plan.buffer] : nullptr, plan));
-    for (const auto& [values, id] : schedule->constant_values()) {
-        if (!values.empty()) backend.upload(values, tensors_[static_cast<std::size_t>(id)].data());
-    }
-    schedule_ = std::move(schedule);
+    program_.reset();
+    memory_.load(*program);
+    assign_batches(*program);
+    const std::vector<Instruction>& all = program->instructions;
+    const auto pauses = [&](const Instruction& each) {
+        return program->step.goal.traced && each.origin.phase == Phase::update;
+    };
+    pause_ = std::find_if(all.begin(), all.end(), pauses) - all.begin();
+    calls_host_ = std::any_of(all.begin(), all.end(), std::mem_fn(&Instruction::as<HostCall>));
+    program_ = std::move(program);
 }
 
-const Tensor& Runner::operator[](TensorId id) const {
-    const Tensor& tensor = tensors_[static_cast<std::size_t>(id)];
-    if (tensor.size() > 0 && !(*schedule_)[id].lifetime.contains(static_cast<Index>(next_action_)))
-        throw RunError("internal error: an action used a tensor that it did not list in its uses");
-    return tensor;
+/// Lists that are not under way at the same time share a batch, and so its pinned memory.
+void Runner::assign_batches(const Program& program) {
+    std::map<Peers, std::vector<MessageBatch*>> idle;
+    for (auto& [peers, batches] : batches_) {
+        for (MessageBatch& batch : batches) idle[peers].push_back(&batch);
+    }
+    batch_of_.assign(program.message_lists, nullptr);
+    for (const Instruction& instruction : program.instructions) {
+        if (const auto* finish = instruction.as<FinishMessages>())
+            idle[finish->peers].push_back(batch_of_[finish->number]);
+        const auto* start = instruction.as<StartMessages>();
+        if (start == nullptr) continue;
+        std::vector<MessageBatch*>& free = idle[start->peers];
+        if (free.empty())
+            free.push_back(&batches_[start->peers].emplace_back(groups_[start->peers], backend_));
+        batch_of_[start->number] = free.back();
+        free.pop_back();
+    }
+}
+
+Tensor Runner::result(TensorId id) const {
+    const TensorPlan& plan = (*program_)[id];
+    return {&backend_, memory_.start(id), plan.boxes, plan.order, plan.samples};
+}
+
+const float* Runner::loss() const {
+    return &reinterpret_cast<const StepNumbers*>(memory_.start(program_->results.numbers))->loss;
 }
 
 ReductionTree& Runner::tree(const TreeShape& shape) {
@@ -80,114 +92,110 @@ ReductionTree& Runner::tree(const TreeShape& shape) {
     return trees_.try_emplace(shape, ranks, count, shape.grain).first->second;
 }
 
-Exchange& Runner::exchange(const ExchangeRoute& route) {
-    return exchanges_.try_emplace(&route, groups_.stage, backend, route).first->second;
-}
-
-void Runner::perform(const Compute& action) {
-    action.run(*this);
+void Runner::perform(const Task& /*task*/) {
+    backend_.run(memory_.task(next_));
     if (under_way_ > 0) groups_.all.progress();
 }
 
-void Runner::perform(const StartExchange& action) {
-    std::vector<const Tensor*> terms;
-    terms.reserve(action.terms.size());
-    for (const TensorId term : action.terms) terms.push_back(&(*this)[term]);
-    exchange(*action.route).start(terms, (*this)[action.to]);
+void Runner::perform(const Load& load) { fill(load.feed, *step_, memory_.span(load.to.view())); }
+
+void Runner::perform(const HostCall& call) {
+    std::vector<std::vector<float>> inputs;
+    std::vector<std::vector<float>> outputs;
+    for (const In input : call.inputs) {
+        const std::span<const float> values = memory_.span(input.view());
+        backend_.download(values.data(), inputs.emplace_back(values.size()));
+    }
+    outputs.reserve(call.outputs.size());
+    for (const Out output : call.outputs) outputs.emplace_back(memory_.span(output.view()).size());
+    call.function({*step_, inputs, outputs, call.tree ? &tree(*call.tree) : nullptr});
+    for (std::size_t i = 0; i < outputs.size(); ++i)
+        backend_.upload(outputs[i], memory_.span(call.outputs[i].view()).data());
+}
+
+void Runner::perform(const StartMessages& list) {
+    MessageBatch& batch = *batch_of_[list.number];
+    for (const auto& [peer, data] : list.receives) batch.receive(peer, memory_.span(data.view()));
+    for (const auto& [peer, data] : list.sends) batch.send(peer, memory_.span(data.view()));
+    batch.start(tag_of(program_->instructions[next_].origin));
+    if (list.peers == Peers::pipeline) batch.flush();
     ++under_way_;
 }
 
-void Runner::perform(const FinishExchange& action) {
-    exchange(*action.route).finish((*this)[action.to]);
+void Runner::perform(const FinishMessages& list) {
+    batch_of_[list.number]->finish();
     --under_way_;
 }
 
-void Runner::perform(const StartMessages& action) {
-    MessageBatch& batch =
-        batches_.try_emplace({action.peers, action.batch}, groups_[action.peers], backend)
-            .first->second;
-    for (const auto& [peer, values] : action.receives)
-        batch.receive(peer, data(values.tensor) + values.floats.begin, values.floats.size());
-    for (const auto& [peer, values] : action.sends)
-        batch.send(peer, data(values.tensor) + values.floats.begin, values.floats.size());
-    batch.start();
-    if (action.peers == Peers::pipeline) batch.flush();
-    ++under_way_;
-}
-
-void Runner::perform(const FinishMessages& action) {
-    batches_.at({action.peers, action.batch}).finish();
-    --under_way_;
+void Runner::perform(const auto& /*operation*/) {
+    throw RunError("internal error: a program was run before all of its passes");
 }
 
 void Runner::run(const StepData& data) {
     step_ = &data;
-    const std::vector<Action>& actions = schedule_->actions();
-    const auto updates = [](const Action& action) { return action.phase == Phase::update; };
-    const std::size_t end =
-        schedule_->goal.traced
-            ? std::find_if(actions.begin(), actions.end(), updates) - actions.begin()
-            : actions.size();
-    if (queue_) return queue_actions(end);
-    run_actions(0, end);
+    next_ = 0;
+    memory_.find_homes(data, queue_ ? queue_->upload(*program_, data) : nullptr);
+    if (can_replay()) {
+        const Index serial = data.optimizer->serial();
+        if (std::exchange(optimizer_serial_, serial) != serial) queue_->forget_work();
+        queue_->replay([&] {
+            next_ = 0;  // a capture that fails is followed by a plain run
+            run_up_to(pause_);
+        });
+    } else {
+        run_up_to(pause_);
+    }
+    if (queue_) queue_->end(program_->step.goal.trains() ? loss() : nullptr);
 }
 
 void Runner::resume(const StepData& data) {
     step_ = &data;
-    run_actions(next_action_, schedule_->actions().size());
+    run_up_to(program_->instructions.size());
     if (queue_) queue_->end(nullptr);
 }
 
 void Runner::recover() {
     if (queue_) queue_->drop_losses();
-    backend.zero(halted(), 1);
+    backend_.run(Clear{memory_.halted(), 1});
 }
 
 /// A replay runs no code on the host, so it can neither send messages nor time the layers.
 bool Runner::can_replay() const {
-    return schedule_->goal.trains() && !schedule_->goal.traced && !schedule_->computes_on_host &&
-           groups_.all.size() == 1 && !waits_after_actions_;
+    const StepGoal& goal = program_->step.goal;
+    return queue_ && goal.trains() && !goal.traced && !calls_host_ && groups_.all.size() == 1 &&
+           !waits_after_layers_;
 }
 
-void Runner::queue_actions(std::size_t end) {
-    float* const block = queue_->upload(*schedule_, *step_);
-    for (const Feed& feed : schedule_->feeds()) {
-        tensors_[static_cast<std::size_t>(feed.tensor)] =
-            tensor_at(block + feed.place.begin, (*schedule_)[feed.tensor]);
-    }
-    if (can_replay()) {
-        const Index serial = step_->optimizer->serial();
-        if (std::exchange(optimizer_serial_, serial) != serial) queue_->forget_work();
-        queue_->replay([&] { run_actions(0, end); });
-        next_action_ = end;
-    } else {
-        run_actions(0, end);
-    }
-    queue_->end(schedule_->goal.trains() ? &numbers()->loss : nullptr);
-}
-
-void Runner::run_actions(std::size_t begin, std::size_t end) {
-    double start = now();
-    for (next_action_ = begin; next_action_ < end; ++next_action_) {
-        const Action& action = schedule_->actions()[next_action_];
-        const Activity activity(activity_of(action),
-                                action.layer ? graph_.layers[*action.layer].name.c_str() : "");
+void Runner::run_up_to(std::size_t end) {
+    const std::vector<Instruction>& all = program_->instructions;
+    for (double start = now(); next_ < end;) {
+        const Origin& origin = all[next_].origin;
+        const Activity activity(activity_of(origin),
+                                origin.layer ? graph_.layers[*origin.layer].name.c_str() : "");
         const Traffic before = groups_.all.traffic();
-        std::visit([this](const auto& what) { perform(what); }, action.what);
-        if (waits_after_actions_) backend.wait();
-        const Traffic after = groups_.all.traffic();
-        const double finish = now();
-        if (action.layer) {
-            add_cost(costs_[*action.layer], action, finish - start,
-                     {after.bytes_sent - before.bytes_sent, after.seconds - before.seconds});
-        }
-        start = finish;
+        for (; next_ < end && all[next_].origin == origin; ++next_)
+            std::visit([this](const auto& operation) { this->perform(operation); },
+                       all[next_].operation());
+        if (waits_after_layers_) backend_.wait();
+        const double earlier = std::exchange(start, now());
+        add_cost(origin, start - earlier, before);
     }
+}
+
+void Runner::add_cost(const Origin& origin, double seconds, const Traffic& before) {
+    if (!origin.layer || origin.phase == Phase::input) return;
+    LayerCost& cost = costs_[*origin.layer];
+    const Traffic after = groups_.all.traffic();
+    const double on_messages = after.seconds - before.seconds;
+    cost.message_seconds += on_messages;
+    (origin.phase == Phase::forward ? cost.forward_seconds : cost.backward_seconds) +=
+        seconds - on_messages;
+    cost.bytes_sent += after.bytes_sent - before.bytes_sent;
 }
 
 void Runner::restart_costs(bool waited_for) {
     costs_.assign(costs_.size(), {});
-    waits_after_actions_ = waited_for;
+    waits_after_layers_ = waited_for;
 }
 
 }  // namespace ganglion

@@ -2,7 +2,8 @@
 
 #include <map>
 
-#include "comm/exchange.hpp"
+#include "comm/message_batch.hpp"
+#include "runtime/program_memory.hpp"
 #include "runtime/step_queue.hpp"
 
 namespace ganglion {
@@ -28,25 +29,27 @@ struct RankGroups {
     }
 };
 
-/// Runs schedules. It keeps their memory, and the state of their messages, from one to the next.
-class Runner final : public Frame {
+/// Runs programs. It keeps their memory, and the buffers of their messages, from one to the next.
+class Runner {
 public:
-    Runner(const RankGroups& groups, const Graph& graph, Backend& its_backend,
-           const ParameterStore& its_parameters, std::uint64_t its_seed);
+    Runner(const RankGroups& groups, const Graph& graph, Backend& backend,
+           const ParameterStore& parameters);
 
-    /// Gives a schedule's tensors their memory, and drops the schedule before.
-    void load(std::unique_ptr<const StepSchedule> schedule);
+    /// Gives a program's tensors their memory, and drops the program before.
+    void load(std::unique_ptr<const Program> program);
     /// Null before the first load().
-    const StepSchedule* schedule() const { return schedule_.get(); }
+    const Program* program() const { return program_.get(); }
 
-    /// Collective. Runs the loaded schedule from its start. A traced step pauses before its update.
+    /// Collective. Runs the loaded program from its start. A traced step pauses before its update.
     void run(const StepData& data);
     /// Collective. Runs what is left of a traced step.
     void resume(const StepData& data);
+    /// One of the program's StepResults.
+    Tensor result(TensorId id) const;
 
     /// The loss of the earliest training step whose loss is unread. On a GPU, one more step may
     /// have begun by then.
-    float take_loss() { return queue_ ? queue_->take_loss() : numbers()->loss; }
+    float take_loss() { return queue_ ? queue_->take_loss() : *loss(); }
     /// After a loss that is not finite: drops those that are unread, and allows updates again.
     void recover();
     /// Says once why a GPU cannot replay the steps.
@@ -54,51 +57,48 @@ public:
         return queue_ ? queue_->take_failure() : std::nullopt;
     }
 
-    const StepData& step() const override { return *step_; }
-    StepNumbers* numbers() const override {
-        return reinterpret_cast<StepNumbers*>(data(schedule_->results.numbers));
-    }
-    float* halted() const override { return halted_.get(); }
-    const Tensor& operator[](TensorId id) const override;
-    ReductionTree& tree(const TreeShape& shape) override;
+    /// Collective the first time that a shape is asked for.
+    ReductionTree& tree(const TreeShape& shape);
 
     /// Starts the layers' costs again from zero. A GPU's are true only if it is `waited_for` after
-    /// every action, which slows it.
+    /// every layer, which slows it.
     void restart_costs(bool waited_for);
     const std::vector<LayerCost>& costs() const { return costs_; }
 
 private:
-    Tensor tensor_at(float* place, const TensorPlan& plan) const;
+    const float* loss() const;
+    void assign_batches(const Program& program);
     bool can_replay() const;
-    void queue_actions(std::size_t end);
-    void run_actions(std::size_t begin, std::size_t end);
-    Exchange& exchange(const ExchangeRoute& route);
+    void run_up_to(std::size_t end);
+    void add_cost(const Origin& origin, double seconds, const Traffic& before);
 
-    void perform(const Compute& action);
-    void perform(const StartExchange& action);
-    void perform(const FinishExchange& action);
-    void perform(const StartMessages& action);
-    void perform(const FinishMessages& action);
-    void perform(const Reduce& action) { action.run(*this, tree(action.tree)); }
+    void perform(const Task& task);
+    void perform(const Load& load);
+    void perform(const HostCall& call);
+    void perform(const StartMessages& list);
+    void perform(const FinishMessages& list);
+    /// The passes remove every other operation.
+    static void perform(const auto& operation);
 
     RankGroups groups_;
     const Graph& graph_;
-    std::unique_ptr<const StepSchedule> schedule_;
-    std::vector<Workspace> buffers_;
-    std::vector<Tensor> tensors_;
-    std::size_t next_action_ = 0;
+    Backend& backend_;
+    std::unique_ptr<const Program> program_;
+    ProgramMemory memory_;
+    std::size_t next_ = 0;   ///< the instruction to run
+    std::size_t pause_ = 0;  ///< the one before which run() stops
+    bool calls_host_ = false;
     const StepData* step_ = nullptr;
-    Buffer halted_ = backend.allocate(1);
     std::optional<StepQueue> queue_;  ///< if the back end is asynchronous
     Index optimizer_serial_ = 0;      ///< of the state whose arrays the replayed work updates
 
-    std::map<const ExchangeRoute*, Exchange> exchanges_;
     std::map<TreeShape, ReductionTree> trees_;
-    std::map<std::pair<Peers, std::size_t>, MessageBatch> batches_;
-    Index under_way_ = 0;  ///< exchanges and batches that are started and not finished
+    std::map<Peers, std::deque<MessageBatch>> batches_;
+    std::vector<MessageBatch*> batch_of_;  ///< by MessageList::number
+    Index under_way_ = 0;
 
     std::vector<LayerCost> costs_;
-    bool waits_after_actions_ = false;
+    bool waits_after_layers_ = false;
 };
 
 }  // namespace ganglion

@@ -6,12 +6,12 @@
 
 namespace ganglion {
 
-float* StepQueue::upload(const StepSchedule& schedule, const StepData& data) {
+float* StepQueue::upload(const Program& program, const StepData& data) {
     const Activity activity("reading a batch");
     turn_ = 1 - turn_;
-    const std::span<float> block = slot().inputs(schedule.fed_floats());
-    for (const Feed& feed : schedule.feeds())
-        feed.fill(data, block.subspan(feed.place.begin, feed.place.size()));
+    const std::span<float> block = slot().inputs(program.block_floats());
+    for (const BlockFeed& each : program.block)
+        fill(each.feed, data, block.subspan(each.place.begin, each.place.size()));
     return slot().upload();
 }
 

@@ -4,7 +4,7 @@
 #include <deque>
 #include <utility>
 
-#include "schedule/frame.hpp"
+#include "program/program.hpp"
 
 namespace ganglion {
 
@@ -16,7 +16,7 @@ public:
         : slots_{backend.make_step_slot(), backend.make_step_slot()} {}
 
     /// Begins a step by filling its feeds. Returns where their block is in the back end's memory.
-    float* upload(const StepSchedule& schedule, const StepData& data);
+    float* upload(const Program& program, const StepData& data);
 
     /// Starts the step's work, which must be the same in every call until forget_work(). The first
     /// call runs it plainly, which sizes the back end's scratch memory. Each slot then captures it

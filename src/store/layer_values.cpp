@@ -31,7 +31,8 @@ Values whole_values(const Communicator& ranks, const Entry& entry) {
 const Parameter& named_parameter(const Engine& engine, std::size_t position,
                                  std::string_view name) {
     const GraphNode& layer = engine.graph().layers[position];
-    if (layer.tied_to && name == "weight") return engine.parameters().of_layer(*layer.tied_to)[0];
+    if (layer.weights.tied_to && name == "weight")
+        return engine.parameters().of_layer(*layer.weights.tied_to)[0];
     std::vector<std::string> names;
     for (const Parameter& parameter : engine.parameters().of_layer(position)) {
         if (parameter.name() == name) return parameter;
@@ -43,7 +44,7 @@ const Parameter& named_parameter(const Engine& engine, std::size_t position,
 
 void require_gradients(const Engine& engine) {
     engine.ranks().agree([&] {
-        if (engine.schedule() != nullptr && engine.schedule()->goal.traced) return;
+        if (engine.program() != nullptr && engine.program()->step.goal.traced) return;
         throw InputError(
             "there are no gradients to read: call keep_gradients(), and read them straight after a "
             "step");
@@ -52,20 +53,21 @@ void require_gradients(const Engine& engine) {
 
 Values whole_activations(const Engine& engine, std::size_t position, bool gradient) {
     engine.ranks().agree([&] {
-        const StepSchedule* schedule = engine.schedule();
+        const Program* program = engine.program();
         // In an evaluation, each replica has a batch of its own.
-        const bool is_split = schedule != nullptr && schedule->goal.kind == StepGoal::Kind::score &&
+        const bool is_split = program != nullptr &&
+                              program->step.goal.kind == StepGoal::Kind::score &&
                               engine.options().replicas > 1;
-        if (schedule == nullptr || is_split ||
-            schedule->results.outputs[position] == TensorId::none)
+        if (program == nullptr || is_split || program->results.outputs[position] == TensorId::none)
             throw InputError(
                 "there are no activations to read: read them straight after a step or predict(). "
                 "With "
                 "microbatches or run.recompute, a step keeps them only after keep_gradients()");
     });
     // Outside training, each replica has the whole batch.
-    return whole_values(engine.schedule()->goal.trains() ? engine.ranks() : engine.groups().replica,
-                        activation_entry(engine, position, gradient));
+    return whole_values(
+        engine.program()->step.goal.trains() ? engine.ranks() : engine.groups().replica,
+        activation_entry(engine, position, gradient));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 
 #include "base/text.hpp"
 #include "job/job_paths.hpp"
-#include "runtime/price.hpp"
+#include "plan/price.hpp"
 #include "store/output_guard.hpp"
 
 namespace ganglion {
@@ -18,30 +18,29 @@ namespace {
 
 class Recorder final : public StepVisitor {
 public:
-    Recorder(const StepSchedule& recorded, std::ostream& out) : StepVisitor(recorded), out_(out) {}
+    Recorder(const Program& recorded, std::ostream& out) : StepVisitor(recorded), out_(out) {}
 
     void work(Work work) override {
         if (work.multiply_adds + work.bytes > 0)
-            out_ << fmt::format("{} work {:.0f} {:.0f} {:.0f}\n", rank_, work.multiply_adds,
+            out_ << fmt::format("{} work {:.0f} {:.0f} {:.0f}\n", rank, work.multiply_adds,
                                 work.leaves, work.bytes);
     }
     void send(int peer, Index bytes) override { pending_ |= message("send", peer, bytes); }
     void receive(int peer, Index bytes) override { pending_ |= message("receive", peer, bytes); }
     void post(int peer, Index bytes) override { message("post", peer, bytes); }
     void wait() override {
-        if (std::exchange(pending_, false)) out_ << rank_ << " wait\n";
+        if (std::exchange(pending_, false)) out_ << rank << " wait\n";
     }
 
 private:
     /// Returns whether there is anything to send.
     bool message(const char* verb, int peer, Index bytes) {
         for (Index rest = bytes; rest > 0; rest -= message_bytes)
-            out_ << fmt::format("{} {} {} {}\n", rank_, verb, peer, std::min(rest, message_bytes));
+            out_ << fmt::format("{} {} {} {}\n", rank, verb, peer, std::min(rest, message_bytes));
         return bytes > 0;
     }
 
     std::ostream& out_;
-    int rank_ = schedule.placement.rank_of(schedule.seat);
     bool pending_ = false;
 };
 
@@ -53,7 +52,9 @@ void write_schedule(const Job& job, Index ranks, const Path& file) {
     const PlannedLaunch launch(job, ranks);
     std::ofstream out(file);
     for (int rank = 0; rank < ranks && out; ++rank) {
-        Recorder(*launch.schedule(rank), out).visit_step();
+        const auto program = compile_step(launch.step(rank));
+        Recorder recorder(*program, out);
+        for (const Instruction& instruction : program->instructions) recorder.visit(instruction);
         out << rank << " agree\n";
     }
     out.close();

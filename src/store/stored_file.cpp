@@ -128,7 +128,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
                          engine.placement().in_replica(position, split).starts);
         };
         add("/run/owners/", placed.owners);
-        if (engine.graph().layers[position].transposed_groups)
+        if (engine.graph().layers[position].weights.transposed_groups)
             add("/run/weight_owners/", placed.weight_owners());
         if (placed.banded()) add("/run/bands/", placed.bands);
     }

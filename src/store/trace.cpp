@@ -10,11 +10,10 @@ bool chosen(const std::vector<std::string>& list, const std::string& name) {
 Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, BatchShare share) {
     std::vector<Index> extents = shape.extents();
     extents.insert(extents.begin(), share.batch);
-    const auto produce = [&tensor, extents, share](const Entry::Sink& sink) {
+    const auto produce = [tensor, extents, share](const Entry::Sink& sink) {
         if (share.idle()) return;
-        for (const Box& box : tensor.boxes()) {
-            std::vector<float> values(box.size() * tensor.samples());
-            tensor.download(box, Order::channels_first, values);
+        for (const Box& box : tensor.boxes) {
+            const std::vector<float> values = tensor.download(box);
             // A layer's output is cut only between channels and between rows.
             const std::array cuts{share.own, box.channels, box.rows};
             Slab slab = rows_of(extents, share.own);
@@ -31,11 +30,10 @@ Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, BatchSha
 /// A sequence is stored as in PyTorch: [sample][position][feature].
 Entry sequence_entry(std::string path, const Tensor& tensor, const GraphNode& layer,
                      BatchShare share) {
-    const auto produce = [&tensor, positions = layer.positions, share](const Entry::Sink& sink) {
+    const auto produce = [tensor, positions = layer.positions, share](const Entry::Sink& sink) {
         if (share.idle()) return;
-        for (const Box& box : tensor.boxes()) {
-            std::vector<float> values(box.size() * tensor.samples());
-            tensor.download(box, Order::channels_first, values);
+        for (const Box& box : tensor.boxes) {
+            const std::vector<float> values = tensor.download(box);
             sink({{share.own.begin, 0, box.channels.begin},
                   {share.own.size(), positions, box.size()}},
                  values.data());
@@ -52,8 +50,8 @@ Entry sequence_entry(std::string path, const Tensor& tensor, const GraphNode& la
 Entry activation_entry(const Engine& engine, std::size_t position, bool gradient) {
     const GraphNode& layer = engine.graph().layers[position];
     const std::string path = layer_path(layer, gradient ? "activation_grad" : "activation");
-    const Tensor& tensor = gradient ? engine.output_gradient(position) : engine.output(position);
-    const BatchShare share = engine.schedule()->goal.share;
+    const Tensor tensor = gradient ? engine.output_gradient(position) : engine.output(position);
+    const BatchShare share = engine.program()->step.goal.share;
     return layer.positions > 0 ? sequence_entry(path, tensor, layer, share)
                                : tensor_entry(path, tensor, layer.output, share);
 }

@@ -4,7 +4,7 @@
 
 #include "hdf5/input_file.hpp"
 #include "partition/ghost_windows.hpp"
-#include "schedule/parameters.hpp"
+#include "runtime/parameters.hpp"
 
 namespace ganglion {
 

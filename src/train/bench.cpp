@@ -13,25 +13,26 @@ namespace ganglion {
 namespace {
 
 /// Each step's seconds. As in a fit, the ranks agree after each step on whether to go on.
-std::vector<double> time_steps(Training& training, const Dataset& data, double seconds,
+std::vector<double> time_steps(Trainer& trainer, const Dataset& data, double seconds,
                                std::size_t least) {
     std::vector<double> times;
     const double start = now();
     for (double last = start;;) {
-        training.start_step(data);
-        const bool enough = training.engine.ranks().max(now() - start >= seconds ? 1 : 0) > 0;
+        trainer.start_step(data);
+        const bool enough =
+            trainer.state().engine.ranks().max(now() - start >= seconds ? 1 : 0) > 0;
         times.push_back(-last);
         times.back() += last = now();
         if (enough && times.size() >= least) break;
     }
-    training.settle();
+    trainer.settle();
     return times;
 }
 
 /// Leaves out the parameters' gradients and the constants.
-Index activation_bytes(const StepSchedule& schedule) {
+Index activation_bytes(const Program& program) {
     Index floats = 0;
-    for (const BufferPlan& buffer : schedule.buffers())
+    for (const BufferPlan& buffer : program.buffers)
         floats += buffer.sharing == Sharing::none || buffer.sharing == Sharing::gradient
                       ? 0
                       : buffer.floats;
@@ -60,9 +61,9 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     const Data data = prepare_job(context, job);
     JobSetup setup(context, job, data.train.size());
     setup.load_first_weights();
-    Training& training = setup.training;
-    Engine& engine = training.engine;
-    training.plan_length(job.fit, data.train.size());
+    Trainer& trainer = setup.trainer;
+    Engine& engine = setup.network.engine();
+    trainer.state().plan_length(job.fit, data.train.size());
     say_ownership(engine);
 
     // Whole batches only, so that every step is the same work.
@@ -71,10 +72,10 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     std::iota(samples.begin(), samples.end(), 0);
     const Dataset whole = data.train.subset(samples);
 
-    time_steps(training, whole, seconds / 10, 1);
+    time_steps(trainer, whole, seconds / 10, 1);
     engine.restart_costs(false);
     const Traffic before = engine.ranks().traffic();
-    std::vector<double> times = time_steps(training, whole, seconds, 3);
+    std::vector<double> times = time_steps(trainer, whole, seconds, 3);
     const Traffic after = engine.ranks().traffic();
 
     Benchmark result{std::ssize(times), batch, engine.options().threads, engine.backend().target()};
@@ -86,13 +87,13 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     result.mean_step_seconds = total / static_cast<double>(times.size());
     result.bytes_sent_per_step =
         engine.ranks().sum(after.bytes_sent - before.bytes_sent) / result.steps;
-    result.activation_bytes = engine.ranks().max(activation_bytes(*engine.schedule()));
+    result.activation_bytes = engine.ranks().max(activation_bytes(*engine.program()));
     result.peak_rank_bytes = engine.ranks().max(peak_memory());
     Index counted_steps = result.steps;
     if (engine.backend().asynchronous()) {
         // Waiting for each layer slows a GPU's step, and so the layers are timed apart from it.
         engine.restart_costs(true);
-        counted_steps = std::ssize(time_steps(training, whole, seconds / 5, 3));
+        counted_steps = std::ssize(time_steps(trainer, whole, seconds / 5, 3));
     }
     for (std::size_t position = 0; position < engine.graph().layers.size(); ++position) {
         result.layers.push_back(layer_times(engine, position, counted_steps));

@@ -7,14 +7,14 @@
 #include "comm/stall_limit.hpp"
 #include "job/names.hpp"
 #include "job/validate.hpp"
+#include "output/progress.hpp"
+#include "output/run_output.hpp"
 #include "runtime/ownership.hpp"
+#include "scores/best_step.hpp"
+#include "scores/scoring.hpp"
 #include "store/output_guard.hpp"
 #include "store/stored_paths.hpp"
-#include "train/best_step.hpp"
 #include "train/learning_checks.hpp"
-#include "train/progress.hpp"
-#include "train/run_output.hpp"
-#include "train/scoring.hpp"
 #include "train/stopping.hpp"
 
 namespace ganglion {
@@ -31,20 +31,22 @@ struct HeldOut {
     Monitor monitor = Monitor::loss;
 };
 
-class TrainingLoop {
+/// One call of Trainer::fit.
+class Fit {
 public:
-    TrainingLoop(Training& training, const Data& data, const FitOptions& options)
-        : training_(training),
-          engine_(training.engine),
-          history_(training.record.history),
+    Fit(Trainer& trainer, const Data& data, const FitOptions& options)
+        : trainer_(trainer),
+          state_(trainer.state()),
+          engine_(state_.engine),
+          history_(state_.record.history),
           data_(data),
           options_(options),
-          per_epoch_(training.batches.per_epoch(data.train.size())),
-          validate_every_(training.options().validate_every.value_or(per_epoch_)),
-          best_(history_.validation, training.options(), validate_every_) {
+          per_epoch_(state_.batches.per_epoch(data.train.size())),
+          validate_every_(state_.options().validate_every.value_or(per_epoch_)),
+          best_(history_.validation, state_.options(), validate_every_) {
         if (data.validation)
             held_out_.push_back({"validation", *data.validation, history_.validation,
-                                 validate_every_, training.options().monitor});
+                                 validate_every_, state_.options().monitor});
         if (data.test)
             held_out_.push_back({"test", *data.test, history_.test,
                                  options.output.eval_every.value_or(per_epoch_)});
@@ -59,8 +61,8 @@ public:
                 (options_.resume || !options_.output.trace_steps.empty()))
                 throw SettingError("output.dir", "is needed to resume or to trace");
         });
-        training_.attach(data_);
-        training_.record.job.fit = options_;
+        state_.attach(data_);
+        state_.record.job.fit = options_;
         if (!options_.output.dir.empty()) open_run_folder();
         const bool resumed = options_.resume && output_ && resume(*output_);
         if (!resumed && !options_.from.empty()) {
@@ -68,9 +70,9 @@ public:
         } else if (!resumed && begin) {
             begin();
         }
-        total_ = training_.plan_length(options_, data_.train.size());
-        if (training_.steps() < total_ && !best_.is_out_of_patience()) check_can_learn();
-        if (training_.steps() < total_ && best_.last_is_irregular())
+        total_ = state_.plan_length(options_, data_.train.size());
+        if (trainer_.steps() < total_ && !best_.is_out_of_patience()) check_can_learn();
+        if (trainer_.steps() < total_ && best_.last_is_irregular())
             history_.validation.remove_last();
         say_ownership(engine_);
         say_plan();
@@ -79,31 +81,31 @@ public:
 
     FitResult run() {
         const double save_seconds =
-            output_ && training_.steps() < total_ ? output_->trial_save(training_.checkpoint()) : 0;
-        if (output_) output_->start_metrics(training_.record, per_epoch_);
+            output_ && trainer_.steps() < total_ ? output_->trial_save(state_.checkpoint()) : 0;
+        if (output_) output_->start_metrics(state_.record, per_epoch_);
         StopMonitor monitor(
             options_, [&] { return output_ && output_->asks_to_stop(); }, seconds_since_launch(),
-            save_seconds, training_.late_steps);
-        Progress progress({total_, training_.options().batch, data_.train.size()},
-                          training_.steps(), seconds_since_launch());
+            save_seconds, state_.late_steps);
+        Progress progress({total_, state_.options().batch, data_.train.size()}, trainer_.steps(),
+                          seconds_since_launch());
         Decision decision = between_steps(monitor, progress);
-        while (!stops(decision) && training_.steps() < total_) {
+        while (!stops(decision) && trainer_.steps() < total_) {
             step();
             decision = between_steps(monitor, progress);
         }
-        training_.settle();
+        trainer_.settle();
         say_progress(progress);
         save(monitor);
         if (output_) output_->finish();
         if (!is_finished()) {
-            say(fmt::format("Stopped after step {} of {} by {}{}", training_.steps(), total_,
+            say(fmt::format("Stopped after step {} of {} by {}{}", trainer_.steps(), total_,
                             cause_of(decision), output_ ? "; continue with --resume" : ""));
         }
         std::optional<BestStep> best = best_.best();
         if (best && output_) best->checkpoint = output_->best_checkpoint();
         if (best && is_finished()) best->test = test_score_of(*best);
         return {is_finished(),
-                training_.steps(),
+                trainer_.steps(),
                 history_.loss.empty() ? std::nullopt : std::optional(history_.loss.back()),
                 latest(history_.test),
                 engine_.digest(),
@@ -118,8 +120,8 @@ private:
 
     void open_run_folder() {
         engine_.ranks().on_first_rank([&] {
-            std::vector inputs(training_.files_read.begin(), training_.files_read.end());
-            inputs.push_back(training_.record.job.file);
+            std::vector inputs(state_.files_read.begin(), state_.files_read.end());
+            inputs.push_back(state_.record.job.file);
             guard_run_folder(options_.output.dir, inputs);
         });
         output_.emplace(engine_.ranks(), options_, engine_.graph());
@@ -127,9 +129,9 @@ private:
 
     /// The model is checked when a run begins, so that every stored run can be resumed.
     void check_can_learn() const {
-        const TrainOptions& train = training_.options();
+        const TrainOptions& train = state_.options();
         engine_.ranks().agree([&] {
-            if (training_.steps() == 0) check_model_can_learn(engine_.graph(), data_.train, train);
+            if (trainer_.steps() == 0) check_model_can_learn(engine_.graph(), data_.train, train);
             check_schedule_lasts(train, total_);
         });
     }
@@ -144,11 +146,11 @@ private:
                 causes.push_back(*damage);
                 continue;
             }
-            training_.restore(file);
+            state_.restore(file);
             for (const std::string& cause : causes)
                 say("warning: falling back from a damaged checkpoint, kept as *.damaged: " + cause);
-            say(fmt::format("Resuming from {} at step {}", file.string(), training_.steps()));
-            output.resumed_from(file, training_.steps(), damaged, best_.steps_to_keep());
+            say(fmt::format("Resuming from {} at step {}", file.string(), trainer_.steps()));
+            output.resumed_from(file, trainer_.steps(), damaged, best_.steps_to_keep());
             unsaved_ = false;
             return true;
         }
@@ -162,12 +164,12 @@ private:
         Path file;
         engine_.ranks().agree([&] { file = checkpoint_in(place); });
         require_sound(engine_.ranks(), file);
-        training_.restore(file);
-        say(fmt::format("Continuing {} from step {}", file.string(), training_.steps()));
+        state_.restore(file);
+        say(fmt::format("Continuing {} from step {}", file.string(), trainer_.steps()));
     }
 
     void say_plan() const {
-        const TrainOptions& train = training_.options();
+        const TrainOptions& train = state_.options();
         std::string samples = counted(data_.train.size(), "training sample");
         for (const HeldOut& each : held_out_)
             samples += ", " + counted(each.data.size(), fmt::format("{} sample", each.name));
@@ -189,20 +191,20 @@ private:
 
     void step() {
         const std::vector<Index>& traced = options_.output.trace_steps;
-        const Index number = training_.steps() + 1;
+        const Index number = trainer_.steps() + 1;
         if (output_ && std::find(traced.begin(), traced.end(), number) != traced.end()) {
-            training_.find_gradients(data_.train);
-            output_->save_trace(training_.trace(), number);
-            training_.apply_gradients();
+            trainer_.find_gradients(data_.train);
+            output_->save_trace(state_.trace(), number);
+            trainer_.apply_gradients();
         } else {
-            training_.start_step(data_.train);
+            trainer_.start_step(data_.train);
         }
         unsaved_ = has_advanced_ = true;
         // Waiting for the first step shows the time limit how long a step takes.
-        if (!std::exchange(has_stepped_, true)) training_.settle();
-        if (!training_.callbacks.after_step) return;
-        training_.settle();
-        call(training_.callbacks.after_step, number, history_.loss.back());
+        if (!std::exchange(has_stepped_, true)) trainer_.settle();
+        if (!state_.callbacks.after_step) return;
+        trainer_.settle();
+        call(state_.callbacks.after_step, number, history_.loss.back());
     }
 
     template <class Callback, class... Arguments>
@@ -211,16 +213,16 @@ private:
     }
 
     void end_if_out_of_patience() {
-        if (training_.steps() >= total_ || !best_.is_out_of_patience()) return;
-        total_ = training_.steps();
+        if (trainer_.steps() >= total_ || !best_.is_out_of_patience()) return;
+        total_ = trainer_.steps();
         say(fmt::format("Ending at step {}, since the validation {} has not improved in {}", total_,
-                        name_of(training_.options().monitor),
-                        counted(training_.options().patience.value_or(0), "validation")));
+                        name_of(state_.options().monitor),
+                        counted(state_.options().patience.value_or(0), "validation")));
     }
 
     bool needs_score(const HeldOut& held) const {
-        return !held.scores.ends_at(training_.steps()) &&
-               (training_.steps() >= total_ || due(training_.steps(), held.every));
+        return !held.scores.ends_at(trainer_.steps()) &&
+               (trainer_.steps() >= total_ || due(trainer_.steps(), held.every));
     }
 
     bool needs_a_score() const {
@@ -228,18 +230,18 @@ private:
                            [&](const HeldOut& each) { return needs_score(each); });
     }
 
-    bool is_finished() const { return training_.steps() >= total_ && !needs_a_score(); }
+    bool is_finished() const { return trainer_.steps() >= total_ && !needs_a_score(); }
 
     std::optional<Score> latest(const Scores& scores) const {
         if (scores.step.empty()) return {};
         return scores.latest.value_or(
-            brief_score(training_.evaluator.model(), scores.loss.back(), scores.accuracy.back()));
+            brief_score(state_.evaluator.model(), scores.loss.back(), scores.accuracy.back()));
     }
 
     /// The run has the weights of its last step, and has saved them. It takes those of its best
     /// step for as long as scoring them takes, which needs no memory for a second network.
     std::optional<Score> test_score_of(const BestStep& best) {
-        if (!data_.test || best.step == training_.steps()) return latest(history_.test);
+        if (!data_.test || best.step == trainer_.steps()) return latest(history_.test);
         if (best.checkpoint.empty()) return {};
         require_sound(engine_.ranks(), best.checkpoint);
         const Scores stored = read_record(engine_.ranks(), best.checkpoint).history.test;
@@ -249,7 +251,7 @@ private:
         };
         try {
             read_parameters(engine_, best.checkpoint);
-            auto found = score(training_.evaluator, *data_.test, training_.options().batch);
+            auto found = score(state_.evaluator, *data_.test, state_.options().batch);
             take_last_weights();
             return found;
         } catch (const Error& error) {
@@ -276,19 +278,19 @@ private:
 
     /// An evaluation that is interrupted is done again by the launch that resumes.
     Decision evaluate(StopMonitor& monitor, const HeldOut& held, Progress& progress) {
-        training_.settle();
+        trainer_.settle();
         Decision decision = Decision::go_on;
-        const auto found = score(training_.evaluator, held.data, training_.options().batch, [&] {
+        const auto found = score(state_.evaluator, held.data, state_.options().batch, [&] {
             decision = decide(monitor);
             return stops(decision);
         });
         if (!found) return decision;
-        held.scores.add(training_.steps(), *found, held.monitor);
+        held.scores.add(trainer_.steps(), *found, held.monitor);
         unsaved_ = has_advanced_ = true;
-        call(training_.callbacks.after_evaluation, training_.steps(), held.name, *found);
+        call(state_.callbacks.after_evaluation, trainer_.steps(), held.name, *found);
         end_if_out_of_patience();
         // An epoch may be a few steps long, and a line for each would flood the log.
-        if (training_.steps() >= total_ || seconds_since_launch() >= next_score_line_) {
+        if (trainer_.steps() >= total_ || seconds_since_launch() >= next_score_line_) {
             say_progress(progress, format_score(*found, held.name));
             if (!needs_a_score()) next_score_line_ = seconds_since_launch() + 0.25;
         }
@@ -296,7 +298,7 @@ private:
     }
 
     Decision between_steps(StopMonitor& monitor, Progress& progress) {
-        const Index step = training_.steps();
+        const Index step = trainer_.steps();
         Decision decision = decide(monitor);
         for (const HeldOut& held : held_out_) {
             if (!stops(decision) && needs_score(held)) decision = evaluate(monitor, held, progress);
@@ -320,22 +322,23 @@ private:
     /// The loss shows an overflow only in the next step, so the weights are checked here, even in a
     /// run that has no folder.
     void save(StopMonitor& monitor) {
-        training_.settle();
+        trainer_.settle();
         const double began = seconds_since_launch();
-        const Index step = training_.steps();
+        const Index step = trainer_.steps();
         if (std::exchange(checked_step_, step) != step)
-            require_finite_state(engine_.ranks(), training_.checkpoint(), step);
+            require_finite_state(engine_.ranks(), state_.checkpoint(), step);
         if (!std::exchange(unsaved_, false)) return;
         if (output_) {
-            Contents contents = training_.checkpoint();
-            store_path_starts(contents, engine_.ranks(), training_.record.job, options_.output.dir);
+            Contents contents = state_.checkpoint();
+            store_path_starts(contents, engine_.ranks(), state_.record.job, options_.output.dir);
             output_->save_checkpoint(std::move(contents), step, best_.steps_to_keep());
             engine_.ranks().agree([&] { output_->flush_metrics(); });
         }
         monitor.note_save(began, seconds_since_launch());
     }
 
-    Training& training_;
+    Trainer& trainer_;
+    TrainerState& state_;
     Engine& engine_;
     History& history_;
     const Data& data_;
@@ -357,16 +360,16 @@ private:
 
 }  // namespace
 
-FitResult fit(Training& training, const Data& data, const FitOptions& options,
+FitResult fit(Trainer& trainer, const Data& data, const FitOptions& options,
               const std::function<void()>& begin) {
     const StandardFloatMode mode;
-    const StallLimit limit(training.engine.ranks(), training.engine.options());
-    TrainingLoop loop(training, data, options);
+    const StallLimit limit(trainer.state().engine.ranks(), trainer.state().engine.options());
+    Fit loop(trainer, data, options);
     loop.prepare(begin);
     try {
         return loop.run();
     } catch (...) {
-        training.settle();  // the record must match the weights, for a program that goes on
+        trainer.settle();  // the record must match the weights, for a program that goes on
         throw;
     }
 }

@@ -8,12 +8,12 @@
 #include "data/files.hpp"
 #include "job/validate.hpp"
 #include "layers/dense.hpp"
+#include "output/run_output.hpp"
 #include "partition/microbatches.hpp"
-#include "runtime/advice.hpp"
+#include "plan/advice.hpp"
 #include "store/preparation.hpp"
 #include "train/fit.hpp"
 #include "train/memory.hpp"
-#include "train/run_output.hpp"
 
 namespace ganglion {
 namespace {
@@ -144,19 +144,19 @@ Job with_first_blocks(const Communicator& ranks, Job job) {
 }
 
 JobSetup::JobSetup(const Context& context, const Job& job, Index samples)
-    : network(make_network(context, job, samples)), training(network.engine(), job.train) {
-    training.note_origin(job);
+    : network(make_network(context, job, samples)), trainer(network, job.train) {
+    trainer.state().note_origin(job);
 }
 
 void JobSetup::load_first_weights() {
     const InitOptions init = network.engine().origin();
     if (!init.file.empty()) load_weights(network, init.file, init.skip);
-    training.record.init_digest = network.engine().origin_digest();
+    trainer.state().record.init_digest = network.engine().origin_digest();
 }
 
 FitResult train_on(const Context& context, const Job& job, const Data& data) {
     JobSetup setup(context, with_first_blocks(context.communicator(), job), data.train.size());
-    return fit(setup.training, data, job.fit, [&] { setup.load_first_weights(); });
+    return fit(setup.trainer, data, job.fit, [&] { setup.load_first_weights(); });
 }
 
 FitResult run_job(const Context& context, const Job& job) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "data/files.hpp"
-#include "train/training.hpp"
+#include "train/trainer_state.hpp"
 
 namespace ganglion {
 
@@ -15,7 +15,7 @@ Data prepare_job(const Context& context, const Job& job, const DataLoader& load,
 /// Collective. Gives `blocks = "ranks"` the counts of the run that the job continues.
 Job with_first_blocks(const Communicator& ranks, Job job);
 
-/// A job's network and its training, with the weights that its seed gives.
+/// A job's network and its trainer, with the weights that its seed gives.
 struct JobSetup {
     /// Collective. Checks first that the nodes have the memory for all of it.
     JobSetup(const Context& context, const Job& job, Index samples);
@@ -24,7 +24,7 @@ struct JobSetup {
     void load_first_weights();
 
     Network network;
-    Training training;
+    Trainer trainer;
 };
 
 /// Collective. What run_job() does once prepare_job() has given it the data.

@@ -10,11 +10,11 @@ namespace {
 
 void check_sees_no_targets(const GraphNode& layer, const Dataset& train,
                            std::optional<Index> ignore_class) {
-    if ((!layer.looks_ahead && !layer.centres_over_batch) ||
+    if ((!layer.sequence.looks_ahead && !layer.centring.over_batch) ||
         !predicts_next_tokens(train, ignore_class))
         return;
     const std::string cause = "the layer sees the next tokens, which are the model's targets";
-    if (layer.looks_ahead)
+    if (layer.sequence.looks_ahead)
         throw SettingError(layer.key("causal"), "must be true, since otherwise " + cause);
     throw SettingError(
         layer.key("type"),
@@ -24,16 +24,16 @@ void check_sees_no_targets(const GraphNode& layer, const Dataset& train,
 }
 
 void check_keeps_its_input(const GraphNode& layer, Index columns) {
-    if (layer.centred_values * (layer.centres_over_batch ? columns : 1) != 1) return;
+    if (layer.centring.values * (layer.centring.over_batch ? columns : 1) != 1) return;
     throw SettingError(
         layer.key("type"),
         fmt::format("is {}, but {}. A value less its own mean is 0, so the layer would give only "
                     "its bias, and nothing before it would learn. {}",
                     layer.type_name(),
-                    layer.centres_over_batch ? "a batch has only one value of each channel"
-                                             : "it normalises each value alone",
-                    layer.centres_over_batch ? "Use a train.batch of 2 or more, or layer_norm"
-                                             : "Give it more values to normalise, or remove it"));
+                    layer.centring.over_batch ? "a batch has only one value of each channel"
+                                              : "it normalises each value alone",
+                    layer.centring.over_batch ? "Use a train.batch of 2 or more, or layer_norm"
+                                              : "Give it more values to normalise, or remove it"));
 }
 
 }  // namespace

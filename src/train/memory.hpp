@@ -18,22 +18,4 @@ double training_bytes(const Communicator& ranks, const Graph& graph, const RunOp
 void require_training_memory(const Communicator& ranks, const Graph& model, const RunOptions& run,
                              double tensor_bytes);
 
-/// Holds the address space that a save needs while the steps run, and uses no memory for it. The
-/// check above only estimates the kernels' working memory. With this reserve, a job that is too
-/// large for `ulimit -v` fails in its first step, and not in its first save.
-class SaveReserve {
-public:
-    explicit SaveReserve(const Graph& model);
-    SaveReserve(const SaveReserve&) = delete;
-    SaveReserve& operator=(const SaveReserve&) = delete;
-    ~SaveReserve() { release(); }
-
-    void hold();
-    void release();
-
-private:
-    std::size_t bytes_;
-    void* start_ = nullptr;
-};
-
 }  // namespace ganglion

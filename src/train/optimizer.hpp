@@ -2,12 +2,12 @@
 
 #include <ganglion/options.hpp>
 
-#include "schedule/parameters.hpp"
+#include "job/learning_rate.hpp"
+#include "runtime/parameters.hpp"
 
 namespace ganglion {
 
 /// Steps count from 1.
-float learning_rate(const TrainOptions& train, Index step);
 Update update_rule(const TrainOptions& train, Index step, const LayerOptions& layer = {});
 /// The same for each parameter, without weight decay where `train.decay` leaves it out.
 std::vector<Update> update_rules(const TrainOptions& train, Index step,

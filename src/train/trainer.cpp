@@ -1,16 +1,24 @@
+#include <cmath>
+
+#include <fmt/format.h>
+#include <ganglion/error.hpp>
 #include <ganglion/float_mode.hpp>
 #include <ganglion/trainer.hpp>
 
+#include "base/clock.hpp"
+#include "comm/activity.hpp"
+#include "data/array.hpp"
 #include "data/checks.hpp"
+#include "scores/scoring.hpp"
 #include "train/fit.hpp"
 #include "train/learning_checks.hpp"
-#include "train/scoring.hpp"
+#include "train/optimizer.hpp"
 
 namespace ganglion {
 
 Trainer::Trainer(Network& network, const TrainOptions& options, std::unique_ptr<Loss> loss) {
     const StandardFloatMode mode;
-    training_ = std::make_unique<Training>(network.engine(), options, std::move(loss));
+    state_ = std::make_unique<TrainerState>(network.engine(), options, std::move(loss));
 }
 
 Trainer::Trainer(Trainer&&) noexcept = default;
@@ -22,46 +30,110 @@ FitResult Trainer::fit(const Dataset& train, const FitOptions& options) {
 }
 
 FitResult Trainer::fit(const Data& data, const FitOptions& options) {
-    return ganglion::fit(*training_, data, options);
+    return ganglion::fit(*this, data, options);
 }
 
-void Trainer::set_callbacks(Callbacks callbacks) { training_->callbacks = std::move(callbacks); }
-void Trainer::keep_gradients(bool keep) { training_->keeps_gradients = keep; }
+void Trainer::set_callbacks(Callbacks callbacks) { state_->callbacks = std::move(callbacks); }
+void Trainer::keep_gradients(bool keep) { state_->keeps_gradients = keep; }
 
 float Trainer::step(const Dataset& train) {
     const StandardFloatMode mode;
     // Only the batch is checked, so that a step's time does not grow with the dataset.
-    const std::span<const Index> samples = training_->batches.of(steps() + 1, train.size());
-    training_->evaluator.check(train.subset({samples.begin(), samples.end()}),
-                               training_->options().augment);
-    training_->engine.ranks().agree([&] {
-        if (steps() == 0)
-            check_model_can_learn(training_->engine.graph(), train, training_->options());
-        check_schedule_lasts(training_->options(), steps() + 1);
+    const std::span<const Index> samples = state_->batches.of(steps() + 1, train.size());
+    state_->evaluator.check(train.subset({samples.begin(), samples.end()}),
+                            state_->options().augment);
+    state_->engine.ranks().agree([&] {
+        if (steps() == 0) check_model_can_learn(state_->engine.graph(), train, state_->options());
+        check_schedule_lasts(state_->options(), steps() + 1);
     });
-    training_->describe_data(train);
-    training_->step(train);
+    state_->describe_data(train);
+    start_step(train);
+    settle();
     return losses().back();
+}
+
+void Trainer::start_step(const Dataset& train) {
+    if (state_->keeps_gradients) {
+        find_gradients(train);
+        return apply_gradients();
+    }
+    run_step(train, false);
+    read_losses(state_->late_steps);
+}
+
+void Trainer::find_gradients(const Dataset& train) {
+    run_step(train, true);
+    settle();
+}
+
+void Trainer::apply_gradients() { state_->engine.finish_step(state_->step); }
+
+void Trainer::run_step(const Dataset& train, bool traced) {
+    Engine& engine = state_->engine;
+    Evaluator& evaluator = state_->evaluator;
+    const TrainOptions& options = state_->options();
+    state_->balance_classes(train);
+    StepData& data = state_->step;
+    data.step = steps() + 1;
+    data.updates = update_rules(options, data.step, engine.parameters());
+    data.optimizer = &state_->optimizer;
+    Activity::set_step(data.step);
+    const std::span<const Index> samples = state_->batches.of(data.step, train.size());
+    for (const Index next : state_->batches.after(samples)) {
+        train.input_array().read_ahead(train.row(next));
+        train.target_array().read_ahead(train.row(next));
+    }
+    const Communicator& replicas = engine.groups().counterparts;
+    const StepGoal goal = evaluator.with_targets(
+        StepGoal::training(options, std::ssize(samples), replicas.size(), replicas.rank(), traced),
+        train);
+    const auto augment_from = [&](Index slot) {
+        return BatchAugment(options.augment, engine.origin().seed, data.step, slot);
+    };
+    data.divisor = static_cast<float>(evaluator.divisor(train, samples, augment_from(0)));
+    evaluator.load_batch(train, samples.subspan(goal.share.own.begin, goal.share.samples()), data,
+                         augment_from(goal.share.own.begin));
+    engine.run_step(goal, data);
+    ++state_->unread_losses;
+    if (!traced) return;
+    state_->traced_rows.clear();
+    for (const Index sample : samples) state_->traced_rows.push_back(train.row(sample));
+}
+
+void Trainer::read_losses(Index left) {
+    while (state_->unread_losses > left) {
+        --state_->unread_losses;
+        const float loss = state_->engine.take_loss();
+        if (!std::isfinite(loss)) {
+            state_->unread_losses = 0;
+            state_->engine.recover();
+            throw on_all_ranks(RunError(fmt::format(
+                "the loss is {} at step {}; try a lower train.lr, or scale the data",
+                std::isnan(loss) ? "NaN (not finite)" : "infinite (not finite)", steps() + 1)));
+        }
+        state_->record.history.loss.push_back(loss);
+        state_->record.history.seconds.push_back(now() + state_->seconds_offset);
+    }
 }
 
 Score Trainer::evaluate(const Dataset& data) {
     const StandardFloatMode mode;
-    training_->evaluator.check(data);
-    return score(training_->evaluator, data, training_->options().batch).value_or(Score{});
+    state_->evaluator.check(data);
+    return score(state_->evaluator, data, state_->options().batch).value_or(Score{});
 }
 
 void Trainer::save(const Path& checkpoint) {
     const StandardFloatMode mode;
-    training_->save(checkpoint);
+    state_->save(checkpoint);
 }
 
 void Trainer::load(const Path& checkpoint) {
     const StandardFloatMode mode;
-    require_sound(training_->engine.ranks(), checkpoint);
-    training_->restore(checkpoint);
+    require_sound(state_->engine.ranks(), checkpoint);
+    state_->restore(checkpoint);
 }
 
-Index Trainer::steps() const { return training_->steps(); }
-std::span<const float> Trainer::losses() const { return training_->record.history.loss; }
+Index Trainer::steps() const { return state_->steps(); }
+std::span<const float> Trainer::losses() const { return state_->record.history.loss; }
 
 }  // namespace ganglion

@@ -7,22 +7,9 @@ namespace ganglion::testing {
 namespace {
 
 /// How many times a step passes values between the GPU and MPI.
-Index handovers(Engine& engine) {
-    Index count = 0;
-    for (const Action& action : engine.schedule()->actions()) {
-        if (const auto* reduce = std::get_if<Reduce>(&action.what)) {
-            const TreeShape& tree = reduce->tree;
-            const Communicator& peers = engine.groups()[tree.peers];
-            const Range own = tree.elements({peers.rank(), peers.rank() + 1});
-            const Index leaves = divide_up(tree.elements({0, peers.size()}).size(), tree.grain);
-            // A rank with no subtree may wait for the pinned memory that the result goes through.
-            count += std::max<Index>(std::ssize(subtrees(leaves_of(own, tree.grain), leaves)), 1);
-        } else if (std::holds_alternative<StartExchange>(action.what) ||
-                   std::holds_alternative<StartMessages>(action.what)) {
-            ++count;
-        }
-    }
-    return count;
+Index handovers(const Engine& engine) {
+    const std::vector<Instruction>& all = engine.program()->instructions;
+    return std::count_if(all.begin(), all.end(), std::mem_fn(&Instruction::starts_messages));
 }
 
 void check_waits(const char* text, const std::vector<std::string>& settings) {

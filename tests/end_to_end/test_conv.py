@@ -154,7 +154,8 @@ def test_threads_resuming_and_verify_on_images_of_some_size():
     first = sets(train={"init": "run/latest.h5", "steps": 0})
     assert train("copy", *first, ranks=3)["digest"] == run("inspect", "serial")["digest"]
     assert run("verify", "job.toml", "--steps", 2, ranks=5)["identical"]
-    fault = run("verify", "job.toml", *split("rows"), ranks=2, fault="1 corrupt 3", status=1)[
+    # The first four messages are the subtrees of the norm's two sums.
+    fault = run("verify", "job.toml", *split("rows"), ranks=2, fault="1 corrupt 5", status=1)[
         "first"
     ]
     assert (fault["layer"], fault["tensor"], fault["rank"]) == ("layer4", "activation", 1)

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from test_gpu_code import dump, pytestmark, straight_runs  # noqa: F401
+from test_gpu_code import dump, instruction_runs, pytestmark  # noqa: F401
 
 # The inner loops of each kernel: the forward pass finds its scores twice and sums the values, and
 # the gradients of the queries, the keys and the values take 3, 3 and 2 products.
@@ -19,7 +19,8 @@ def named(kernel):
 def test_inner_loops_are_ffma_and_128_bit_loads(kernel, architecture):
     listings = dump("-sass", "-arch", architecture).split("Function : ")[1:]
     (listing,) = [each for each in listings if re.match(named(kernel), each)]
-    loops = [run for run in straight_runs(listing) if run.count("FFMA") == 256]
+    runs = [[line.split()[0] for line in run] for run in instruction_runs(listing)]
+    loops = [run for run in runs if run.count("FFMA") == 256]
     assert len(loops) == PRODUCTS[kernel]
     for loop in loops:
         assert [each for each in loop if each.startswith(("LD", "ST"))] == ["LDS.128"] * 32

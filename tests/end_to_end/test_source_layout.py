@@ -40,5 +40,13 @@ def test_only_comm_calls_mpi():
 
 
 def test_only_layers_knows_the_types_of_layer():
-    kinds = r"[<(](const )?(Dense|Dropout|LayerNorm|Conv|MaxPool|AvgPool|BatchNorm)[>&]"
-    assert matches(kinds, outside="src/layers") == []
+    registered = " ".join(path.read_text() for path in sources("src/layers"))
+    names = re.findall(r'LayerRegistration::of<.*?>\(\s*"(\w+)"', registered, re.DOTALL)
+    assert len(names) == (ROOT / "src/layers/built_in.cpp").read_text().count("  BUILT_IN(")
+    header = (ROOT / "include/ganglion/layers.hpp").read_text()
+    structs = re.findall(r"struct (\w+) \{[^}]*?\bname\b", header)
+    structs += re.findall(r"using (\w+) = Pool<", header)
+    assert len(structs) >= len(names)
+    assert matches(rf"[<(](const )?({'|'.join(structs)})[>&{{]", outside="src/layers") == []
+    names.remove("activation")  # which is also a tensor of a trace
+    assert matches(rf'[=!]= "({"|".join(names)})"', outside="src/layers") == []

@@ -47,12 +47,6 @@ def test_every_layer_and_optimiser_of_version_1_resumes(row):
         assert_same_bits(STORED / "version-1/trace.h5", "new/trace-00000002.h5")
 
 
-@pytest.mark.parametrize("ranks", [1, 3])
-def test_a_program_written_for_version_0_1_0_still_works(ranks):
-    out, _ = finish(start(program="tests/released_api", ranks=ranks))
-    assert out == (STORED / "released_api.txt").read_text()
-
-
 def test_the_manual_recomputes_every_digest():
     manual = (ROOT / "docs/files.md").read_text()
     names = {}

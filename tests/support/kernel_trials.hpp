@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "backend/backend.hpp"
+#include "backend/task.hpp"
 #include "tests/support/draws.hpp"
 
 namespace ganglion::testing {
@@ -38,6 +39,25 @@ inline Buffer uploaded(Backend& backend, const std::vector<float>& values) {
     Buffer buffer = backend.allocate(std::ssize(values));
     backend.upload(values, buffer.get());
     return buffer;
+}
+
+/// A matrix in the back end's own order, from plain rows.
+inline Buffer uploaded(Backend& backend, MatrixShape shape, const std::vector<float>& rows) {
+    const MatrixOrder order = matrix_order(backend.kind, shape);
+    std::vector<float> stored(matrix_floats(backend.kind, shape));
+    for (Index i = 0; i < std::ssize(rows); ++i)
+        stored[order.at(i / shape.columns, i % shape.columns)] = rows[i];
+    return uploaded(backend, stored);
+}
+
+inline std::vector<float> rows_of(Backend& backend, MatrixShape shape, const float* matrix) {
+    const MatrixOrder order = matrix_order(backend.kind, shape);
+    std::vector<float> stored(matrix_floats(backend.kind, shape));
+    backend.download(matrix, stored);
+    std::vector<float> rows(shape.rows * shape.columns);
+    for (Index i = 0; i < std::ssize(rows); ++i)
+        rows[i] = stored[order.at(i / shape.columns, i % shape.columns)];
+    return rows;
 }
 
 /// A value that kernels read from the back end's memory.

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 
 #include "tests/support/thread_ranks.hpp"
-#include "train/training.hpp"
+#include "train/trainer_state.hpp"
 
 namespace ganglion::testing {
 namespace {
@@ -30,16 +30,16 @@ Outcome train_briefly(const Context& context, const Job& job) {
     const Communicator& ranks = context.communicator();
     const Dataset data = load_data(job).train;
     Network network(context, job.model, job.run);
-    Training training(network.engine(), job.train);
-    training.find_gradients(data);
-    Contents trace = training.trace();
+    Trainer trainer(network, job.train);
+    trainer.find_gradients(data);
+    Contents trace = trainer.state().trace();
     std::erase_if(trace.entries,
                   [](const Entry& entry) { return !entry.path.starts_with("/layers"); });
     Outcome outcome{digests_of(ranks, trace.entries), {}};
-    training.apply_gradients();
-    training.step(data);
+    trainer.apply_gradients();
+    trainer.step(data);
     const Index before = ranks.traffic().bytes_sent;
-    training.step(data);
+    trainer.start_step(data);
     outcome.bytes_in_a_step = ranks.sum(ranks.traffic().bytes_sent - before);
     outcome.digests.push_back(network.digest());
     const Index features = job.model.input.size();
@@ -73,8 +73,9 @@ void check_same_bits(Job job) {
     check(6, {.threads = 1, .replicas = 3, .dense_split = DenseSplit::grid});
     check(5, {.backend = BackendKind::reference, .replicas = 5});
     const Graph graph = resolve(job.model, 1);
-    const bool can_cut = std::none_of(graph.layers.begin(), graph.layers.end(),
-                                      std::mem_fn(&GraphNode::needs_whole_batch));
+    const bool can_cut =
+        std::none_of(graph.layers.begin(), graph.layers.end(),
+                     [](const GraphNode& layer) { return layer.split.needs_whole_batch; });
     const Index microbatch = can_cut ? job.train.sample_grain : 0;
     check(1, {.threads = 1, .microbatch = microbatch, .recompute = true});
     check(3, {.threads = 1, .stages = 3});
@@ -98,12 +99,13 @@ float direction(Index place) { return digest_of<Index>({&place, 1}) % 2 == 0 ? 1
 std::vector<Slope> measure_slopes(const Context& context, const Job& job) {
     constexpr float step = 3e-4F;
     const Dataset data = load_data(job).train;
-    Engine engine(context, job.model, job.run, 1);
-    // Each Training is at step 1, and so draws the same dropout masks.
+    Network network(context, job.model, job.run, 1);
+    const Engine& engine = network.engine();
+    // Each Trainer is at step 1, and so draws the same dropout masks.
     const auto loss = [&] {
-        Training training(engine, job.train);
-        training.find_gradients(data);
-        return double{training.record.history.loss.back()};
+        Trainer trainer(network, job.train);
+        trainer.find_gradients(data);
+        return double{trainer.state().record.history.loss.back()};
     };
     std::vector<Slope> slopes;
     for (const Parameter& parameter : engine.parameters()) {

@@ -5,7 +5,7 @@
 #include <ganglion/ganglion.hpp>
 
 #include "tests/support/emulator/emulator.hpp"
-#include "train/training.hpp"
+#include "train/trainer_state.hpp"
 
 namespace ganglion::testing {
 
@@ -63,24 +63,25 @@ inline Job job_on(const std::string& backend, const char* text,
 struct QueuedRun {
     QueuedRun(const Context& context, const Job& job)
         : data(load_data(job).train),
-          engine(context, job.model, job.run, 1),
-          training(engine, job.train) {}
+          network(context, job.model, job.run, 1),
+          trainer(network, job.train) {}
 
     /// Returns what the GPU was asked.
     emulator::Counts start_steps(int count) {
         emulator::counts() = {};
-        while (count-- > 0) training.start_step(data);
+        while (count-- > 0) trainer.start_step(data);
         return emulator::counts();
     }
 
     std::pair<Digest, std::vector<float>> result() {
-        training.settle();
-        return {engine.digest(), training.record.history.loss};
+        trainer.settle();
+        return {engine.digest(), trainer.state().record.history.loss};
     }
 
     Dataset data;
-    Engine engine;
-    Training training;
+    Network network;
+    Engine& engine = network.engine();
+    Trainer trainer;
 };
 
 }  // namespace ganglion::testing

@@ -32,7 +32,7 @@ private:
     std::vector<Buffer> held_;
 };
 
-std::span<float> values_of(const Image& image) { return std::span(image.data, image.size()); }
+std::span<float> values_of(const Image& image) { return std::span(image.data.get(), image.size()); }
 
 /// Like time_tiles(), and throws unless all tiles give the same bits.
 std::vector<double> time_checked(Backend& gpu, double seconds, const std::function<void()>& product,
@@ -71,20 +71,21 @@ void time_convolution(Backend& gpu, const ConvolutionCase& layer, double seconds
     const Image output = arrays.image(samples, layer.filters, out);
     const Image delta = arrays.image(samples, layer.filters, window.outputs(in));
     const Image gradient = arrays.image(samples, layer.channels, in);
-    const RowSums sums{out.rows, samples, arrays.floats((taps + 1) * layer.filters)};
+    const std::span<float> found = arrays.floats((taps + 1) * layer.filters);
+    const RowSums sums{out.rows, samples, found.data(), std::ssize(found)};
     const Index grain = std::clamp<Index>(layer.filters / 8, 1, 32);
 
     const auto row = [&](const char* name, std::span<float> results, const auto& product) {
         print_row(layer, name, output.size() * taps, time_checked(gpu, seconds, product, results));
     };
     row("forward", values_of(output), [&] {
-        gpu.conv_forward({window, input, output, weights, bias, Activation::relu});
+        gpu.run(ConvForward{window, input, output, weights, bias, Activation::relu});
     });
     row("input gradient", values_of(gradient), [&] {
-        gpu.conv_input_gradient({window, delta, gradient, weights, {0, layer.filters}, grain});
+        gpu.run(ConvInputGradient{window, delta, gradient, weights, {0, layer.filters}, grain});
     });
-    row("weight gradient", sums.sums, [&] {
-        gpu.conv_weight_gradient({window, input, output, sums});
+    row("weight gradient", found, [&] {
+        gpu.run(ConvWeightGradient{window, input, output, sums});
     });
 }
 

@@ -94,21 +94,21 @@ void time_batch(MatrixShape shape, Index samples, double seconds) {
     const Buffer out = gpu->allocate(
         std::max(shape.rows * weights.stride, (shape.rows + shape.columns) * samples));
     const auto forward = [&] {
-        gpu->dense_forward(
-            {shape, samples, weights.device.get(), bias.get(), input.device.get(), out.get()});
+        gpu->run(DenseForward{shape, samples, weights.device.get(), bias.get(), input.device.get(),
+                              out.get()});
     };
     const auto backward = [&](bool of_weights) {
-        gpu->dense_backward({shape,
-                             {0, shape.rows},
-                             samples,
-                             grain,
-                             grain,
-                             {weights.device.get(), out.get()},
-                             input.device.get(),
-                             delta.device.get(),
-                             of_weights ? nullptr : out.get(),
-                             nullptr,
-                             of_weights ? 0 : shape.rows});
+        gpu->run(DenseBackward{shape,
+                               {0, shape.rows},
+                               samples,
+                               grain,
+                               grain,
+                               {weights.device.get(), out.get()},
+                               input.device.get(),
+                               delta.device.get(),
+                               of_weights ? nullptr : out.get(),
+                               nullptr,
+                               of_weights ? 0 : shape.rows});
     };
     for (const Product& product : {Product{"forward",
                                            {shape.rows, samples},

@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "backend/task.hpp"
 #include "tests/support/gpu_guises.hpp"
 #include "tools/gpu/checks.hpp"
 
@@ -54,7 +55,7 @@ inline std::vector<double> time_tiles(Backend& gpu, int widest, double seconds,
     std::vector<float> found(results.size());
     for (const int columns : tile_choices(widest)) {
         testing::device_of(gpu).tile_columns = columns;
-        gpu.zero(results.data(), std::ssize(results));
+        gpu.run(Clear{results.data(), std::ssize(results)});
         times.push_back(seconds_of(seconds, product, [&] { gpu.wait(); }));
         gpu.download(results.data(), found);
         check(found);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "comm/transport.hpp"
-#include "train/training.hpp"
+#include "train/trainer_state.hpp"
 
 namespace ganglion::standalone {
 
@@ -9,25 +9,26 @@ namespace ganglion::standalone {
 class Run {
 public:
     Run(const Context& context, const Job& job, const RunOptions& run)
-        : engine(context, job.model, run, job.init.seed),
+        : network(context, job.model, run, job.init.seed),
           data_(load_data(job).train),
-          training_(engine, job.train),
-          length_(training_.plan_length(job.fit, data_.size())) {}
+          trainer_(network, job.train),
+          length_(trainer_.state().plan_length(job.fit, data_.size())) {}
 
-    bool finished() const { return training_.steps() >= length_; }
+    bool finished() const { return trainer_.steps() >= length_; }
 
     /// Takes some steps as a fit does, and waits for the last. Returns the losses of all so far.
     const std::vector<float>& take_steps(Index count) {
-        while (count-- > 0) training_.start_step(data_);
-        training_.settle();
-        return training_.record.history.loss;
+        while (count-- > 0) trainer_.start_step(data_);
+        trainer_.settle();
+        return trainer_.state().record.history.loss;
     }
 
-    Engine engine;
+    Network network;
+    Engine& engine = network.engine();
 
 private:
     Dataset data_;
-    Training training_;
+    Trainer trainer_;
     Index length_;
 };
 

@@ -311,12 +311,12 @@ __global__ void __launch_bounds__(mean_threads, 16)
 }  // namespace
 }  // namespace attention
 
-void CudaBackend::attention_forward(const AttentionForward& task) {
+void CudaBackend::compute(const AttentionForward& task) {
     attention::Parts(task, task.heads())
         .launch_all(device_, "the attention kernel", attention::forward_kernel, task);
 }
 
-void CudaBackend::attention_backward(const AttentionBackward& task) {
+void CudaBackend::compute(const AttentionBackward& task) {
     const Index blocks = divide_up(task.heads() * task.tokens(), attention::mean_threads);
     launch(device_, "the attention's means kernel", attention::means_kernel,
            {blocks, attention::mean_threads}, task, task.tokens());

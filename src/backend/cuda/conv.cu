@@ -161,7 +161,7 @@ struct IntoParameters {
 }  // namespace
 
 // Computes [pixel][filter] for each group, summing over channels and kernel positions.
-void CudaBackend::conv_forward(const ConvForward& task) {
+void CudaBackend::compute(const ConvForward& task) {
     const Image& out = task.output;
     const SlidingWindow& window = task.window;
     const Index channels = task.input.channels() / task.groups;
@@ -187,10 +187,11 @@ void CudaBackend::conv_forward(const ConvForward& task) {
         device_, "a convolution's forward kernel", {&whole, 1},
         {task.groups, {channels * channel_stride, filters * taps, filters}},
         {out.data, task.bias, fused_part(task.activation)});
-    if (!is_fused(task.activation)) activate(task.activation, out.data, out.data, out.size());
+    if (!is_fused(task.activation))
+        compute(ApplyActivation{task.activation, out.data, out.data, out.size()});
 }
 
-void CudaBackend::conv_input_gradient(const ConvInputGradient& task) {
+void CudaBackend::compute(const ConvInputGradient& task) {
     const Image& out = task.input_gradient;
     const SlidingWindow& window = task.window;
     const Index channels = out.channels() / task.groups;
@@ -214,7 +215,7 @@ void CudaBackend::conv_input_gradient(const ConvInputGradient& task) {
     }
 }
 
-void CudaBackend::conv_weight_gradient(const ConvWeightGradient& task) {
+void CudaBackend::compute(const ConvWeightGradient& task) {
     const Image& input = task.input;
     const Image& delta = task.delta;
     const Index channels = input.channels() / task.groups;
@@ -232,10 +233,10 @@ void CudaBackend::conv_weight_gradient(const ConvWeightGradient& task) {
         channels % 4 == 0 && filters % 4 == 0 && Quad::fits(input.data) && Quad::fits(delta.data);
     (quads ? multiply_gathered<QuadCopies>
            : multiply_gathered<SingleCopies>)(device_, "a convolution's weight gradient kernel",
-                                              leaves, batches, {task.out.sums.data()});
+                                              leaves, batches, {task.out.sums.get()});
 }
 
-void CudaBackend::copy_conv_gradient(const ConvGradientCopy& task) {
+void CudaBackend::compute(const ConvGradientCopy& task) {
     const Index taps = task.channels * task.area;
     const Walk tap_offset({task.area, task.channels * task.filters}, {}, {}, task.filters);
     transpose(device_, "the copy of a convolution's gradient",

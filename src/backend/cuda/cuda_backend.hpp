@@ -15,7 +15,7 @@ public:
 
     std::string target() const override { return name_; }
     void wait() override;
-    bool asynchronous() const override { return true; }
+    void run(const Task& task) override;
     std::unique_ptr<DeviceStaging> make_staging() override;
     std::unique_ptr<StepSlot> make_step_slot() override;
 
@@ -24,47 +24,36 @@ public:
     Buffer allocate(Index count) override;
     void upload(std::span<const float> from, float* to) override;
     void download(const float* from, std::span<float> to) override;
-    void copy_in(const View& host, const View& to) override;
-    void copy_out(const View& from, const View& host) override;
-    void zero(float* values, Index count) override;
-    void copy(const View& from, const View& to) override;
-    void add(const View& a, const View& b, const View& sum) override;
-    void add_rows(float* values, Index rows, Index width) override;
 
-    Index matrix_floats(MatrixShape shape) const override { return shape.rows * row_stride(shape); }
-    void write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
-                    Index stride) override;
-    void read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
-                   Index stride) override;
+    // The kernels. They are public because nvcc allows no device lambda in a private function.
+    void compute(const DenseForward& task);
+    void compute(const DenseBackward& task);
+    void compute(const SumRows& task);
+    void compute(const SumSquares& task);
 
-    void dense_forward(const DenseForward& task) override;
-    void dense_backward(const DenseBackward& task) override;
-    void sum_rows(const SumRows& task) override;
-    void sum_squares(MatrixShape shape, MatrixOrder order, Index leaf, const float* matrix,
-                     float* sums) override;
+    void compute(const ConvForward& task);
+    void compute(const ConvInputGradient& task);
+    void compute(const ConvWeightGradient& task);
+    void compute(const ConvGradientCopy& task);
+    void compute(const PoolForward& task);
+    void compute(const PoolBackward& task);
+    void compute(const ChannelSums& task);
+    void compute(const ChannelMap& task);
+    void compute(const Resample& task);
 
-    void conv_forward(const ConvForward& task) override;
-    void conv_input_gradient(const ConvInputGradient& task) override;
-    void conv_weight_gradient(const ConvWeightGradient& task) override;
-    void copy_conv_gradient(const ConvGradientCopy& task) override;
-    void pool_forward(const PoolForward& task) override;
-    void pool_backward(const PoolBackward& task) override;
-    void channel_sums(const ChannelSums& task) override;
-    void channel_map(const ChannelMap& task) override;
-    void resample(const Resample& task) override;
+    void compute(const AttentionForward& task);
+    void compute(const AttentionBackward& task);
+    void compute(const Map& task);
+    void compute(const Fold& task);
 
-    void attention_forward(const AttentionForward& task) override;
-    void attention_backward(const AttentionBackward& task) override;
-
-    void map(const Map& task) override;
-    void fold(const Fold& task) override;
-
-    void activate(ActivationFunction function, const float* input, float* output,
-                  Index count) override;
-    void activate_backward(ActivationFunction function, const float* saved, float* gradient,
-                           Index count) override;
-    void dropout(const DropoutMask& mask, const View& from, const View& to) override;
-    void update(std::span<const UpdateTask> tasks) override;
+    void compute(const Clear& task);
+    void compute(const CopyValues& task);
+    void compute(const AddValues& task);
+    void compute(const AddRows& task);
+    void compute(const ApplyActivation& task);
+    void compute(const ActivationGradient& task);
+    void compute(const ApplyDropout& task);
+    void compute(const ApplyUpdates& updates);
 
 private:
     /// Uploads and downloads pass through these in turn, so that the host can fill one while the

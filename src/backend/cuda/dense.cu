@@ -46,9 +46,9 @@ const float* prepare_descent(Device& device, const DenseBackward& task) {
         }
         if (rule.kind != Update::Kind::none) return;
         for (Index i = thread; i < task.shape.rows * task.samples; i += threads)
-            const_cast<float*>(task.delta)[i] = 0;
+            const_cast<float*>(task.delta.get())[i] = 0;
         for (Index i = thread; i < task.shape.columns * task.samples; i += threads)
-            const_cast<float*>(task.input)[i] = 0;
+            const_cast<float*>(task.input.get())[i] = 0;
     });
     return factors;
 }
@@ -77,7 +77,7 @@ void fast_backward(Device& device, const Cublas& cublas, const DenseBackward& ta
 
 }  // namespace
 
-void CudaBackend::dense_forward(const DenseForward& task) {
+void CudaBackend::compute(const DenseForward& task) {
     if (cublas_) {
         fast_forward(device_, *cublas_, task);
     } else if (task.samples <= narrow_samples && task.input_grain % narrow_terms == 0) {
@@ -86,10 +86,11 @@ void CudaBackend::dense_forward(const DenseForward& task) {
         wide_forward(device_, task);
     }
     if (!is_fused(task.activation))
-        activate(task.activation, task.output, task.output, task.shape.rows * task.samples);
+        compute(ApplyActivation{task.activation, task.output, task.output,
+                                task.shape.rows * task.samples});
 }
 
-void CudaBackend::dense_backward(const DenseBackward& task) {
+void CudaBackend::compute(const DenseBackward& task) {
     if (cublas_) {
         fast_backward(device_, *cublas_, task);
     } else if (task.samples <= narrow_samples && task.samples <= task.sample_grain) {
@@ -99,8 +100,8 @@ void CudaBackend::dense_backward(const DenseBackward& task) {
         if (!task.weight_rows().empty()) wide_weight_gradient(device_, task);
     }
     if (task.input_gradient != nullptr && !is_fused(task.fused_derivative))
-        activate_backward(task.fused_derivative, task.saved, task.input_gradient,
-                          task.shape.columns * task.samples);
+        compute(ActivationGradient{task.fused_derivative, task.saved, task.input_gradient,
+                                   task.shape.columns * task.samples});
 }
 
 }  // namespace ganglion::gpu

@@ -8,7 +8,7 @@
 namespace ganglion::gpu {
 namespace {
 
-Strided by_terms(const float* data, Index stride, Index lines) {
+StridedMatrix by_terms(const float* data, Index stride, Index lines) {
     // A copy counts the bytes between two lines in 32 bits.
     if (stride >= Index{1} << 30) {
         throw RunError(
@@ -18,19 +18,19 @@ Strided by_terms(const float* data, Index stride, Index lines) {
     return {data, static_cast<unsigned>(stride), 1, static_cast<unsigned>(lines), Adjacent::terms};
 }
 
-Strided by_lines(const float* data, Index stride, Index lines) {
+StridedMatrix by_lines(const float* data, Index stride, Index lines) {
     return {data, 1, static_cast<unsigned>(stride), static_cast<unsigned>(lines), Adjacent::lines};
 }
 
-bool has_quads(const Strided& operand) {
+bool has_quads(const StridedMatrix& operand) {
     return operand.line_stride == 1 && operand.term_stride % 4 == 0 && Quad::fits(operand.data);
 }
 
 /// Uses the `Best` copies if the operands allow them.
 template <class Best, class Sink>
-void multiply_matrices(Device& device, const char* name, const Strided& left, const Strided& right,
-                       Index terms, Index leaf, const Sink& sink) {
-    const Factors<Strided> factors = make_factors(left, right, terms, leaf);
+void multiply_matrices(Device& device, const char* name, const StridedMatrix& left,
+                       const StridedMatrix& right, Index terms, Index leaf, const Sink& sink) {
+    const Factors<StridedMatrix> factors = make_factors(left, right, terms, leaf);
     const Product product{left.lines, right.lines, factors.terms, factors.leaf};
     if ((Best::left == 1 || has_quads(left)) && (Best::right == 1 || has_quads(right)))
         return multiply<128, Best>(device, name, product, factors, sink);

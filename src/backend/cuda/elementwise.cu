@@ -16,7 +16,7 @@ namespace {
 /// Enumerates a view in memory order, so that a warp's writes are coalesced.
 class InOrderOf {
 public:
-    explicit InOrderOf(const View& view)
+    explicit InOrderOf(const Strided& view)
         : axes_(fastest_first(view)),
           digits_(view.size[axes_[0]], view.size[axes_[1]], view.size[axes_[2]]) {}
 
@@ -31,7 +31,7 @@ public:
     }
 
 private:
-    static std::array<int, 4> fastest_first(const View& view) {
+    static std::array<int, 4> fastest_first(const Strided& view) {
         std::array axes{0, 1, 2, 3};
         std::sort(axes.begin(), axes.end(),
                   [&](int a, int b) { return view.stride[a] < view.stride[b]; });
@@ -43,7 +43,7 @@ private:
 };
 
 /// Whether two views have their values in the same order, with no gaps.
-bool are_flat(const View& a, const View& b) {
+bool are_flat(const Strided& a, const Strided& b) {
     Index last = 0;
     for (int axis = 0; axis < 4; ++axis) {
         if (a.size[axis] > 1 && a.stride[axis] != b.stride[axis]) return false;
@@ -170,7 +170,9 @@ private:
 
 }  // namespace
 
-void CudaBackend::copy(const View& from, const View& to) {
+void CudaBackend::compute(const CopyValues& task) {
+    const Strided& from = task.from;
+    const Strided& to = task.to;
     if (are_flat(to, from)) {
         return for_each_quad(device_, "the copy kernel", to.count(),
                              [=] __device__(Index i, int count) {
@@ -184,7 +186,10 @@ void CudaBackend::copy(const View& from, const View& to) {
     });
 }
 
-void CudaBackend::add(const View& a, const View& b, const View& sum) {
+void CudaBackend::compute(const AddValues& task) {
+    const Strided& a = task.a;
+    const Strided& b = task.b;
+    const Strided& sum = task.sum;
     if (are_flat(sum, a) && are_flat(sum, b)) {
         return for_each_quad(device_, "the add kernel", sum.count(),
                              [=] __device__(Index i, int count) {
@@ -199,9 +204,11 @@ void CudaBackend::add(const View& a, const View& b, const View& sum) {
     });
 }
 
-void CudaBackend::dropout(const DropoutMask& mask, const View& from, const View& to) {
+void CudaBackend::compute(const ApplyDropout& task) {
+    const Strided& from = task.from;
+    const Strided& to = task.to;
     const InOrderOf position(to);
-    const DropoutRule rule(mask);
+    const DropoutRule rule(task.mask);
     for_each(device_, "the dropout kernel", to.count(), [=] __device__(Index i) {
         const Position p = position(i);
         const auto bits = rule.draw(p);
@@ -211,30 +218,29 @@ void CudaBackend::dropout(const DropoutMask& mask, const View& from, const View&
     });
 }
 
-void CudaBackend::activate(ActivationFunction function, const float* input, float* output,
-                           Index count) {
-    with_activation(function.kind, [&](auto known) {
-        for_each(device_, "the activation kernel", count,
-                 Activate<known.value>{input, output, function.slope});
+void CudaBackend::compute(const ApplyActivation& task) {
+    with_activation(task.function.kind, [&](auto known) {
+        for_each(device_, "the activation kernel", task.count,
+                 Activate<known.value>{task.input, task.output, task.function.slope});
     });
 }
 
-void CudaBackend::activate_backward(ActivationFunction function, const float* saved,
-                                    float* gradient, Index count) {
-    with_activation(function.kind, [&](auto known) {
-        for_each(device_, "the activation's gradient kernel", count,
-                 ActivateBackward<known.value>{saved, gradient, function.slope});
+void CudaBackend::compute(const ActivationGradient& task) {
+    with_activation(task.function.kind, [&](auto known) {
+        for_each(device_, "the activation's gradient kernel", task.count,
+                 ActivateBackward<known.value>{task.saved, task.gradient, task.function.slope});
     });
 }
 
-void CudaBackend::update(std::span<const UpdateTask> tasks) {
+void CudaBackend::compute(const ApplyUpdates& updates) {
+    const std::span<const UpdateTask> tasks = updates.list;
     for (std::size_t done = 0; done < tasks.size(); done += UpdateList::capacity) {
         const UpdateList list(tasks.subspan(done));
         for_each(device_, "the update kernel", list.size(), list);
     }
 }
 
-void CudaBackend::pool_forward(const PoolForward& task) {
+void CudaBackend::compute(const PoolForward& task) {
     const ValuesOf values(task.output);
     for_each(device_, "the pooling kernel", task.output.size(), [=] __device__(Index i) {
         const ImageValue out = values(i);
@@ -242,7 +248,7 @@ void CudaBackend::pool_forward(const PoolForward& task) {
     });
 }
 
-void CudaBackend::pool_backward(const PoolBackward& task) {
+void CudaBackend::compute(const PoolBackward& task) {
     const ValuesOf values(task.input_gradient);
     const Divider<std::uint64_t> row_stride(task.window.rows.stride);
     const Divider<std::uint64_t> line_stride(task.window.lines.stride);
@@ -257,7 +263,7 @@ void CudaBackend::pool_backward(const PoolBackward& task) {
              });
 }
 
-void CudaBackend::resample(const Resample& task) {
+void CudaBackend::compute(const Resample& task) {
     const ValuesOf values(task.to);
     for_each(device_, "the resampling kernel", task.to.size(), [=] __device__(Index i) {
         const ImageValue out = values(i);
@@ -265,7 +271,7 @@ void CudaBackend::resample(const Resample& task) {
     });
 }
 
-void CudaBackend::channel_map(const ChannelMap& task) {
+void CudaBackend::compute(const ChannelMap& task) {
     const Digits digits(task.x.channels(), task.x.row_pixels(), task.x.samples);
     const Index list_step = task.for_each_sample ? task.x.channels() : 0;
     for_each(device_, "the normalising kernel", task.x.size(), [=] __device__(Index i) {
@@ -275,10 +281,11 @@ void CudaBackend::channel_map(const ChannelMap& task) {
         task.out[i] = fused_activation(
             task.activation, task.extra != nullptr ? fmaf(task.extra[i], task.gain[c], out) : out);
     });
-    if (!is_fused(task.activation)) activate(task.activation, task.out, task.out, task.x.size());
+    if (!is_fused(task.activation))
+        compute(ApplyActivation{task.activation, task.out, task.out, task.x.size()});
 }
 
-void CudaBackend::map(const Map& task) {
+void CudaBackend::compute(const Map& task) {
     std::visit(
         [&]<class Formula>(const Formula& formula) {
             for_each(device_, "a formula's kernel", task.rows * task.columns,

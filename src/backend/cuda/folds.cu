@@ -137,7 +137,7 @@ struct ChannelSummer {
     }
     __device__ void finish(Index column, const State& sums) const {
         const Index channels = task.x.channels();
-        float* const out = task.out.sums.data() + column / channels * channels + column;
+        float* const out = task.out.sums.get() + column / channels * channels + column;
         out[0] = sums.plain + 0.0F;
         out[channels] = sums.weighted + 0.0F;
     }
@@ -187,13 +187,13 @@ __device__ SampleMoments::State FormulaFolder<SampleMoments>::leaf(Index column,
 
 }  // namespace
 
-void CudaBackend::add_rows(float* values, Index rows, Index width) {
-    if (rows == 1) return;
-    fold_columns(device_, "the sum over leaves of samples", ColumnSummer{{}, values, width}, width,
-                 rows);
+void CudaBackend::compute(const AddRows& task) {
+    if (task.rows == 1) return;
+    fold_columns(device_, "the sum over leaves of samples",
+                 ColumnSummer{{}, task.values, task.width}, task.width, task.rows);
 }
 
-void CudaBackend::sum_rows(const SumRows& task) {
+void CudaBackend::compute(const SumRows& task) {
     const char* const name = "the bias's gradient kernel";
     const RowSummer summer{{}, task.shape, task.leaf, task.values, task.parameter, task.update};
     const Index leaves = divide_up(task.shape.columns, task.leaf);
@@ -202,24 +202,26 @@ void CudaBackend::sum_rows(const SumRows& task) {
     fold_columns(device_, name, summer, task.shape.rows, leaves);
 }
 
-void CudaBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf, const float* matrix,
-                              float* sums) {
-    fold_columns(device_, "the clipping kernel",
-                 SquareSummer{{}, shape.columns, leaf, order.width, matrix, sums}, shape.rows,
-                 divide_up(shape.columns, leaf));
+void CudaBackend::compute(const SumSquares& task) {
+    const MatrixShape shape = task.shape;
+    fold_columns(
+        device_, "the clipping kernel",
+        SquareSummer{{}, shape.columns, task.leaf, task.order.width, task.matrix, task.sums},
+        shape.rows, divide_up(shape.columns, task.leaf));
 }
 
-void CudaBackend::channel_sums(const ChannelSums& task) {
-    fold_leaves_first(device_, "batch norm's sums kernel", ChannelSummer{task},
-                      std::ssize(task.out.sums) / 2, task.out.rows.size());
+void CudaBackend::compute(const ChannelSums& task) {
+    fold_leaves_first(device_, "batch norm's sums kernel", ChannelSummer{task}, task.out.count / 2,
+                      task.out.rows.size());
 }
 
-void CudaBackend::fold(const Fold& task) {
+void CudaBackend::compute(const Fold& task) {
     std::visit(
         [&]<class Formula>(const Formula& formula) {
             const char* const name = "a formula's fold kernel";
-            const FormulaFolder<Formula> folder{formula, task.rows, task.grain,
-                                                static_cast<typename Formula::State*>(task.states)};
+            const FormulaFolder<Formula> folder{
+                formula, task.rows, task.grain,
+                static_cast<typename Formula::State*>(task.states.get())};
             const Index leaves = divide_up(task.rows.size(), task.grain);
             // With a vocabulary's many leaves, a block of fold_columns would read only one column.
             if constexpr (std::is_same_v<Formula, CrossEntropy> ||

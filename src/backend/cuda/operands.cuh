@@ -15,7 +15,7 @@ namespace ganglion::gpu {
 enum class Adjacent { terms, lines };
 
 /// A matrix.
-struct Strided {
+struct StridedMatrix {
     const float* data;
     unsigned line_stride;
     unsigned term_stride;

@@ -215,14 +215,14 @@ Index attention_work(const AttentionArrays& task) {
 
 }  // namespace
 
-void OpenmpBackend::attention_forward(const AttentionForward& task) {
+void OpenmpBackend::compute(const AttentionForward& task) {
     team_.run(task.heads() * task.samples, attention_work(task), [&](Index part, Scratch& scratch) {
         const Index head = part / task.samples;
         GroupAttention(task, kernels_, head, part % task.samples, scratch).forward(head);
     });
 }
 
-void OpenmpBackend::attention_backward(const AttentionBackward& task) {
+void OpenmpBackend::compute(const AttentionBackward& task) {
     team_.run(
         task.groups * task.samples, 2 * attention_work(task), [&](Index part, Scratch& scratch) {
             const Index group = part / task.samples;

@@ -61,7 +61,7 @@ void input_gradient_phase(const ConvInputGradient& task, const std::array<InputP
 
 }  // namespace
 
-void OpenmpBackend::conv_forward(const ConvForward& task) {
+void OpenmpBackend::compute(const ConvForward& task) {
     const SlidingWindow& window = task.window;
     const Image& in = task.input;
     const Image& out = task.output;
@@ -91,7 +91,7 @@ void OpenmpBackend::conv_forward(const ConvForward& task) {
     });
 }
 
-void OpenmpBackend::conv_input_gradient(const ConvInputGradient& task) {
+void OpenmpBackend::compute(const ConvInputGradient& task) {
     std::vector<std::array<InputPhase, 3>> phases;
     bool all_are_read = true;
     task.window.for_each_phase(task.input_gradient.region(),
@@ -100,7 +100,7 @@ void OpenmpBackend::conv_input_gradient(const ConvInputGradient& task) {
                                        return phases.push_back({y, z, x});
                                    all_are_read = false;
                                });
-    if (!all_are_read) zero(task.input_gradient.data, task.input_gradient.size());
+    if (!all_are_read) compute(Clear{task.input_gradient.data, task.input_gradient.size()});
     for (const auto& phase : phases) input_gradient_phase(task, phase, kernels_, team_, shared_);
 }
 

@@ -38,7 +38,7 @@ public:
 
         const Index width = (taps_ + 1) * strips_.lanes;
         const bool direct = chunks == 1 && strips_.lanes == filters_;
-        float* sums = direct ? task_.out.sums.data() : shared.floats(leaves_ * chunks * width);
+        float* sums = direct ? task_.out.sums.get() : shared.floats(leaves_ * chunks * width);
         list_offsets(shared);
         team.run(blocks * chunks, work, [&](Index task, Scratch& scratch) {
             const Index part = task / blocks;
@@ -50,7 +50,7 @@ public:
                       filter_blocks_[block / tap_blocks_.size()],
                       sums + (leaf * chunks + part) * width, scratch);
         });
-        float* out = task_.out.sums.data();
+        float* out = task_.out.sums.get();
         for (Index leaf = 0; !direct && leaf < leaves_; ++leaf, sums += chunks * width) {
             join_arrays(kernels_, sums, chunks, width);
             for (Index tap = 0; tap <= taps_; ++tap) {
@@ -163,7 +163,7 @@ private:
 
 }  // namespace
 
-void OpenmpBackend::conv_weight_gradient(const ConvWeightGradient& task) {
+void OpenmpBackend::compute(const ConvWeightGradient& task) {
     WeightGradient(task, kernels_).run(team_, shared_);
 }
 

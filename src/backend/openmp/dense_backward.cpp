@@ -146,7 +146,7 @@ private:
         for (Index group = 0; group < groups.size(); ++group) {
             const Range neurons = groups[group].shifted(rows.begin);
             Slots slots = weights_.at(neurons.begin * width_);
-            if (rule != nullptr) slots.gradient = in_registers ? slots.value : gradient_;
+            if (rule != nullptr) slots.gradient = in_registers ? slots.value.get() : gradient_;
             tile.a = task_.delta + neurons.begin * task_.samples;
             for (Index strip = 0; strip < strips_.size(); ++strip) {
                 const Range vectors = strips_[strip];
@@ -209,7 +209,7 @@ void pass_over_panels(const DenseBackward& task, const Kernels& kernels, Team& t
 
 }  // namespace
 
-void OpenmpBackend::dense_backward(const DenseBackward& task) {
+void OpenmpBackend::compute(const DenseBackward& task) {
     if (task.input_gradient == nullptr || task.samples <= largest_for_one_pass)
         return pass_over_panels(task, kernels_, team_);
     const auto finish = [&](Index /*input*/, std::span<float> values) {

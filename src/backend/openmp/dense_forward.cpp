@@ -44,7 +44,7 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
 
 }  // namespace
 
-void OpenmpBackend::dense_forward(const DenseForward& task) {
+void OpenmpBackend::compute(const DenseForward& task) {
     // The narrow kernel loads four columns at a time, which must not reach past a panel's row.
     if (task.samples > kernels_.narrow_samples || task.input_grain % 4 != 0) {
         const auto finish = [&](Index neuron, std::span<float> values) {

@@ -1,12 +1,11 @@
 #include "backend/openmp/openmp_backend.hpp"
 
-#include "backend/formulas.hpp"
-
 #include <utility>
 
 #include <ganglion/error.hpp>
 
 #include "backend/openmp/panels.hpp"
+#include "backend/task.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
@@ -44,35 +43,13 @@ struct Lanes {
 }  // namespace
 
 OpenmpBackend::OpenmpBackend(int threads, const std::string& simd)
-    : kernels_(choose_kernels(simd)), team_(threads) {}
+    : ReferenceBackend(BackendKind::openmp), kernels_(choose_kernels(simd)), team_(threads) {}
 
-Index OpenmpBackend::matrix_floats(MatrixShape shape) const { return Panels(shape).floats(); }
-
-void OpenmpBackend::write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
-                               Index stride) {
-    const Panels panels(shape);
-    team_.run(panels.count, rows.size() * shape.columns * stream_cost, [&](Index panel, Scratch&) {
-        const Range columns = panels.columns(panel);
-        for (Index row = 0; row < rows.size(); ++row) {
-            std::copy_n(from + row * stride + columns.begin, columns.size(),
-                        matrix + panels.offset(panel, rows.begin + row));
-        }
-    });
+void OpenmpBackend::run(const Task& task) {
+    std::visit([this](const auto& each) { this->compute(each); }, task);
 }
 
-void OpenmpBackend::read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
-                              Index stride) {
-    const Panels panels(shape);
-    team_.run(panels.count, rows.size() * shape.columns * stream_cost, [&](Index panel, Scratch&) {
-        const Range columns = panels.columns(panel);
-        for (Index row = 0; row < rows.size(); ++row) {
-            std::copy_n(matrix + panels.offset(panel, rows.begin + row), columns.size(),
-                        to + row * stride + columns.begin);
-        }
-    });
-}
-
-void OpenmpBackend::sum_rows(const SumRows& task) {
+void OpenmpBackend::compute(const SumRows& task) {
     const MatrixShape shape = task.shape;
     team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
               [&](Index part, Scratch& scratch) {
@@ -85,12 +62,13 @@ void OpenmpBackend::sum_rows(const SumRows& task) {
                       [=](const Lanes& sum, Index i) { return sum.plus(turned + i * band); });
                   std::copy_n(total.sums.begin(), rows, task.parameter.gradient + part * band);
               });
-    if (task.update != nullptr)
-        update(std::array{UpdateTask{task.update, task.parameter, shape.rows}});
+    if (task.update != nullptr) kernels_.update(*task.update, task.parameter, shape.rows);
 }
 
-void OpenmpBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf,
-                                const float* matrix, float* sums) {
+void OpenmpBackend::compute(const SumSquares& task) {
+    const MatrixShape shape = task.shape;
+    const MatrixOrder order = task.order;
+    const Index leaf = task.leaf;
     team_.run(divide_up(shape.rows, band), shape.rows * shape.columns * stream_cost,
               [&](Index part, Scratch& scratch) {
                   float* turned = scratch.floats(band * Panels::widest);
@@ -101,8 +79,8 @@ void OpenmpBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf
                   for (Range columns; columns.end < shape.columns;) {
                       columns = {columns.end, std::min({shape.columns, columns.end + Panels::widest,
                                                         round_up(columns.end + 1, order.width)})};
-                      kernels_.transpose(matrix + order.at(part * band, columns.begin), order.width,
-                                         turned, band, rows, columns.size());
+                      kernels_.transpose(task.matrix + order.at(part * band, columns.begin),
+                                         order.width, turned, band, rows, columns.size());
                       for (Index begin = columns.begin; begin < columns.end;) {
                           const Index end = std::min(columns.end, round_up(begin + 1, leaf));
                           kernels_.add_squares(turned + (begin - columns.begin) * band, end - begin,
@@ -112,11 +90,11 @@ void OpenmpBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf
                           begin = end;
                       }
                   }
-                  std::copy_n(tree.total().sums.begin(), rows, &sums[part * band]);
+                  std::copy_n(tree.total().sums.begin(), rows, &task.sums[part * band]);
               });
 }
 
-void OpenmpBackend::map(const Map& task) {
+void OpenmpBackend::compute(const Map& task) {
     const Range rows{0, task.rows};
     const Range columns{0, task.columns};
     if (task.rows == 1) {
@@ -128,7 +106,7 @@ void OpenmpBackend::map(const Map& task) {
     }
 }
 
-void OpenmpBackend::fold(const Fold& task) {
+void OpenmpBackend::compute(const Fold& task) {
     // A thread takes whole cache lines of columns.
     constexpr Index line = 16;
     team_.split(
@@ -137,37 +115,38 @@ void OpenmpBackend::fold(const Fold& task) {
         });
 }
 
-void OpenmpBackend::activate(ActivationFunction function, const float* input, float* output,
-                             Index count) {
-    team_.split(count, activation_cost(function.kind), [&](Range part) {
-        kernels_.activate(function, input + part.begin, output + part.begin, part.size());
+void OpenmpBackend::compute(const ApplyActivation& task) {
+    team_.split(task.count, activation_cost(task.function.kind), [&](Range part) {
+        kernels_.activate(task.function, task.input + part.begin, task.output + part.begin,
+                          part.size());
     });
 }
 
-void OpenmpBackend::activate_backward(ActivationFunction function, const float* saved,
-                                      float* gradient, Index count) {
-    team_.split(count, activation_cost(function.kind), [&](Range part) {
-        kernels_.activate_backward(function, saved + part.begin, gradient + part.begin,
-                                   part.size());
+void OpenmpBackend::compute(const ActivationGradient& task) {
+    team_.split(task.count, activation_cost(task.function.kind), [&](Range part) {
+        kernels_.activate_backward(task.function, task.saved + part.begin,
+                                   task.gradient + part.begin, part.size());
     });
 }
 
-void OpenmpBackend::dropout(const DropoutMask& mask, const View& from, const View& to) {
+void OpenmpBackend::compute(const ApplyDropout& task) {
+    const Strided& from = task.from;
+    const Strided& to = task.to;
     const std::size_t cut = to.size[2] > 1 ? 2 : 1;
     team_.split(to.size[cut], to.count() / to.size[cut] * 20 * stream_cost, [&](Range part) {
-        const auto slice = [&](View view) {
-            view.data += part.begin * view.stride[cut];
+        const auto slice = [&](Strided view) {
+            view.data = view.data + part.begin * view.stride[cut];
             view.size[cut] = part.size();
             return view;
         };
-        DropoutMask moved = mask;
+        DropoutMask moved = task.mask;
         moved.origin[cut] += part.begin;
-        ReferenceBackend::dropout(moved, slice(from), slice(to));
+        ReferenceBackend::compute(ApplyDropout{moved, slice(from), slice(to)});
     });
 }
 
-void OpenmpBackend::update(std::span<const UpdateTask> tasks) {
-    for (const UpdateTask& task : tasks) {
+void OpenmpBackend::compute(const ApplyUpdates& updates) {
+    for (const UpdateTask& task : updates.list) {
         team_.split(task.count, 3 * stream_cost, [&](Range part) {
             kernels_.update(*task.rule, task.slots.at(part.begin), part.size());
         });

@@ -4,26 +4,26 @@
 
 namespace ganglion {
 
-void OpenmpBackend::pool_forward(const PoolForward& task) {
+void OpenmpBackend::compute(const PoolForward& task) {
     for_each_line(team_, task.output, task.output.size() * task.window.area() * stream_cost,
                   [&](Pixel start) { kernels_.pool_line(task, start); });
 }
 
-void OpenmpBackend::pool_backward(const PoolBackward& task) {
+void OpenmpBackend::compute(const PoolBackward& task) {
     for_each_line(team_, task.input_gradient, task.input_gradient.size() * 2 * stream_cost,
                   [&](Pixel start) { kernels_.unpool_line(task, start); });
 }
 
-void OpenmpBackend::resample(const Resample& task) {
+void OpenmpBackend::compute(const Resample& task) {
     const Index taps = task.rows.width * task.lines.width * task.columns.width;
     for_each_line(team_, task.to, task.to.size() * (taps + 1) * stream_cost,
                   [&](Pixel start) { kernels_.resample_line(task, start); });
 }
 
-void OpenmpBackend::channel_sums(const ChannelSums& task) {
+void OpenmpBackend::compute(const ChannelSums& task) {
     const Index width = 2 * task.x.channels();
     const Index rows = task.out.rows.size();
-    const Index leaves = std::ssize(task.out.sums) / width;
+    const Index leaves = task.out.count / width;
     const Index room = round_up(width, 16);  // so that two threads share no cache line
     float* chains = shared_.floats(leaves * rows * room);
     team_.run(leaves * rows, rows * task.x.row_stride() * 2 * stream_cost,
@@ -40,7 +40,7 @@ void OpenmpBackend::channel_sums(const ChannelSums& task) {
     }
 }
 
-void OpenmpBackend::channel_map(const ChannelMap& task) {
+void OpenmpBackend::compute(const ChannelMap& task) {
     const Index channels = task.x.channels();
     // So few pixels are mapped at a time that they are still in the L1 cache for the activation.
     const Index run = divide_up(2048, channels);

@@ -12,7 +12,7 @@ struct Loop {
 };
 
 /// Orders the loops by the destination's strides, innermost first, and merges contiguous ones.
-std::array<Loop, 4> loops_of(const View& to, const View& a, const View& b) {
+std::array<Loop, 4> loops_of(const Strided& to, const Strided& a, const Strided& b) {
     std::array<std::size_t, 4> order{0, 1, 2, 3};
     std::sort(order.begin(), order.end(),
               [&](auto i, auto j) { return to.stride[i] < to.stride[j]; });
@@ -66,7 +66,9 @@ void prefetch_run(const float* run, Index count) {
 
 }  // namespace
 
-void OpenmpBackend::copy(const View& from, const View& to) {
+void OpenmpBackend::compute(const CopyValues& task) {
+    const Strided& from = task.from;
+    const Strided& to = task.to;
     if (to.count() == 0) return;
     auto loops = loops_of(to, from, from);
     const bool runs = loops[0].stride[0] == 1 && loops[0].stride[1] == 1;
@@ -96,10 +98,13 @@ void OpenmpBackend::copy(const View& from, const View& to) {
         });
 }
 
-void OpenmpBackend::add(const View& a, const View& b, const View& sum) {
+void OpenmpBackend::compute(const AddValues& task) {
+    const Strided& a = task.a;
+    const Strided& b = task.b;
+    const Strided& sum = task.sum;
     if (sum.count() == 0) return;
     const auto loops = loops_of(sum, a, b);
-    if (loops[0].stride != Loop().stride) return ReferenceBackend::add(a, b, sum);
+    if (loops[0].stride != Loop().stride) return ReferenceBackend::compute(task);
     run_loops(team_, loops, sum.count(),
               [&](const auto& offsets, const Loop& inner, const Loop& outer) {
                   for (Index j = 0; j < outer.size; ++j) {

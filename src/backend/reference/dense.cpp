@@ -13,21 +13,7 @@ float dot(Index count, Index leaf, const float* a, Index a_stride, const float* 
 
 }  // namespace
 
-void ReferenceBackend::write_rows(MatrixShape shape, float* matrix, Range rows, const float* from,
-                                  Index stride) {
-    for (Index row = rows.begin; row < rows.end; ++row, from += stride) {
-        std::copy_n(from, shape.columns, matrix + row * shape.columns);
-    }
-}
-
-void ReferenceBackend::read_rows(MatrixShape shape, const float* matrix, Range rows, float* to,
-                                 Index stride) {
-    for (Index row = rows.begin; row < rows.end; ++row, to += stride) {
-        std::copy_n(matrix + row * shape.columns, shape.columns, to);
-    }
-}
-
-void ReferenceBackend::dense_forward(const DenseForward& task) {
+void ReferenceBackend::compute(const DenseForward& task) {
     const auto [neurons, inputs] = task.shape;
     for (Index neuron = 0; neuron < neurons; ++neuron) {
         for (Index sample = 0; sample < task.samples; ++sample) {
@@ -40,7 +26,7 @@ void ReferenceBackend::dense_forward(const DenseForward& task) {
     activate_all(task.activation, task.output, task.output, neurons * task.samples);
 }
 
-void ReferenceBackend::dense_backward(const DenseBackward& task) {
+void ReferenceBackend::compute(const DenseBackward& task) {
     const Index inputs = task.shape.columns;
     const Index samples = task.samples;
     const float* first_weights = task.weights.value + task.rows.begin * inputs;
@@ -70,13 +56,14 @@ void ReferenceBackend::dense_backward(const DenseBackward& task) {
     }
 }
 
-void ReferenceBackend::sum_squares(MatrixShape shape, MatrixOrder order, Index leaf,
-                                   const float* matrix, float* sums) {
-    for (Index row = 0; row < shape.rows; ++row, matrix += order.width)
-        sums[row] = dot(shape.columns, leaf, matrix, 1, matrix, 1);
+void ReferenceBackend::compute(const SumSquares& task) {
+    for (Index row = 0; row < task.shape.rows; ++row) {
+        const float* values = task.matrix + row * task.order.width;
+        task.sums[row] = dot(task.shape.columns, task.leaf, values, 1, values, 1);
+    }
 }
 
-void ReferenceBackend::sum_rows(const SumRows& task) {
+void ReferenceBackend::compute(const SumRows& task) {
     const Index rows = task.shape.rows;
     const Index columns = task.shape.columns;
     for (Index row = 0; row < rows; ++row) {

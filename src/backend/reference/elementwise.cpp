@@ -2,8 +2,14 @@
 #include "backend/dropout.hpp"
 #include "backend/host_memory.hpp"
 #include "backend/reference/reference_backend.hpp"
+#include "backend/task.hpp"
+#include "backend/tensor.hpp"
 
 namespace ganglion {
+
+void ReferenceBackend::run(const Task& task) {
+    std::visit([this](const auto& each) { this->compute(each); }, task);
+}
 
 Buffer ReferenceBackend::allocate(Index count) { return allocate_host(count); }
 
@@ -15,28 +21,48 @@ void ReferenceBackend::download(const float* from, std::span<float> to) {
     std::copy_n(from, to.size(), to.begin());
 }
 
-void ReferenceBackend::zero(float* values, Index count) { std::fill_n(values, count, 0.0F); }
-
-void ReferenceBackend::copy(const View& from, const View& to) {
-    for_each_position(to, [&](const Position& p) { at(to, p) = at(from, p); });
+void ReferenceBackend::compute(const Clear& task) {
+    std::fill_n(task.values.get(), task.count, 0.0F);
 }
 
-void ReferenceBackend::add(const View& a, const View& b, const View& sum) {
-    for_each_position(sum, [&](const Position& p) { at(sum, p) = at(a, p) + at(b, p); });
+void ReferenceBackend::compute(const CopyValues& task) {
+    for_each_position(task.to, [&](const Position& p) { at(task.to, p) = at(task.from, p); });
 }
 
-void ReferenceBackend::activate(ActivationFunction function, const float* input, float* output,
-                                Index count) {
-    activate_all(function, input, output, count);
+void ReferenceBackend::compute(const AddValues& task) {
+    for_each_position(task.sum,
+                      [&](const Position& p) { at(task.sum, p) = at(task.a, p) + at(task.b, p); });
 }
 
-void ReferenceBackend::activate_backward(ActivationFunction function, const float* saved,
-                                         float* gradient, Index count) {
-    activate_all_backward(function, saved, gradient, count);
+void ReferenceBackend::compute(const AddRows& task) {
+    join_by_levels(task.rows, [&](Index gap, Index pairs) {
+        const Strided left{task.values, {1, task.width, pairs, 1}, {0, 1, 2 * gap * task.width, 0}};
+        run(AddValues{left, {task.values + gap * task.width, left.size, left.stride}, left});
+    });
 }
 
-void ReferenceBackend::dropout(const DropoutMask& mask, const View& from, const View& to) {
-    const DropoutRule rule(mask);
+void ReferenceBackend::compute(const ConvGradientCopy& task) {
+    const auto [filters, channels, area, sums, weights, bias] = task;
+    const Index taps = channels * area;
+    const Section row = Section::run({0, filters});
+    if (bias != nullptr) run(CopyValues{row.of(sums + taps * filters), row.of(bias)});
+    const Position size{1, filters, channels, area};
+    run(CopyValues{{sums, size, {0, 1, filters, channels * filters}},
+                   {weights, size, {0, taps, area, 1}}});
+}
+
+void ReferenceBackend::compute(const ApplyActivation& task) {
+    activate_all(task.function, task.input, task.output, task.count);
+}
+
+void ReferenceBackend::compute(const ActivationGradient& task) {
+    activate_all_backward(task.function, task.saved, task.gradient, task.count);
+}
+
+void ReferenceBackend::compute(const ApplyDropout& task) {
+    const Strided& from = task.from;
+    const Strided& to = task.to;
+    const DropoutRule rule(task.mask);
     std::array<std::uint32_t, 4> bits{};
     for_each_position(to, [&](const Position& p) {
         if (p[0] == 0 || rule.lane(p) == 0) bits = rule.draw(p);
@@ -44,8 +70,8 @@ void ReferenceBackend::dropout(const DropoutMask& mask, const View& from, const 
     });
 }
 
-void ReferenceBackend::update(std::span<const UpdateTask> tasks) {
-    for (const UpdateTask& task : tasks) update_all(*task.rule, task.slots, task.count);
+void ReferenceBackend::compute(const ApplyUpdates& updates) {
+    for (const UpdateTask& task : updates.list) update_all(*task.rule, task.slots, task.count);
 }
 
 }  // namespace ganglion

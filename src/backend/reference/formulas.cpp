@@ -4,8 +4,19 @@
 
 namespace ganglion {
 
-void ReferenceBackend::map(const Map& task) { map_part(task, {0, task.rows}, {0, task.columns}); }
+void ReferenceBackend::compute(const Map& task) {
+    map_part(task, {0, task.rows}, {0, task.columns});
+}
 
-void ReferenceBackend::fold(const Fold& task) { fold_part(task, {0, task.columns}); }
+void ReferenceBackend::compute(const Fold& task) { fold_part(task, {0, task.columns}); }
+
+void ReferenceBackend::compute(const AttentionForward& task) {
+    compute(Map{task.heads(), task.tokens(), task});
+}
+
+void ReferenceBackend::compute(const AttentionBackward& task) {
+    compute(Map{task.heads(), task.tokens(), QueryGradient{task}});
+    compute(Map{task.groups, task.tokens(), KeyGradient{task}});
+}
 
 }  // namespace ganglion

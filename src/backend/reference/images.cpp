@@ -41,7 +41,7 @@ void for_each_reader(const Sliding& axis, Index input, Body body) {
 
 }  // namespace
 
-void ReferenceBackend::conv_forward(const ConvForward& task) {
+void ReferenceBackend::compute(const ConvForward& task) {
     const std::vector<Index> offsets = window_offsets(task.window, task.input);
     const Index area = task.window.area();
     const Index channels = task.input.channels() / task.groups;
@@ -58,7 +58,7 @@ void ReferenceBackend::conv_forward(const ConvForward& task) {
     activate_all(task.activation, task.output.data, task.output.data, task.output.size());
 }
 
-void ReferenceBackend::conv_input_gradient(const ConvInputGradient& task) {
+void ReferenceBackend::compute(const ConvInputGradient& task) {
     const SlidingWindow& window = task.window;
     const Index channels = task.input_gradient.channels() / task.groups;
     const Index filters = task.delta.channels() / task.groups;
@@ -87,12 +87,12 @@ void ReferenceBackend::conv_input_gradient(const ConvInputGradient& task) {
     });
 }
 
-void ReferenceBackend::conv_weight_gradient(const ConvWeightGradient& task) {
+void ReferenceBackend::compute(const ConvWeightGradient& task) {
     const std::vector<Index> offsets = window_offsets(task.window, task.input);
     const Index channels = task.input.channels() / task.groups;
     const Index filters = task.delta.channels();
     const Index taps = channels * task.window.area();
-    for (Index i = 0; i < std::ssize(task.out.sums); ++i) {
+    for (Index i = 0; i < task.out.count; ++i) {
         const Index filter = i % filters;
         const Index tap = i / filters % (taps + 1);
         const Index channel = filter / (filters / task.groups) * channels + tap % channels;
@@ -113,19 +113,19 @@ void ReferenceBackend::conv_weight_gradient(const ConvWeightGradient& task) {
     }
 }
 
-void ReferenceBackend::pool_forward(const PoolForward& task) {
+void ReferenceBackend::compute(const PoolForward& task) {
     for_each_value(task.output, [&](Pixel pixel, Index channel, float& /*value*/) {
         pool_value(task, pixel, channel);
     });
 }
 
-void ReferenceBackend::pool_backward(const PoolBackward& task) {
+void ReferenceBackend::compute(const PoolBackward& task) {
     for_each_value(task.input_gradient, [&](Pixel pixel, Index channel, float& /*value*/) {
         unpool_value(task, pixel, channel, task.window.outputs(region_of(pixel)));
     });
 }
 
-void ReferenceBackend::resample(const Resample& task) {
+void ReferenceBackend::compute(const Resample& task) {
     for (Index sample = 0; sample < task.to.samples; ++sample) {
         for_each_pixel(task.to.region(), sample, [&](Pixel pixel) {
             resample_pixel(task, pixel, {0, task.to.channels()});
@@ -133,10 +133,10 @@ void ReferenceBackend::resample(const Resample& task) {
     }
 }
 
-void ReferenceBackend::channel_sums(const ChannelSums& task) {
+void ReferenceBackend::compute(const ChannelSums& task) {
     const Index width = 2 * task.x.channels();
     const Range rows = task.out.rows;
-    for (Index leaf = 0; leaf * width < std::ssize(task.out.sums); ++leaf) {
+    for (Index leaf = 0; leaf * width < task.out.count; ++leaf) {
         std::vector<float> chains(rows.size() * width);
         for (Index row = rows.begin; row < rows.end; ++row) {
             add_channel_sums(task, pixels_of(task.x, row, task.out.leaf(leaf, task.x.samples)),
@@ -149,9 +149,9 @@ void ReferenceBackend::channel_sums(const ChannelSums& task) {
     }
 }
 
-void ReferenceBackend::channel_map(const ChannelMap& task) {
+void ReferenceBackend::compute(const ChannelMap& task) {
     map_channels(task, {0, task.x.size() / task.x.channels()});
-    activate(task.activation, task.out, task.out, task.x.size());
+    compute(ApplyActivation{task.activation, task.out, task.out, task.x.size()});
 }
 
 }  // namespace ganglion

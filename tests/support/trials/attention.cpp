@@ -1,4 +1,3 @@
-#include "backend/formulas.hpp"
 #include "tests/support/kernel_trials.hpp"
 
 namespace ganglion::testing {
@@ -33,8 +32,8 @@ public:
         std::vector<float> results = forward();
         const Index floats = task_.groups * task_.group_stride;
         const Buffer gradient = backend_.allocate(floats);
-        backend_.attention_backward(
-            {task_, reals(queries() * task_.size), gradient.get(), room(queries())});
+        backend_.run(AttentionBackward{task_, reals(queries() * task_.size), gradient.get(),
+                                       room(queries())});
         append(results, backend_, gradient, floats);
         return results;
     }
@@ -61,7 +60,7 @@ private:
 
     /// The output, and its statistics.
     std::vector<float> forward() {
-        backend_.attention_forward({task_});
+        backend_.run(AttentionForward{task_});
         std::vector<float> results(queries() * (task_.size + 2));
         backend_.download(task_.largest, std::span(results).first(queries()));
         backend_.download(task_.inverse, std::span(results).subspan(queries(), queries()));

@@ -19,47 +19,45 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
     for (int slot = 0; slot < 4; ++slot) {
         auto values = draws.reals(shape.rows * shape.columns);
         if (slot == 3) std::transform(values.begin(), values.end(), values.begin(), fabsf);
-        slots.push_back(backend.allocate(backend.matrix_floats(shape)));
-        backend.write_rows(shape, slots.back().get(), {0, shape.rows}, values.data(),
-                           shape.columns);
+        slots.push_back(uploaded(backend, shape, values));
     }
     const Buffer bias = uploaded(backend, draws.reals(shape.rows));
     const Buffer input = uploaded(backend, draws.reals(shape.columns * samples));
     const Buffer output = backend.allocate(shape.rows * samples);
     const Buffer input_gradient = backend.allocate(shape.columns * samples);
     const Index input_grain = draws.between(0, 1) == 0 ? input_leaf : size(300, 32);
-    backend.dense_forward({shape, samples, slots[0].get(), bias.get(), input.get(), output.get(),
-                           activation, input_grain});
+    backend.run(DenseForward{shape, samples, slots[0].get(), bias.get(), input.get(), output.get(),
+                             activation, input_grain});
     const Range rows{draws.between(0, shape.rows / 2), shape.rows};
     const std::array<Index, 4> postponed{0, 0, draws.between(0, rows.size()), rows.size()};
     const Uploaded update(backend, some_update(draws));
     const Index sample_grain = size(40, 16);
-    backend.dense_backward({shape,
-                            rows,
-                            samples,
-                            grain,
-                            sample_grain,
-                            {slots[0].get(), slots[1].get(), slots[2].get(), slots[3].get()},
-                            input.get(),
-                            output.get(),
-                            draws.between(0, 4) > 0 ? input_gradient.get() : nullptr,
-                            draws.between(0, 3) > 0 ? update.get() : nullptr,
-                            postponed[draws.between(0, 3)],
-                            activation,
-                            input.get()});
+    backend.run(DenseBackward{shape,
+                              rows,
+                              samples,
+                              grain,
+                              sample_grain,
+                              {slots[0].get(), slots[1].get(), slots[2].get(), slots[3].get()},
+                              input.get(),
+                              output.get(),
+                              draws.between(0, 4) > 0 ? input_gradient.get() : nullptr,
+                              draws.between(0, 3) > 0 ? update.get() : nullptr,
+                              postponed[draws.between(0, 3)],
+                              activation,
+                              input.get()});
     const Buffer state = backend.allocate(3 * shape.rows);
-    backend.sum_rows(
-        {{shape.rows, samples},
-         sample_grain,
-         output.get(),
-         {bias.get(), state.get(), state.get() + shape.rows, state.get() + 2 * shape.rows},
-         draws.between(0, 1) > 0 ? update.get() : nullptr});
+    backend.run(
+        SumRows{{shape.rows, samples},
+                sample_grain,
+                output.get(),
+                {bias.get(), state.get(), state.get() + shape.rows, state.get() + 2 * shape.rows},
+                draws.between(0, 1) > 0 ? update.get() : nullptr});
 
     const Buffer squares = backend.allocate(2 * shape.rows);
-    backend.sum_squares(shape, backend.matrix_order(shape), input_grain, slots[0].get(),
-                        squares.get());
-    backend.sum_squares({shape.rows, samples}, {samples, 0}, input_leaf, output.get(),
-                        squares.get() + shape.rows);
+    backend.run(SumSquares{shape, matrix_order(backend.kind, shape), input_grain, slots[0].get(),
+                           squares.get()});
+    backend.run(SumSquares{
+        {shape.rows, samples}, {samples, 0}, input_leaf, output.get(), squares.get() + shape.rows});
     std::vector<float> results;
     append(results, backend, squares, 2 * shape.rows);
     append(results, backend, state, 3 * shape.rows);
@@ -67,8 +65,7 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
     append(results, backend, input_gradient, shape.columns * samples);
     append(results, backend, bias, shape.rows);
     for (const Buffer& slot : slots) {
-        std::vector<float> rows(shape.rows * shape.columns);
-        backend.read_rows(shape, slot.get(), {0, shape.rows}, rows.data(), shape.columns);
+        const std::vector<float> rows = rows_of(backend, shape, slot.get());
         results.insert(results.end(), rows.begin(), rows.end());
     }
     return results;
@@ -78,39 +75,37 @@ std::vector<float> dense_step(Backend& backend, Draws draws, MatrixShape largest
 std::array<std::vector<float>, 3> dense_products(Backend& backend, Draws draws) {
     const MatrixShape shape{draws.between(20, 200), draws.between(20, 300)};
     const Index samples = draws.between(1, 40);
-    const Index floats = backend.matrix_floats(shape);
-    const Buffer weights = backend.allocate(3 * floats);
+    const Index floats = matrix_floats(backend.kind, shape);
     const Index way = draws.between(0, 2);
-    const Slots slots{weights.get(), weights.get() + floats,
-                      way == 2 ? weights.get() + 2 * floats : nullptr};
-    std::array<std::vector<float>, 3> results{{{}, {}, draws.reals(shape.rows * shape.columns)}};
-    backend.write_rows(shape, slots.value, {0, shape.rows}, results[2].data(), shape.columns);
+    const Buffer weights = uploaded(backend, shape, draws.reals(shape.rows * shape.columns));
+    const Buffer state = backend.allocate(2 * floats);
+    const Slots slots{weights.get(), state.get(), way == 2 ? state.get() + floats : nullptr};
+    std::array<std::vector<float>, 3> results;
     const Buffer input = uploaded(backend, draws.reals(shape.columns * samples));
     const Buffer delta = uploaded(backend, draws.reals(shape.rows * samples));
     const Buffer out = backend.allocate((shape.rows + shape.columns) * samples);
-    backend.dense_forward(
-        {shape, samples, slots.value, delta.get(), input.get(), out.get(), Activation::relu});
+    backend.run(DenseForward{shape, samples, slots.value, delta.get(), input.get(), out.get(),
+                             Activation::relu});
     append(results[0], backend, out, shape.rows * samples);
     const Uploaded rule(backend,
                         Update{.kind = way == 1 ? Update::Kind::sgd : Update::Kind::momentum,
                                .rate = 2,
                                .decay = 0.1F});
-    backend.dense_backward({shape,
-                            {draws.between(0, 10), shape.rows},
-                            samples,
-                            8,
-                            8,
-                            slots,
-                            input.get(),
-                            delta.get(),
-                            out.get(),
-                            way > 0 ? rule.get() : nullptr,
-                            0,
-                            Activation::relu,
-                            input.get()});
+    backend.run(DenseBackward{shape,
+                              {draws.between(0, 10), shape.rows},
+                              samples,
+                              8,
+                              8,
+                              slots,
+                              input.get(),
+                              delta.get(),
+                              out.get(),
+                              way > 0 ? rule.get() : nullptr,
+                              0,
+                              Activation::relu,
+                              input.get()});
     append(results[1], backend, out, shape.columns * samples);
-    backend.read_rows(shape, way > 0 ? slots.value : slots.gradient, {0, shape.rows},
-                      results[2].data(), shape.columns);
+    results[2] = rows_of(backend, shape, way > 0 ? slots.value : slots.gradient);
     return results;
 }
 

@@ -23,9 +23,7 @@ public:
     RowSums sums(Range rows, Index width) {
         const Index grain = draws_.between(1, 5);
         const Index count = divide_up(samples_, grain) * width;
-        return {{draws_.between(rows.begin, rows.end - 1), rows.end},
-                grain,
-                std::span(floats(count), count)};
+        return {{draws_.between(rows.begin, rows.end - 1), rows.end}, grain, floats(count), count};
     }
 
     std::vector<float> all() {
@@ -59,15 +57,15 @@ std::vector<float> deep_convolution(Backend& backend, Draws draws) {
     const Index filters = draws.between(240, 300);
     const Region region{{0, 2}, {0, 1}, {0, draws.between(1, 4)}};
     const float* weights = images.floats(filters * channels * window.area());
-    backend.conv_forward({window, images.make(channels, window.inputs(region)),
-                          images.make(filters, region), weights, images.floats(filters),
-                          Activation::relu});
-    backend.conv_input_gradient({window,
-                                 images.make(filters, window.outputs(region)),
-                                 images.make(channels, region),
-                                 weights,
-                                 {0, filters},
-                                 7});
+    backend.run(ConvForward{window, images.make(channels, window.inputs(region)),
+                            images.make(filters, region), weights, images.floats(filters),
+                            Activation::relu});
+    backend.run(ConvInputGradient{window,
+                                  images.make(filters, window.outputs(region)),
+                                  images.make(channels, region),
+                                  weights,
+                                  {0, filters},
+                                  7});
     return images.all();
 }
 
@@ -86,17 +84,17 @@ std::vector<float> three_products(Backend& backend, Images& images, Draws& draws
     const float* weights = images.floats(filters * taps);
     const Image input = images.make(channels, window.inputs(region));
     const Image output = images.make(filters, region);
-    backend.conv_forward(
-        {window, input, output, weights, images.floats(filters), Activation::leaky_relu, groups});
-    backend.conv_weight_gradient(
-        {window, input, output, images.sums(region.rows, (taps + 1) * filters), groups});
-    backend.conv_input_gradient({window,
-                                 images.make(filters, window.outputs(region)),
-                                 images.make(channels, region),
-                                 weights,
-                                 {draws.between(0, filters / groups - 1), filters / groups},
-                                 draws.between(1, 8),
-                                 groups});
+    backend.run(ConvForward{window, input, output, weights, images.floats(filters),
+                            Activation::leaky_relu, groups});
+    backend.run(ConvWeightGradient{window, input, output,
+                                   images.sums(region.rows, (taps + 1) * filters), groups});
+    backend.run(ConvInputGradient{window,
+                                  images.make(filters, window.outputs(region)),
+                                  images.make(channels, region),
+                                  weights,
+                                  {draws.between(0, filters / groups - 1), filters / groups},
+                                  draws.between(1, 8),
+                                  groups});
     return images.all();
 }
 
@@ -138,11 +136,11 @@ std::vector<float> sample_leaves(Backend& backend, Draws draws) {
     const Index leaves = draws.between(1, draws.between(1, 20));
     const Index width = (channels * area + 1) * filters;
     float* const sums = images.floats(leaves * width);
-    backend.add_rows(sums, leaves, width);
-    backend.zero(sums + width, (leaves - 1) * width);
+    backend.run(AddRows{sums, leaves, width});
+    backend.run(Clear{sums + width, (leaves - 1) * width});
     float* const bias = draws.between(0, 1) == 0 ? images.floats(filters) : nullptr;
-    backend.copy_conv_gradient(
-        {filters, channels, area, sums, images.floats(width - filters), bias});
+    backend.run(
+        ConvGradientCopy{filters, channels, area, sums, images.floats(width - filters), bias});
     return images.all();
 }
 
@@ -159,24 +157,25 @@ std::vector<float> pooling(Backend& backend, Draws draws) {
         return Range{0, (size + 2 * axis.padding - axis.kernel) / axis.stride + 1};
     };
     const Image input = images.make(channels, Region::of(shape));
-    backend.activate(Activation::relu, input.data, input.data, input.size());  // makes ties
+    backend.run(
+        ApplyActivation{Activation::relu, input.data, input.data, input.size()});  // makes ties
     const Image output =
         images.make(channels, {fitting(window.rows, shape.rows), fitting(window.lines, shape.lines),
                                fitting(window.columns, shape.line_length())});
     float* winners = draws.between(0, 2) > 0 ? images.floats(output.size()) : nullptr;
-    backend.pool_forward({window, shape, input, output, winners});
+    backend.run(PoolForward{window, shape, input, output, winners});
     const Image gradient = images.make(channels, input.region());
-    backend.pool_backward({window, output, winners, gradient,
-                           static_cast<Activation>(draws.between(0, 2)), input.data});
+    backend.run(PoolBackward{window, output, winners, gradient,
+                             static_cast<Activation>(draws.between(0, 2)), input.data});
 
     const float* centre = images.floats(channels * input.samples);
-    const float* extra = winners != nullptr ? gradient.data : nullptr;
+    const float* extra = winners != nullptr ? gradient.data.get() : nullptr;
     RowSums sums = images.sums(input.box.rows, 2 * channels);
     const bool for_each_sample = sums.sample_grain == 1;
-    backend.channel_sums({input, centre, extra, sums, for_each_sample});
-    backend.channel_map(
-        {input, centre, centre, centre, images.floats(input.size()), extra, centre, for_each_sample,
-         static_cast<Activation>(draws.between(0, static_cast<Index>(Activation::tanh)))});
+    backend.run(ChannelSums{input, centre, extra, sums, for_each_sample});
+    backend.run(ChannelMap{
+        input, centre, centre, centre, images.floats(input.size()), extra, centre, for_each_sample,
+        static_cast<Activation>(draws.between(0, static_cast<Index>(Activation::tanh)))});
 
     // Two random taps along each axis.
     const auto taps = [&](Range to, Range from) {
@@ -188,9 +187,9 @@ std::vector<float> pooling(Backend& backend, Draws draws) {
         backend.upload(table, held);
         return AxisTaps{held, 2};
     };
-    backend.resample({output, images.make(channels, input.region()),
-                      taps(input.box.rows, output.box.rows), taps(input.lines, output.lines),
-                      taps(input.box.columns, output.box.columns)});
+    backend.run(Resample{output, images.make(channels, input.region()),
+                         taps(input.box.rows, output.box.rows), taps(input.lines, output.lines),
+                         taps(input.box.columns, output.box.columns)});
     return images.all();
 }
 

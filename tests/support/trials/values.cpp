@@ -1,4 +1,3 @@
-#include "backend/formulas.hpp"
 #include "backend/tensor.hpp"
 #include "tests/support/kernel_trials.hpp"
 
@@ -13,8 +12,8 @@ std::vector<float> activations(Backend& backend, Draws draws) {
     for (float& value : values) value = std::ldexp(value, static_cast<int>(draws.between(-30, 9)));
     const Buffer input = uploaded(backend, values);
     const Buffer gradient = uploaded(backend, draws.reals(count));
-    backend.activate_backward(kind, input.get(), gradient.get(), count);
-    backend.activate(kind, input.get(), input.get(), count);
+    backend.run(ActivationGradient{kind, input.get(), gradient.get(), count});
+    backend.run(ApplyActivation{kind, input.get(), input.get(), count});
     std::vector<float> results;
     append(results, backend, input, count);
     append(results, backend, gradient, count);
@@ -37,8 +36,8 @@ std::vector<float> updates(Backend& backend, Draws draws) {
         tasks.push_back({rules.get()->data() + draws.between(0, 1), all.at(first),
                          draws.between(0, 4) == 0 ? 0 : draws.between(1, longest)});
     }
-    backend.update(tasks);
-    backend.update(tasks);  // with state that is not zero
+    backend.run(ApplyUpdates{tasks});
+    backend.run(ApplyUpdates{tasks});  // with state that is not zero
     std::vector<float> results;
     append(results, backend, values, count);
     append(results, backend, state, 2 * count);
@@ -52,23 +51,24 @@ std::vector<float> strided(Backend& backend, Draws draws) {
     std::vector<Buffer> buffers;
     std::vector<Tensor> tensors;
     for (int i = 0; i < 3; ++i) {
-        buffers.push_back(backend.allocate(shape.size() * samples));
-        tensors.emplace_back(backend, buffers.back().get(), Boxes{whole(shape)},
-                             static_cast<Order>(draws.between(0, 2)), samples);
-        tensors.back().upload(whole(shape), Order::channels_first,
-                              draws.reals(shape.size() * samples));
+        buffers.push_back(uploaded(backend, draws.reals(shape.size() * samples)));
+        tensors.push_back({&backend,
+                           buffers.back().get(),
+                           {whole(shape)},
+                           static_cast<Order>(draws.between(0, 2)),
+                           samples});
     }
     Box part = whole(shape);
     part.channels.begin = draws.between(0, 1) * (shape.channels / 2);
     part.rows.begin = draws.between(0, 1) * (shape.rows / 2);
-    backend.copy(tensors[0].view(part), tensors[1].view(part));
-    backend.add(tensors[1].view(part), tensors[2].view(part), tensors[2].view(part));
+    backend.run(CopyValues{tensors[0].part(part), tensors[1].part(part)});
+    backend.run(AddValues{tensors[1].part(part), tensors[2].part(part), tensors[2].part(part)});
     const Uploaded step(backend, std::uint32_t{3});
-    backend.dropout({1, 2, step.get(), 0.3, shape, {0, part.channels.begin, part.rows.begin, 0}},
-                    tensors[2].view(part), tensors[0].view(part));
-    std::vector<float> results(shape.size() * samples);
-    tensors[0].download(whole(shape), Order::samples_last, results);
-    return results;
+    backend.run(
+        ApplyDropout{{1, 2, step.get(), 0.3, shape, {0, part.channels.begin, part.rows.begin, 0}},
+                     tensors[2].part(part),
+                     tensors[0].part(part)});
+    return tensors[0].download(whole(shape));
 }
 
 /// Each formula's fold, over rows that need not start at the first.
@@ -85,11 +85,12 @@ std::vector<float> folds(Backend& backend, Draws draws) {
     std::vector<float> results;
     const Buffer divisor = uploaded(backend, {7});
     const auto try_loss = [&]<class Kind>(const Kind& loss) {
-        backend.fold({rows, grain, samples, states.get(), loss});
+        backend.run(Fold{rows, grain, samples, states.get(), loss});
         const auto* sums = reinterpret_cast<const typename Kind::State*>(states.get());
-        backend.map({size, samples, LossGradient<Kind>{loss, sums, gradient.get(), divisor.get()}});
+        backend.run(
+            Map{size, samples, LossGradient<Kind>{loss, sums, gradient.get(), divisor.get()}});
         append(results, backend, gradient, size * samples);
-        backend.map({1, samples, SampleLosses<Kind>{loss, sums, gradient.get()}});
+        backend.run(Map{1, samples, SampleLosses<Kind>{loss, sums, gradient.get()}});
         append(results, backend, gradient, samples);
     };
     try_loss(CrossEntropy{arrays});
@@ -113,12 +114,12 @@ std::vector<float> folds(Backend& backend, Draws draws) {
     const Buffer logits = uploaded(backend, draws.reals(7 * size * samples));
     labelled.outputs = logits.get();
     try_loss(PixelCrossEntropy{labelled, 7, size, mix});
-    backend.map({size, samples, OneHot{labels.get(), gradient.get(), samples, 5}});
+    backend.run(Map{size, samples, OneHot{labels.get(), gradient.get(), samples, 5}});
     append(results, backend, gradient, size * samples);
-    backend.fold({rows, grain, 1, states.get(), PlainSum{outputs.get()}});
+    backend.run(Fold{rows, grain, 1, states.get(), PlainSum{outputs.get()}});
     append(results, backend, states, 1);
     try_loss(MeanPlusMax{arrays});
-    backend.fold({rows, grain, samples, states.get(), SampleMoments{outputs.get(), samples}});
+    backend.run(Fold{rows, grain, samples, states.get(), SampleMoments{outputs.get(), samples}});
     append(results, backend, states, 4 * samples);
     return results;
 }

@@ -21,24 +21,22 @@ BOOST_AUTO_TEST_CASE(a_forward_sum_is_chains_of_256_and_then_the_bias) {
     const std::vector<float> ones(600, 1.0F);
     const float bias = 2;
     float output = 0;
-    ReferenceBackend().dense_forward({{1, 600}, 1, weights.data(), &bias, ones.data(), &output});
+    ReferenceBackend().run(DenseForward{{1, 600}, 1, weights.data(), &bias, ones.data(), &output});
     BOOST_CHECK_EQUAL(output, 0x1p24F + 256 + 88 + 2);
 }
 
 BOOST_AUTO_TEST_CASE(a_sum_that_underflows_is_positive_zero) {
     check_against_reference(20, [](Backend& backend, Draws draws) {
         const Index samples = draws.between(1, 20);
-        const Buffer weight = backend.allocate(backend.matrix_floats({1, 1}));
-        const float tiny = -1e-30F;
-        backend.write_rows({1, 1}, weight.get(), {0, 1}, &tiny, 1);
+        const Buffer weight = uploaded(backend, {1, 1}, {-1e-30F});
         const Buffer values = uploaded(backend, std::vector(samples, 1e-30F));
         const Buffer output = backend.allocate(samples);
-        backend.dense_forward({{1, 1},
-                               samples,
-                               weight.get(),
-                               uploaded(backend, {-0.0F}).get(),
-                               values.get(),
-                               output.get()});
+        backend.run(DenseForward{{1, 1},
+                                 samples,
+                                 weight.get(),
+                                 uploaded(backend, {-0.0F}).get(),
+                                 values.get(),
+                                 output.get()});
         std::vector<float> results;
         append(results, backend, output, samples);
         BOOST_CHECK(same_bits(results, std::vector(samples, 0.0F)));
@@ -50,7 +48,8 @@ BOOST_AUTO_TEST_CASE(nan_passes_through_every_activation) {
     for (const auto& backend : tuned_backends()) {
         for (int kind = 0; kind < 6; ++kind) {
             std::vector<float> values(40, NAN);
-            backend->activate(static_cast<Activation>(kind), values.data(), values.data(), 40);
+            backend->run(
+                ApplyActivation{static_cast<Activation>(kind), values.data(), values.data(), 40});
             BOOST_CHECK(std::isnan(values.front()) && std::isnan(values.back()));
         }
     }
@@ -58,9 +57,9 @@ BOOST_AUTO_TEST_CASE(nan_passes_through_every_activation) {
 
 BOOST_AUTO_TEST_CASE(dropout_keeps_the_mean) {
     std::vector<float> values(100000, 1.0F);
-    const View view = packed_view(values.data(), {{0, 1000}}, 100, Order::samples_last);
+    const Strided view = Section::packed({{0, 1000}}, 100, Order::samples_last).of(values.data());
     const std::uint32_t step = 1;
-    ReferenceBackend().dropout({1, 0, &step, 0.2, Shape(1000), {}}, view, view);
+    ReferenceBackend().run(ApplyDropout{{1, 0, &step, 0.2, Shape(1000), {}}, view, view});
     const auto kept = std::count(values.begin(), values.end(), 1.25F);
     BOOST_CHECK_EQUAL(kept + std::count(values.begin(), values.end(), 0.0F), 100000);
     BOOST_CHECK(79500 < kept && kept < 80500);

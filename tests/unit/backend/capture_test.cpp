@@ -16,8 +16,8 @@ struct Doubler {
     Buffer held = uploaded(*backend, {1});
 
     void double_it() const {
-        const View view{held.get(), {1, 1, 1, 1}, {}};
-        backend->add(view, view, view);
+        const Strided view{held.get(), {1, 1, 1, 1}, {}};
+        backend->run(AddValues{view, view, view});
     }
     float value() const {
         float found = 0;
@@ -69,10 +69,10 @@ BOOST_FIXTURE_TEST_CASE(a_failed_capture_runs_nothing_and_leaves_the_gpu_usable,
 
 BOOST_FIXTURE_TEST_CASE(a_graph_is_not_replayed_once_its_scratch_memory_has_moved, Doubler) {
     slot->capture([&] { double_it(); });
-    const Buffer wide = backend->allocate(4);
-    std::array<float, 4> turned{};
-    backend->copy_out({wide.get(), {1, 1, 2, 2}, {0, 0, 2, 1}},
-                      {turned.data(), {1, 1, 2, 2}, {0, 0, 1, 2}});
+    // The parts of a long sum wait in scratch memory.
+    const MatrixShape shape{1, 1 << 14};
+    const Buffer wide = backend->allocate(shape.columns);
+    backend->run(DenseForward{shape, 1, wide.get(), wide.get(), wide.get(), held.get()});
     BOOST_TEST(!slot->replay());
 }
 

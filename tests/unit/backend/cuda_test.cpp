@@ -81,18 +81,15 @@ BOOST_AUTO_TEST_CASE(one_launch_has_all_groups_and_phases_or_sample_leaves) {
     const Region region{{0, 1}, {0, 1}, {0, 4}};
     const Region inputs = window.inputs(region);
     const std::size_t before = emulator::settings().launches;
-    backend->conv_input_gradient({window,
-                                  image(zeros, window.outputs(inputs)),
-                                  image(out, inputs),
-                                  zeros.get(),
-                                  {0, 2},
-                                  2,
-                                  2});
-    backend->conv_weight_gradient({window,
-                                   image(zeros, inputs),
-                                   image(zeros, region),
-                                   {region.rows, 2, {out.get(), 10000}},
+    backend->run(ConvInputGradient{window,
+                                   image(zeros, window.outputs(inputs)),
+                                   image(out, inputs),
+                                   zeros.get(),
+                                   {0, 2},
+                                   2,
                                    2});
+    backend->run(ConvWeightGradient{
+        window, image(zeros, inputs), image(zeros, region), {region.rows, 2, out.get(), 10000}, 2});
     backend->wait();
     BOOST_TEST(emulator::settings().launches - before == 2);
 }

@@ -1,5 +1,6 @@
 test_units += {
   'data': files(
+    'augment_test.cpp',
     'frame_test.cpp',
     'hdf5_data_test.cpp',
     'readers_test.cpp',

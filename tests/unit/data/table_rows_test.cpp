@@ -1,6 +1,6 @@
 #include "data/files.hpp"
+#include "predict/predict.hpp"
 #include "tests/support/data_files.hpp"
-#include "train/predict.hpp"
 
 namespace ganglion::testing {
 namespace {

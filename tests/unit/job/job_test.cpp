@@ -52,7 +52,7 @@ BOOST_AUTO_TEST_CASE(overrides) {
         job_with("", {"train.steps=5", "layer.layer2.grain=4", "train.optimizer=adam",
                       "data.train.x=here.idx", "output.trace_steps=[1,2]", "run.time_limit=55m"});
     BOOST_CHECK(job.fit.steps == 5 && !job.fit.epochs);
-    BOOST_CHECK(std::get<Dense>(job.model.layers[1]).grain == 4);
+    BOOST_CHECK(resolve(job.model, 1).layers[1].grain == 4);
     BOOST_CHECK(job.train.optimizer == Optimizer::adam);
     BOOST_CHECK_EQUAL(job.data.train.x, std::filesystem::current_path() / "here.idx");
     BOOST_CHECK_EQUAL(job.data.train.y, "/jobs/sim.h5:/y");
@@ -113,9 +113,9 @@ BOOST_AUTO_TEST_CASE(only_some_changes_alter_a_result) {
 BOOST_AUTO_TEST_CASE(the_model_wide_ghost_setting_covers_the_inner_layers) {
     Model model = job_with("").model.ghost(blocks_from_ranks, 2);
     const Graph resolved = resolve(model, 5);
-    BOOST_CHECK(!resolved.layers[0].ghost() && resolved.layers[1].blocks == 5 &&
+    BOOST_CHECK(!resolved.layers[0].ghost() && resolved.layers[1].weights.blocks == 5 &&
                 !resolved.layers[2].ghost());
-    BOOST_CHECK_EQUAL(resolve(resolved.model, 2).layers[1].blocks, 5);
+    BOOST_CHECK_EQUAL(resolve(resolved.model, 2).layers[1].weights.blocks, 5);
     BOOST_CHECK(
         fails_with([&] { resolve(model, 21); }, "is 21, but layer layer2 has only 20 neurons"));
     model.layers.pop_back();

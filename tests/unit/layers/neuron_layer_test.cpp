@@ -89,7 +89,7 @@ BOOST_AUTO_TEST_CASE(they_keep_their_places_and_keys_through_a_job_file) {
     for (const Layer& layer : network.layers())
         seen += layer.name() + std::string(layer.type()) + std::to_string(layer.size()) + " ";
     BOOST_TEST(seen == "abend3 bdense5 cdistance9 dbend9 ");
-    BOOST_TEST(network.model().layers.size() == 1);
+    BOOST_TEST(network.model().layers.size() == 4);
     const Neuron neuron = network.layer("c").neuron(8);
     BOOST_TEST((neuron.inputs().size() == 5 && neuron.weights().size() == 5));
     BOOST_TEST(fails_with([&] { neuron.bias(); }, "has no bias"));

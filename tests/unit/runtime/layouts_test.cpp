@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 
+#include "scores/scoring.hpp"
 #include "tests/support/draws.hpp"
 #include "tests/support/thread_ranks.hpp"
-#include "train/scoring.hpp"
-#include "train/training.hpp"
+#include "train/trainer_state.hpp"
 
 namespace ganglion::testing {
 namespace {
@@ -74,7 +74,7 @@ train = { momentum = 0.5, batch = 12, sample_grain = 2 }
 std::vector<Digest> train_and_score(const Context& context, const Job& job) {
     const Dataset data = load_data(job).train;
     Network network(context, job.model, job.run);
-    Training training(network.engine(), job.train);
+    Trainer trainer(network, job.train);
     std::vector<Digest> digests;
     const auto note = [&](Contents contents) {
         std::erase_if(contents.entries, [](const Entry& entry) {
@@ -83,12 +83,12 @@ std::vector<Digest> train_and_score(const Context& context, const Job& job) {
         for (const Digest digest : digests_of(context.communicator(), contents.entries))
             digests.push_back(digest);
     };
-    training.find_gradients(data);
-    note(training.trace());
-    training.apply_gradients();
-    while (training.steps() < 4) training.step(data);
-    note(training.checkpoint());
-    const double loss = score(training.evaluator, data, 1).value_or(Score{NAN}).loss;
+    trainer.find_gradients(data);
+    note(trainer.state().trace());
+    trainer.apply_gradients();
+    while (trainer.steps() < 4) trainer.step(data);
+    note(trainer.state().checkpoint());
+    const double loss = score(trainer.state().evaluator, data, 1).value_or(Score{NAN}).loss;
     if (!std::isfinite(loss)) throw RunError("the loss is not finite");
     digests.push_back(std::bit_cast<Digest>(loss));
     return digests;

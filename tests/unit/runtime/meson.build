@@ -2,8 +2,6 @@ test_units += {
   'runtime': files(
     'engine_test.cpp',
     'layouts_test.cpp',
-    'plan_test.cpp',
-    'scheduler_test.cpp',
     'step_queue_test.cpp',
   ),
 }

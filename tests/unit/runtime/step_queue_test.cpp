@@ -55,26 +55,26 @@ BOOST_AUTO_TEST_CASE(the_host_waits_only_for_the_step_before_the_one_that_it_has
     const Context context(one_rank_transport());
     QueuedRun run(context, job_on("cuda", small_dense));
     run.start_steps(3);
-    run.training.settle();
+    run.trainer.settle();
     const emulator::Counts first = run.start_steps(1);
     BOOST_TEST((first.uploads == 1 && first.waits == 0 && first.finished_launches == 0));
     BOOST_TEST(run.start_steps(1).finished_launches == first.replayed_launches);
-    BOOST_TEST((run.training.steps() == 5 && run.training.record.history.steps() == 4));
+    BOOST_TEST((run.trainer.steps() == 5 && run.trainer.state().record.history.steps() == 4));
 }
 
 BOOST_AUTO_TEST_CASE(short_batches_traces_and_saves_may_come_between_replays) {
     const Context context(one_rank_transport());
-    check_beside_reference(context, small_dense, {"data.synthetic=78", "train.optimizer=adam"},
-                           [](QueuedRun& run) {
-                               run.start_steps(23);
-                               run.training.settle();
-                               run.engine.collect(0, {0, 8}, false);
-                               digests_of(run.engine.ranks(), run.training.checkpoint().entries);
-                               run.start_steps(2);
-                               run.training.find_gradients(run.data);
-                               run.training.apply_gradients();
-                               run.start_steps(20);
-                           });
+    check_beside_reference(
+        context, small_dense, {"data.synthetic=78", "train.optimizer=adam"}, [](QueuedRun& run) {
+            run.start_steps(23);
+            run.trainer.settle();
+            run.engine.collect(0, {0, 8}, false);
+            digests_of(run.engine.ranks(), run.trainer.state().checkpoint().entries);
+            run.start_steps(2);
+            run.trainer.find_gradients(run.data);
+            run.trainer.apply_gradients();
+            run.start_steps(20);
+        });
 }
 
 BOOST_AUTO_TEST_CASE(short_epochs_are_not_captured_again_and_again) {
@@ -89,8 +89,8 @@ BOOST_AUTO_TEST_CASE(a_replay_never_updates_the_state_of_another_trainer) {
     check_beside_reference(context, small_dense, {"train.momentum=0.9"}, [](QueuedRun& run) {
         for (int turn = 0; turn < 2; ++turn) {
             run.start_steps(18);
-            run.training.settle();
-            Training other(run.engine, run.training.options());
+            run.trainer.settle();
+            Trainer other(run.network, run.trainer.state().options());
             while (other.steps() < 18) other.step(run.data);
         }
     });
@@ -103,15 +103,15 @@ BOOST_AUTO_TEST_CASE(a_bad_loss_that_is_read_late_changes_no_weight_in_either_st
     for (const std::string rule :
          {"train.momentum=0", "train.optimizer=adam", "train.clip_norm=1"}) {
         check_beside_reference(context, small_dense, {"train.loss=mse", rule}, [&](QueuedRun& run) {
-            while (run.training.steps() < 4) run.training.step(sound);
+            while (run.trainer.steps() < 4) run.trainer.step(sound);
             const Digest before = run.engine.digest();
             const auto two_steps = [&] {
-                run.training.start_step(huge);
-                run.training.start_step(sound);
+                run.trainer.start_step(huge);
+                run.trainer.start_step(sound);
             };
             BOOST_TEST(fails_with<RunError>(two_steps, "(not finite) at step 5"));
-            BOOST_TEST((run.engine.digest() == before && run.training.steps() == 4));
-            run.training.step(sound);
+            BOOST_TEST((run.engine.digest() == before && run.trainer.steps() == 4));
+            run.trainer.step(sound);
             BOOST_TEST(run.engine.digest() != before);
         });
     }
@@ -122,8 +122,8 @@ BOOST_AUTO_TEST_CASE(the_step_after_a_bad_loss_leaves_the_running_statistics_alo
     const Dataset far(4, Draws(1).reals(432), std::vector<float>(20, 1e30F));
     check_beside_reference(context, small_resnet, {"train.loss=mse"}, [&](QueuedRun& run) {
         const auto two_steps = [&] {
-            run.training.start_step(far);
-            run.training.start_step(far);
+            run.trainer.start_step(far);
+            run.trainer.start_step(far);
         };
         BOOST_TEST(fails_with<RunError>(two_steps, "(not finite) at step 1"));
     });
@@ -135,7 +135,7 @@ BOOST_AUTO_TEST_CASE(a_bad_loss_changes_no_weight_through_cublas) {
     const Dataset huge(4, std::vector<float>(120, 3e38F), std::vector<float>(40, 3e38F));
     run.start_steps(3);
     const Digest before = run.result().first;
-    BOOST_TEST(fails_with<RunError>([&] { run.training.step(huge); }, "(not finite) at step 4"));
+    BOOST_TEST(fails_with<RunError>([&] { run.trainer.step(huge); }, "(not finite) at step 4"));
     BOOST_TEST(run.engine.digest() == before);
 }
 

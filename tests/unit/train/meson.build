@@ -1,1 +1,8 @@
-test_units += {'train': files('augment_test.cpp', 'float_mode_test.cpp', 'learning_checks_test.cpp', 'progress_test.cpp', 'sampling_test.cpp', 'schedule_test.cpp', 'stopping_test.cpp', 'tally_test.cpp')}
+test_units += {
+  'train': files(
+    'float_mode_test.cpp',
+    'learning_checks_test.cpp',
+    'schedule_test.cpp',
+    'stopping_test.cpp',
+  ),
+}

@@ -1,0 +1,11 @@
+units += {
+  'passes': files(
+    'assign_buffers.cpp',
+    'drop_unread.cpp',
+    'fuse.cpp',
+    'hoist_loads.cpp',
+    'overlap_messages.cpp',
+    'recompute.cpp',
+    'route_exchanges.cpp',
+  ),
+}

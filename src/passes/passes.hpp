@@ -1,0 +1,35 @@
+#pragma once
+
+// Each pass rewrites a program so that it takes less time or memory, and none changes a bit of its
+// results. They are listed in the order in which they run.
+
+#include "program/program.hpp"
+
+namespace ganglion {
+
+/// Gives the backward pass of each Repeat its own copy of their forward pass, so that the first
+/// copy's tensors need not be kept.
+void recompute(Program& program);
+
+/// Removes the instructions whose results nobody reads, and those that have nothing to write. It
+/// keeps all messages, since only their receiver could know that they are not needed.
+void drop_unread(Program& program);
+
+/// Moves work that does not depend on messages between their start and their finish.
+void overlap_messages(Program& program);
+
+/// Lets a kernel do the work of a later instruction, where that saves a pass over memory or a
+/// launch.
+void fuse(Program& program);
+
+/// For a GPU: turns the loads into one block, which the host fills and uploads before the step.
+void hoist_loads(Program& program);
+
+/// Replaces each Exchange by this rank's messages, copies and sums. A large sum goes in waves, each
+/// of which brings a rank about `chunk_floats`.
+void route_exchanges(Program& program, Index chunk_floats);
+
+/// Finds each tensor's lifetime, and lets those whose lifetimes do not overlap share a buffer.
+void assign_buffers(Program& program);
+
+}  // namespace ganglion

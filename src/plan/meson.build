@@ -1,0 +1,8 @@
+units += {
+  'plan': files(
+    'advice.cpp',
+    'best_layout.cpp',
+    'plan.cpp',
+    'price.cpp',
+  ),
+}

@@ -1,0 +1,184 @@
+#include "predict/prediction_files.hpp"
+
+#include <cmath>
+#include <set>
+
+#include <fmt/format.h>
+
+#include "base/descriptor.hpp"
+#include "base/text.hpp"
+#include "data/binary.hpp"
+#include "data/cells.hpp"
+#include "hdf5/output_file.hpp"
+#include "store/output_guard.hpp"
+
+namespace ganglion {
+namespace {
+
+std::string class_name(const Predictions& predictions, Index number) {
+    const std::vector<std::string>& names = predictions.names.classes;
+    if (number < 0) return "";
+    return number < std::ssize(names) ? names[number] : std::to_string(number);
+}
+
+/// The name of each neuron's target in a regression; empty if the targets have no names.
+std::vector<std::string> target_names(const Predictions& predictions) {
+    const std::vector<std::string>& labels = predictions.names.labels;
+    std::vector<std::string> names;
+    if (!predictions.final_outputs || predictions.classifier) return names;
+    for (const Index neuron : predictions.neurons) {
+        if (neuron >= std::ssize(labels) || labels[neuron].empty()) return {};
+        names.push_back(labels[neuron]);
+    }
+    return names;
+}
+
+std::vector<Index> stored_shape(const Predictions& predictions) {
+    std::vector<Index> shape =
+        predictions.keep_shape ? predictions.shape : std::vector{std::ssize(predictions.neurons)};
+    if (predictions.positions > 0) shape = {predictions.positions, std::ssize(predictions.neurons)};
+    shape.insert(shape.begin(), predictions.data.size());
+    return shape;
+}
+
+Entry pixel_classes_entry(const Communicator& ranks, const Predictions& predictions) {
+    std::vector<Index> shape = predictions.pixel_shape;
+    shape[0] = predictions.data.size();
+    const auto produce = [&, shape](const Entry::Sink& sink) {
+        predictions.classify_pixels([&](const PredictedRows& rows) {
+            if (ranks.rank() == 0) sink(rows_of(shape, rows.samples), rows.classes.data());
+        });
+    };
+    return {"/class", Element::int64, shape, produce};
+}
+
+void write_as_hdf5(const Communicator& ranks, const Path& file, const Predictions& predictions) {
+    const Dataset& data = predictions.data;
+    const std::vector<Index> shape = stored_shape(predictions);
+    Contents contents{{}, {{"/", "layer", predictions.layer}}};
+    if (predictions.fast_math) contents.attributes.push_back({"/", "math", std::string("fast")});
+    if (!predictions.names.classes.empty())
+        contents.attributes.push_back({"/", "classes", as_lines(predictions.names.classes)});
+    if (const std::vector<std::string> names = target_names(predictions); !names.empty())
+        contents.attributes.push_back({"/", "labels", as_lines(names)});
+    if (!data.input_array().about().ids.empty()) {
+        std::string ids;
+        for (Index sample = 0; sample < data.size(); ++sample) ids += data.id(sample) + "\n";
+        contents.add(ranks, "/id", ids);
+    }
+    contents.add(ranks, "/neurons", predictions.neurons);
+    if (!predictions.shape.empty()) contents.add(ranks, "/shape", predictions.shape);
+    std::vector<Index> classes;
+    const auto produce_outputs = [&](const Entry::Sink& sink) {
+        predictions.compute(false, [&](const PredictedRows& rows) {
+            if (ranks.rank() == 0) sink(rows_of(shape, rows.samples), rows.values.data());
+            classes.insert(classes.end(), rows.classes.begin(), rows.classes.end());
+        });
+    };
+    const std::vector<Index> class_shape(shape.begin(),
+                                         shape.begin() + (predictions.positions > 0 ? 2 : 1));
+    const auto produce_classes = [&](const Entry::Sink& sink) {
+        if (ranks.rank() == 0) sink(rows_of(class_shape, {0, shape[0]}), classes.data());
+    };
+    contents.entries.push_back({"/output", Element::float32, shape, produce_outputs});
+    if (predictions.classifier)
+        contents.entries.push_back({"/class", Element::int64, class_shape, produce_classes});
+    if (predictions.classify_pixels)
+        contents.entries.push_back(pixel_classes_entry(ranks, predictions));
+    write_file(ranks, file, contents);
+}
+
+/// Rank 0 writes the header, and then what `encode` makes of each batch.
+void write_in_order(const Communicator& ranks, const Path& file, const Predictions& predictions,
+                    bool probabilities, const std::string& header,
+                    const std::function<std::string(const PredictedRows&)>& encode) {
+    std::optional<PartialFile> out;
+    ranks.on_first_rank([&] { out.emplace(file).append(header); });
+    predictions.compute(probabilities, [&](const PredictedRows& rows) {
+        ranks.on_first_rank([&] { out->append(encode(rows)); });
+    });
+    ranks.on_first_rank([&] {
+        out->sync();
+        out->publish();
+    });
+}
+
+void write_as_npy(const Communicator& ranks, const Path& file, const Predictions& predictions) {
+    const std::string header = npy_header(stored_shape(predictions));
+    write_in_order(ranks, file, predictions, false, header, [](const PredictedRows& rows) {
+        return std::string(reinterpret_cast<const char*>(rows.values.data()),
+                           rows.values.size() * sizeof(float));
+    });
+}
+
+void write_as_table(const Communicator& ranks, const Path& file, const Predictions& predictions,
+                    char delimiter) {
+    const std::vector<std::string> targets = target_names(predictions);
+    const std::size_t width = predictions.neurons.size();
+    const Index positions = predictions.positions;
+    std::string header = positions > 0 ? fmt::format("id{0}position{0}token", delimiter) : "id";
+    if (predictions.classifier) header += fmt::format("{}class", delimiter);
+    for (std::size_t i = 0; i < width; ++i) {
+        const Index neuron = predictions.neurons[i];
+        const std::string name = !targets.empty() ? targets[i]
+                                 : predictions.logits
+                                     ? class_name(predictions, predictions.yes_or_no ? 1 : neuron)
+                                     : fmt::format("{}_{}", predictions.layer, neuron);
+        header += delimiter + csv_text(predictions.logits ? "p_" + name : name);
+    }
+    const auto encode = [&](const PredictedRows& rows) {
+        std::string text;
+        const Index each = std::max<Index>(positions, 1);
+        for (Index slot = 0; slot < rows.samples.size() * each; ++slot) {
+            const Index sample = rows.samples.begin + slot / each;
+            text += csv_text(predictions.data.id(sample));
+            if (positions > 0) {
+                float token = 0;
+                predictions.data.read_inputs(sample, {slot % each, slot % each + 1}, &token);
+                text +=
+                    fmt::format("{0}{1}{0}{2}", delimiter, slot % each, static_cast<Index>(token));
+            }
+            if (predictions.classifier)
+                text += delimiter + csv_text(class_name(predictions, rows.classes[slot]));
+            for (const float value : std::span(rows.values).subspan(slot * width, width))
+                text += delimiter + (std::isnan(value) ? "" : fmt::format("{}", value));
+            text += '\n';
+        }
+        return text;
+    };
+    write_in_order(ranks, file, predictions, predictions.logits, header + '\n', encode);
+}
+
+std::string lower_extension(const Path& file) { return folded(file.extension().string()); }
+
+}  // namespace
+
+void check_prediction_file(const PredictOptions& options, const std::vector<Path>& inputs) {
+    const Path& file = options.out;
+    const bool is_table = lower_extension(file) == ".csv" || lower_extension(file) == ".tsv";
+    if (options.keep_shape && (is_table || !options.neurons.empty()))
+        throw InputError("--keep-shape needs an .h5 or .npy file, and all neurons");
+    const Path folder = std::filesystem::absolute(file).parent_path();
+    if (file.empty() || std::filesystem::is_directory(file) || access(folder.c_str(), W_OK) != 0)
+        throw InputError(fmt::format("--out {} is not a file that can be written", file.string()));
+    static const std::set<std::string> other_formats{
+        ".arrow", ".feather", ".gz",          ".json", ".jsonl", ".mat",  ".npz", ".parquet",
+        ".pkl",   ".pt",      ".safetensors", ".txt",  ".xls",   ".xlsx", ".zip"};
+    if (other_formats.contains(lower_extension(file))) {
+        throw InputError(
+            fmt::format("--out {}: predict does not write {} files; use .csv, .tsv, .npy or .h5",
+                        file.string(), lower_extension(file)));
+    }
+    guard_output(file, OutputKind::predictions, inputs);
+}
+
+void write_predictions(const Communicator& ranks, const Path& file,
+                       const Predictions& predictions) {
+    const std::string extension = lower_extension(file);
+    if (extension == ".csv") return write_as_table(ranks, file, predictions, ',');
+    if (extension == ".tsv") return write_as_table(ranks, file, predictions, '\t');
+    if (extension == ".npy") return write_as_npy(ranks, file, predictions);
+    write_as_hdf5(ranks, file, predictions);
+}
+
+}  // namespace ganglion

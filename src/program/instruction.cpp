@@ -1,0 +1,35 @@
+#include "program/instruction.hpp"
+
+namespace ganglion {
+namespace {
+
+void visit_operands(Operation& operation, const std::function<ViewId(ViewId, Access)>& visit) {
+    const OperandVisitor visitor([&](ViewId view, Access access) {
+        return static_cast<std::uintptr_t>(visit(view, access));
+    });
+    std::visit([&](auto& each) { each.operands(visitor); }, operation);
+}
+
+}  // namespace
+
+Instruction::Instruction(Operation operation, Origin its_origin)
+    : origin(its_origin), operation_(std::move(operation)) {
+    uses_.reserve(4);
+    visit_operands(operation_, [this](ViewId view, Access access) {
+        uses_.push_back({view, access});
+        return view;
+    });
+}
+
+bool Instruction::communicates() const {
+    if (const auto* call = as<HostCall>()) return call->tree.has_value();
+    return as<Task>() == nullptr && as<Load>() == nullptr;
+}
+
+Instruction Instruction::with_views(const std::function<ViewId(ViewId, Access)>& replace) const {
+    Operation changed = operation_;
+    visit_operands(changed, replace);
+    return {std::move(changed), origin};
+}
+
+}  // namespace ganglion

@@ -1,0 +1,104 @@
+#include "program/parameter_layout.hpp"
+
+namespace ganglion {
+namespace {
+
+/// Gives a layout the rows and columns that a rank of its layer's stage holds.
+void take_part(ParameterLayout& layout, const LayerPlacement& placed, bool is_weight, int rank,
+               BackendKind backend) {
+    layout.owned = layout.owners->of(rank);
+    // A rank that has a band of the image needs every row.
+    layout.rows = placed.banded() ? Range{0, layout.owners->total()} : layout.owned;
+    if (is_weight) layout.matrices = layout.layer->type->matrices(*layout.layer, placed, rank);
+    if (is_weight && placed.grid.splits_inputs()) {
+        layout.rows = layout.owned = placed.grid.neurons_of(rank);
+        layout.columns = placed.grid.inputs_of(rank);
+    }
+    if (layout.matrices.empty()) layout.floats = layout.rows.size() * layout.width();
+    for (MatrixBlock& matrix : layout.matrices) {
+        matrix.offset = layout.floats;
+        matrix.order = matrix_order(backend, matrix.shape());
+        matrix.floats = matrix_floats(backend, matrix.shape());
+        layout.floats += matrix.floats;
+    }
+}
+
+void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, int replica,
+                          BackendKind backend) {
+    layout.saved =
+        even_part(layout.owned.size(), replicas.members(), replica).shifted(layout.owned.begin);
+    const Index width = layout.columns.size();
+    if (replicas.members() == 1 || layout.rows.empty() || width == 0) {
+        layout.shard_floats = layout.floats;
+        return;
+    }
+    const Index step =
+        round_up(divide_up(piece_floats(backend, replicas.members()), width), replicas.members());
+    for (Index begin = layout.rows.begin; begin < layout.rows.end; begin += step) {
+        const Range rows{begin, std::min(begin + step, layout.rows.end)};
+        const Range own = replicas.slice(replica, rows.size()).shifted(begin);
+        layout.pieces.push_back({rows, own, layout.shard_floats});
+        layout.shard_floats += own.size() * width;
+    }
+}
+
+}  // namespace
+
+std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placement& placement,
+                                                RankCoordinates coordinates, BackendKind backend) {
+    std::vector<std::optional<std::size_t>> tied_layers(graph.layers.size());
+    for (const GraphNode& layer : graph.layers) {
+        if (layer.weights.tied_to) tied_layers[*layer.weights.tied_to] = layer.position;
+    }
+    std::vector<ParameterLayout> layouts;
+    for (const GraphNode& layer : graph.layers) {
+        const LayerPlacement& placed = placement.layers[layer.position];
+        const std::optional<std::size_t> tied = tied_layers[layer.position];
+        const bool is_here = placement.stage_of(layer.position) == coordinates.stage;
+        for (const ParameterSpec& spec : layer.parameters) {
+            const bool is_weight = &spec == layer.parameters.data() && !layer.weights.tied_to;
+            ParameterLayout layout{layouts.size(), &layer, &spec,
+                                   is_weight ? &placed.weight_owners() : &placed.owners};
+            layout.columns = {0, layout.width()};
+            layout.tied_layer = tied;
+            if (is_here || (tied && placement.stage_of(*tied) == coordinates.stage))
+                take_part(layout, placed, is_weight, coordinates.rank, backend);
+            if (!is_here) layout.owned = {};
+            share_among_replicas(layout, placement.over_replicas, coordinates.replica, backend);
+            layouts.push_back(std::move(layout));
+        }
+    }
+    return layouts;
+}
+
+std::vector<SectionPair> ParameterLayout::sections_of(Range wanted) const {
+    std::vector<SectionPair> list;
+    const Index stride = columns.size();
+    for (const MatrixBlock& block : blocks()) {
+        const Range part = intersect(wanted, block.rows);
+        if (part.empty() || block.columns.empty()) continue;
+        const MatrixOrder order = block.order;
+        const Index in_whole_panels = block.columns.size() / order.width * order.width;
+        for (const Range run :
+             {Range{0, in_whole_panels}, Range{in_whole_panels, block.columns.size()}}) {
+            if (run.empty()) continue;
+            const Index panel = std::min(order.width, run.size());
+            const Position size{1, part.size(), run.size() / panel, panel};
+            const Index column = block.columns.begin - columns.begin + run.begin;
+            list.push_back(
+                {{block.offset + order.at(part.begin - block.rows.begin, run.begin),
+                  size,
+                  {0, order.width, order.panel_floats, 1}},
+                 {(part.begin - wanted.begin) * stride + column, size, {0, stride, panel, 1}}});
+        }
+    }
+    return list;
+}
+
+std::vector<std::string> optimizer_array_names(const TrainOptions& train) {
+    if (train.optimizer != Optimizer::sgd) return {"mean", "mean_square"};
+    if (train.momentum != 0) return {"momentum"};
+    return {};
+}
+
+}  // namespace ganglion

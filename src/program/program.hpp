@@ -1,0 +1,89 @@
+#pragma once
+
+// One rank's step as data. Making a program needs no back end, no memory for its tensors and no
+// other rank. The runner runs it, and `plan` prices or prints it.
+
+#include <deque>
+
+#include "program/instruction.hpp"
+#include "program/step_setting.hpp"
+#include "program/view.hpp"
+
+namespace ganglion {
+
+struct BufferPlan {
+    Index floats = 0;
+    Sharing sharing = Sharing::any;  ///< unless it is `any`, the buffer must start as zeros
+};
+
+/// The tensors that can be read after the step; `none` where the goal keeps none.
+struct StepResults {
+    std::vector<TensorId> outputs;              ///< of each layer; empty for one on another stage
+    std::vector<TensorId> output_gradients;     ///< of each layer
+    std::vector<TensorId> parameter_gradients;  ///< this rank's shard of each parameter's
+    TensorId loss_input{};                      ///< the last layer's output, as the loss reads it
+    TensorId losses{};                          ///< of each of this replica's samples
+    TensorId numbers{};                         ///< as NumbersFeed fills it
+};
+
+/// A Load that a GPU's host does before the step, into the block of all such.
+struct BlockFeed {
+    Feed feed;
+    TensorId tensor;
+    Range place;
+};
+
+/// Layers of a microbatch whose forward pass is to be made again, before an instruction.
+struct Repeat {
+    Index microbatch;
+    Range layers;
+    std::size_t before;
+};
+
+struct Program {
+    explicit Program(StepSetting setting)
+        : step(std::move(setting)),
+          results{std::vector<TensorId>(step.graph.layers.size()),
+                  std::vector<TensorId>(step.graph.layers.size()),
+                  std::vector<TensorId>(step.parameters.size())} {}
+    Program(const Program&) = delete;  // its views point to it
+    Program& operator=(const Program&) = delete;
+    ~Program() = default;
+
+    const StepSetting step;
+    std::vector<Instruction> instructions;
+    std::deque<TensorPlan> tensors{1};
+    std::vector<ViewRecord> views{1};
+    std::map<std::vector<float>, TensorId> constants;  ///< any others with Sharing::none are zeros
+    std::vector<Index> strand_floats{0};               ///< that each strand holds while it runs
+    std::vector<Repeat> repeats;                       ///< in the order of the instructions
+    std::size_t message_lists = 0;
+    StepResults results;
+
+    // The last passes set these two.
+    std::vector<BlockFeed> block;
+    std::vector<BufferPlan> buffers;  ///< the largest first
+
+    TensorPlan& operator[](TensorId id) { return tensors[static_cast<std::size_t>(id)]; }
+    const TensorPlan& operator[](TensorId id) const {
+        return tensors[static_cast<std::size_t>(id)];
+    }
+    const ViewRecord& operator[](ViewId id) const { return views[static_cast<std::size_t>(id)]; }
+    TensorId tensor_of(const Use& use) const { return (*this)[use.view].tensor; }
+
+    View view(TensorId id) { return {*this, {id, Section::run({0, (*this)[id].floats()})}}; }
+    template <class Value>
+    View view(Operand<Value> operand) {
+        return operand == nullptr ? View() : View(*this, (*this)[operand.view()]);
+    }
+    View add_tensor(TensorPlan plan) {
+        tensors.push_back(std::move(plan));
+        return view(TensorId{tensors.size() - 1});
+    }
+    Index block_floats() const { return block.empty() ? 0 : block.back().place.end; }
+};
+
+/// The program as text for a person to read.
+std::string to_text(const Program& program);
+
+}  // namespace ganglion

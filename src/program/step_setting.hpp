@@ -1,0 +1,108 @@
+#pragma once
+
+// All that one rank's program depends on.
+
+#include "program/parameter_layout.hpp"
+
+namespace ganglion {
+
+/// One replica's part of a batch.
+struct BatchShare {
+    Index batch = 0;  ///< the samples of all replicas
+    Range own;        ///< those of this replica
+
+    static BatchShare whole(Index samples) { return {samples, {0, samples}}; }
+
+    /// True if this replica got no samples of the batch. It still has to take part in the sums, so
+    /// it works on one sample, whose results count as zeros.
+    bool idle() const { return own.empty(); }
+    Index samples() const { return std::max<Index>(own.size(), 1); }
+    bool operator==(const BatchShare&) const = default;
+};
+
+/// What a built-in loss needs to know besides its kind.
+struct LossSettings {
+    std::vector<float> class_weights{};  ///< empty if all classes count the same
+    float label_smoothing = 0;
+    float huber_delta = 1;
+    bool of_probabilities = false;  ///< the last layer ends with a sigmoid
+
+    bool operator==(const LossSettings&) const = default;
+};
+
+/// What a step is to do.
+struct StepGoal {
+    enum class Kind {
+        predict,  ///< the forward pass
+        score,    ///< and each sample's loss
+        train     ///< and the backward pass and the update
+    };
+
+    Kind kind = Kind::predict;
+    BatchShare share{};
+    LossKind loss = LossKind::cross_entropy;
+    Index sample_grain = 1;
+    std::optional<float> clip_norm{};
+    Index optimizer_arrays = 0;  ///< for each parameter
+    /// Keeps every gradient, and pauses before the update, so that they can be written out.
+    bool traced = false;
+    /// If set, only this layer's output can be read afterwards. The others share their memory.
+    std::optional<std::size_t> only_output{};
+    bool per_pixel = false;  ///< the targets are a class for each pixel
+    bool labels = false;     ///< the targets are the number of one class for each column
+    /// If set, the step continues a sequence by this many positions, from StepData::cache.
+    std::optional<Index> new_positions{};
+    Index cache_capacity = 0;  ///< the positions that such a cache has room for
+    LossSettings loss_settings{};
+
+    /// A step of training on a batch of `samples`, as one of the replicas takes it.
+    static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
+                             bool traced);
+
+    bool trains() const { return kind == Kind::train; }
+    bool operator==(const StepGoal&) const = default;
+};
+
+/// A goal, and the rank that is to reach it. The graph and the placement must outlive it.
+struct StepSetting {
+    StepSetting(const Graph& its_graph, const Placement& its_placement, int rank_in_launch,
+                BackendKind its_backend, StepGoal its_goal, std::uint64_t its_seed = 0);
+
+    const Graph& graph;
+    const Placement& placement;
+    RankCoordinates coordinates;
+    int rank;  ///< within the stage
+    BackendKind backend;
+    StepGoal goal;
+    std::uint64_t seed;
+    std::vector<ParameterLayout> parameters;
+    Index positions;        ///< of each sample in this step; 1 unless it is a sequence model
+    Index microbatch_size;  ///< in samples; the last microbatch may be shorter
+
+    /// The layers of this rank's stage.
+    Range layers() const { return placement.stages.of(coordinates.stage); }
+    bool computes(std::size_t layer) const { return layers().contains(static_cast<Index>(layer)); }
+    bool is_last_stage() const { return coordinates.stage + 1 == placement.stages.ranks(); }
+    std::span<const ParameterLayout> parameters_of(std::size_t layer) const {
+        return of_layer(std::span(parameters), layer);
+    }
+    Index microbatches() const { return divide_up(goal.share.samples(), microbatch_size); }
+
+    // The layers of a sequence model treat each token as a sample, so these three count tokens.
+    Index samples() const { return goal.share.samples() * positions; }  ///< of this replica
+    Index batch() const { return goal.share.batch * positions; }
+    Index sample_grain() const {
+        return positions > 1 ? token_grain(goal.sample_grain, positions) : goal.sample_grain;
+    }
+
+    /// Where the loss of this goal reads the outputs.
+    const LayerPlacement& loss() const {
+        return goal.per_pixel ? placement.pixel_loss : placement.loss;
+    }
+    /// Whether one pass of this rank covers every sample and every layer.
+    bool has_whole_batch() const {
+        return placement.replicas.ranks() == 1 && !placement.pipelined() && microbatches() == 1;
+    }
+};
+
+}  // namespace ganglion

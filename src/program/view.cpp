@@ -1,0 +1,44 @@
+#include <ganglion/error.hpp>
+
+#include "program/program.hpp"
+
+namespace ganglion {
+
+TensorPlan& View::plan() const { return (*program_)[record_.tensor]; }
+
+View View::part(Section part) const {
+    View view = *this;
+    view.record_.section = {section().offset + part.offset, part.size, part.stride};
+    return view;
+}
+
+View View::box(const Box& box) const {
+    return part(Section::within(plan().boxes, plan().samples, plan().order, box));
+}
+
+View View::at_first_position(Index stride) const {
+    View view = *this;
+    view.record_.position_stride = stride;
+    return view;
+}
+
+const View& View::named(const GraphNode* layer, const char* role, const char* suffix) const {
+    plan().layer = layer;
+    plan().role = role;
+    plan().suffix = suffix;
+    return *this;
+}
+
+Image View::image() const {
+    return {*this, plan().boxes.empty() ? Box{} : plan().boxes[0], plan().samples};
+}
+
+ViewId View::record_as(std::optional<ValueType> wanted) const {
+    if (!*this) return ViewId::none;
+    if (wanted && plan().type != ValueType::record && plan().type != wanted)
+        throw RunError("internal error: an instruction was given a view of another type");
+    program_->views.push_back(record_);
+    return ViewId{program_->views.size() - 1};
+}
+
+}  // namespace ganglion

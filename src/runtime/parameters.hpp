@@ -1,0 +1,87 @@
+#pragma once
+
+// A rank's share of a network's parameters, and of an optimiser's state for them.
+
+#include <atomic>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "base/digest.hpp"
+#include "program/parameter_layout.hpp"
+
+namespace ganglion {
+
+/// A rank's rows of one parameter. The functions that take an `array` work on any array of this
+/// layout: the values, or one replica's gradient.
+class Parameter : public ParameterLayout {
+public:
+    /// The values are [rows][this rank's columns].
+    using Chunk = std::function<void(Range rows, std::span<float> values)>;
+
+    Parameter(const ParameterLayout& layout, Backend& backend)
+        : ParameterLayout(layout), backend_(&backend), values_(backend.allocate(floats)) {}
+
+    float* values() const { return values_.get(); }
+
+    /// Shows `take` some of this rank's rows, a few MiB at a time.
+    void read(const float* array, Range wanted, const Chunk& take) const;
+    /// Has `give` fill all of this rank's rows, a few MiB at a time.
+    void write(float* array, const Chunk& give) const;
+
+    /// The same two for a shard. It shows the rows that this rank writes to files.
+    void read_shard(const float* shard, const Chunk& take) const;
+    void write_shard(float* shard, const Chunk& give) const;
+
+    /// This rank's part of the digest of the values.
+    Digest digest() const;
+
+private:
+    void for_each_chunk(Range wanted, const Chunk& body) const;
+
+    Backend* backend_;
+    Buffer values_;
+};
+
+/// All parameters of a network on one rank, in job order.
+class ParameterStore {
+public:
+    /// Allocates the parameters, and gives them their first values.
+    ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend, std::uint64_t seed);
+
+    auto begin() const { return parameters_.begin(); }
+    auto end() const { return parameters_.end(); }
+    const Parameter& operator[](std::size_t index) const { return parameters_[index]; }
+    std::span<const Parameter> of_layer(std::size_t position) const {
+        return ganglion::of_layer(std::span(parameters_), position);
+    }
+
+private:
+    std::vector<Parameter> parameters_;
+};
+
+/// This rank's shards of what an optimiser remembers between steps. It belongs to a trainer, so
+/// that two trainers of one network do not disturb each other.
+class OptimizerState {
+public:
+    /// The state starts as zeros.
+    OptimizerState(const ParameterStore& parameters, Backend& backend, const TrainOptions& train);
+
+    /// A number that no other OptimizerState of this process has. An address could be reused.
+    Index serial() const { return serial_; }
+    const std::vector<std::string>& names() const { return names_; }
+    /// `which` is a position in names(). The result is null if there is no such array.
+    float* array(const ParameterLayout& parameter, std::size_t which) const {
+        const std::vector<Buffer>& own = arrays_[parameter.index];
+        return which < own.size() ? own[which].get() : nullptr;
+    }
+
+private:
+    static inline std::atomic<Index> made = 0;
+
+    Index serial_ = ++made;
+    std::vector<std::string> names_;
+    std::vector<std::vector<Buffer>> arrays_;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,66 @@
+#include "runtime/program_memory.hpp"
+
+namespace ganglion {
+
+void ProgramMemory::load(const Program& program) {
+    program_ = &program;
+    std::vector<float*> buffers;
+    for (const BufferPlan& plan : program.buffers) {
+        if (buffers.size() == buffers_.size()) buffers_.emplace_back();
+        buffers.push_back(buffers_[buffers.size()].floats(backend_, plan.floats));
+        if (plan.sharing != Sharing::any) backend_.run(Clear{buffers.back(), plan.floats});
+    }
+    starts_.clear();
+    elsewhere_.clear();
+    tasks_.clear();
+    for (const TensorPlan& plan : program.tensors) {
+        if (plan.home != Home::step && plan.home != Home::fed)
+            elsewhere_.push_back(TensorId{starts_.size()});
+        starts_.push_back(plan.needs_buffer() ? buffers[plan.buffer] : nullptr);
+    }
+    for (const auto& [values, id] : program.constants) {
+        if (start(id) != nullptr) backend_.upload(values, start(id));
+    }
+}
+
+float* ProgramMemory::start_in_home(const TensorPlan& plan, const StepData& data) const {
+    if (plan.home == Home::parameter) return parameters_[plan.owner].values();
+    if (plan.home == Home::optimizer)
+        return data.optimizer->array(parameters_[plan.owner], plan.which);
+    if (plan.home == Home::halt_flag) return halted();
+    Buffer& cache = data.cache->layers.try_emplace(plan.owner, no_buffer()).first->second;
+    if (!cache) cache = backend_.allocate(plan.floats());
+    return cache.get();
+}
+
+void ProgramMemory::find_homes(const StepData& data, float* block) {
+    const auto move_to = [this](TensorId id, float* place) {
+        if (std::exchange(starts_[static_cast<std::size_t>(id)], place) != place) tasks_.clear();
+    };
+    for (const TensorId id : elsewhere_) move_to(id, start_in_home((*program_)[id], data));
+    for (const BlockFeed& feed : program_->block) move_to(feed.tensor, block + feed.place.begin);
+    if (first_position_ != data.first_position()) tasks_.clear();
+    first_position_ = data.first_position();
+}
+
+std::span<float> ProgramMemory::span(ViewId id) const {
+    const auto& [tensor, section, position_stride] = (*program_)[id];
+    if (start(tensor) == nullptr) return {};
+    return {start(tensor) + section.offset + first_position_ * position_stride,
+            static_cast<std::size_t>(section.count())};
+}
+
+const Task& ProgramMemory::task(std::size_t instruction) {
+    tasks_.resize(program_->instructions.size());
+    std::optional<Task>& task = tasks_[instruction];
+    if (task) return *task;
+    task = *program_->instructions[instruction].as<Task>();
+    task->operands(OperandVisitor([this](ViewId id, Access /*access*/) {
+        return std::bit_cast<std::uintptr_t>(span(id).data());
+    }));
+    if (auto* attention = std::get_if<AttentionForward>(&*task))
+        attention->first_position = first_position_;
+    return *task;
+}
+
+}  // namespace ganglion

@@ -1,0 +1,41 @@
+#pragma once
+
+#include "program/program.hpp"
+#include "runtime/parameters.hpp"
+
+namespace ganglion {
+
+/// Where a program's tensors lie in a back end. It keeps its buffers from one program to the next.
+class ProgramMemory {
+public:
+    ProgramMemory(Backend& backend, const ParameterStore& parameters)
+        : backend_(backend), parameters_(parameters) {}
+
+    /// Gives the step's own tensors their buffers. The program must live until the next load().
+    void load(const Program& program);
+    void free_buffers() { buffers_.clear(); }
+    /// Finds the tensors that other homes keep. `block` holds the inputs that a GPU is fed.
+    void find_homes(const StepData& data, float* block);
+
+    float* start(TensorId id) const { return starts_[static_cast<std::size_t>(id)]; }
+    std::span<float> span(ViewId id) const;
+    /// The task of an instruction, with addresses for operands.
+    const Task& task(std::size_t instruction);
+
+    float* halted() const { return halted_.get(); }
+
+private:
+    float* start_in_home(const TensorPlan& plan, const StepData& data) const;
+
+    Backend& backend_;
+    const ParameterStore& parameters_;
+    const Program* program_ = nullptr;
+    Buffer halted_ = backend_.allocate(1);
+    std::vector<Workspace> buffers_;
+    std::vector<float*> starts_;       ///< of each tensor
+    std::vector<TensorId> elsewhere_;  ///< the tensors of other homes, but for the fed ones
+    Index first_position_ = 0;
+    std::vector<std::optional<Task>> tasks_;  ///< of each instruction, kept until a tensor moves
+};
+
+}  // namespace ganglion

@@ -1,0 +1,7 @@
+units += {
+  'scores': files(
+    'evaluator.cpp',
+    'scoring.cpp',
+    'tally.cpp',
+  ),
+}

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <set>
+
+#include "scores/evaluator.hpp"
+#include "store/checkpoint.hpp"
+#include "train/batches.hpp"
+
+namespace ganglion {
+
+/// What a Trainer knows of its run, and the files that hold it. Every call that is not an accessor
+/// is collective.
+struct TrainerState {
+    TrainerState(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss);
+
+    /// Checks the data and notes its digests.
+    void attach(const Data& data);
+    /// Notes in the record what a checkpoint says about the training data, but for its digest.
+    void describe_data(const Dataset& train);
+
+    /// The number of steps that `fit` asks for. It also becomes the length of a cosine schedule
+    /// that has none.
+    Index plan_length(const FitOptions& fit, Index samples);
+
+    /// Gives the evaluator the balanced class weights, which are counted only once.
+    void balance_classes(const Dataset& train);
+
+    // The rest of the calls are in trainer_files.cpp. They need every step to be settled.
+
+    /// Notes in the record where the job came from, and how it spelt its paths.
+    void note_origin(const Job& job);
+    Contents trace() const;
+    Contents checkpoint() const;
+    /// Writes a checkpoint outside a run folder. It replaces none of `inputs`, and no file that the
+    /// run has read.
+    void save(const Path& file, std::vector<Path> inputs = {}) const;
+    /// Refuses a checkpoint whose job or data would give other results, and names the changes.
+    void restore(const Path& sound_checkpoint);
+
+    const TrainOptions& options() const { return record.job.train; }
+    Index steps() const { return record.history.steps() + unread_losses; }
+
+    Engine& engine;
+    RunRecord record;
+    Evaluator evaluator;
+    Batches batches;
+    double seconds_offset;  ///< the time spent training is the clock plus this
+    Callbacks callbacks;
+    std::set<Path> files_read;
+    bool keeps_gradients = false;
+    const Index late_steps;  ///< 1 on a GPU, and 0 on a CPU
+    std::unique_ptr<Loss> own_loss;
+    OptimizerState optimizer;
+    StepData step;
+    Index unread_losses = 0;
+    std::vector<Index> traced_rows;  ///< the rows, in their file, of the latest traced batch
+
+private:
+    void check_monitor(const Data& data) const;
+};
+
+}  // namespace ganglion

@@ -1,0 +1,1 @@
+test_units += {'compile': files('compile_test.cpp')}

@@ -1,0 +1,1 @@
+test_units += {'output': files('progress_test.cpp')}

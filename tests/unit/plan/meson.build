@@ -1,0 +1,1 @@
+test_units += {'plan': files('plan_test.cpp')}

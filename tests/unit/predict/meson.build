@@ -1,0 +1,1 @@
+test_units += {'predict': files('sampling_test.cpp')}

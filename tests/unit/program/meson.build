@@ -1,0 +1,1 @@
+test_units += {'program': files('edges_test.cpp')}

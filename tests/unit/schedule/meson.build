@@ -1,1 +1,0 @@
-test_units += {'schedule': files('buffers_test.cpp', 'edges_test.cpp')}

@@ -1,0 +1,1 @@
+test_units += {'scores': files('tally_test.cpp')}
