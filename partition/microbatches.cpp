@@ -10,7 +10,7 @@
 namespace ganglion {
 namespace {
 
-/// The most passes over a layer in one step, each of which has its actions in the schedule.
+/// The most passes over a layer in one step, each of which has its instructions in the program.
 constexpr Index pass_limit = Index{1} << 20;
 
 const GraphNode* whole_batch_layer(const Graph& graph) {

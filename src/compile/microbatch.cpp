@@ -125,9 +125,9 @@ void Microbatch::add_backward(Gradients& gradients, std::span<const Range> repea
         while (!repeated.empty() && repeated.back().begin > position)
             repeated = repeated.first(repeated.size() - 1);
         if (!repeated.empty() && repeated.back().contains(position)) {
-            program_.program.repeats.push_back({number,
-                                                {repeated.back().begin, position + 1},
-                                                program_.program.instructions.size()});
+            program_.program.recomputations.push_back({number,
+                                                       {repeated.back().begin, position + 1},
+                                                       program_.program.instructions.size()});
             repeated = repeated.first(repeated.size() - 1);
         }
         program_.enter(Phase::backward, layer.position);

@@ -52,6 +52,7 @@ public:
     void apply(bool (Fuser::*rule)(const Kind&)) {
         std::vector<bool> is_fused(all_.size());
         for (place_ = 0; place_ < all_.size(); ++place_) {
+            if (all_[place_].communicates()) latest_message_ = place_;
             if (const auto* task = all_[place_].as<Kind>()) is_fused[place_] = (this->*rule)(*task);
         }
         std::erase_if(all_, [&](const Instruction& each) { return is_fused[&each - all_.data()]; });
@@ -106,9 +107,9 @@ public:
         const std::size_t earlier = found->second;
         input_gradients_.erase(found);
         DenseBackward both = *all_[earlier].as<DenseBackward>();
-        const auto is_overlapped = [&](const Instruction& each) { return each.communicates(); };
+        // Work that has been moved among messages stays there.
         if (program_.view(both.delta).tensor() != program_.view(later.delta).tensor() ||
-            std::any_of(&all_[earlier], &all_[place_], is_overlapped))
+            latest_message_ > earlier)
             return false;
         both.weights.gradient = later.weights.gradient;
         both.postponed = later.postponed;
@@ -131,10 +132,10 @@ public:
             if constexpr (std::is_same_v<Maker, DenseBackward>) {
                 maker.weights = slots_at(task.slots, maker.weights.gradient);
                 maker.weights.gradient = {};
+                maker.update = task.rule;
+                return maker;
             } else if constexpr (std::is_same_v<Maker, SumRows>) {
                 maker.parameter = slots_at(task.slots, maker.parameter.gradient);
-            }
-            if constexpr (requires { maker.update; }) {
                 maker.update = task.rule;
                 return maker;
             }
@@ -189,7 +190,8 @@ private:
     Program& program_;
     std::vector<Instruction>& all_ = program_.instructions;
     Hazards hazards_{program_};
-    std::size_t place_ = 0;  ///< of the task that a rule is given
+    std::size_t place_ = 0;           ///< of the task that a rule is given
+    std::size_t latest_message_ = 0;  ///< the place of the last one before it that communicates
     /// The latest instruction that finds an input's gradient, by its matrix and its rows.
     std::map<std::tuple<TensorId, Index, Index, Index>, std::size_t> input_gradients_;
 };

@@ -1,5 +1,6 @@
 // Every rank must start and finish its messages in an order that matches its peers'. So this pass
 // goes by the instructions' origins, which all ranks share, and not by their views, which differ.
+// Replicas must therefore keep backward instructions in the same layers, even one that is idle.
 
 #include <list>
 

@@ -1,14 +1,15 @@
 #pragma once
 
-// Each pass rewrites a program so that it takes less time or memory, and none changes a bit of its
-// results. They are listed in the order in which they run.
+// Each pass rewrites a program, and none changes a bit of its results. They are listed in the order
+// in which they run. A program can be run only after overlap_messages(), route_exchanges() and
+// assign_buffers(). The others save time or memory.
 
 #include "program/program.hpp"
 
 namespace ganglion {
 
-/// Gives the backward pass of each Repeat its own copy of their forward pass, so that the first
-/// copy's tensors need not be kept.
+/// Gives the backward pass of each Recomputation its own copy of their forward pass, so that the
+/// first copy's tensors need not be kept.
 void recompute(Program& program);
 
 /// Removes the instructions whose results nobody reads, and those that have nothing to write. It

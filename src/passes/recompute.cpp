@@ -51,8 +51,7 @@ private:
         const auto found = names_.find(record.tensor);
         if (found == names_.end() || found->second == record.tensor) return view;
         record.tensor = found->second;
-        program_.views.push_back(record);
-        return ViewId{program_.views.size() - 1};
+        return program_.add_view(record);
     }
 
     Program& program_;
@@ -63,15 +62,16 @@ private:
 }  // namespace
 
 void recompute(Program& program) {
-    std::span<const Repeat> repeats = program.repeats;
-    if (repeats.empty()) return;
+    std::span<const Recomputation> recomputations = program.recomputations;
+    if (recomputations.empty()) return;
     const std::vector<Instruction> plain = std::exchange(program.instructions, {});
     std::multimap<std::pair<Index, Index>, const Instruction*> forward;  // by microbatch and layer
     std::optional<Renaming> renaming;
-    Repeat latest{};
+    Recomputation latest{};
     for (std::size_t next = 0; next <= plain.size(); ++next) {
-        for (; !repeats.empty() && repeats.front().before == next; repeats = repeats.subspan(1)) {
-            latest = repeats.front();
+        for (; !recomputations.empty() && recomputations.front().before == next;
+             recomputations = recomputations.subspan(1)) {
+            latest = recomputations.front();
             renaming.emplace(program);
             for (auto each = forward.lower_bound({latest.microbatch, latest.layers.begin});
                  each != forward.lower_bound({latest.microbatch, latest.layers.end}); ++each)

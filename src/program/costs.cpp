@@ -101,7 +101,10 @@ double program_bytes(const Program& program) {
         for (const Out term : exchange->terms) sent += program[term.view()].section.count();
         arriving = std::max(arriving, sent);
     }
-    return (floats + real_product(arriving)) * sizeof(float);
+    // With its tensors and views. It matters in a step of thousands of microbatches.
+    constexpr Index instruction_bytes = 1400;
+    return (floats + real_product(arriving)) * sizeof(float) +
+           real_product(program.instructions.size(), instruction_bytes);
 }
 
 }  // namespace ganglion

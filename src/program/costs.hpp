@@ -15,8 +15,9 @@ struct Work {
 /// The work of a task or a HostCall. Any other instruction has none.
 Work work_of(const Program& program, const Instruction& instruction);
 
-/// What a rank allocates for a program that has its buffers: those, the parameters, and the
-/// optimiser's state. The buffers of exchanges that are not yet routed are estimated.
+/// What a rank allocates for a program that has its buffers: those, the parameters, the
+/// optimiser's state and the program itself. The buffers of exchanges that are not yet routed are
+/// estimated.
 double program_bytes(const Program& program);
 
 }  // namespace ganglion

@@ -12,13 +12,13 @@ void visit_operands(Operation& operation, const std::function<ViewId(ViewId, Acc
 
 }  // namespace
 
-Instruction::Instruction(Operation operation, Origin its_origin)
-    : origin(its_origin), operation_(std::move(operation)) {
+Instruction::Instruction(Operation operation, Origin its_origin) : origin(its_origin) {
     uses_.reserve(4);
-    visit_operands(operation_, [this](ViewId view, Access access) {
+    visit_operands(operation, [this](ViewId view, Access access) {
         uses_.push_back({view, access});
         return view;
     });
+    operation_ = std::make_shared<const Operation>(std::move(operation));
 }
 
 bool Instruction::communicates() const {
@@ -27,7 +27,7 @@ bool Instruction::communicates() const {
 }
 
 Instruction Instruction::with_views(const std::function<ViewId(ViewId, Access)>& replace) const {
-    Operation changed = operation_;
+    Operation changed = *operation_;
     visit_operands(changed, replace);
     return {std::move(changed), origin};
 }

@@ -103,7 +103,8 @@ struct Exchange {
     Out to;
 
     void operands(const OperandVisitor& visit) {
-        for (Out& each : terms) visit.reads(each);
+        const bool adds_in_place = route->from.join == Terms::Join::tree;
+        for (Out& each : terms) adds_in_place ? visit.updates(each) : visit.reads(each);
         visit.writes(to);
     }
 };
@@ -135,8 +136,9 @@ struct Origin {
     Phase phase = Phase::forward;
     std::optional<std::size_t> layer{};  ///< the one whose time and traffic it counts towards
     Index microbatch = 0;
-    /// A strand is a run of instructions that the later ones do not wait for, up to the next
-    /// JoinStrands. The program's main line has the number 0.
+    /// A strand is a run of instructions, such as the replicas' sum of a gradient, that the later
+    /// ones do not depend on until the next JoinStrands. overlap_messages() spreads it among those,
+    /// so that its messages travel while they compute. The program's main line has the number 0.
     std::size_t strand = 0;
 
     bool operator==(const Origin&) const = default;
@@ -154,16 +156,16 @@ public:
 
     Origin origin;
 
-    const Operation& operation() const { return operation_; }
+    const Operation& operation() const { return *operation_; }
     const std::vector<Use>& uses() const { return uses_; }
 
     /// Null unless it is an operation, or a task, of this type.
     template <class Kind>
     const Kind* as() const {
         if constexpr (std::is_convertible_v<Kind, Task> && !std::is_same_v<Kind, Task>) {
-            return std::get_if<Kind>(std::get_if<Task>(&operation_));
+            return std::get_if<Kind>(std::get_if<Task>(operation_.get()));
         } else {
-            return std::get_if<Kind>(&operation_);
+            return std::get_if<Kind>(operation_.get());
         }
     }
     bool starts_messages() const {
@@ -176,7 +178,7 @@ public:
     Instruction with_views(const std::function<ViewId(ViewId, Access)>& replace) const;
 
 private:
-    Operation operation_;
+    std::shared_ptr<const Operation> operation_;  ///< which is large, and the passes move it often
     std::vector<Use> uses_;
 };
 

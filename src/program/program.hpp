@@ -34,7 +34,7 @@ struct BlockFeed {
 };
 
 /// Layers of a microbatch whose forward pass is to be made again, before an instruction.
-struct Repeat {
+struct Recomputation {
     Index microbatch;
     Range layers;
     std::size_t before;
@@ -53,10 +53,10 @@ struct Program {
     const StepSetting step;
     std::vector<Instruction> instructions;
     std::deque<TensorPlan> tensors{1};
-    std::vector<ViewRecord> views{1};
+    std::deque<ViewRecord> views{1};
     std::map<std::vector<float>, TensorId> constants;  ///< any others with Sharing::none are zeros
     std::vector<Index> strand_floats{0};               ///< that each strand holds while it runs
-    std::vector<Repeat> repeats;                       ///< in the order of the instructions
+    std::vector<Recomputation> recomputations;         ///< in the order of the instructions
     std::size_t message_lists = 0;
     StepResults results;
 
@@ -79,6 +79,12 @@ struct Program {
     View add_tensor(TensorPlan plan) {
         tensors.push_back(std::move(plan));
         return view(TensorId{tensors.size() - 1});
+    }
+    ViewId add_view(const ViewRecord& record) {
+        ViewId& latest = (*this)[record.tensor].latest_view;
+        if (latest != ViewId::none && (*this)[latest] == record) return latest;
+        views.push_back(record);
+        return latest = ViewId{views.size() - 1};
     }
     Index block_floats() const { return block.empty() ? 0 : block.back().place.end; }
 };

@@ -37,8 +37,7 @@ ViewId View::record_as(std::optional<ValueType> wanted) const {
     if (!*this) return ViewId::none;
     if (wanted && plan().type != ValueType::record && plan().type != wanted)
         throw RunError("internal error: an instruction was given a view of another type");
-    program_->views.push_back(record_);
-    return ViewId{program_->views.size() - 1};
+    return program_->add_view(record_);
 }
 
 }  // namespace ganglion

@@ -56,6 +56,8 @@ struct TensorPlan {
     const char* role = nullptr;
     const char* suffix = "";
 
+    ViewId latest_view{};  ///< which the next operand shares, if it is the same
+
     // assign_buffers() sets these two.
     Range lifetime{};  ///< from the first instruction that uses it, to just after the last
     std::size_t buffer = 0;
@@ -70,6 +72,8 @@ struct ViewRecord {
     Section section{};
     /// How far the view moves for each position that comes before the step's first.
     Index position_stride = 0;
+
+    bool operator==(const ViewRecord&) const = default;
 };
 
 /// A tensor, or a section of one, while a program is being written. It converts to an operand of a

@@ -51,13 +51,16 @@ std::span<float> ProgramMemory::span(ViewId id) const {
 }
 
 const Task& ProgramMemory::task(std::size_t instruction) {
-    tasks_.resize(program_->instructions.size());
-    std::optional<Task>& task = tasks_[instruction];
-    if (task) return *task;
+    // A task is large, so those of a long program are made again in each step.
+    constexpr std::size_t most_kept = 1 << 12;
+    tasks_.resize(std::min(program_->instructions.size(), most_kept + 1));
+    std::optional<Task>& task = tasks_[std::min(instruction, most_kept)];
+    if (task && instruction < most_kept) return *task;
     task = *program_->instructions[instruction].as<Task>();
     task->operands(OperandVisitor([this](ViewId id, Access /*access*/) {
         return std::bit_cast<std::uintptr_t>(span(id).data());
     }));
+    // One program generates every token, and attention needs to know how many came before.
     if (auto* attention = std::get_if<AttentionForward>(&*task))
         attention->first_position = first_position_;
     return *task;

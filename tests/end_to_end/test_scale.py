@@ -171,6 +171,15 @@ def test_the_settings_that_plan_gives_balance_the_work(counts):
     assert all(plan["balance"] > 0.93 for plan in result["plans"]), settings
 
 
+def test_plan_prints_the_program_of_the_rank_that_is_asked_for(job):
+    words = "plan", job, "--ranks", 2, "--instructions"
+    first, _ = finish(start(*words))
+    assert "forward of fc1:" in first and "to rank 1" in first and "to rank 0" not in first
+    assert "to rank 0" in run(*words, "--rank", 1)["instructions"]
+    assert "--rank" in refused(*words, "--rank", 2)
+    assert "one rank count" in refused("plan", job, "--ranks", "1,2", "--instructions")
+
+
 def test_plan_shows_each_rank_and_refuses_nonsense(job):
     out, _ = finish(start("plan", job, "--ranks", "1,3"))
     assert "3 ranks at batch 10" in out and "0-15" in out and "leaves out the data" in out

@@ -11,14 +11,14 @@ backward of b:
 parameter gradients of b:
   b.weight_grad: float32[320] = dense_backward(a.gathered, b.output_grad, b.weight)
 backward of b:
-  a.output_grad: float32[4x2] = start_sum(t5)
+  t5, a.output_grad: float32[4x2] = start_sum(t5)
   finish a.output_grad
 )");
     BOOST_TEST(PlainStep({}, 2).after({overlap_messages},
                                       {"backward of b", "parameter gradients of b"}) == R"(
 backward of b:
   t5: float32[8x2] = dense_backward(a.gathered, b.output_grad, b.weight)
-  a.output_grad: float32[4x2] = start_sum(t5)
+  t5, a.output_grad: float32[4x2] = start_sum(t5)
 parameter gradients of b:
   b.weight_grad: float32[320] = dense_backward(a.gathered, b.output_grad, b.weight)
 backward of b:
@@ -32,7 +32,7 @@ BOOST_AUTO_TEST_CASE(a_cpu_moves_only_the_last_rows) {
             .after({overlap_messages, fuse}, {"backward of b", "parameter gradients of b"}) == R"(
 backward of b:
   t5: float32[8x2], b.weight = dense_backward(a.gathered, b.output_grad, numbers[28:40], b.weight) without the weights of the last 128
-  a.output_grad: float32[4x2] = start_sum(t5)
+  t5, a.output_grad: float32[4x2] = start_sum(t5)
 parameter gradients of b:
   b.weight = dense_backward(a.gathered, b.output_grad, numbers[28:40], b.weight) rows 128:256
 backward of b:

@@ -45,6 +45,15 @@ BOOST_AUTO_TEST_CASE(memory_grows_by_the_optimisers_state) {
     BOOST_TEST(bytes("adam") - bytes("sgd") == 2 * 4 * (101 * 256 + 257 * 256));
 }
 
+BOOST_AUTO_TEST_CASE(memory_includes_a_program_of_many_microbatches) {
+    const auto bytes = [](const std::string& batch) {
+        const Job job = wide_job({"data.synthetic=4096", "train.batch=" + batch,
+                                  "train.sample_grain=1", "run.microbatch=1"});
+        return plan_launch(job, 1).peak_rank_bytes;
+    };
+    BOOST_TEST(bytes("4096") - bytes("2048") > 2048 * 2 * 4000);
+}
+
 BOOST_AUTO_TEST_CASE(its_settings_give_idle_ranks_work) {
     const std::vector<std::string> settings = busy_settings(wide_job(), {16});
     BOOST_TEST(settings ==
