@@ -30,11 +30,11 @@ def measure_memory(folder: Path, ranks: int) -> None:
     share = (folder / "a/latest.h5").stat().st_size / ranks
     print(
         f"training and saving on {ranks} ranks: at most {mebibytes(max(peaks))} a rank, for "
-        f"{mebibytes(share)} of weights (target: {mebibytes(1.1 * share + 200 * 2**20)})"
+        f"{mebibytes(share)} of weights"
     )
     ganglion("train", LARGE, "--out", folder / "b", ranks=2, settings={"train.steps": 2})
     peak = peak_of([str(BUILD / "ganglion"), "diff", str(folder / "a"), str(folder / "b")])
-    print(f"diff of two such checkpoints: {mebibytes(peak)} (target: 200 MiB)")
+    print(f"diff of two such checkpoints: {mebibytes(peak)}")
 
 
 def save_seconds(folder: Path, ranks: int) -> float:

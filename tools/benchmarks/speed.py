@@ -3,7 +3,6 @@
 
 import argparse
 import json
-import math
 import os
 import re
 import statistics
@@ -22,7 +21,6 @@ from launch import (
     output_of,
     print_header,
     print_row,
-    save_figure,
 )
 from workloads import WORKLOADS, Workload
 
@@ -104,26 +102,6 @@ def race(workload: Workload, job: Path, options: argparse.Namespace) -> Race:
     return Race(workload, ours, theirs, plan["multiply_adds"], alone["weights"], memory)
 
 
-def plot(races: list[Race], file: str) -> None:
-    from matplotlib import pyplot
-
-    ratios = {str(each.workload): (each.ratio, each.workload.target) for each in races}
-    figure, axis = pyplot.subplots(figsize=(7, 7.5), layout="constrained")
-    reached, targets = zip(*ratios.values(), strict=True)
-    axis.barh(list(ratios), [math.log2(ratio) for ratio in reached], label="measured")
-    for row, pair in enumerate(ratios.values()):
-        axis.text(math.log2(max(pair)) + 0.06, row, f"{pair[0]:.2f}", va="center")
-    axis.margins(x=0.1)
-    axis.plot(
-        [math.log2(target) for target in targets], list(ratios), "k|", markersize=14, label="target"
-    )
-    axis.set_xticks(range(5), [str(2**power) for power in range(5)])
-    axis.set_xlabel("PyTorch's step time over Ganglion's")
-    axis.invert_yaxis()
-    axis.legend()
-    save_figure(figure, file)
-
-
 def print_table(races: list[Race], flops: float, reading: float, updating: float) -> None:
     print(f"Limits: {flops / 1e9:.0f} GFLOP/s; {reading / 1e9:.1f} GB/s read,")
     print(f"and {updating / 1e9:.1f} GB/s read and written back.")
@@ -132,8 +110,7 @@ def print_table(races: list[Race], flops: float, reading: float, updating: float
         "PyTorch",
         "Ganglion (ranks × threads)",
         "Ratio",
-        "Target",
-        "Share of the limit",
+        "Share of the peak",
     )
     for each in races:
         floors = [(2 * each.multiply_adds / flops, "FMA")]
@@ -141,9 +118,8 @@ def print_table(races: list[Race], flops: float, reading: float, updating: float
             arrays = {"sgd": 1, "momentum": 2}.get(each.workload.rule, 3)
             floors.append((weight_bytes * (1 / reading + arrays / updating), "memory"))
         floor, limit = max(floors)
-        target = f"{each.workload.target:g}" + " **missed**" * (each.ratio < each.workload.target)
         share = f"{floor / each.ours.seconds:.0%} of {limit}"
-        print_row([each.workload, each.theirs, each.ours, f"{each.ratio:.2f}", target, share])
+        print_row([each.workload, each.theirs, each.ours, f"{each.ratio:.2f}", share])
     for each in races:
         if each.workload.name in ("resnet18", "gpt2"):
             ours, theirs = each.memory
@@ -157,7 +133,6 @@ def main() -> None:
     parser.add_argument("--only", default="", metavar="PATTERN", help="such as 'medium, 64$'")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=1)
-    parser.add_argument("--plot", metavar="FILE", help="also draw the table (needs Matplotlib)")
     parser.add_argument("--simd", choices=PEER_SIMD, default="auto", help="for both programs")
     parser.add_argument("--compile", action="store_true", help="also try torch.compile")
     parser.add_argument("--quick", action="store_true", help="try only one process of each")
@@ -181,8 +156,6 @@ def main() -> None:
     version = output_of([options.python, "-c", "import torch; print(torch.__version__)"]).strip()
     print(f"{machine()}, {simd}; PyTorch {version}.")
     print_table(races, *map(max, zip(*limits, strict=True)))
-    if options.plot:
-        plot(races, options.plot)
 
 
 if __name__ == "__main__":

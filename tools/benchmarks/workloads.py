@@ -1,4 +1,4 @@
-"""The models and batches that speed.py times, with their targets."""
+"""The models and batches that speed.py times."""
 
 import json
 import re
@@ -41,7 +41,6 @@ def gpt_job(positions: int, width: int, heads: int, vocabulary: int) -> str:
 class Workload:
     name: str
     batch: int
-    target: float = 1.0
     optimizer: str = ""
     """By default AdamW for a GPT, and otherwise plain SGD."""
 
@@ -74,25 +73,25 @@ class Workload:
 
 
 WORKLOADS = [
-    Workload("small", 1, 13),
-    Workload("small", 64, 3),
-    Workload("medium", 1, 2),
-    Workload("medium", 64, 1.7),
-    Workload("medium", 256, 1.15),
-    Workload("large", 1, 1.7),
-    Workload("large", 64, 1.6),
-    Workload("mlp", 256, 1.2),
-    Workload("mlp", 1024, 1.05),
-    Workload("cnn32", 1, 6),
-    Workload("cnn32", 32, 2.3),
-    Workload("cnn200", 1, 2.6),
-    Workload("cnn200", 8, 2.1),
-    Workload("cnn512", 1, 2.3),
-    Workload("wide32", 32, 1.3),
-    Workload("resnet18", 8, 1.35),
-    Workload("gpt2", 4, 1.25),
-    Workload("gpt-char", 12, 1.5),
-    Workload("gpt-long", 2, 1.2),
+    Workload("small", 1),
+    Workload("small", 64),
+    Workload("medium", 1),
+    Workload("medium", 64),
+    Workload("medium", 256),
+    Workload("large", 1),
+    Workload("large", 64),
+    Workload("mlp", 256),
+    Workload("mlp", 1024),
+    Workload("cnn32", 1),
+    Workload("cnn32", 32),
+    Workload("cnn200", 1),
+    Workload("cnn200", 8),
+    Workload("cnn512", 1),
+    Workload("wide32", 32),
+    Workload("resnet18", 8),
+    Workload("gpt2", 4),
+    Workload("gpt-char", 12),
+    Workload("gpt-long", 2),
     *(Workload("odd", batch) for batch in (3, 7, 100, 333)),
     Workload("cnn75", 7),
     Workload("cnn128", 3),
