@@ -7,7 +7,6 @@ distributed_sources = files(
   'distributed/context_test.cpp',
   'distributed/exchange_test.cpp',
   'distributed/gpu_test.cpp',
-  'distributed/main.cpp',
   'distributed/reduction_test.cpp',
 )
 
@@ -48,9 +47,17 @@ unit_tests = executable(
 test('unit', unit_tests, suite: 'unit', timeout: 300)
 
 # pytest launches these: see tools/test.
+distributed_cases = static_library(
+  'distributed_cases',
+  distributed_sources,
+  include_directories: emulator_headers,
+  dependencies: [own_headers, boost_test],
+  override_options: as_one_unit + ['optimization=0'],
+)
 executable(
   'distributed_tests',
-  distributed_sources,
+  'distributed/main.cpp',
+  link_whole: distributed_cases,
   dependencies: [emulated_dep, boost_test],
   override_options: ['optimization=0'],
 )

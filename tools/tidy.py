@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Runs clang-tidy on every C++ source in build/'s compilation database.
 
-Nearly all of its time goes on the libraries' headers, so sources that share a folder and their
-flags are read as one file. Names in their anonymous namespaces must therefore differ.
+Nearly all of its time goes on the libraries' headers, so the sources of each part of the project
+are read as one file. Names in their anonymous namespaces must therefore differ.
 """
 
 import json
@@ -19,6 +19,18 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 # A program's main, and a file that Highway or Boost.Test compiles in a way of its own.
 ALONE = re.compile(r"^int main\(|foreach_target|BOOST_TEST_MODULE", re.MULTILINE)
+# The first of these that a source's path starts with is its part. Any other has its folder.
+PARTS = {
+    "src/backend/cuda/absent": "library",
+    "src/backend/cuda": "cuda",
+    "src/backend": "backend",
+    "src/cli": "program",
+    "src": "library",
+    "partition": "backend",
+    "tests/unit": "unit tests",
+    "tests/fuzz": "unit tests",
+    "tests/support/layer_checks": "unit tests",
+}
 
 
 def sources_in(unit: Path) -> list[Path]:
@@ -28,31 +40,39 @@ def sources_in(unit: Path) -> list[Path]:
     return [Path(name) for name in re.findall("#include<(.*)>", unit.read_text())]
 
 
-def groups() -> dict[tuple[str, ...], list[Path]]:
-    found: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    seen = set()
+def part_of(source: Path) -> str:
+    name = str(source.relative_to(ROOT))
+    if ALONE.search(source.read_text()):
+        return name
+    return next(
+        (part for start, part in PARTS.items() if name.startswith(start)), str(source.parent)
+    )
+
+
+def groups() -> list[tuple[list[str], list[Path]]]:
+    """The sources of each part, with all flags that any of them has."""
+    flags: dict[str, dict[str, None]] = defaultdict(dict)
+    sources: dict[str, list[Path]] = defaultdict(list)
     for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        words = shlex.split(entry["command"])
-        flags = [word for word in words[: words.index("-MD")] if word.startswith(("-", "/"))]
-        for source in sources_in((BUILD / entry["file"]).resolve()):
-            if source not in seen:
-                seen.add(source)
-                place = source if ALONE.search(source.read_text()) else source.parent
-                found[(str(place), *flags)].append(source)
-    return found
+        words = shlex.split(entry["command"].split(" -MD ")[0].replace("-isystem ", "-isystem"))
+        for source in map(Path.resolve, sources_in((BUILD / entry["file"]).resolve())):
+            if source not in sources[part := part_of(source)]:
+                sources[part].append(source)
+                flags[part] |= dict.fromkeys(word for word in words if word.startswith("-"))
+    return [(list(flags[part]), sources[part]) for part in sources]
 
 
-def check(key: tuple[str, ...], sources: list[Path]) -> bool:
+def check(flags: list[str], sources: list[Path]) -> bool:
     first, *rest = sources
     joined = [word for source in rest for word in ("-include", os.path.relpath(source, BUILD))]
-    command = ["clang-tidy-14", "--quiet", str(first), "--", *key[1:], *joined]
+    command = ["clang-tidy-14", "--quiet", str(first), "--", *flags, *joined]
     done = subprocess.run(command, cwd=BUILD, capture_output=True, text=True)
     print(done.stdout, re.sub(r".* generated\.\n", "", done.stderr), sep="", end="", flush=True)
     return done.returncode == 0
 
 
 def main() -> int:
-    work = sorted(groups().items(), key=lambda group: -len(group[1]))
+    work = sorted(groups(), key=lambda group: -len(group[1]))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return 0 if all(list(pool.map(lambda group: check(*group), work))) else 1
 

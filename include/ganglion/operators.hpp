@@ -138,7 +138,7 @@ struct LogSumExp : Needs<true, false> {
         const Real low = rises ? a.shift : b.shift;
         const Real gap = low - high;
         const Real ratio =
-            math::exp((gap != gap) & (low == high) ? Real(0) : gap);  // equal infinities
+            math::exp(((gap != gap) & (low == high)) ? Real(0) : gap);  // equal infinities
         return {high, (rises ? b.scale : a.scale) + (rises ? a.scale : b.scale) * ratio};
     }
     constexpr auto finish(const auto& y) const { return y.shift + math::log(y.scale); }

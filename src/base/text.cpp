@@ -38,7 +38,7 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 /// In lower case, and cut to a length that bounds the cost of edit_distance.
-std::string folded(std::string_view word) {
+std::string case_folded(std::string_view word) {
     std::string letters(word.substr(0, 100));
     for (char& letter : letters) {
         if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
@@ -64,11 +64,11 @@ struct Match {
 };
 
 Match best_match(std::string_view word, std::span<const std::string> candidates) {
-    const std::string given = folded(word);
+    const std::string given = case_folded(word);
     Match best;
     std::pair least_cost{true, std::string::npos};
     for (const std::string& candidate : candidates) {
-        const std::string known = folded(candidate);
+        const std::string known = case_folded(candidate);
         const std::size_t edits = edit_distance(given, known);
         const bool abbreviated = abbreviates(known, given) || abbreviates(given, known);
         const bool near = abbreviated || 3 * edits <= std::max(given.size(), known.size());

@@ -7,7 +7,7 @@ namespace ganglion {
 namespace {
 
 /// Statistics of each group of features: each feature of a vector, or each channel of an image.
-struct Moments {
+struct ColumnMoments {
     std::vector<double> mean;
     std::vector<double> deviation;
 };
@@ -53,7 +53,8 @@ std::vector<double> sparse_sums(const Dataset& train, const Array& array, Term t
 /// Reads the samples of `array` as `Value`s. Their sums are taken relative to `origin`, which keeps
 /// more digits if it is near the mean.
 template <class Value>
-Moments moments_of(const Dataset& train, const Array& array, const std::vector<double>& origin) {
+ColumnMoments moments_of(const Dataset& train, const Array& array,
+                         const std::vector<double>& origin) {
     const Index groups = std::ssize(origin);
     const Index each = array.width() / groups;
     const auto means = [&](auto term) {
@@ -66,7 +67,7 @@ Moments moments_of(const Dataset& train, const Array& array, const std::vector<d
         for (double& sum : sums) sum /= static_cast<double>(train.size() * each);
         return sums;
     };
-    Moments moments{means([](double value, Index) { return value; }), {}};
+    ColumnMoments moments{means([](double value, Index) { return value; }), {}};
     moments.deviation = means([&](double value, Index group) {
         return (value - moments.mean[group]) * (value - moments.mean[group]);
     });
@@ -85,7 +86,7 @@ void refine_scaling(Scaling& scaling, const Dataset& train) {
     }
     if (narrow.empty()) return;
     const std::vector<double> rounded(scaling.mean.begin(), scaling.mean.end());
-    const Moments precise = moments_of<double>(train, train.input_array(), rounded);
+    const ColumnMoments precise = moments_of<double>(train, train.input_array(), rounded);
     // A spread within float64's own rounding error is that of a constant.
     const auto varies = [&](std::size_t group) {
         return precise.deviation[group] > 0x1p-50 * std::abs(precise.mean[group]);
@@ -124,7 +125,7 @@ private:
 }  // namespace
 
 Scaling standardization(const Dataset& train, Index groups) {
-    const Moments moments =
+    const ColumnMoments moments =
         moments_of<float>(train, train.input_array(), std::vector<double>(groups));
     Scaling scaling{.mean = {moments.mean.begin(), moments.mean.end()},
                     .deviation = {moments.deviation.begin(), moments.deviation.end()}};
@@ -134,7 +135,8 @@ Scaling standardization(const Dataset& train, Index groups) {
 }
 
 TargetScaling target_standardization(const Dataset& train, Index groups) {
-    Moments moments = moments_of<double>(train, train.target_array(), std::vector<double>(groups));
+    ColumnMoments moments =
+        moments_of<double>(train, train.target_array(), std::vector<double>(groups));
     for (Index group = 0; group < groups; ++group) {
         // A spread within float64's own rounding error is that of a constant.
         if (moments.deviation[group] <= 0x1p-40 * std::abs(moments.mean[group]))

@@ -171,9 +171,9 @@ struct Value {
 };
 
 /// Reads one table. It remembers the keys that were asked for, so that it can refuse all others.
-class TableReader {
+class KeyReader {
 public:
-    explicit TableReader(Value table) : table_(std::move(table)) {
+    explicit KeyReader(Value table) : table_(std::move(table)) {
         if (!table_.node.is_table()) table_.expected("a table");
     }
 
@@ -218,7 +218,7 @@ std::string section_with(std::string_view key) {
     return "";
 }
 
-void TableReader::refuse_unknown() const {
+void KeyReader::refuse_unknown() const {
     for (const auto& [name, node] : *table_.node.as_table()) {
         const std::string key(name.str());
         if (std::find(known_.begin(), known_.end(), key) != known_.end()) continue;
@@ -236,7 +236,7 @@ void TableReader::refuse_unknown() const {
 void Value::read(DataFiles& field) const {
     if (node.is_string()) return read(field.x);
     if (!node.is_table()) expected("a file, or { x = FILE, y = FILE }");
-    TableReader reader(*this);
+    KeyReader reader(*this);
     reader("x", field.x);
     reader("y", field.y);
     reader.refuse_unknown();
@@ -245,7 +245,7 @@ void Value::read(DataFiles& field) const {
 }
 
 void Value::read(Augment& field) const {
-    TableReader reader(*this);
+    KeyReader reader(*this);
     reader("flip", field.flip);
     reader("shift", field.shift);
     reader.refuse_unknown();
@@ -254,7 +254,7 @@ void Value::read(Augment& field) const {
 std::unique_ptr<LayerType> read_layer(const JobDocument& document, const toml::node& node,
                                       std::size_t position) {
     const std::string name = node.at_path("name").value_or(default_layer_name(position));
-    TableReader reader({document, node, "layer." + name});
+    KeyReader reader({document, node, "layer." + name});
     std::vector<std::string_view> types = layer_type_names();
     types.push_back(repeat_type);  // for the message: the document has none of these left
     auto layer = make_layer(reader.require("type").choice(types));
@@ -268,17 +268,17 @@ std::unique_ptr<LayerType> read_layer(const JobDocument& document, const toml::n
 
 Job read_document(const JobDocument& document) {
     Job job;
-    TableReader root({document, document.root(), ""});
+    KeyReader root({document, document.root(), ""});
     const auto layers = root.find("layer");
     for (const char* section : job_sections) {
         if (const auto table = root.find(section)) {
-            TableReader reader(*table);
+            KeyReader reader(*table);
             visit_keys(reader, job, section);
             reader.refuse_unknown();
         }
     }
     root.refuse_unknown();
-    TableReader(root.require("model")).require("input");
+    KeyReader(root.require("model")).require("input");
     if (layers) {
         if (!layers->node.is_array()) layers->expected("a list: write [[layer]] above each one");
         std::size_t position = 0;

@@ -90,7 +90,7 @@ std::string text(BlocksKey<Field> blocks) {
     return blocks.field == blocks_from_ranks ? "\"ranks\"" : text(blocks.field);
 }
 
-struct Writer {
+struct KeyWriter {
     std::vector<Setting> settings;
     std::string section;
 
@@ -137,7 +137,7 @@ std::map<std::string, std::string> result_settings(Job job) {
 
 std::vector<Setting> settings_of(Job job) {
     const StandardFloatMode mode;
-    Writer writer;
+    KeyWriter writer;
     for (const std::string_view section : job_sections) {
         writer.section = section;
         visit_keys(writer, job, section);

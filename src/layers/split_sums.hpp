@@ -29,7 +29,8 @@ void fold_over_ranks(ProgramBuilder& program, const TreeShape& tree, Index colum
 /// The same over all of a layer's values. The result holds the `State` of each sample.
 template <class Formula>
 View fold_over_neurons(ProgramBuilder& program, const TreeShape& tree, const Formula& formula) {
-    constexpr Index floats = sizeof(typename Formula::State) / sizeof(float);
+    constexpr Index bytes = sizeof(typename Formula::State);
+    constexpr Index floats = bytes / Index{sizeof(float)};
     const View states = program.scratch(program.samples() * floats,
                                         floats > 1 ? ValueType::record : ValueType::float32);
     fold_over_ranks(program, tree, program.samples(), formula, states);

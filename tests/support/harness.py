@@ -24,6 +24,9 @@ ENVIRONMENT = {
     "OMPI_MCA_oob_tcp_if_include": "lo",
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",
+    # A quarter of a short launch would go on listing the machine's devices.
+    "HWLOC_COMPONENTS": "-linuxio",
+    "HWLOC_PLUGINS_PATH": os.devnull,
     "OMP_WAIT_POLICY": "passive",
 }
 
