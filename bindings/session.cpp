@@ -114,7 +114,7 @@ std::vector<std::string> Session::changes_in(Job job, const Data& data) const {
     const RunRecord& run = trainer_->state().record;
     job.model = run.job.model;
     job.init = run.job.init;
-    job.train = resolved(job.train);
+    job.train = resolved(job.train, job.model);
     if (!job.train.schedule_steps) job.train.schedule_steps = run.job.train.schedule_steps;
     std::vector<std::string> changes = result_changes(run.job, job);
     const auto digest = [](const std::optional<Dataset>& part) {

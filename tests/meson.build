@@ -20,6 +20,7 @@ quick_build = ['optimization=1']
 kernel_trials = static_library(
   'kernel_trials',
   'support/trials/attention.cpp',
+  'support/trials/bfloat16.cpp',
   'support/trials/dense.cpp',
   'support/trials/images.cpp',
   'support/trials/values.cpp',

@@ -9,6 +9,7 @@ executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: inte
 
 # The program that tools/gpu-check runs, and the same program under the emulator, for the tests.
 gpu_check_sources = files(
+  'gpu/bfloat16.cpp',
   'gpu/convolutions.cpp',
   'gpu/kernels.cpp',
   'gpu/main.cpp',

@@ -12,6 +12,10 @@ namespace ganglion {
 
 class LayerType;
 
+/// The arithmetic of a model. With `bfloat16`, products round their factors to that type and most
+/// activations are stored in it, while trained weights and the optimiser stay in float32.
+enum class Precision { float32, bfloat16 };
+
 /// A description of a network. It holds no weights and does not depend on the ranks.
 struct Model {
     Shape input;
@@ -24,6 +28,8 @@ struct Model {
 
     /// The tokens that end a sequence. generate() stops when it draws one of them.
     std::vector<Index> end_tokens;
+
+    Precision precision = Precision::float32;
 
     Model() = default;
     /// Makes a model with no layers, for samples of this shape.

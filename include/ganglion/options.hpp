@@ -109,7 +109,7 @@ struct TrainOptions {
     Index warmup_steps = 0;
     std::optional<Index> schedule_steps{};  ///< by default, the length of the first fit
     Index batch = 64;
-    Index sample_grain = 32;
+    Index sample_grain = 0;  ///< 0 for the default: 32, or more in bfloat16 with a batch over 256
     bool shuffle = true;
     Augment augment{};  ///< in a job file, it is a key of [data]
     Decay decay = Decay::all;

@@ -1,14 +1,14 @@
 #pragma once
 
-// Attention, as formulas. They define its arithmetic: every sum is one chain of fused multiply-adds
-// in ascending order, over the keys that a query may see. So a query's result does not depend on
-// the length of its sequence. No score is stored: the backward pass computes them again.
+// Attention in float32, as formulas. They define its arithmetic: every sum is one chain of fused
+// multiply-adds in ascending order, over the keys that a query may see. So a query's result does
+// not depend on the length of its sequence. No score is stored: the backward pass computes them
+// again.
 
 #include <bit>
 #include <cmath>
 
-#include "backend/operand.hpp"
-#include "backend/random.hpp"
+#include "backend/attention_arrays.hpp"
 
 namespace ganglion {
 
@@ -28,72 +28,7 @@ GANGLION_EVERYWHERE inline float softmax_exp(float x) {
     return x < -70 ? 0.0F : result;
 }
 
-/// Dropout of the attention weights. A draw covers four keys of one query.
-struct AttentionDropout {
-    RandomStream stream{0, Purpose::dropout};
-    std::uint32_t threshold = 0;  ///< 0 for no dropout
-    float scale = 1;
-    Operand<const std::uint32_t> step{};
-    Index first_head = 0;   ///< of this rank
-    Index first_token = 0;  ///< of this replica
-    Index draws_per_head = 0;
-
-    GANGLION_EVERYWHERE std::array<std::uint32_t, 4> draw(Index head, Index token,
-                                                          Index key) const {
-        return stream.block((first_head + head) * draws_per_head + key / 4, first_token + token,
-                            *step);
-    }
-    GANGLION_EVERYWHERE float apply(float value, std::uint32_t bits) const {
-        const float kept = value * scale;
-        return bits < threshold ? 0.0F : kept;
-    }
-    GANGLION_EVERYWHERE float apply(float value, Index head, Index token, Index key) const {
-        if (threshold == 0) return value;
-        const auto bits = draw(head, token, key);
-        const bool odd = key % 2 == 1;
-        return apply(value, key % 4 < 2 ? (odd ? bits[1] : bits[0]) : (odd ? bits[3] : bits[2]));
-    }
-};
-
-/// A group is some heads of queries that share one head of keys and values. A token is a sample's
-/// number times `length`, plus the position of the query.
-struct AttentionArrays {
-    Index groups;
-    Index group_heads;
-    Index size;  ///< of a head
-    Index samples;
-    Index length;          ///< the queries of a sample
-    Index first_position;  ///< of the first query, after that many keys; the runner sets it
-    bool causal;
-    float scale;
-    In qkv;  ///< [group][its heads of queries, its keys, its values][size][tokens]
-    /// The first group's keys and then its values, each [size][sample][key_capacity].
-    In keys;
-    Index key_capacity;
-    Index group_stride;  ///< between the keys of two groups
-    Out output;          ///< [head][size][tokens]
-    Out largest;         ///< [head][tokens]: each query's largest score
-    Out inverse;         ///< [head][tokens]: 1 / the sum of its exponentials
-    AttentionDropout dropout;
-
-    constexpr Index heads() const { return groups * group_heads; }
-    constexpr Index tokens() const { return samples * length; }
-    constexpr Index key_stride() const { return samples * key_capacity; }
-    /// How many keys the query at a position of this step sees.
-    constexpr Index visible(Index query) const {
-        return first_position + (causal ? query + 1 : length);
-    }
-    /// Where a head's queries start, in `qkv` or in its gradient.
-    constexpr Index queries_at(Index head) const {
-        return (head + head / group_heads * 2) * size * tokens();
-    }
-    constexpr const float* keys_of(Index head, Index sample) const {
-        return keys + head / group_heads * group_stride + sample * key_capacity;
-    }
-    constexpr const float* values_of(Index head, Index sample) const {
-        return keys_of(head, sample) + size * key_stride();
-    }
-
+struct AttentionArrays : AttentionArraysOf<float> {
     /// `a` is a column of a tensor of tokens, and `b` one of keys or values.
     GANGLION_EVERYWHERE float dot(const float* a, const float* b) const {
         float sum = 0;
@@ -140,7 +75,7 @@ struct AttentionForward : AttentionArrays {
     }
 
     static constexpr const char* name = "attention_forward";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         visit.reads(qkv, keys, dropout.step).writes(output, largest, inverse);
     }
 };
@@ -163,7 +98,7 @@ struct AttentionBackward : AttentionArrays {
     }
 
     static constexpr const char* name = "attention_backward";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         visit.reads(qkv, keys, output, largest, inverse, delta, dropout.step)
             .writes(gradient, means);
     }
@@ -192,8 +127,7 @@ struct KeyGradient : AttentionBackward {
     GANGLION_EVERYWHERE void operator()(Index group, Index key_token) const {
         const Index key = key_token % length;
         const Index first_token = key_token - key;
-        float* const key_sums =
-            gradient + ((group + 1) * (group_heads + 2) - 2) * size * tokens() + key_token;
+        float* const key_sums = gradient + keys_at(group) + key_token;
         float* const value_sums = key_sums + size * tokens();
         clear(key_sums);
         clear(value_sums);

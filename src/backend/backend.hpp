@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -19,6 +20,9 @@ struct AttentionBackward;
 struct AttentionForward;
 struct Fold;
 struct Map;
+struct RoundedAttentionBackward;
+struct RoundedAttentionForward;
+struct RoundedProduct;
 struct Task;
 
 /// Floats in a back end's memory. Other code may offset the pointer and hand it back, but reads
@@ -70,6 +74,8 @@ public:
     bool asynchronous() const { return kind == BackendKind::cuda; }
     /// Returns when all work is done.
     virtual void wait() {}
+    /// What the user should know about the speed of the tasks so far. Each note is given once.
+    virtual std::optional<std::string> take_note() { return {}; }
     virtual std::unique_ptr<DeviceStaging> make_staging() { return nullptr; }
     virtual std::unique_ptr<StepSlot> make_step_slot() { return nullptr; }
 

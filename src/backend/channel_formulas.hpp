@@ -22,7 +22,7 @@ struct BatchMeans {
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index c) const { mean[c] = sums[c] / count; }
 
     static constexpr const char* name = "batch_means";
-    void operands(const OperandVisitor& visit) { visit.reads(sums).writes(mean); }
+    void operands(const auto& visit) { visit.reads(sums).writes(mean); }
 };
 
 /// Turns `squares` about the mean, or with a `count` of 1 a variance, into the gains. It also
@@ -50,7 +50,7 @@ struct BatchGains {
     }
 
     static constexpr const char* name = "batch_gains";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         visit.reads(squares, weight, mean, halted)
             .writes(inverse, gain)
             .updates(running_mean, running_var);
@@ -78,7 +78,7 @@ struct BatchGradients {
     }
 
     static constexpr const char* name = "batch_gradients";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         visit.reads(sums, inverse, gain).writes(weight_gradient, bias_gradient, slope, offset);
     }
 };
@@ -113,7 +113,7 @@ struct GroupMeans : GroupSums {
     }
 
     static constexpr const char* name = "group_means";
-    void operands(const OperandVisitor& visit) { visit.reads(sums).writes(mean); }
+    void operands(const auto& visit) { visit.reads(sums).writes(mean); }
 };
 
 /// Turns the squares about the mean into the ChannelMap that gives the output.
@@ -138,7 +138,7 @@ struct GroupGains : GroupSums {
     }
 
     static constexpr const char* name = "group_gains";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         visit.reads(sums, weight, bias).writes(inverse, gain, offset);
     }
 };
@@ -172,7 +172,7 @@ struct GroupGradients : GroupSums {
     }
 
     static constexpr const char* name = "group_gradients";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         visit.reads(sums, weight, inverse).writes(slope, offset, terms);
     }
 };

@@ -20,7 +20,7 @@ inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __res
         task.centre + (task.for_each_sample ? list_start(task.x, pixels.begin) : 0);
     for (Index at = pixels.begin * channels; at < pixels.end * channels; at += channels) {
         const float* x = task.x.data + at;
-        const float* factors = task.factors != nullptr ? task.factors + at : nullptr;
+        const float* factors = task.factors ? task.factors.data + at : nullptr;
         for (Index c = 0; c < channels; ++c) {
             const float gap = x[c] - centre[c];
             const float factor = factors != nullptr ? factors[c] : gap;
@@ -36,14 +36,14 @@ inline void map_channels(const ChannelMap& task, Range pixels) {
     for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
         const Index first = task.for_each_sample ? list_start(task.x, pixel) : 0;
         const Index at = pixel * channels;
-        float* __restrict out = task.out + at;
+        float* __restrict out = task.out.data + at;
         for (Index c = 0; c < channels; ++c) {
             out[c] = std::fma(task.x.data[at + c] - task.centre[first + c], task.slope[first + c],
                               task.offset[first + c]);
         }
-        if (task.extra == nullptr) continue;
+        if (!task.extra) continue;
         for (Index c = 0; c < channels; ++c)
-            out[c] = std::fma(task.extra[at + c], task.gain[first + c], out[c]);
+            out[c] = std::fma(task.extra.data[at + c], task.gain[first + c], out[c]);
     }
 }
 

@@ -3,6 +3,7 @@
 // The tasks that a back end runs on matrices.
 
 #include "backend/activation.hpp"
+#include "backend/bfloat16.hpp"
 #include "backend/update.hpp"
 #include "base/arithmetic.hpp"
 
@@ -73,7 +74,7 @@ struct DenseBackward {
 struct SumRows {
     MatrixShape shape;
     Index leaf;
-    In values;
+    StoredIn values;
     Slots parameter;
     Operand<const Update> update{};  ///< applied after the gradient is stored
 

@@ -9,7 +9,7 @@ namespace ganglion {
 /// copies.
 class DeviceStaging {
 public:
-    using Buffers = std::span<std::span<float>>;
+    using Buffers = std::span<std::span<std::byte>>;
 
     DeviceStaging() = default;
     DeviceStaging(const DeviceStaging&) = delete;

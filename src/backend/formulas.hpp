@@ -23,9 +23,9 @@ struct Map {
                  InverseDeviations, LayerNormOutput, LayerNormInputGradient, LayerNormWeightTerms,
                  BatchMeans, BatchGains, BatchGradients, AddBias, LossGradient<PixelCrossEntropy>,
                  GroupMeans, GroupGains, GroupGradients, MultiplyValues, ScaleValues, ChannelMeans,
-                 SpreadOverPixels, LossGradient<LabelCrossEntropy>, LookUp, AddToRows, AddPositions,
-                 Rotate, AttentionForward, QueryGradient, KeyGradient, LossGradient<Huber>,
-                 LossGradient<BinaryCrossEntropy>, SampleLosses<CrossEntropy>,
+                 SpreadOverPixels, LossGradient<LabelCrossEntropy>, LookUp<float>, LookUp<Bfloat16>,
+                 AddToRows, AddPositions, Rotate, AttentionForward, QueryGradient, KeyGradient,
+                 LossGradient<Huber>, LossGradient<BinaryCrossEntropy>, SampleLosses<CrossEntropy>,
                  SampleLosses<LabelCrossEntropy>, SampleLosses<PixelCrossEntropy>,
                  SampleLosses<MeanSquare>, SampleLosses<MeanPlusMax>, SampleLosses<Huber>,
                  SampleLosses<BinaryCrossEntropy>, OneHot, CheckLoss, ClipGradients,
@@ -45,9 +45,25 @@ inline void visit_inline(const std::variant<Formulas...>& any, Body body) {
     ((std::holds_alternative<Formulas>(any) ? body(std::get<Formulas>(any)) : void()), ...);
 }
 
+/// On a CPU, widen_operands() has made each Stored operand float32. Writing that into a copy of the
+/// formula tells the compiler, which can then vectorise the formula's loops.
+struct AllFloat32 {
+    const AllFloat32& reads(auto&... fields) const {
+        (mark(fields), ...);
+        return *this;
+    }
+    const AllFloat32& writes(auto&... fields) const { return reads(fields...); }
+    const AllFloat32& updates(auto&... fields) const { return reads(fields...); }
+
+    static void mark(auto& field) {
+        if constexpr (requires { field.precision; }) field.precision = Precision::float32;
+    }
+};
+
 /// A part of a Map, on the host.
 inline void map_part(const Map& task, Range rows, Range columns) {
-    visit_inline(task.formula, [=](const auto formula) {
+    visit_inline(task.formula, [=](auto formula) {
+        formula.operands(AllFloat32());
         for (Index row = rows.begin; row < rows.end; ++row) {
             for (Index column = columns.begin; column < columns.end; ++column) formula(row, column);
         }
@@ -109,7 +125,8 @@ inline void fold_leaf(const SampleMoments formula, Range rows, Range columns,
 
 /// Some columns of a Fold, on the host.
 inline void fold_part(const Fold& task, Range columns) {
-    visit_inline(task.formula, [&]<class Formula>(const Formula formula) {
+    visit_inline(task.formula, [&]<class Formula>(Formula formula) {
+        formula.operands(AllFloat32());
         using State = typename Formula::State;
         const Index width = columns.size();
         const Index start = columns.begin;

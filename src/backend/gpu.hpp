@@ -22,6 +22,7 @@ struct Gpu {
     std::array<char, 16> uuid{};
     Index processors = 0;  ///< streaming multiprocessors
     double free_bytes = 0;
+    int generation = 0;  ///< the first number of its compute capability
 };
 
 /// Opens a rank's GPU. If no GPU works, throws an InputError that says why.

@@ -6,7 +6,7 @@
 
 #include <ganglion/model.hpp>
 
-#include "backend/operand.hpp"
+#include "backend/bfloat16.hpp"
 #include "partition/layout.hpp"
 #include "partition/sliding.hpp"
 #include "partition/tree.hpp"
@@ -23,10 +23,13 @@ struct Pixel {
 /// A box of a batch, as [row][sample][line][column][channel]. Where the box reaches past the edge
 /// of the image, it holds the padding.
 struct Image {
+    static constexpr Widening widening = Widening::on_cpu;
+
     Out data{};
     Box box;
     Index samples = 0;
     Range lines{0, 1};  ///< with more than one, the box's columns are those of a line
+    Precision precision = Precision::float32;
 
     constexpr Region region() const { return {box.rows, lines, box.columns}; }
     constexpr Index channels() const { return box.channels.size(); }
@@ -42,7 +45,8 @@ struct Image {
                (pixel.line - lines.begin) * line_stride() +
                (pixel.column - box.columns.begin) * channels();
     }
-    /// Points to a pixel's channels.
+    constexpr StoredOut values() const { return {data, precision}; }
+    /// Points to a pixel's channels, in float32.
     constexpr float* at(Pixel pixel) const { return data + offset(pixel); }
     constexpr Pixel first_pixel(Index row, Index sample) const {
         return {row, sample, lines.begin, box.columns.begin};
@@ -159,7 +163,7 @@ struct PoolBackward {
     Image input_gradient;
     Activation fused_derivative =
         Activation::identity;  ///< the previous layer's activation, whose derivative is fused in
-    In saved{};                ///< that layer's output, laid out as the input gradient
+    StoredIn saved{};          ///< that layer's output, laid out as the input gradient
 
     static constexpr const char* name = "pool_backward";
     void operands(const OperandVisitor& visit) {
@@ -172,7 +176,7 @@ struct PoolBackward {
 struct ChannelSums {
     Image x;
     In centre;
-    In factors{};  ///< laid out as x; may be null
+    StoredIn factors{};  ///< laid out as x; may be null
     RowSums out{};
     bool for_each_sample = false;  ///< `centre` is [sample][channel], and a leaf is one sample
 
@@ -188,8 +192,8 @@ struct ChannelMap {
     In centre;
     In slope;
     In offset;
-    Out out;
-    In extra{};
+    StoredOut out;
+    StoredIn extra{};
     In gain{};
     bool for_each_sample = false;  ///< those arrays are [sample][channel]
     Activation activation = Activation::identity;

@@ -6,25 +6,24 @@
 
 #include <ganglion/operators.hpp>
 
-#include "backend/everywhere.hpp"
-#include "backend/operand.hpp"
+#include "backend/bfloat16.hpp"
 
 namespace ganglion {
 
 struct LossArrays {
-    In outputs;
+    StoredIn outputs;
     In targets;
     Index samples;
     Index first;  ///< the global index of this rank's first output
     float size;   ///< the number of outputs on all ranks
 
-    constexpr float output(Index row, Index sample) const {
+    GANGLION_EVERYWHERE float output(Index row, Index sample) const {
         return outputs[row * samples + sample];
     }
     constexpr float target(Index row, Index sample) const {
         return targets[row * samples + sample];
     }
-    constexpr float residual(Index row, Index sample) const {
+    GANGLION_EVERYWHERE float residual(Index row, Index sample) const {
         return output(row, sample) - target(row, sample);
     }
 };
@@ -41,7 +40,7 @@ struct OneHot {
     }
 
     static constexpr const char* name = "one_hot";
-    void operands(const OperandVisitor& visit) { visit.reads(labels).writes(targets); }
+    void operands(const auto& visit) { visit.reads(labels).writes(targets); }
 };
 
 /// Class weights and label smoothing, which both act by changing the targets.
@@ -97,7 +96,7 @@ struct CrossEntropyOf : LossArrays {
     }
 
     static constexpr const char* name = "cross_entropy";
-    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets, mix.weights); }
+    void operands(const auto& visit) { visit.reads(outputs, targets, mix.weights); }
 };
 
 using CrossEntropy = CrossEntropyOf<false>;
@@ -141,7 +140,7 @@ struct PixelCrossEntropy : LossArrays {
     GANGLION_EVERYWHERE float loss(State sum) const { return sum / size; }
 
     static constexpr const char* name = "pixel_cross_entropy";
-    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets, mix.weights); }
+    void operands(const auto& visit) { visit.reads(outputs, targets, mix.weights); }
 };
 
 /// mean(x^2), for each sample's residuals.
@@ -158,7 +157,7 @@ struct MeanSquare : LossArrays {
     }
 
     static constexpr const char* name = "mean_square";
-    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets); }
+    void operands(const auto& visit) { visit.reads(outputs, targets); }
 };
 
 /// The mean of x^2 / 2 up to |x| = `delta`, and past that of a line that rises by `rise`. That is
@@ -181,7 +180,7 @@ struct Huber : LossArrays {
     }
 
     static constexpr const char* name = "huber";
-    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets); }
+    void operands(const auto& visit) { visit.reads(outputs, targets); }
 };
 
 /// The mean of each output's cross entropy between two classes. A target is the probability of
@@ -217,7 +216,7 @@ struct BinaryCrossEntropy : LossArrays {
     }
 
     static constexpr const char* name = "binary_cross_entropy";
-    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets, mix.weights); }
+    void operands(const auto& visit) { visit.reads(outputs, targets, mix.weights); }
 };
 
 /// mean(|x|) + max(|x|).
@@ -238,13 +237,13 @@ struct MeanPlusMax : LossArrays {
     }
 
     static constexpr const char* name = "mean_plus_max";
-    void operands(const OperandVisitor& visit) { visit.reads(outputs, targets); }
+    void operands(const auto& visit) { visit.reads(outputs, targets); }
 };
 
 /// Turns each sample's sums into its loss. It has one row.
 template <class Kind>
 struct SampleLosses {
-    Kind loss;
+    Kind loss;  ///< only its settings are used
     Operand<const typename Kind::State> sums;
     Out losses;
 
@@ -253,10 +252,7 @@ struct SampleLosses {
     }
 
     static constexpr const char* name = "sample_losses";
-    void operands(const OperandVisitor& visit) {
-        loss.operands(visit);
-        visit.reads(sums).writes(losses);
-    }
+    void operands(const auto& visit) { visit.reads(sums).writes(losses); }
 };
 
 /// Computes the gradient of the mean of the samples' losses.
@@ -264,15 +260,15 @@ template <class Kind>
 struct LossGradient {
     Kind loss;
     Operand<const typename Kind::State> sums;
-    Out gradient;
+    StoredOut gradient;
     In divisor;  ///< the number of samples that count, in all replicas
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
-        gradient[row * loss.samples + sample] = loss.slope(row, sample, sums[sample]) / *divisor;
+        gradient.set(row * loss.samples + sample, loss.slope(row, sample, sums[sample]) / *divisor);
     }
 
     static constexpr const char* name = "loss_gradient";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         loss.operands(visit);
         visit.reads(sums, divisor).writes(gradient);
     }
@@ -288,9 +284,10 @@ GANGLION_EVERYWHERE inline void LossGradient<PixelCrossEntropy>::operator()(Inde
     for (Index c = 0; c < loss.classes; ++c) {
         const Index row = c * loss.pixels + pixel;
         const float share = math::exp(loss.output(row, sample) - sum.shift) / sum.scale;
-        gradient[row * loss.samples + sample] =
+        gradient.set(
+            row * loss.samples + sample,
             wanted < 0 ? 0
-                       : (total * share - loss.mix(c, c == wanted ? 1 : 0)) / loss.size / *divisor;
+                       : (total * share - loss.mix(c, c == wanted ? 1 : 0)) / loss.size / *divisor);
     }
 }
 

@@ -6,15 +6,14 @@
 
 #include <ganglion/operators.hpp>
 
-#include "backend/everywhere.hpp"
-#include "backend/operand.hpp"
+#include "backend/bfloat16.hpp"
 
 namespace ganglion {
 
 struct SampleMoments {
     using State = MeanVariance::State<float>;
 
-    In x;
+    StoredIn x;
     Index samples;
 
     GANGLION_EVERYWHERE State term(Index row, Index sample) const {
@@ -25,7 +24,7 @@ struct SampleMoments {
     }
 
     static constexpr const char* name = "moments";
-    void operands(const OperandVisitor& visit) { visit.reads(x); }
+    void operands(const auto& visit) { visit.reads(x); }
 };
 
 struct InverseDeviations {
@@ -40,12 +39,12 @@ struct InverseDeviations {
     }
 
     static constexpr const char* name = "inverse_deviations";
-    void operands(const OperandVisitor& visit) { visit.reads(moments).writes(inverse); }
+    void operands(const auto& visit) { visit.reads(moments).writes(inverse); }
 };
 
 /// A layer norm's input, with each sample's statistics.
 struct Normalised {
-    In x;
+    StoredIn x;
     Index samples;
     Operand<const SampleMoments::State> moments;
     In inverse;  ///< 1 / standard deviation
@@ -57,19 +56,19 @@ struct Normalised {
         return (x[at(row, sample)] - (centred ? moments[sample].mean : 0)) * inverse[sample];
     }
 
-    void operands(const OperandVisitor& visit) { visit.reads(x, moments, inverse, weight); }
+    void operands(const auto& visit) { visit.reads(x, moments, inverse, weight); }
 };
 
 struct LayerNormOutput : Normalised {
     In bias;
-    Out out;
+    StoredOut out;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
-        out[at(row, sample)] = normal(row, sample) * weight[row] + bias[row];
+        out.set(at(row, sample), normal(row, sample) * weight[row] + bias[row]);
     }
 
     static constexpr const char* name = "layer_norm";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         Normalised::operands(visit);
         visit.reads(bias).writes(out);
     }
@@ -82,7 +81,7 @@ struct MomentGradients : Normalised {
         float weighted;
     };
 
-    In delta;
+    StoredIn delta;
 
     GANGLION_EVERYWHERE State term(Index row, Index sample) const {
         const float direct = delta[at(row, sample)] * (weight[row] * inverse[sample]);
@@ -93,7 +92,7 @@ struct MomentGradients : Normalised {
     }
 
     static constexpr const char* name = "moment_gradients";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         Normalised::operands(visit);
         visit.reads(delta);
     }
@@ -101,25 +100,25 @@ struct MomentGradients : Normalised {
 
 struct LayerNormInputGradient : MomentGradients {
     Operand<const State> sums;
-    Out gradient;
+    StoredOut gradient;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
         if (!centred) {
             const float mean =
                 (sums[sample].weighted + 0.0F) / static_cast<float>(moments[sample].count);
-            gradient[at(row, sample)] = term(row, sample).plain - normal(row, sample) * mean;
+            gradient.set(at(row, sample), term(row, sample).plain - normal(row, sample) * mean);
             return;
         }
         const MeanVariance op;
         const auto seed = op.pre(
             moments[sample],
             {-(sums[sample].plain + 0.0F), -(sums[sample].weighted + 0.0F) * inverse[sample] / 2});
-        gradient[at(row, sample)] =
-            term(row, sample).plain + op.post(x[at(row, sample)], moments[sample], seed);
+        gradient.set(at(row, sample),
+                     term(row, sample).plain + op.post(x[at(row, sample)], moments[sample], seed));
     }
 
     static constexpr const char* name = "layer_norm_input_gradient";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         MomentGradients::operands(visit);
         visit.reads(sums).writes(gradient);
     }
@@ -134,7 +133,7 @@ struct LayerNormWeightTerms : MomentGradients {
     }
 
     static constexpr const char* name = "layer_norm_weight_terms";
-    void operands(const OperandVisitor& visit) {
+    void operands(const auto& visit) {
         MomentGradients::operands(visit);
         visit.writes(terms);
     }

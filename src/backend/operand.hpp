@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <functional>
 
+#include <ganglion/model.hpp>
+
 namespace ganglion {
 
 /// Names one of a program's views.
@@ -39,16 +41,32 @@ using Out = Operand<float>;
 
 enum class Access { read, write, update };
 
+/// When a kernel cannot take an operand in bfloat16. The pass widen_operands() then gives it a copy
+/// in float32.
+enum class Widening { never, on_cpu, always };
+
+/// One operand of an instruction.
+struct Use {
+    ViewId view;
+    Access access;
+    Widening widening;
+};
+
 /// Each task shows its operands to one of these, in a function `operands`. That is the one place
 /// that says what the task reads and writes. Lifetimes, hazards and costs are all derived from it.
 class OperandVisitor {
 public:
-    /// Returns the bits that take the operand's place: the same view, another, or an address.
-    using Visit = std::function<std::uintptr_t(ViewId, Access)>;
+    /// What takes an operand's place: the same view, another, or an address and its precision.
+    struct Replacement {
+        std::uintptr_t bits;
+        Precision precision = Precision::float32;
+    };
+    using Visit = std::function<Replacement(const Use&)>;
 
     explicit OperandVisitor(Visit visit) : visit_(std::move(visit)) {}
 
-    // A field is an Operand, or a struct whose member `data` is one.
+    // A field is an Operand, or a struct whose member `data` is one. If such a struct can hold
+    // either precision, it also has the members `precision` and `widening`.
     const OperandVisitor& reads(auto&... fields) const { return each(Access::read, fields...); }
     const OperandVisitor& writes(auto&... fields) const { return each(Access::write, fields...); }
     const OperandVisitor& updates(auto&... fields) const { return each(Access::update, fields...); }
@@ -60,9 +78,23 @@ private:
     }
     template <class Value>
     void visit(Access access, Operand<Value>& operand) const {
-        if (operand != nullptr) operand = std::bit_cast<Value*>(visit_(operand.view(), access));
+        constexpr bool is_float = std::is_same_v<std::remove_const_t<Value>, float>;
+        replace(operand, access, is_float ? Widening::always : Widening::never);
     }
-    void visit(Access access, auto& field) const { visit(access, field.data); }
+    void visit(Access access, auto& field) const {
+        if constexpr (requires { field.precision; }) {
+            field.precision = replace(field.data, access, field.widening);
+        } else {
+            visit(access, field.data);
+        }
+    }
+    template <class Value>
+    Precision replace(Operand<Value>& operand, Access access, Widening widening) const {
+        if (operand == nullptr) return Precision::float32;
+        const auto [bits, precision] = visit_({operand.view(), access, widening});
+        operand = std::bit_cast<Value*>(bits);
+        return precision;
+    }
 
     Visit visit_;
 };

@@ -25,7 +25,7 @@ constexpr float window_position(const SlidingWindow& window, Pixel in, Pixel out
 }
 
 /// The first of equal values wins, and so does the first NaN.
-constexpr void pool_value(const PoolForward& task, Pixel out, Index channel) {
+GANGLION_EVERYWHERE inline void pool_value(const PoolForward& task, Pixel out, Index channel) {
     const Region inputs =
         intersect(task.window.inputs(region_of(out)), Region::of(task.input_shape));
     float sum = 0;
@@ -35,7 +35,7 @@ constexpr void pool_value(const PoolForward& task, Pixel out, Index channel) {
     for (in.row = inputs.rows.begin; in.row < inputs.rows.end; ++in.row) {
         for (in.line = inputs.lines.begin; in.line < inputs.lines.end; ++in.line) {
             for (in.column = inputs.columns.begin; in.column < inputs.columns.end; ++in.column) {
-                const float value = task.input.at(in)[channel];
+                const float value = task.input.values()[task.input.offset(in) + channel];
                 sum += value;
                 if (winner >= 0 && (value <= best || best != best)) continue;
                 best = value;
@@ -45,13 +45,13 @@ constexpr void pool_value(const PoolForward& task, Pixel out, Index channel) {
     }
     const Index place = task.output.offset(out) + channel;
     const bool largest = task.winners != nullptr;
-    task.output.data[place] = largest ? best : sum / static_cast<float>(task.window.area());
+    task.output.values().set(place, largest ? best : sum / static_cast<float>(task.window.area()));
     if (largest) task.winners[place] = winner;
 }
 
 /// `readers` are the outputs whose windows overlap this input, even those past the edge.
-constexpr void unpool_value(const PoolBackward& task, Pixel in, Index channel,
-                            const Region& readers) {
+GANGLION_EVERYWHERE inline void unpool_value(const PoolBackward& task, Pixel in, Index channel,
+                                             const Region& readers) {
     const Region outputs = intersect(readers, task.delta.region());
     float sum = 0;
     Pixel out = in;
@@ -61,18 +61,17 @@ constexpr void unpool_value(const PoolBackward& task, Pixel in, Index channel,
                  ++out.column) {
                 const Index at = task.delta.offset(out) + channel;
                 if (task.winners == nullptr) {
-                    sum += task.delta.data[at] / static_cast<float>(task.window.area());
+                    sum += task.delta.values()[at] / static_cast<float>(task.window.area());
                 } else if (task.winners[at] == window_position(task.window, in, out)) {
-                    sum += task.delta.data[at];
+                    sum += task.delta.values()[at];
                 }
             }
         }
     }
     const Index place = task.input_gradient.offset(in) + channel;
-    task.input_gradient.data[place] =
-        task.fused_derivative == Activation::identity
-            ? sum
-            : activated_gradient(task.fused_derivative, task.saved[place], sum);
+    if (task.fused_derivative != Activation::identity)
+        sum = activated_gradient(task.fused_derivative, task.saved[place], sum);
+    task.input_gradient.values().set(place, sum);
 }
 
 }  // namespace ganglion

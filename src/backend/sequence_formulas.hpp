@@ -9,22 +9,24 @@
 namespace ganglion {
 
 /// Gives each token its row of the weights, or zeros if another rank has that row.
+template <class Weight>
 struct LookUp {
     Operand<const std::int32_t> tokens;
     Index count;
-    In weights;
+    Operand<const Weight> weights;
     MatrixOrder order;
     Range rows;
-    Out out;
+    StoredOut out;
 
     GANGLION_EVERYWHERE void operator()(Index feature, Index i) const {
         const Index token = tokens[i];
-        out[feature * count + i] =
-            rows.contains(token) ? weights[order.at(token - rows.begin, feature)] + 0.0F : 0.0F;
+        out.set(feature * count + i, rows.contains(token)
+                                         ? weights[order.at(token - rows.begin, feature)] + 0.0F
+                                         : 0.0F);
     }
 
     static constexpr const char* name = "look_up";
-    void operands(const OperandVisitor& visit) { visit.reads(weights, tokens).writes(out); }
+    void operands(const auto& visit) { visit.reads(weights, tokens).writes(out); }
 };
 
 /// The adjoint of LookUp. It adds up the columns of equal tokens in place, and adds each total to
@@ -50,32 +52,32 @@ struct AddToRows {
     }
 
     static constexpr const char* name = "add_to_rows";
-    void operands(const OperandVisitor& visit) { visit.reads(plan).updates(delta, gradient); }
+    void operands(const auto& visit) { visit.reads(plan).updates(delta, gradient); }
 };
 
 /// A row of this Map is one feature of one sample.
 struct AddPositions {
-    In x;      ///< may be null, for zeros
-    In table;  ///< [position][feature]
-    Out out;
+    StoredIn x;  ///< may be null, for zeros
+    In table;    ///< [position][feature]
+    StoredOut out;
     Index features;
     Index samples;
     Index positions;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index position) const {
         const Index i = row * positions + position;
-        out[i] = (x != nullptr ? x[i] : 0.0F) + table[position * features + row / samples];
+        out.set(i, (x ? x[i] : 0.0F) + table[position * features + row / samples]);
     }
 
     static constexpr const char* name = "add_positions";
-    void operands(const OperandVisitor& visit) { visit.reads(x, table).writes(out); }
+    void operands(const auto& visit) { visit.reads(x, table).writes(out); }
 };
 
 /// Folds over the samples. A column is a place in the table of AddPositions.
 struct PositionSums {
     using State = float;
 
-    In delta;
+    StoredIn delta;
     Index features;
     Index samples;
     Index positions;
@@ -86,14 +88,14 @@ struct PositionSums {
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
 
     static constexpr const char* name = "position_sums";
-    void operands(const OperandVisitor& visit) { visit.reads(delta); }
+    void operands(const auto& visit) { visit.reads(delta); }
 };
 
 /// Turns each pair of a query's or a key's features by an angle that grows with its position, and
 /// copies the values. Feature f pairs with f + size / 2. A row is one feature of one sample.
 struct Rotate {
-    In x;  ///< as AttentionArrays::qkv
-    Out out;
+    StoredIn x;  ///< as AttentionArrays::qkv
+    StoredOut out;
     In angles;        ///< [cosine, sine][size / 2][position]
     float direction;  ///< -1 for the adjoint
     Index group_heads;
@@ -110,11 +112,11 @@ struct Rotate {
         const float sine = cosine[half * positions] * (feature < half ? -direction : direction);
         const float partner = x[i + (feature < half ? half : -half) * samples * positions];
         const float turned = std::fma(sine, partner, *cosine * x[i]);
-        out[i] = is_value ? x[i] : turned;
+        out.set(i, is_value ? x[i] : turned);
     }
 
     static constexpr const char* name = "rotate";
-    void operands(const OperandVisitor& visit) { visit.reads(x, angles).writes(out); }
+    void operands(const auto& visit) { visit.reads(x, angles).writes(out); }
 };
 
 }  // namespace ganglion

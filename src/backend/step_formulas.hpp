@@ -26,7 +26,7 @@ struct PlainSum {
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
 
     static constexpr const char* name = "sum";
-    void operands(const OperandVisitor& visit) { visit.reads(values); }
+    void operands(const auto& visit) { visit.reads(values); }
 };
 
 /// Takes the mean of the losses. If that is not finite, it cancels each parameter's update, in this
@@ -50,7 +50,7 @@ struct CheckLoss {
     }
 
     static constexpr const char* name = "check_loss";
-    void operands(const OperandVisitor& visit) { visit.reads(sum).updates(numbers, rules, halted); }
+    void operands(const auto& visit) { visit.reads(sum).updates(numbers, rules, halted); }
 };
 
 /// Scales each parameter's gradient, so that the norm of all together is at most `limit`.
@@ -65,7 +65,7 @@ struct ClipGradients {
     }
 
     static constexpr const char* name = "clip";
-    void operands(const OperandVisitor& visit) { visit.reads(squares).updates(rules); }
+    void operands(const auto& visit) { visit.reads(squares).updates(rules); }
 };
 
 }  // namespace ganglion

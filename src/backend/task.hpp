@@ -5,6 +5,8 @@
 #include "backend/dense_tasks.hpp"
 #include "backend/formulas.hpp"
 #include "backend/image_tasks.hpp"
+#include "backend/rounded_attention.hpp"
+#include "backend/rounded_product.hpp"
 #include "backend/value_tasks.hpp"
 
 namespace ganglion {
@@ -14,7 +16,8 @@ struct Task : std::variant<DenseForward, DenseBackward, SumRows, SumSquares, Con
                            ConvInputGradient, ConvWeightGradient, ConvGradientCopy, PoolForward,
                            PoolBackward, ChannelSums, ChannelMap, Resample, AttentionForward,
                            AttentionBackward, Map, Fold, Clear, CopyValues, AddValues, AddRows,
-                           ApplyActivation, ActivationGradient, ApplyDropout, ApplyUpdates> {
+                           ApplyActivation, ActivationGradient, ApplyDropout, ApplyUpdates,
+                           RoundedProduct, RoundedAttentionForward, RoundedAttentionBackward> {
     using variant::variant;
 
     void operands(const OperandVisitor& visit);

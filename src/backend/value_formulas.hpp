@@ -6,51 +6,54 @@
 
 #include <ganglion/shape.hpp>
 
-#include "backend/everywhere.hpp"
-#include "backend/operand.hpp"
+#include "backend/bfloat16.hpp"
 
 namespace ganglion {
 
-/// Adds a bias for each row, or for each column.
+/// Adds a bias for each row, or for each column. `out` may be `sums`.
 struct AddBias {
-    Out values;
+    In sums;
     In bias;
+    StoredOut out;
     Index columns;
     bool by_column = false;
 
     GANGLION_EVERYWHERE void operator()(Index row, Index column) const {
-        values[row * columns + column] += bias[by_column ? column : row];
+        const Index i = row * columns + column;
+        out.set(i, sums[i] + bias[by_column ? column : row]);
     }
 
     static constexpr const char* name = "add_bias";
-    void operands(const OperandVisitor& visit) { visit.reads(bias).updates(values); }
+    void operands(const auto& visit) { visit.reads(sums, bias).writes(out); }
 };
 
 /// Of one row. `product` may be `a`.
 struct MultiplyValues {
-    In a;
-    In b;
-    Out product;
+    StoredIn a;
+    StoredIn b;
+    StoredOut product;
 
-    GANGLION_EVERYWHERE void operator()(Index /*row*/, Index i) const { product[i] = a[i] * b[i]; }
+    GANGLION_EVERYWHERE void operator()(Index /*row*/, Index i) const {
+        product.set(i, a[i] * b[i]);
+    }
 
     static constexpr const char* name = "multiply";
-    void operands(const OperandVisitor& visit) { visit.reads(a, b).writes(product); }
+    void operands(const auto& visit) { visit.reads(a, b).writes(product); }
 };
 
 /// Of one row.
 struct ScaleValues {
-    In x;
-    Out out;
+    StoredIn x;
+    StoredOut out;
     float factor;
     float offset;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index i) const {
-        out[i] = std::fma(x[i], factor, offset);
+        out.set(i, std::fma(x[i], factor, offset));
     }
 
     static constexpr const char* name = "scale";
-    void operands(const OperandVisitor& visit) { visit.reads(x).writes(out); }
+    void operands(const auto& visit) { visit.reads(x).writes(out); }
 };
 
 /// Divides the sums of each sample's channels, as ChannelSums leaves them, into means
@@ -59,33 +62,33 @@ struct ChannelMeans {
     In sums;
     Index sample_stride;
     float count;
-    Out means;
+    StoredOut means;
     Index samples;
 
     GANGLION_EVERYWHERE void operator()(Index channel, Index sample) const {
-        means[channel * samples + sample] = sums[sample * sample_stride + channel] / count;
+        means.set(channel * samples + sample, sums[sample * sample_stride + channel] / count);
     }
 
     static constexpr const char* name = "channel_means";
-    void operands(const OperandVisitor& visit) { visit.reads(sums).writes(means); }
+    void operands(const auto& visit) { visit.reads(sums).writes(means); }
 };
 
 /// Gives each pixel of an image its share of the gradient of those means.
 struct SpreadOverPixels {
-    In delta;  ///< [channel][sample]
+    StoredIn delta;  ///< [channel][sample]
     Index samples;
     float count;
-    Out gradient;  ///< [row][sample][pixel of the row][channel]
+    StoredOut gradient;  ///< [row][sample][pixel of the row][channel]
     Index row_pixels;
     Index channels;
 
     GANGLION_EVERYWHERE void operator()(Index pixel, Index channel) const {
         const Index sample = pixel / row_pixels % samples;
-        gradient[pixel * channels + channel] = delta[channel * samples + sample] / count;
+        gradient.set(pixel * channels + channel, delta[channel * samples + sample] / count);
     }
 
     static constexpr const char* name = "spread_over_pixels";
-    void operands(const OperandVisitor& visit) { visit.reads(delta).writes(gradient); }
+    void operands(const auto& visit) { visit.reads(delta).writes(gradient); }
 };
 
 /// Joins the states of two subtrees of a Fold, column by column. `joined` may be either of them.
@@ -102,7 +105,7 @@ struct JoinStates {
     }
 
     static constexpr const char* name = "join";
-    void operands(const OperandVisitor& visit) { visit.reads(left, right).writes(joined); }
+    void operands(const auto& visit) { visit.reads(left, right).writes(joined); }
 };
 
 }  // namespace ganglion

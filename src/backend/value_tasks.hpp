@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/activation.hpp"
+#include "backend/bfloat16.hpp"
 #include "backend/update.hpp"
 
 namespace ganglion {
@@ -13,19 +14,26 @@ namespace ganglion {
 /// A sample, a channel, a row and a column.
 using Position = std::array<Index, 4>;
 
-/// Values that are `stride` floats apart along each of those axes.
+/// Values that are `stride` apart along each of those axes. Every back end takes them in either
+/// precision.
 struct Strided {
+    static constexpr Widening widening = Widening::never;
+
     Out data{};
     Position size{};
     Position stride{};
+    Precision precision = Precision::float32;
 
     Index count() const { return size[0] * size[1] * size[2] * size[3]; }
+    constexpr StoredOut values() const { return {data, precision}; }
+    constexpr Index offset(const Position& p) const {
+        return p[0] * stride[0] + p[1] * stride[1] + p[2] * stride[2] + p[3] * stride[3];
+    }
+    GANGLION_EVERYWHERE float operator[](const Position& p) const { return values()[offset(p)]; }
+    GANGLION_EVERYWHERE void set(const Position& p, float value) const {
+        values().set(offset(p), value);
+    }
 };
-
-constexpr float& at(const Strided& view, const Position& p) {
-    return view.data[p[0] * view.stride[0] + p[1] * view.stride[1] + p[2] * view.stride[2] +
-                     p[3] * view.stride[3]];
-}
 
 struct Clear {
     Out values;
@@ -35,6 +43,7 @@ struct Clear {
     void operands(const OperandVisitor& visit) { visit.writes(values); }
 };
 
+/// Between two precisions, it widens or rounds.
 struct CopyValues {
     Strided from;
     Strided to;
@@ -67,8 +76,8 @@ struct AddRows {
 /// `output` may be `input`.
 struct ApplyActivation {
     ActivationFunction function;
-    In input;
-    Out output;
+    StoredIn input;
+    StoredOut output;
     Index count;
 
     static constexpr const char* name = "activate";
@@ -78,8 +87,8 @@ struct ApplyActivation {
 /// Multiplies `gradient` by the function's derivative.
 struct ActivationGradient {
     ActivationFunction function;
-    In saved;  ///< the function's input if it needs_input(), and otherwise its output
-    Out gradient;
+    StoredIn saved;  ///< the function's input if it needs_input(), and otherwise its output
+    StoredOut gradient;
     Index count;
 
     static constexpr const char* name = "activation_gradient";

@@ -15,8 +15,8 @@ public:
     MessageBatch(const Communicator& ranks, Backend& backend)
         : messages_(ranks), staging_(ranks.size() > 1 ? backend.make_staging() : nullptr) {}
 
-    void send(int peer, std::span<float> values) { outgoing_.add(peer, values); }
-    void receive(int peer, std::span<float> values) { incoming_.add(peer, values); }
+    void send(int peer, std::span<std::byte> values) { outgoing_.add(peer, values); }
+    void receive(int peer, std::span<std::byte> values) { incoming_.add(peer, values); }
 
     void start(int tag) {
         tag_ = tag;
@@ -47,9 +47,9 @@ public:
 private:
     struct List {
         std::vector<int> peers;
-        std::vector<std::span<float>> buffers;
+        std::vector<std::span<std::byte>> buffers;
 
-        void add(int peer, std::span<float> values) {
+        void add(int peer, std::span<std::byte> values) {
             if (values.empty()) return;
             peers.push_back(peer);
             buffers.push_back(values);
@@ -65,10 +65,9 @@ private:
     void hand_over() {
         handed_over_ = true;
         for (std::size_t i = 0; i < incoming_.peers.size(); ++i)
-            messages_.receive(incoming_.peers[i], std::as_writable_bytes(incoming_.buffers[i]),
-                              tag_);
+            messages_.receive(incoming_.peers[i], incoming_.buffers[i], tag_);
         for (std::size_t i = 0; i < outgoing_.peers.size(); ++i)
-            messages_.send(outgoing_.peers[i], std::as_bytes(outgoing_.buffers[i]), tag_);
+            messages_.send(outgoing_.peers[i], outgoing_.buffers[i], tag_);
     }
 
     Messages messages_;

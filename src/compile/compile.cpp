@@ -91,6 +91,7 @@ std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> c
     overlap_messages(*program);
     // `reference` runs the unfused instructions, so that `verify` checks this pass too.
     if (step.backend != BackendKind::reference) fuse(*program);
+    widen_operands(*program);
     if (step.backend == BackendKind::cuda) hoist_loads(*program);
     if (chunk_floats) route_exchanges(*program, *chunk_floats);
     assign_buffers(*program);

@@ -10,6 +10,11 @@ ActivationFunction activation_of(const GraphNode& layer) {
     return {layer.activation, layer.options().slope};
 }
 
+/// The precision in which a layer is given an input that is `stored` in some precision.
+Precision read_as(const GraphNode& layer, Precision stored) {
+    return layer.rounds_factors ? layer.precision : stored;
+}
+
 }  // namespace
 
 void Microbatch::add_forward() {
@@ -25,15 +30,15 @@ void Microbatch::add_forward(const GraphNode& layer) {
         const std::optional<std::size_t> source = layer.inputs[i].source;
         const Connection& connection = placed(layer).inputs[i];
         program_.enter(source ? Phase::forward : Phase::input, layer.position);
-        state.inputs.push_back(source ? gather_output(*source, connection)
+        state.inputs.push_back(source ? gather_output(layer, *source, connection)
                                       : load_input(layer, connection.reads));
     }
     program_.enter(Phase::forward, layer.position);
     state.op = layer.type->make_op({program_, layer, placed(layer), state.inputs});
     const ActivationFunction function = activation_of(layer);
-    state.output = state.saved = program_.tensor(placed(layer).writes).named(&layer, "output");
+    state.output = state.saved = new_output(layer).named(&layer, "output");
     if (step_.goal.trains() && needs_input(function))
-        state.saved = program_.tensor(placed(layer).writes).named(&layer, "preactivation");
+        state.saved = new_output(layer).named(&layer, "preactivation");
     state.op->forward(state.inputs[0], state.saved);
     if (layer.activation != Activation::identity)
         program_.add(ApplyActivation{function, state.saved, state.output, state.output.size()});
@@ -41,7 +46,8 @@ void Microbatch::add_forward(const GraphNode& layer) {
 
 /// Reads this rank's part of the model's input.
 View Microbatch::load_input(const GraphNode& layer, const Layout& layout) {
-    const View input = program_.tensor(layout).named(&layer, "input");
+    const View input =
+        program_.tensor(layout, read_as(layer, Precision::float32)).named(&layer, "input");
     const Range slots = program_.slots();
     for (const Box& held : layout.boxes[step_.rank]) {
         const Box box = intersect(held, whole(layout.shape));
@@ -55,10 +61,13 @@ View Microbatch::load_input(const GraphNode& layer, const Layout& layout) {
 }
 
 /// A reader that needs the same boxes as the reader before it shares that one's copy.
-View Microbatch::gather_output(std::size_t source, const Connection& connection) {
+View Microbatch::gather_output(const GraphNode& reader, std::size_t source,
+                               const Connection& connection) {
+    const Precision precision = read_as(reader, output(source).precision());
     Gathered& latest = gathered_[source];
-    if (latest.reads == nullptr || *latest.reads != connection.reads) {
-        latest = {&connection.reads, gather_input(program_, connection, output(source))};
+    if (latest.reads == nullptr || *latest.reads != connection.reads ||
+        latest.copy.precision() != precision) {
+        latest = {&connection.reads, gather_input(program_, connection, output(source), precision)};
         if (latest.copy.tensor() != output(source).tensor())
             latest.copy.named(&step_.graph.layers[source], "gathered");
     }
@@ -96,8 +105,7 @@ void Microbatch::copy_to_result(const GraphNode& layer, const View& part, Tensor
 }
 
 View Microbatch::new_gradient(const GraphNode& layer) {
-    return gradients(layer.position)
-        .emplace_back(program_.tensor(placed(layer).writes).named(&layer, "output_grad"));
+    return gradients(layer.position).emplace_back(new_output(layer).named(&layer, "output_grad"));
 }
 
 void Microbatch::add_loss() {

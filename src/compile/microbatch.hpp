@@ -49,11 +49,15 @@ private:
     const LayerPlacement& placed(const GraphNode& layer) const {
         return step_.placement.layers[layer.position];
     }
+    /// A tensor that is laid out and stored as the layer's output.
+    View new_output(const GraphNode& layer) {
+        return program_.tensor(placed(layer).writes, layer.storage);
+    }
     View new_gradient(const GraphNode& layer);
 
     void add_forward(const GraphNode& layer);
     View load_input(const GraphNode& layer, const Layout& layout);
-    View gather_output(std::size_t source, const Connection& connection);
+    View gather_output(const GraphNode& reader, std::size_t source, const Connection& connection);
     void keep_output(const GraphNode& layer);
     void copy_to_result(const GraphNode& layer, const View& part, TensorId& whole);
     void add_backward(const GraphNode& layer, BackwardViews views);

@@ -33,7 +33,8 @@ private:
     using Sends = std::deque<std::pair<Index, FinishMessages>>;
 
     View tensor_for(std::size_t layer, const char* role) {
-        return program_.tensor(step_.placement.layers[layer].writes)
+        return program_
+            .tensor(step_.placement.layers[layer].writes, step_.graph.layers[layer].storage)
             .named(&step_.graph.layers[layer], role);
     }
     void send(std::vector<Message> messages, Sends& sends, Index due);

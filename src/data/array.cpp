@@ -27,9 +27,9 @@ public:
         std::copy_n(start_of(row, columns), columns.size(), out);
     }
 
-    Precision precision() const override {
-        if (sizeof(Value) == 1) return Precision::byte;
-        return sizeof(Value) == 4 ? Precision::float32 : Precision::float64;
+    KeptType kept_type() const override {
+        if (sizeof(Value) == 1) return KeptType::byte;
+        return sizeof(Value) == 4 ? KeptType::float32 : KeptType::float64;
     }
 
     void prefetch(Index row, Range columns) const override {
@@ -87,10 +87,10 @@ private:
 
 }  // namespace
 
-Precision ReadMode::kept(Precision stored, const std::vector<Index>& shape) const {
-    if (stored == Precision::byte) return gaps ? Precision::float32 : stored;
+KeptType ReadMode::kept(KeptType stored, const std::vector<Index>& shape) const {
+    if (stored == KeptType::byte) return gaps ? KeptType::float32 : stored;
     const bool one_column = !shape.empty() && product(shape) == shape[0];
-    return precise || one_column ? stored : Precision::float32;
+    return precise || one_column ? stored : KeptType::float32;
 }
 
 void Array::About::remark(const std::string& name, const std::string& finding) {
@@ -109,13 +109,13 @@ void refuse_value(const std::string& name, double value, Index position, Index w
         position % width, std::isnan(value) ? gap_remedy : "correct it, or remove the sample"));
 }
 
-ArrayBuilder::ArrayBuilder(std::string name, std::vector<Index> shape, Precision stored,
+ArrayBuilder::ArrayBuilder(std::string name, std::vector<Index> shape, KeptType stored,
                            ReadMode mode)
     : name_(std::move(name)), shape_(std::move(shape)), mode_(mode) {
-    const Precision kept = mode.kept(stored, shape_);
+    const KeptType kept = mode.kept(stored, shape_);
     const Index count = checked_size(name_, shape_, bytes_of(kept));
-    if (kept == Precision::float32) values_.emplace<std::vector<float>>();
-    if (kept == Precision::float64) values_.emplace<std::vector<double>>();
+    if (kept == KeptType::float32) values_.emplace<std::vector<float>>();
+    if (kept == KeptType::float64) values_.emplace<std::vector<double>>();
     std::visit([&](auto& values) { values.reserve(count); }, values_);
 }
 

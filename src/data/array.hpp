@@ -12,10 +12,10 @@
 namespace ganglion {
 
 /// The narrowest type that holds all that an array keeps of its values.
-enum class Precision { byte, float32, float64 };
+enum class KeptType { byte, float32, float64 };
 
-constexpr Index bytes_of(Precision precision) {
-    return precision == Precision::byte ? 1 : precision == Precision::float32 ? 4 : 8;
+constexpr Index bytes_of(KeptType kept_type) {
+    return kept_type == KeptType::byte ? 1 : kept_type == KeptType::float32 ? 4 : 8;
 }
 
 /// What a reader must keep of a file's values.
@@ -23,9 +23,9 @@ struct ReadMode {
     bool precise = false;  ///< keep the digits that float32 would lose
     bool gaps = false;     ///< read a missing value as NaN, and do not refuse it
 
-    /// How to keep an array of `shape` whose file has the precision `stored`. A single column
+    /// How to keep an array of `shape` whose file has the type `stored`. A single column
     /// always keeps its digits, because it may hold classes that are large whole numbers.
-    Precision kept(Precision stored, const std::vector<Index>& shape) const;
+    KeptType kept(KeptType stored, const std::vector<Index>& shape) const;
 };
 
 /// Neighbouring columns of a row that all have one value.
@@ -71,9 +71,9 @@ public:
     Index width() const { return width_; }
 
     virtual void read(Index row, Range columns, float* out) const = 0;
-    /// The same values before they are rounded to float32, as far as precision() keeps them.
+    /// The same values before they are rounded to float32, as far as kept_type() keeps them.
     virtual void read(Index row, Range columns, double* out) const = 0;
-    virtual Precision precision() const = 0;
+    virtual KeptType kept_type() const = 0;
 
     /// Whether most values are zeros that no file holds, as when categories are spread. Work on all
     /// the rows of such an array uses read_runs, whose time does not grow with those zeros.
@@ -111,7 +111,7 @@ public:
     void read(Index row, Range columns, double* out) const final {
         static_cast<const Derived&>(*this).compute(row, columns, out);
     }
-    Precision precision() const final { return source_->precision(); }
+    KeptType kept_type() const final { return source_->kept_type(); }
     void read_ahead(Index row) const final { source_->read_ahead(row); }
 
 protected:
@@ -144,7 +144,7 @@ constexpr std::string_view gap_remedy =
 class ArrayBuilder {
 public:
     /// Throws unless there is memory for all the values.
-    ArrayBuilder(std::string name, std::vector<Index> shape, Precision stored, ReadMode mode);
+    ArrayBuilder(std::string name, std::vector<Index> shape, KeptType stored, ReadMode mode);
 
     /// Refuses a value that is not usable.
     void add(double value);

@@ -30,9 +30,9 @@ std::uint64_t NumberType::bits(const std::uint8_t* from) const {
     return value;
 }
 
-Precision NumberType::precision() const {
-    if (kind == 'u' && bytes == 1) return Precision::byte;
-    return bytes <= (kind == 'f' ? 4 : 2) ? Precision::float32 : Precision::float64;
+KeptType NumberType::kept_type() const {
+    if (kind == 'u' && bytes == 1) return KeptType::byte;
+    return bytes <= (kind == 'f' ? 4 : 2) ? KeptType::float32 : KeptType::float64;
 }
 
 double NumberType::decode(const std::uint8_t* from) const {
@@ -50,9 +50,9 @@ double NumberType::decode(const std::uint8_t* from) const {
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,
                         bool column_major, ReadMode mode) {
     Bytes bytes = stream.take_values(shape, type.bytes);
-    if (type.precision() == Precision::byte && !column_major)
+    if (type.kept_type() == KeptType::byte && !column_major)
         return hold(stream.name(), shape, std::move(bytes));
-    ArrayBuilder builder(stream.name(), shape, type.precision(), mode);
+    ArrayBuilder builder(stream.name(), shape, type.kept_type(), mode);
     for (Index i = 0, count = product(shape); i < count; ++i) {
         const Index place = column_major ? column_major_position(shape, i) : i;
         builder.add(type.decode(&bytes[place * type.bytes]));

@@ -52,7 +52,7 @@ struct NumberType {
     bool big_endian;
 
     bool floating() const { return kind != 'i' && kind != 'u'; }
-    Precision precision() const;
+    KeptType kept_type() const;
     std::uint64_t bits(const std::uint8_t* from) const;
     double decode(const std::uint8_t* from) const;
 };

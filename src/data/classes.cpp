@@ -27,7 +27,7 @@ public:
     void read(Index row, Range columns, double* out) const override {
         std::fill_n(out, columns.size(), classes_[row]);
     }
-    Precision precision() const override { return Precision::float32; }
+    KeptType kept_type() const override { return KeptType::float32; }
 
     /// Checkpoints hold the digest of one-hot targets as their files store them.
     const Array& digested() const override { return source_->width() > 1 ? *source_ : *this; }

@@ -54,7 +54,7 @@ public:
     }
 
     const Place& place() const { return place_; }
-    Precision precision() const override { return place_.type.precision(); }
+    KeptType kept_type() const override { return place_.type.kept_type(); }
     void read(Index row, Range columns, float* out) const override { copy(row, columns, out); }
     void read(Index row, Range columns, double* out) const override { copy(row, columns, out); }
 
@@ -84,7 +84,7 @@ private:
         const NumberType type = place_.type;
         const Index count = columns.size();
         const std::uint8_t* const bytes = fetch(start_of(row, columns), count * type.bytes);
-        if (precision() == Precision::byte) return convert<std::uint8_t>(bytes, count, out);
+        if (kept_type() == KeptType::byte) return convert<std::uint8_t>(bytes, count, out);
         if (type.kind == 'f' && type.bytes == 4) return convert<float>(bytes, count, out);
         if (type.kind == 'f' && type.bytes == 8) return convert<double>(bytes, count, out);
         for (Index i = 0; i < count; ++i)
@@ -135,7 +135,7 @@ SharedArray lendable(const SharedArray& array) {
         }
     };
     const SharedArray copy = spill(array->name(), array->shape(), array->about(),
-                                   array->precision(), SpillTo::shared_memory, produce);
+                                   array->kept_type(), SpillTo::shared_memory, produce);
     return copy ? copy : array;
 }
 
@@ -196,7 +196,7 @@ SharedArray open_in_place(const std::string& name, const std::vector<Index>& sha
 }
 
 SharedArray spill(const std::string& name, const std::vector<Index>& shape,
-                  const Array::About& about, Precision precision, SpillTo where,
+                  const Array::About& about, KeptType kept_type, SpillTo where,
                   const std::function<void(const ValueSink&)>& produce) {
     const bool in_memory = where == SpillTo::shared_memory;
     std::error_code ignored;
@@ -204,7 +204,7 @@ SharedArray spill(const std::string& name, const std::vector<Index>& shape,
     Place place{
         .file =
             in_memory ? memfd_create("ganglion", MFD_CLOEXEC) : mkostemp(path.data(), O_CLOEXEC),
-        .type = {precision == Precision::byte ? 'u' : 'f', bytes_of(precision), big_endian_machine},
+        .type = {kept_type == KeptType::byte ? 'u' : 'f', bytes_of(kept_type), big_endian_machine},
         .mapped = in_memory};
     if (place.file < 0) return nullptr;
     if (!in_memory) unlink(path.c_str());
@@ -213,9 +213,9 @@ SharedArray spill(const std::string& name, const std::vector<Index>& shape,
     if (!out || posix_fallocate(place.file, 0, product(shape) * place.type.bytes) != 0)
         return nullptr;
     produce([&](std::span<const double> values) {
-        if (precision == Precision::byte) write_as<std::uint8_t>(values, out.get());
-        if (precision == Precision::float32) write_as<float>(values, out.get());
-        if (precision == Precision::float64) write_as<double>(values, out.get());
+        if (kept_type == KeptType::byte) write_as<std::uint8_t>(values, out.get());
+        if (kept_type == KeptType::float32) write_as<float>(values, out.get());
+        if (kept_type == KeptType::float64) write_as<double>(values, out.get());
     });
     if (std::fflush(out.get()) != 0 || std::ferror(out.get()) != 0) return nullptr;
     place.file = dup(place.file);

@@ -29,7 +29,7 @@ enum class SpillTo { disk, shared_memory };
 /// Writes the values that `produce` gives to its sink into an unnamed temporary file. Null if there
 /// is no room for them.
 SharedArray spill(const std::string& name, const std::vector<Index>& shape,
-                  const Array::About& about, Precision precision, SpillTo where,
+                  const Array::About& about, KeptType kept_type, SpillTo where,
                   const std::function<void(const ValueSink&)>& produce);
 
 /// Collective. Only the node's first rank calls `load`, and the others share its values.

@@ -65,20 +65,20 @@ public:
 
     SharedArray read() const {
         tensor_.require_stored({sample_axis()});
-        const Precision precision =
-            encoding_.changes_values() ? Precision::float64 : type_.precision();
-        const Index value_bytes = precision == Precision::byte ? 1 : 4;
+        const KeptType kept_type =
+            encoding_.changes_values() ? KeptType::float64 : type_.kept_type();
+        const Index value_bytes = kept_type == KeptType::byte ? 1 : 4;
         if (!shape_.empty() && shape_[0] <= size_limit &&
             product(shape_) * value_bytes > held_bytes) {
             if (SharedArray array = read_in_place()) return array;
             if (SharedArray array = spill(
                     tensor_.name(), shape_,
                     about("it is unpacked into a temporary file, and read from there as needed"),
-                    mode_.kept(precision, shape_), SpillTo::disk,
+                    mode_.kept(kept_type, shape_), SpillTo::disk,
                     [&](const ValueSink& sink) { for_each_piece(sink); }))
                 return array;
         }
-        ArrayBuilder builder(tensor_.name(), shape_, precision, mode_);
+        ArrayBuilder builder(tensor_.name(), shape_, kept_type, mode_);
         for_each_piece([&](std::span<const double> values) {
             for (const double value : values) builder.add(value);
         });

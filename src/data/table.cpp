@@ -29,7 +29,7 @@ public:
         const auto builder_for = [&](const std::vector<Index>& columns, ReadMode mode) {
             std::optional<ArrayBuilder> builder;
             const std::vector<Index> shape{form_.rows, std::ssize(columns)};
-            if (!columns.empty()) builder.emplace(name_, shape, Precision::float64, mode);
+            if (!columns.empty()) builder.emplace(name_, shape, KeptType::float64, mode);
             return builder;
         };
         std::optional<ArrayBuilder> inputs = builder_for(form_.inputs, expected_.input_mode());

@@ -65,7 +65,7 @@ SharedArray number_characters(const std::string& text, const std::string& name,
     }
     Index count = 0;
     for_each_character(text, [&](std::string_view /*each*/) { ++count; });
-    ArrayBuilder tokens(name, {count}, letters <= 256 ? Precision::byte : Precision::float32, {});
+    ArrayBuilder tokens(name, {count}, letters <= 256 ? KeptType::byte : KeptType::float32, {});
     encode(text, about.alphabet, name,
            [&](Index token) { tokens.add(static_cast<double>(token)); });
     about.remark(name, "the model's alphabet has " + counted(letters, "character"));
@@ -82,7 +82,7 @@ public:
 
     void read(Index row, Range columns, float* out) const override { copy(row, columns, out); }
     void read(Index row, Range columns, double* out) const override { copy(row, columns, out); }
-    Precision precision() const override { return tokens_->precision(); }
+    KeptType kept_type() const override { return tokens_->kept_type(); }
 
 private:
     template <class Value>

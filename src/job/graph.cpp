@@ -38,6 +38,11 @@ GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
     layer.input = layer.output = layer.inputs[0].shape;
     const auto source = layer.source();
     layer.grain = source ? graph.layers[*source].grain : default_grain(layer.input.size());
+    layer.precision = layer.storage = graph.model.precision;
+    for (const LayerInput& input : layer.inputs) {
+        if (!input.source || graph.layers[*input.source].storage == Precision::float32)
+            layer.storage = Precision::float32;
+    }
     layer.split.column_parallel = source && graph.layers[*source].split.column_parallel;
     return layer;
 }
@@ -189,6 +194,14 @@ void check_size(const std::string& key, Shape shape) {
 bool is_plain_name(std::string_view name) {
     const auto plain = [](unsigned char c) { return std::isalnum(c) != 0 || c == '_' || c == '-'; };
     return !name.empty() && std::all_of(name.begin(), name.end(), plain);
+}
+
+TrainOptions with_sample_grain(TrainOptions train, const Model& model) {
+    constexpr Index usual = 32;
+    if (train.sample_grain > 0) return train;
+    train.sample_grain =
+        model.precision == Precision::float32 ? usual : std::max(usual, long_leaf(train.batch));
+    return train;
 }
 
 Index default_grain(Index size) {

@@ -104,8 +104,13 @@ struct GraphNode {
     Index positions = 0;             ///< of each sample; 0 if the model is not a sequence model
     bool learns = false;             ///< it uses a parameter that is trained
     bool needs_gradient = false;     ///< it learns, or some layer that it depends on does
+    Precision precision = Precision::float32;  ///< the model's
 
     // Its type's resolve() sets these.
+    /// Of its output and of that output's gradient. It starts as the widest of its inputs'.
+    Precision storage = Precision::float32;
+    /// Whether it uses its inputs and its weight only after rounding them to `precision`.
+    bool rounds_factors = false;
     Shape output;     ///< starts as the input's shape
     Index grain = 1;  ///< the leaf length of a sum over its neurons; starts as the source's
     std::vector<ParameterSpec> parameters;
@@ -128,6 +133,13 @@ struct GraphNode {
     }
     /// "layer.NAME.SETTING", for a SettingError.
     std::string key(std::string_view setting) const;
+
+    /// For a layer that is made of products: it rounds their factors and its output.
+    void round_products() {
+        rounds_factors = true;
+        storage = precision;
+    }
+    bool is_in_bfloat16() const { return precision == Precision::bfloat16; }
 
     /// Takes the grain from the layer's key, or else writes the default into it. The grain counts
     /// the layer's neurons, unless `count` says how many other things it does.
@@ -182,6 +194,9 @@ void check_size(const std::string& key, Shape shape);
 
 /// Whether a name holds only letters, digits, _ and -, as those of layers and parameters must.
 bool is_plain_name(std::string_view name);
+
+/// The options with the default of `sample_grain` filled in. That depends on the model's precision.
+TrainOptions with_sample_grain(TrainOptions train, const Model& model);
 
 Index default_grain(Index size);
 std::string default_layer_name(std::size_t position);

@@ -53,7 +53,7 @@ void visit_train_keys(Visitor& visit, Job& job) {
     visit("warmup_steps", train.warmup_steps);
     visit("schedule_steps", train.schedule_steps);
     visit("batch", train.batch);
-    visit("sample_grain", train.sample_grain);
+    visit_unless_default(visit, "sample_grain", train.sample_grain, Index{0});
     visit("epochs", job.fit.epochs);
     visit("steps", job.fit.steps);
     visit("seed", job.init.seed);
@@ -79,6 +79,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("blocks", BlocksKey<Index>{job.model.blocks});
         visit("halo", job.model.halo);
         visit("end_tokens", job.model.end_tokens);
+        visit_unless_default(visit, "precision", job.model.precision, Precision::float32);
     } else if (section == "data") {
         visit("train", job.data.train);
         visit("test", job.data.test);

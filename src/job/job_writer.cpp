@@ -104,6 +104,7 @@ struct KeyWriter {
 /// The settings that can change a run's results, by their full keys.
 std::map<std::string, std::string> result_settings(Job job) {
     job.init.file = job.init.file.filename();
+    job.train = with_sample_grain(job.train, job.model);
     if (job.train.schedule == Schedule::constant) job.train.schedule_steps.reset();
     std::vector<std::string> layers;
     for (const auto& layer : layers_of(job.model)) layers.push_back(layer->name);
@@ -112,6 +113,7 @@ std::map<std::string, std::string> result_settings(Job job) {
         if (setting.section == "run" || setting.section == "output") continue;
         map[setting.section + "." + setting.key] = setting.value;
     }
+    map["model.precision"] = text(job.model.precision);
     // One number for all axes means the same as that number for each. A stored job that lacks a key
     // has its default in the first form, and a resolved job has it in the second.
     for (const auto& layer : layers_of(job.model)) {

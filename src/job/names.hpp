@@ -39,6 +39,7 @@ constexpr auto names(Monitor /*kind*/) {
     return words("loss", "accuracy", "precision", "recall", "f1", "iou", "perplexity", "mae",
                  "rmse", "r2");
 }
+constexpr auto names(Precision /*kind*/) { return words("float32", "bfloat16"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 constexpr auto trace_tensor_names =

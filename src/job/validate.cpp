@@ -151,7 +151,7 @@ void validate(const TrainOptions& train) {
     check_count("train.patience", train.patience);
     validate_loss(train);
     check_count("train.batch", train.batch, size_limit);
-    check_count("train.sample_grain", train.sample_grain, size_limit);
+    check_between("train.sample_grain", train.sample_grain, 0, size_limit);
     if (train.schedule == Schedule::step && !train.step_size) {
         throw SettingError("train.schedule", "= \"step\" needs train.step_size");
     }

@@ -16,11 +16,20 @@ struct HeadCounts {
     Index groups = 1;
     Index group_heads = 1;
     Index size = 1;
+    Index leaf_groups = 1;  ///< in a leaf of the sums that the projections take over the heads
 
     Index group_inputs() const { return (group_heads + 2) * size; }
     Index group_outputs() const { return group_heads * size; }
 };
 
+/// In bfloat16 the leaves are long. If there can be 8 or 4 equal ones, as many ranks are even.
+Index long_leaf_groups(Index groups) {
+    const bool has_quarters = groups > most_long_leaves && groups % 8 == 4;
+    return divide_up(groups, has_quarters ? 4 : most_long_leaves);
+}
+
+/// `Value` is the type of the queries, the keys and the values. The two tasks are of its precision.
+template <class Value, class Forward, class Backward>
 class AttentionOp final : public Op {
 public:
     AttentionOp(const OpSetting& setting, const Attention& spec, HeadCounts counts)
@@ -28,29 +37,33 @@ public:
 
     void forward(const View& input, const View& output) override {
         if (groups_ == 0) return;
-        const View qkv =
-            spec_.rotary_base > 0 ? rotate(input, program.tensor(placed.input().reads), 1) : input;
+        const View qkv = spec_.rotary_base > 0 ? rotate(input, new_qkv(), 1) : input;
         // The backward pass needs the output from before any activation function.
         const bool keeps_copy = step.goal.trains() && layer.activation != Activation::identity;
-        const View own_output = keeps_copy ? program.tensor(placed.writes) : output;
+        const View own_output = keeps_copy ? program.tensor(placed.writes, layer.storage) : output;
         arrays_ = arrays(qkv, own_output);
         if (step.goal.new_positions) extend_cache(qkv);
-        program.add(AttentionForward{arrays_});
+        program.add(Forward{{arrays_}});
         if (keeps_copy) program.copy(own_output, output);
     }
 
     void backward(const BackwardViews& views) override {
         if (groups_ == 0) return;
         for (const View& term : views.terms) {
-            const View gradient =
-                spec_.rotary_base > 0 ? program.tensor(placed.input().reads) : term;
-            program.add(
-                AttentionBackward{arrays_, views.delta, gradient, program.scratch(queries_)});
-            if (spec_.rotary_base > 0) rotate(gradient, term, -1);
+            const bool is_direct = spec_.rotary_base == 0 && term.precision() == layer.precision;
+            const View gradient = is_direct ? term : new_qkv();
+            program.add(Backward{{arrays_}, views.delta, gradient, program.scratch(queries_)});
+            if (spec_.rotary_base > 0) {
+                rotate(gradient, term, -1);
+            } else if (!is_direct) {
+                program.copy(gradient, term);
+            }
         }
     }
 
 private:
+    View new_qkv() { return program.tensor(placed.input().reads, layer.precision); }
+
     View rotate(const View& from, const View& to, float direction) {
         const View angles = program.angles({spec_.rotary_base, counts_.size, step.positions});
         program.add(Map{to.size() / step.positions, step.positions,
@@ -59,7 +72,7 @@ private:
         return to;
     }
 
-    AttentionArrays arrays(const View& qkv, const View& output) const {
+    AttentionArraysOf<Value> arrays(const View& qkv, const View& output) const {
         const double rate = step.goal.trains() ? spec_.dropout : 0;
         const View statistics = program.scratch(2 * queries_);
         return {.groups = groups_,
@@ -105,7 +118,7 @@ private:
     HeadCounts counts_;
     Index groups_ = placed.owners.of(rank).size() / counts_.group_outputs();
     Index queries_ = groups_ * counts_.group_heads * samples;
-    AttentionArrays arrays_{};
+    AttentionArraysOf<Value> arrays_{};
 };
 
 class AttentionLayer final : public SpecLayer<Attention> {
@@ -132,7 +145,7 @@ public:
         return layers_of(Model(layer.input)
                              .add(Dense{.name = name + "_qkv",
                                         .size = counts_.groups * counts_.group_inputs(),
-                                        .grain = counts_.group_inputs(),
+                                        .grain = counts_.leaf_groups * counts_.group_inputs(),
                                         .connectivity = Connectivity::broadcast,
                                         .options = first})
                              .add(middle)
@@ -152,7 +165,8 @@ public:
                             counts_.groups * counts_.group_inputs(), layer.input.size()));
         }
         layer.output = spec_.heads * counts_.size;
-        layer.grain = counts_.group_outputs();
+        layer.grain = counts_.leaf_groups * counts_.group_outputs();
+        layer.round_products();
         layer.split.column_parallel = true;
         layer.sequence.looks_ahead = !spec_.causal;
         layer.split.attention_cost = static_cast<double>(layer.output.size()) *
@@ -164,18 +178,24 @@ public:
         placed.owners = split_leaves(layer.output.channels, layer.grain, request.ranks);
         placed.writes = channel_layout(layer.output, Order::samples_last, placed.owners);
         Split inputs = placed.owners;
-        for (Index& start : inputs.starts) start = start / layer.grain * counts_.group_inputs();
+        for (Index& start : inputs.starts)
+            start = start / counts_.group_outputs() * counts_.group_inputs();
         placed.input().reads = channel_layout(layer.input, Order::samples_last, inputs);
         placed.input().terms = terms_of(placed.input().reads);
         return placed;
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
-        return std::make_unique<AttentionOp>(setting, spec_, counts_);
+        using Plain = AttentionOp<float, AttentionForward, AttentionBackward>;
+        using Rounded = AttentionOp<Bfloat16, RoundedAttentionForward, RoundedAttentionBackward>;
+        if (setting.layer.is_in_bfloat16())
+            return std::make_unique<Rounded>(setting, spec_, counts_);
+        return std::make_unique<Plain>(setting, spec_, counts_);
     }
 
     std::vector<Index> inputs_of(const GraphNode& layer, Index neuron) const override {
-        return indices_of({even_part(layer.input.size(), counts_.groups, neuron / layer.grain)});
+        return indices_of(
+            {even_part(layer.input.size(), counts_.groups, neuron / counts_.group_outputs())});
     }
 
 private:
@@ -204,6 +224,7 @@ private:
             throw SettingError(layer.key("rotary_base"),
                                fmt::format("needs heads of an even size, not {}", counts_.size));
         }
+        if (layer.is_in_bfloat16()) counts_.leaf_groups = long_leaf_groups(groups);
         spec_.kv_heads = groups;
         spec_.head_size = counts_.size;
     }

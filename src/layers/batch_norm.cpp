@@ -67,8 +67,9 @@ public:
 private:
     /// The two sums of ChannelSums, over the whole batch.
     View sum_channels(const View& input, const View& centre, const View& factors = {}) {
-        const View sums = sum_over_pixels(program, {placed.bands, layer.input.rows}, 2 * channels_,
-                                          ChannelSums{input.image(), centre, factors});
+        const View sums =
+            sum_over_pixels(program, {placed.bands, layer.input.rows}, 2 * channels_,
+                            summed_by(program, ChannelSums{input.image(), centre, factors}));
         if (step.goal.share.idle()) program.clear(sums);
         sum_over(program, Peers::counterparts, sums);
         return sums;
@@ -99,6 +100,7 @@ public:
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         if (spec_.momentum != 1) check_fraction(layer.key("momentum"), spec_.momentum);
+        layer.storage = layer.precision;
         layer.centring.over_batch = uses_batch(spec_, options);
         layer.centring.values = layer.centring.over_batch ? layer.output.pixels() : 0;
         // The weight's gradient is scaled after it has been summed over the whole batch.

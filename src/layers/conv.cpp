@@ -48,7 +48,7 @@ public:
         if (spec_.padding != same_padding) layer.output = slide_over_input(layer, window);
         layer.output.channels = spec_.filters;
         check_size(layer.key("filters"), layer.output);
-        layer.resolve_grain(spec_.grain);
+        resolve_products(layer, spec_.grain, spec_.filters);
         convolution_ = {layer.input,  layer.output, window,
                         spec_.groups, layer.grain,  spec_.padding_mode == PaddingMode::circular};
         convolution_.check_groups(layer);

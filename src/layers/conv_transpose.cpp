@@ -21,12 +21,13 @@ public:
                         setting.placed.input_bands) {}
 
     void forward(const View& input, const View& output) override {
-        const Views terms = make_terms(program, placed.output, output);
+        const View sums = has_bias() ? program.unrounded(output) : output;
+        const Views terms = make_terms(program, placed.output, sums);
         apply_adjoint(input, placed.output.terms, terms);
-        add_terms(program, placed.output.edge, terms, output);
+        add_terms(program, placed.output.edge, terms, sums);
         if (has_bias() && channels_ > 0)
             program.add(Map{output.size() / channels_, channels_,
-                            AddBias{output, bias(channels_), channels_, true}});
+                            AddBias{sums, bias(channels_), output, channels_, true}});
     }
 
     void backward(const BackwardViews& views) override {
@@ -37,11 +38,9 @@ public:
 
     void parameter_gradients(const BackwardViews& views) override {
         find_weight_gradient(padded_delta(views), views.input);
-        if (!has_bias()) return;
-        const View sums =
-            sum_over_pixels(program, {placed.bands, layer.output.rows}, 2 * channels_,
-                            ChannelSums{views.delta.image(), program.zeros(channels_)});
-        program.copy(sums.part(0, channels_), bias_gradient());
+        if (has_bias())
+            sum_each_channel(program, {placed.bands, layer.output.rows}, views.delta,
+                             bias_gradient());
     }
 
 private:
@@ -73,7 +72,7 @@ public:
         layer.output = resized(layer.input, output_sizes(layer, window), layer.key("stride"))
                            .with_channels(spec_.filters);
         check_size(layer.key("filters"), layer.output);
-        layer.resolve_grain(spec_.grain, layer.input.channels);
+        resolve_products(layer, spec_.grain, layer.input.channels);
         convolution_ = {layer.output, layer.input, window, spec_.groups, layer.grain};
         convolution_.check_groups(layer);
         layer.split.has_grain_key = false;

@@ -43,6 +43,15 @@ AxisRule gathered_round(Index stride, Index size, Index outputs) {
 
 }  // namespace
 
+void resolve_products(GraphNode& layer, std::optional<Index>& grain, Index filters) {
+    // A layer with few filters has a large image, and is split by its rows.
+    constexpr Index fewest_in_a_long_leaf = 64;
+    if (layer.is_in_bfloat16())
+        grain = grain.value_or(round_up(long_leaf(filters), fewest_in_a_long_leaf));
+    layer.resolve_grain(grain, filters);
+    layer.round_products();
+}
+
 std::vector<Index> Convolution::weight_shape() const {
     std::vector<Index> shape =
         listed({window.rows.kernel, window.lines.kernel, window.columns.kernel}, input);

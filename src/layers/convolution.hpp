@@ -56,6 +56,9 @@ private:
     void plan_reads(ConvolutionPlacement& placed, const Layout& summed, bool all_filters) const;
 };
 
+/// Notes that a layer is made of products, and finds the grain of its sum over `filters`.
+void resolve_products(GraphNode& layer, std::optional<Index>& grain, Index filters);
+
 /// The three products of a convolution, as instructions.
 class ConvolutionOp : public Op {
 public:
@@ -77,6 +80,9 @@ protected:
     const ParameterLayout& weight() const { return parameters[0]; }
 
 private:
+    /// Adds a task, or in bfloat16 the products that stand for it.
+    template <class ConvTask>
+    void add(const ConvTask& task);
     /// The groups that this rank has filters of.
     Index groups() const;
 

@@ -1,7 +1,14 @@
 #include "layers/convolution.hpp"
+#include "layers/rounded_convolution.hpp"
 #include "layers/split_sums.hpp"
 
 namespace ganglion {
+
+template <class ConvTask>
+void ConvolutionOp::add(const ConvTask& task) {
+    if (!layer.is_in_bfloat16()) return program.add(task);
+    if (!weight().rows.empty()) add_rounded(program, task);
+}
 
 Index ConvolutionOp::groups() const {
     return leaves_of(weight().rows, convolution_.output.channels / convolution_.groups).size();
@@ -12,14 +19,14 @@ Image ConvolutionOp::pad(const View& read) {
     if (!convolution_.pads_by_copying()) return image_of(read, convolution_.input);
     const Region outputs = Region::of(convolution_.output).with_rows(own_[0].rows);
     const Image padded = new_image(program, convolution_.channels_seen_by(weight().rows),
-                                   convolution_.window.inputs(outputs));
+                                   convolution_.window.inputs(outputs), read.precision());
     resample(program, convolution_.input_padding(), read, convolution_.input, padded);
     return padded;
 }
 
 void ConvolutionOp::convolve(const Image& padded, const View& biases, const View& output) {
-    program.add(ConvForward{convolution_.window, padded, image_of(output, convolution_.output),
-                            program.values(weight()), biases, Activation::identity, groups()});
+    add(ConvForward{convolution_.window, padded, image_of(output, convolution_.output),
+                    program.values(weight()), biases, Activation::identity, groups()});
 }
 
 void ConvolutionOp::apply_adjoint(const View& output, const Terms& terms, const Views& tensors) {
@@ -30,7 +37,8 @@ void ConvolutionOp::apply_adjoint(const View& output, const Terms& terms, const 
     Image padded = image_of(fetched, convolution_.output);
     if (convolution_.pads_by_copying()) {
         padded = new_image(program, held,
-                           window.outputs(image_of(tensors[0], convolution_.input).region()));
+                           window.outputs(image_of(tensors[0], convolution_.input).region()),
+                           fetched.precision());
         resample(program, convolution_.output_padding(), fetched, convolution_.output, padded);
     }
     const Index grain = convolution_.grain;
@@ -42,8 +50,8 @@ void ConvolutionOp::apply_adjoint(const View& output, const Terms& terms, const 
             node.empty()
                 ? Range{0, held.size() / groups()}
                 : intersect({node.begin * grain, node.end * grain}, held).shifted(-held.begin);
-        program.add(ConvInputGradient{window, padded, image_of(tensors[i], convolution_.input),
-                                      program.values(weight()), filters, grain, groups()});
+        add(ConvInputGradient{window, padded, image_of(tensors[i], convolution_.input),
+                              program.values(weight()), filters, grain, groups()});
     }
 }
 
@@ -52,12 +60,17 @@ void ConvolutionOp::find_weight_gradient(const Image& padded, const View& output
     const Index filters = weight().rows.size();
     const Index taps = convolution_.taps();
     const Index area = convolution_.window.area();
+    const ImageRows rows{bands_, convolution_.output.rows};
+    // The float32 kernels sum a bias's gradient as that of one more weight.
+    const bool has_sums = !layer.is_in_bfloat16();
     const View found = sum_over_pixels(
-        program, {bands_, convolution_.output.rows}, (taps + 1) * filters,
-        ConvWeightGradient{
-            convolution_.window, padded, image_of(output, convolution_.output), {}, groups()});
-    program.add(
-        ConvGradientCopy{filters, taps / area, area, found, program.gradient(weight()), sums});
+        program, rows, (has_sums ? taps + 1 : taps) * filters, [&](const RowSums& out) {
+            add(ConvWeightGradient{convolution_.window, padded,
+                                   image_of(output, convolution_.output), out, groups()});
+        });
+    program.add(ConvGradientCopy{filters, taps / area, area, found, program.gradient(weight()),
+                                 has_sums ? sums : View()});
+    if (sums && !has_sums) sum_each_channel(program, rows, output, sums);
 }
 
 }  // namespace ganglion

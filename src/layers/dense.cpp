@@ -36,7 +36,9 @@ public:
         check_size(layer.key("size"), layer.output);
         const Index source_grain = layer.grain;
         if (layer.positions > 0) resolve_pair(layer, model);
+        if (layer.is_in_bfloat16()) spec_.grain = spec_.grain.value_or(long_leaf(spec_.size));
         layer.resolve_grain(spec_.grain);
+        layer.round_products();
         spec_.connectivity = spec_.connectivity.value_or(
             is_hidden(model) ? model.settings.connectivity : Connectivity::broadcast);
         if (spec_.connectivity == Connectivity::ghost) {
@@ -46,7 +48,9 @@ public:
                                "has no effect unless the layer has connectivity = \"ghost\"");
         }
         layer.split.can_split_inputs = !layer.ghost();
-        const Index default_input_grain = layer.split.row_parallel ? source_grain : input_leaf;
+        const Index default_input_grain = layer.split.row_parallel ? source_grain
+                                          : layer.is_in_bfloat16() ? layer.input.size()
+                                                                   : input_leaf;
         layer.weights.input_grain = spec_.input_grain.value_or(default_input_grain);
         check_between(layer.key("input_grain"), layer.weights.input_grain, 1, size_limit);
         if (layer.weights.input_grain == default_input_grain) spec_.input_grain.reset();
@@ -134,8 +138,8 @@ private:
         layer.split.row_parallel =
             layer.split.column_parallel && narrows && !model.after.empty() && spec_.tied.empty();
         layer.split.column_parallel = !narrows;
-        spec_.grain =
-            spec_.grain.value_or(sequence_grain(spec_.size, layer.split.row_parallel ? 4 : 8));
+        const auto grain_for = layer.is_in_bfloat16() ? long_leaf : sequence_grain;
+        spec_.grain = spec_.grain.value_or(grain_for(spec_.size, layer.split.row_parallel ? 4 : 8));
     }
 
     void resolve_tie(GraphNode& layer, const ModelOutline& model) const {

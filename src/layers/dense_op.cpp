@@ -2,6 +2,7 @@
 // blocks, or one for each subtree of its inputs.
 
 #include "layers/dense.hpp"
+#include "layers/matrix_products.hpp"
 #include "partition/ghost_windows.hpp"
 #include "program/edges.hpp"
 
@@ -28,35 +29,36 @@ public:
     // input [inputs][samples] -> output [neurons][samples]
     void forward(const View& input, const View& output) override {
         find_windows(input);
-        const Index neurons = placed.owners.of(rank).size();
         if (!placed.grid.splits_inputs())
-            return multiply(Views(weight_.matrices.size(), output), bias(neurons));
-        const Views terms = make_terms(program, placed.output, output);
-        multiply(terms, program.zeros(weight_.rows.size()));
-        add_terms(program, placed.output.edge, terms, output);
-        if (has_bias()) program.add(Map{neurons, samples, AddBias{output, bias(neurons), samples}});
+            return multiply(Views(weight_.matrices.size(), output), has_bias());
+        const View sums = has_bias() ? program.unrounded(output) : output;
+        const Views terms = make_terms(program, placed.output, sums);
+        multiply(terms, false);
+        add_terms(program, placed.output.edge, terms, sums);
+        const Index neurons = placed.owners.of(rank).size();
+        if (has_bias())
+            program.add(Map{neurons, samples, AddBias{sums, bias(neurons), output, samples}});
     }
 
     // delta [neurons][samples] -> a term [inputs][samples] for each subtree or ghost block
     void backward(const BackwardViews& views) override {
         gather_delta(views);
         for (const Block& block : blocks(views.terms.size())) {
-            DenseBackward task = backward_task(block);
-            task.input_gradient = views.terms[block.term].part(block.first_input * samples,
-                                                               task.shape.columns * samples);
-            task.postponed = task.rows.size();
-            program.add(task);
+            const Range inputs{0, weight_.matrices[block.matrix].columns.size()};
+            add_input_gradient(
+                products(block.matrix), rows_of(block), delta_of(block),
+                features(views.terms[block.term], inputs.shifted(block.first_input)));
         }
     }
 
     void parameter_gradients(const BackwardViews& views) override {
         if (weight_.trained()) {
             gather_delta(views);
-            for (const Block& block : blocks(views.terms.size())) {
-                DenseBackward task = backward_task(block);
-                task.weights.gradient =
-                    program.gradient(weight_).part(weight_.matrices[block.matrix].place());
-                program.add(task);
+            // In float32, the blocks are those of the input's gradient, so that the two can fuse.
+            for (const Block& block : blocks(layer.is_in_bfloat16() ? 0 : views.terms.size())) {
+                add_weight_gradient(
+                    products(block.matrix), rows_of(block), delta_of(block),
+                    program.gradient(weight_).part(weight_.matrices[block.matrix].place()));
             }
         }
         if (has_bias()) sum_over_samples(views.delta, bias_gradient());
@@ -103,7 +105,7 @@ private:
     /// A window that wraps round the ends may lie in two places, and is then copied together.
     View joined(const View& input, const Runs& runs) {
         if (runs.size() == 1) return features(input, runs[0]);
-        const View window = program.scratch(size_of(runs) * samples);
+        const View window = program.scratch(size_of(runs) * samples, input.plan().type);
         Range place;
         for (const Range run : runs) {
             place = {place.end, place.end + run.size()};
@@ -113,16 +115,11 @@ private:
     }
 
     /// Multiplies each matrix by its inputs, into its own one of `outputs`.
-    void multiply(const Views& outputs, const View& biases) {
+    void multiply(const Views& outputs, bool adds_bias) {
         for (std::size_t i = 0; i < outputs.size(); ++i) {
-            const MatrixBlock& matrix = weight_.matrices[i];
-            program.add(DenseForward{.shape = matrix.shape(),
-                                     .samples = samples,
-                                     .weights = program.values(weight_).part(matrix.place()),
-                                     .bias = biases.part(own_rows(matrix)),
-                                     .input = windows_[i],
-                                     .output = features(outputs[i], own_rows(matrix)),
-                                     .input_grain = layer.weights.input_grain});
+            const Range rows = own_rows(weight_.matrices[i]);
+            add_output(products(i), adds_bias ? bias(0).part(rows) : View(),
+                       features(outputs[i], rows));
         }
     }
 
@@ -132,16 +129,16 @@ private:
                                              : views.delta;
     }
 
-    DenseBackward backward_task(const Block& block) const {
-        const MatrixBlock& matrix = weight_.matrices[block.matrix];
-        return {.shape = matrix.shape(),
-                .rows = block.rows.shifted(-matrix.rows.begin),
-                .samples = samples,
-                .grain = layer.grain,
-                .sample_grain = step.sample_grain(),
-                .weights = {.value = program.values(weight_).part(matrix.place())},
-                .input = windows_[block.matrix],
-                .delta = features(delta_, own_rows(matrix))};
+    MatrixProducts products(std::size_t number) const {
+        const MatrixBlock& matrix = weight_.matrices[number];
+        return {program, layer, matrix, program.values(weight_).part(matrix.place()),
+                windows_[number]};
+    }
+    Range rows_of(const Block& block) const {
+        return block.rows.shifted(-weight_.matrices[block.matrix].rows.begin);
+    }
+    View delta_of(const Block& block) const {
+        return features(delta_, own_rows(weight_.matrices[block.matrix]));
     }
 
     Range own_rows(const MatrixBlock& matrix) const {

@@ -17,12 +17,9 @@ public:
 
     void forward(const View& /*input*/, const View& output) override {
         const Views terms = make_terms(program, placed.output, output);
-        for (const View& term : terms) {
-            const View tokens = program.load(TokenFeed{tokens_}, samples, ValueType::int32);
-            program.add(
-                Map{size_, samples,
-                    LookUp{tokens, samples, program.values(weight_), order_, weight_.rows, term}});
-        }
+        for (const View& term : terms)
+            weight_.precision == Precision::bfloat16 ? look_up<Bfloat16>(term)
+                                                     : look_up<float>(term);
         add_terms(program, placed.output.edge, terms, output);
     }
 
@@ -38,9 +35,17 @@ public:
     }
 
 private:
+    template <class Weight>
+    void look_up(const View& out) {
+        const View tokens = program.load(TokenFeed{tokens_}, samples, ValueType::int32);
+        program.add(Map{
+            size_, samples,
+            LookUp<Weight>{tokens, samples, program.values(weight_), order_, weight_.rows, out}});
+    }
+
     const ParameterLayout& weight_ = parameters[0];
     Index size_ = layer.output.channels;
-    MatrixOrder order_ = matrix_order(step.backend, {weight_.rows.size(), size_});
+    MatrixOrder order_ = weight_.blocks()[0].order;
     Range tokens_ = Range{0, samples}.shifted(slots.begin * step.positions);
 };
 
@@ -61,6 +66,7 @@ public:
         layer.output = spec_.size;
         check_size(layer.key("size"), layer.output);
         layer.grain = default_grain(spec_.size);
+        layer.round_products();
         layer.sequence.vocabulary = spec_.vocabulary;
         layer.weights.transposed_groups = 1;
         layer.parameters = {{"weight", {spec_.vocabulary, spec_.size}, normal_values(layer)}};

@@ -16,8 +16,9 @@ public:
         const Range summed =
             placed.input_bands.starts.empty() ? own : Range{0, layer.input.channels};
         const Index width = 2 * summed.size();
-        const View sums = sum_over_rows(program, {placed.input_bands, layer.input.rows}, 1, width,
-                                        ChannelSums{input.image(), program.zeros(summed.size())});
+        const View sums = sum_over_rows(
+            program, {placed.input_bands, layer.input.rows}, 1, width,
+            summed_by(program, ChannelSums{input.image(), program.zeros(summed.size())}));
         program.add(Map{
             own.size(), samples,
             ChannelMeans{sums.from(own.begin - summed.begin), width, pixels_, output, samples}});

@@ -49,8 +49,9 @@ private:
     /// The two sums of ChannelSums, for each sample.
     GroupSums sum_channels(const View& input, const View& centre, const View& factors = {}) {
         return {channels_, group_size_, static_cast<float>(group_size_ * layer.input.pixels()),
-                sum_over_rows(program, {placed.bands, layer.input.rows}, 1, 2 * channels_,
-                              ChannelSums{input.image(), centre, factors, {}, true})};
+                sum_over_rows(
+                    program, {placed.bands, layer.input.rows}, 1, 2 * channels_,
+                    summed_by(program, ChannelSums{input.image(), centre, factors, {}, true}))};
     }
 
     void sum_delta(const BackwardViews& views) {
@@ -89,6 +90,7 @@ public:
                                fmt::format("is {}, which must divide the channels of its input, {}",
                                            spec_.groups, format_shape(layer.input)));
         }
+        layer.storage = layer.precision;
         layer.centring.values = layer.input.size() / spec_.groups;
         layer.parameters = {{"weight", {layer.input.channels}, constant_values(1), spec_.affine}};
         if (spec_.affine) add_bias(layer, {layer.input.channels}, constant_values(0));

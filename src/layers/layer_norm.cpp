@@ -47,7 +47,7 @@ private:
     float eps_;
     bool centred_;
     const ParameterLayout& weight_ = parameters[0];
-    Index values_ = weight_.floats;  ///< of one sample, on this rank
+    Index values_ = weight_.count;  ///< of one sample, on this rank
     Normalised normalised_{};
 };
 
@@ -64,6 +64,7 @@ public:
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_not_negative(layer.key("eps"), spec_.eps);
         layer.resolve_grain(spec_.grain);
+        layer.storage = layer.precision;
         layer.centring.values = centred ? layer.input.size() : 0;
         layer.parameters = {{"weight", layer.output.extents(), constant_values(1), spec_.affine}};
         if (centred && spec_.affine) add_bias(layer, layer.output.extents(), constant_values(0));

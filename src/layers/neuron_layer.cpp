@@ -82,7 +82,7 @@ struct NeuronWork {
 
     Index parameter_floats() const {
         Index floats = 0;
-        for (const ParameterLayout& each : parameters) floats += each.floats;
+        for (const ParameterLayout& each : parameters) floats += each.count;
         return floats;
     }
 
@@ -119,7 +119,7 @@ private:
         for (const ParameterLayout& each : parameters) {
             gradients.parameters.emplace_back(
                 of_parameters + (neuron - neurons.begin) * each.width(), each.width());
-            of_parameters += each.floats;
+            of_parameters += each.count;
         }
         type.backward(values_of(arrays, neuron, sample),
                       outputs_of(std::span(arrays.inputs.back()), neuron, sample), gradients);
@@ -157,8 +157,8 @@ public:
              std::bind_front(&NeuronWork::parameter_gradients, work_), views.input, views.delta,
              sums);
         for (const ParameterLayout& each : parameters) {
-            program.copy(sums.part(0, each.floats), program.gradient(each));
-            sums = sums.from(each.floats);
+            program.copy(sums.part(0, each.count), program.gradient(each));
+            sums = sums.from(each.count);
         }
     }
 

@@ -79,6 +79,7 @@ public:
                                            layer.positions, layer.name, rows));
         }
         if (!layer.source()) layer.grain = default_grain(layer.output.size());
+        layer.storage = Precision::float32;  // as for any residual sum
         layer.sequence.position_limit = rows;
         layer.weights.transposed_groups = 1;
         layer.parameters = {{"weight", {rows, layer.output.size()}, normal_values(layer)}};

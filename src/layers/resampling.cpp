@@ -80,9 +80,10 @@ Image image_of(const View& view, Shape shape) {
     return image;
 }
 
-Image new_image(ProgramBuilder& program, Range channels, const Region& region) {
+Image new_image(ProgramBuilder& program, Range channels, const Region& region,
+                Precision precision) {
     const Box flat{channels, region.rows, {0, region.lines.size() * region.columns.size()}};
-    return {program.tensor({flat}, Order::channels_last, program.samples()),
+    return {program.tensor({flat}, Order::channels_last, program.samples(), precision),
             {channels, region.rows, region.columns},
             program.samples(),
             region.lines};

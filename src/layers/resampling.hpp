@@ -32,7 +32,7 @@ AxisRule adjoint_of(AxisRule rule, Index count);
 /// A tensor of a layout of this shape, in channels_last order, as the tasks on images see it.
 Image image_of(const View& view, Shape shape);
 /// A new tensor for a region, which may reach past the edges of an image.
-Image new_image(ProgramBuilder& program, Range channels, const Region& region);
+Image new_image(ProgramBuilder& program, Range channels, const Region& region, Precision precision);
 
 /// Fills `to`. `from` has the rows of `shape` that are needed, in any number of boxes.
 void resample(ProgramBuilder& program, const Resampling& rules, const View& from, Shape shape,

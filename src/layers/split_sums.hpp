@@ -43,17 +43,24 @@ struct ImageRows {
     Index count;
 };
 
-/// Finds `width` sums over the pixels of each leaf of `grain` samples, as a tree over the rows,
-/// whichever ranks hold them. This fills in the task's RowSums. The result is [leaf][width], on
-/// every rank.
+/// Adds the instructions that fill a RowSums.
+using AddRowSums = std::function<void(const RowSums&)>;
+
+/// For a task that has a RowSums as its `out`.
 template <class SumTask>
-View sum_over_rows(ProgramBuilder& program, ImageRows image, Index grain, Index width,
-                   SumTask task) {
-    const View sums = program.scratch(divide_up(program.samples(), grain) * width);
-    const auto sum = [&](Range rows, const View& node) {
-        task.out = {rows, grain, node, node.size()};
+AddRowSums summed_by(ProgramBuilder& program, SumTask task) {
+    return [&program, task](const RowSums& sums) mutable {
+        task.out = sums;
         program.add(task);
     };
+}
+
+/// Finds `width` sums over the pixels of each leaf of `grain` samples, as a tree over the rows,
+/// whichever ranks hold them. The result is [leaf][width], on every rank.
+inline View sum_over_rows(ProgramBuilder& program, ImageRows image, Index grain, Index width,
+                          const AddRowSums& add) {
+    const View sums = program.scratch(divide_up(program.samples(), grain) * width);
+    const auto sum = [&](Range rows, const View& node) { add({rows, grain, node, node.size()}); };
     if (image.bands.ranks() > 1) {
         all_reduce(program, {&image.bands}, sums, sum);
     } else {
@@ -63,12 +70,22 @@ View sum_over_rows(ProgramBuilder& program, ImageRows image, Index grain, Index 
 }
 
 /// Goes on to add the leaves of the microbatch's samples, and returns the `width` sums.
-template <class SumTask>
-View sum_over_pixels(ProgramBuilder& program, ImageRows image, Index width, const SumTask& task) {
+inline View sum_over_pixels(ProgramBuilder& program, ImageRows image, Index width,
+                            const AddRowSums& add) {
     const Index grain = program.step.sample_grain();
-    const View sums = sum_over_rows(program, image, grain, width, task);
+    const View sums = sum_over_rows(program, image, grain, width, add);
     program.add(AddRows{sums, divide_up(program.samples(), grain), width});
     return sums.part(0, width);
+}
+
+/// Stores the sum of each channel of an image over the microbatch, which is a bias's gradient.
+inline void sum_each_channel(ProgramBuilder& program, ImageRows rows, const View& image,
+                             const View& sums) {
+    const Index channels = sums.size();
+    const View found =
+        sum_over_pixels(program, rows, 2 * channels,
+                        summed_by(program, ChannelSums{image.image(), program.zeros(channels)}));
+    program.copy(found.part(0, channels), sums);
 }
 
 }  // namespace ganglion

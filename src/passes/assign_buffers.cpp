@@ -36,7 +36,8 @@ private:
                      {box.channels, box.rows, box.columns, inside.rows, inside.columns})
                     key.insert(key.end(), {range.begin, range.end});
             }
-            key.insert(key.end(), {static_cast<Index>(tensor.order), tensor.samples});
+            key.insert(key.end(), {static_cast<Index>(tensor.order), tensor.samples,
+                                   static_cast<Index>(tensor.type)});
         }
         return free_[key];
     }

@@ -42,6 +42,13 @@ private:
     Lists writers_;
 };
 
+/// Fusing leaves out the rounding of the `values` that come before the function or its derivative.
+/// In bfloat16, only ReLU gives the same bits without it.
+bool can_fuse(ActivationFunction function, const View& values) {
+    return !needs_input(function) &&
+           (values.precision() == Precision::float32 || function.kind == Activation::relu);
+}
+
 /// Applies one rule to each task of a type. A rule returns whether it has made earlier instructions
 /// do the task's work, and the task is then removed.
 class Fuser {
@@ -66,11 +73,12 @@ public:
             if constexpr (std::is_same_v<Maker, CopyValues>) {
                 const Section all = values.section();
                 if (program_.view(maker.to.data).section() != all ||
-                    maker.from.stride != all.stride)
+                    maker.from.stride != all.stride ||
+                    view_of(maker.from.data).precision() != values.precision())
                     return {};
                 return ApplyActivation{later.function, maker.from.data, later.output, later.count};
             } else if constexpr (requires { maker.activation; }) {
-                if (needs_input(later.function)) return {};
+                if (!can_fuse(later.function, values)) return {};
                 maker.activation = later.function.kind;
                 return maker;
             }
@@ -83,7 +91,7 @@ public:
         const View gradient = program_.view(later.gradient);
         const View saved = program_.view(later.saved);
         const Hazards::Places makers = hazards_.writers(gradient, 0, place_);
-        if (needs_input(later.function) || makers.empty() ||
+        if (!can_fuse(later.function, gradient) || makers.empty() ||
             !hazards_.writers(saved, makers[0], place_).empty())
             return false;
         return rewrite_makers(gradient, [&]<class Maker>(Maker& maker) -> std::optional<Task> {

@@ -7,5 +7,6 @@ units += {
     'overlap_messages.cpp',
     'recompute.cpp',
     'route_exchanges.cpp',
+    'widen_operands.cpp',
   ),
 }

@@ -1,8 +1,8 @@
 #pragma once
 
 // Each pass rewrites a program, and none changes a bit of its results. They are listed in the order
-// in which they run. A program can be run only after overlap_messages(), route_exchanges() and
-// assign_buffers(). The others save time or memory.
+// in which they run. A program can be run only after overlap_messages(), widen_operands(),
+// route_exchanges() and assign_buffers(). The others save time or memory.
 
 #include "program/program.hpp"
 
@@ -22,6 +22,10 @@ void overlap_messages(Program& program);
 /// Lets a kernel do the work of a later instruction, where that saves a pass over memory or a
 /// launch.
 void fuse(Program& program);
+
+/// Where a kernel cannot take an operand in bfloat16, gives it a copy in float32, and rounds what
+/// it writes there. Such an operand must have no gaps.
+void widen_operands(Program& program);
 
 /// For a GPU: turns the loads into one block, which the host fills and uploads before the step.
 void hoist_loads(Program& program);

@@ -21,10 +21,10 @@ public:
             plan.is_result = false;
             names_[tensor] = program_.add_tensor(std::move(plan)).tensor();
         }
-        Instruction copy = forward.with_views([&](ViewId view, Access access) {
+        Instruction copy = forward.with_views([&](const Use& use) {
             // Running statistics are updated once, by the first pass.
-            const bool outlives_step = program_[program_[view].tensor].home != Home::step;
-            return access != Access::read && outlives_step ? ViewId::none : renamed(view);
+            const bool outlives_step = program_[program_.tensor_of(use)].home != Home::step;
+            return use.access != Access::read && outlives_step ? ViewId::none : renamed(use.view);
         });
         if (const auto* start = copy.as<StartMessages>()) copy = {renumbered(*start), copy.origin};
         if (const auto* finish = copy.as<FinishMessages>())
@@ -34,7 +34,7 @@ public:
     }
 
     Instruction reading_the_copy(const Instruction& backward) {
-        return backward.with_views([&](ViewId view, Access /*access*/) { return renamed(view); });
+        return backward.with_views([&](const Use& use) { return renamed(use.view); });
     }
 
 private:

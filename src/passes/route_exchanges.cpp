@@ -33,8 +33,10 @@ public:
           join_(exchange.route->from.join),
           order_(exchange.route->from.order),
           to_(program.program.view(exchange.to)),
+          transit_(exchange.precision_in_transit(to_.precision())),
           wave_count_(plan.waves.count(to_.plan().samples, chunk_floats)) {
-        for (const Out term : exchange.terms) terms_.push_back(program.program.view(term));
+        for (const Operand<void> term : exchange.terms)
+            terms_.push_back(program.program.view(term));
         start_wave();
     }
 
@@ -59,12 +61,12 @@ private:
 
     void start_wave() {
         // One tensor holds the messages that cannot go straight from or into their place.
-        const View staging = program_.scratch(0);
-        Range& staged_floats = staging.plan().boxes[0].channels;
+        const View staging = program_.scratch(0, type_of(transit_));
+        Range& staged_values = staging.plan().boxes[0].channels;
         const auto staged = [&](const Transfer& transfer) {
             Section section = Section::packed(in_wave(transfer), to_.plan().samples, order_);
-            section.offset = staged_floats.end;
-            staged_floats.end += section.count();
+            section.offset = staged_values.end;
+            staged_values.end += section.count();
             return staging.part(section);
         };
         std::vector<Message> sends;
@@ -82,7 +84,9 @@ private:
         }
         for (const Transfer& send : plan_.transfers.sends) {
             const View part = own_part(send);
-            const View packed = part.section().is_packed(order_) ? part : staged(send);
+            const View packed = part.section().is_packed(order_) && part.precision() == transit_
+                                    ? part
+                                    : staged(send);
             if (packed.tensor() != part.tensor() && part.size() > 0) program_.copy(part, packed);
             sends.push_back({send.peer, packed});
         }
@@ -106,15 +110,18 @@ private:
     }
 
     void place_arrivals() {
-        if (join_ == Terms::Join::chain && to_.size() > 0) program_.clear(to_);
+        const bool adds = join_ == Terms::Join::chain && to_.size() > 0;
+        const View all = adds ? program_.unrounded(to_) : to_;
+        if (adds) program_.clear(all);
         for (std::size_t i = 0; i < arrived_.size(); ++i) {
-            const View place = to_.box(plan_.transfers.receives[i].box);
-            if (join_ == Terms::Join::chain) {
+            const View place = all.box(plan_.transfers.receives[i].box);
+            if (adds) {
                 program_.add_values(place, arrived_[i], place);
             } else if (place.tensor() != arrived_[i].tensor()) {
                 program_.copy(arrived_[i], place);
             }
         }
+        program_.round(all, to_);
     }
 
     ProgramBuilder& program_;
@@ -123,6 +130,7 @@ private:
     Order order_;
     Views terms_;
     View to_;
+    Precision transit_;
     Index wave_count_;
     Index wave_ = 0;
     Views arrived_;  ///< one for each receive of the plan

@@ -184,7 +184,8 @@ std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>&
     for (Index& ranks : groups) ranks /= job.run.stages;
     const Index replicas = needed_replicas(model, groups, job.run.replicas);
     if (replicas != job.run.replicas) settings.push_back(fmt::format("run.replicas={}", replicas));
-    if (const auto setting = even_setting(job.train, replicas)) settings.push_back(*setting);
+    if (const auto setting = even_setting(with_sample_grain(job.train, job.model), replicas))
+        settings.push_back(*setting);
     for (Index& ranks : groups) ranks /= replicas;
     for (std::string& setting : layer_settings(model, groups, job.run))
         settings.push_back(std::move(setting));

@@ -57,6 +57,7 @@ public:
           ranks_(ranks),
           limits_(limits),
           graph_(resolve(job.model, static_cast<int>(ranks))) {
+        job_.train = with_sample_grain(job.train, job.model);
         if (job.data.synthetic > 0)
             job_.train.batch = std::min(job.train.batch, job.data.synthetic);
         for (const GraphNode& layer : graph_.layers) {

@@ -38,7 +38,8 @@ Index exchange_bytes(const Program& program, const Exchange& exchange) {
             for (const Box& box : wanted) features -= intersect(held, box).size();
         }
     }
-    return features * program[program[exchange.to.view()].tensor].samples * Index{sizeof(float)};
+    const TensorPlan& to = program[program[exchange.to.view()].tensor];
+    return features * to.samples * bytes_of(exchange.precision_in_transit(to.precision()));
 }
 
 /// The floats that a rank keeps in host memory: synthetic data, and a batch being put together.

@@ -26,7 +26,7 @@ void StepVisitor::visit(const Instruction& instruction) {
     if (list == nullptr) return work(work_of(program, instruction));
     const auto tell = [&](auto what, const Message& message) {
         (this->*what)(rank_in_launch(program.step, list->peers, message.peer),
-                      program[message.data.view()].section.count() * Index{sizeof(float)});
+                      program.bytes_of(message.data.view()));
     };
     for (const Message& each : list->receives) tell(&StepVisitor::receive, each);
     for (const Message& each : list->sends)
@@ -39,6 +39,7 @@ PlannedLaunch::PlannedLaunch(const Job& planned, Index ranks)
                                    : job.train.batch),
       graph(checked_graph(job, ranks)),
       placement(place(graph, group_size(job.run, ranks, std::ssize(graph.layers)), job.run)) {
+    job.train = with_sample_grain(job.train, job.model);
     check_microbatch(graph, job.run, job.train);
 }
 

@@ -2,7 +2,7 @@
 
 namespace ganglion {
 
-View ProgramBuilder::tensor(const Layout& layout, Index width) {
+View ProgramBuilder::tensor(const Layout& layout, Index width, Precision precision) {
     const Boxes& boxes = layout.boxes[step.rank];
     const Box inside = whole(layout.shape);
     const bool padded = std::any_of(boxes.begin(), boxes.end(),
@@ -10,16 +10,22 @@ View ProgramBuilder::tensor(const Layout& layout, Index width) {
     return program.add_tensor({.boxes = boxes,
                                .order = layout.order,
                                .samples = width,
+                               .type = type_of(precision),
                                .sharing = padded ? Sharing::same_boxes : Sharing::any,
                                .inside = inside});
 }
 
-View ProgramBuilder::tensor(const Boxes& boxes, Order order, Index width) {
-    return program.add_tensor({boxes, order, width});
+View ProgramBuilder::tensor(const Boxes& boxes, Order order, Index width, Precision precision) {
+    return program.add_tensor({boxes, order, width, type_of(precision)});
 }
 
-View ProgramBuilder::scratch(Index floats, ValueType type) {
-    return program.add_tensor({.boxes = {Box{{0, floats}}}, .type = type});
+View ProgramBuilder::scratch(Index count, ValueType type) {
+    return program.add_tensor({.boxes = {Box{{0, count}}}, .type = type});
+}
+
+View ProgramBuilder::unrounded(const View& stored) {
+    if (stored.precision() == Precision::float32) return stored;
+    return tensor(stored.plan().boxes, stored.plan().order, stored.plan().samples);
 }
 
 View ProgramBuilder::load(const Feed& feed, Index floats, ValueType type) {
@@ -55,16 +61,20 @@ View ProgramBuilder::angles(const AngleFeed& feed) {
     return view;
 }
 
-View ProgramBuilder::kept_by(Home home, std::size_t owner, std::size_t which, Index floats) {
+View ProgramBuilder::kept_by(Home home, std::size_t owner, std::size_t which, Index count,
+                             Precision precision) {
     View& view = elsewhere_[{home, owner, which}];
     if (!view)
-        view = program.add_tensor(
-            {.boxes = {Box{{0, floats}}}, .home = home, .owner = owner, .which = which});
+        view = program.add_tensor({.boxes = {Box{{0, count}}},
+                                   .type = type_of(precision),
+                                   .home = home,
+                                   .owner = owner,
+                                   .which = which});
     return view;
 }
 
 View ProgramBuilder::values(const ParameterLayout& parameter) {
-    return kept_by(Home::parameter, parameter.index, 0, parameter.floats)
+    return kept_by(Home::parameter, parameter.index, 0, parameter.count, parameter.precision)
         .named(parameter.layer, parameter.name().c_str());
 }
 
@@ -74,20 +84,20 @@ View ProgramBuilder::optimizer_array(const ParameterLayout& parameter, Index whi
         .named(parameter.layer, parameter.name().c_str(), which == 0 ? "_mean" : "_mean_square");
 }
 
-View ProgramBuilder::cache(const GraphNode& layer, Index floats) {
-    return kept_by(Home::cache, layer.position, 0, floats).named(&layer, "cache");
+View ProgramBuilder::cache(const GraphNode& layer, Index count) {
+    return kept_by(Home::cache, layer.position, 0, count, layer.precision).named(&layer, "cache");
 }
 
 View ProgramBuilder::halted() { return kept_by(Home::halt_flag, 0, 0, 1).named(nullptr, "halted"); }
 
 View ProgramBuilder::gradient(const ParameterLayout& parameter) {
-    if (!parameter.trained()) return scratch(parameter.floats);
+    if (!parameter.trained()) return scratch(parameter.count);
     View& view = gradients_[parameter.index];
     if (view) return view;
     // The padding of a matrix is never written, and has to be zero.
-    TensorPlan plan{.boxes = {Box{{0, parameter.floats}}},
+    TensorPlan plan{.boxes = {Box{{0, parameter.count}}},
                     .sharing = Sharing::gradient,
-                    .shapes = {parameter.floats}};
+                    .shapes = {parameter.count}};
     for (const MatrixBlock& matrix : parameter.matrices)
         plan.shapes.insert(plan.shapes.end(), {matrix.rows.size(), matrix.columns.size()});
     return view = program.add_tensor(std::move(plan))
@@ -115,13 +125,17 @@ FinishMessages ProgramBuilder::start(Peers peers, std::vector<Message> sends,
 
 void ProgramBuilder::exchange(const ExchangeRoute& route, const Views& terms, const View& to) {
     if (route.moves_nothing) return;
-    const Exchange both{&route, std::vector<Out>(terms.begin(), terms.end()), to};
+    const Exchange both{&route, std::vector<Operand<void>>(terms.begin(), terms.end()), to};
     add(StartExchange{both});
     add(FinishExchange{both});
 }
 
-View ProgramBuilder::fetch(const ExchangeRoute& route, const View& from) {
-    View to = route.in_place(step.rank) ? from : tensor(route.to, from.plan().samples);
+View ProgramBuilder::fetch(const ExchangeRoute& route, const View& from,
+                           std::optional<Precision> precision) {
+    const Precision wanted = precision.value_or(from.precision());
+    const bool stays = route.in_place(step.rank) && wanted == from.precision();
+    View to = stays ? from : tensor(route.to, from.plan().samples, wanted);
+    if (route.moves_nothing && !stays) copy(from, to);
     exchange(route, {from}, to);
     return to;
 }

@@ -31,11 +31,17 @@ public:
     // undefined.
 
     /// This rank's boxes of a layout, for every sample. What lies outside the shape is always zero.
-    View tensor(const Layout& layout) { return tensor(layout, samples()); }
-    View tensor(const Layout& layout, Index width);
+    View tensor(const Layout& layout, Precision precision = Precision::float32) {
+        return tensor(layout, samples(), precision);
+    }
+    View tensor(const Layout& layout, Index width, Precision precision = Precision::float32);
     /// `width` values of each feature. That is usually samples().
-    View tensor(const Boxes& boxes, Order order, Index width);
-    View scratch(Index floats, ValueType type = ValueType::float32);
+    View tensor(const Boxes& boxes, Order order, Index width,
+                Precision precision = Precision::float32);
+    View scratch(Index count, ValueType type = ValueType::float32);
+    /// A tensor in which to compute values before they are rounded into `stored`. If that is in
+    /// float32, it is `stored` itself.
+    View unrounded(const View& stored);
     /// A tensor that the host fills in each step.
     View load(const Feed& feed, Index floats, ValueType type = ValueType::float32);
     /// Makes a tensor live to the end of the step, so that it can be read afterwards.
@@ -59,7 +65,7 @@ public:
     /// array.
     View optimizer_array(const ParameterLayout& parameter, Index which);
     /// The keys and values that a layer has seen, which outlive the step.
-    View cache(const GraphNode& layer, Index floats);
+    View cache(const GraphNode& layer, Index count);
     /// A flag that a loss which is not finite sets to 1.
     View halted();
 
@@ -85,6 +91,10 @@ public:
     }
     void clear(const View& values) { add(Clear{values, values.size()}); }
     void copy(const View& from, const View& to) { add(CopyValues{from, to}); }
+    /// Finishes what unrounded() began.
+    void round(const View& from, const View& stored) {
+        if (from.tensor() != stored.tensor()) copy(from, stored);
+    }
     /// `sum` may be `a` or `b`.
     void add_values(const View& a, const View& b, const View& sum) { add(AddValues{a, b, sum}); }
 
@@ -92,8 +102,10 @@ public:
     [[nodiscard]] FinishMessages start(Peers peers, std::vector<Message> sends,
                                        std::vector<Message> receives);
     void exchange(const ExchangeRoute& route, const Views& terms, const View& to);
-    /// Copies a tensor along a route. The result may be `from` itself.
-    View fetch(const ExchangeRoute& route, const View& from);
+    /// Copies a tensor along a route, in its own precision or in another. The result may be `from`
+    /// itself.
+    View fetch(const ExchangeRoute& route, const View& from,
+               std::optional<Precision> precision = {});
 
     /// The next instructions are a new strand, until `origin` is set back. It holds about this many
     /// floats.
@@ -104,7 +116,8 @@ private:
     static constexpr Index rule_floats = sizeof(Update) / sizeof(float);
 
     /// The tensor that another home keeps.
-    View kept_by(Home home, std::size_t owner, std::size_t which, Index floats);
+    View kept_by(Home home, std::size_t owner, std::size_t which, Index count,
+                 Precision precision = Precision::float32);
 
     std::map<Index, View> zeros_;
     std::map<AngleFeed, View> angles_;

@@ -44,14 +44,21 @@ Work arithmetic_of(const ConvWeightGradient& task) {
                     task.out.sample_grain);
 }
 
+Work arithmetic_of(const RoundedProduct& task) {
+    return products(real_product(task.batches(), task.rows(), task.columns(), task.terms),
+                    task.leaf());
+}
+
 /// That many products of the size of the scores.
-Work score_products(const AttentionArrays& task, Index count) {
+Work score_products(const auto& task, Index count) {
     return {real_product(count, task.heads(), task.tokens(), task.size, task.length) /
             (task.causal ? 2 : 1)};
 }
 
 Work arithmetic_of(const AttentionForward& task) { return score_products(task, 2); }
 Work arithmetic_of(const AttentionBackward& task) { return score_products(task, 5); }
+Work arithmetic_of(const RoundedAttentionForward& task) { return score_products(task, 2); }
+Work arithmetic_of(const RoundedAttentionBackward& task) { return score_products(task, 7); }
 
 /// The share of a view that a task touches. One that takes only some rows of a matrix is still
 /// given a view of all of them.
@@ -77,9 +84,8 @@ Work work_of(const Program& program, const Instruction& instruction) {
         return {};
     }
     for (const Use& use : instruction.uses()) {
-        work.bytes +=
-            real_product(program[use.view].section.count(), sizeof(float),
-                         use.access == Access::update ? 2 : 1, share_of(instruction, use));
+        work.bytes += real_product(program.bytes_of(use.view), use.access == Access::update ? 2 : 1,
+                                   share_of(instruction, use));
     }
     return work;
 }
@@ -88,7 +94,7 @@ double program_bytes(const Program& program) {
     double floats = 0;
     for (const ParameterLayout& parameter : program.step.parameters) {
         const Index arrays = parameter.trained() ? program.step.goal.optimizer_arrays : 0;
-        floats += real_product(parameter.floats) + real_product(parameter.shard_floats, arrays);
+        floats += real_product(parameter.floats()) + real_product(parameter.shard_floats, arrays);
     }
     for (const BufferPlan& buffer : program.buffers) floats += real_product(buffer.floats);
     floats += real_product(2, program.block_floats());  // for this step and the next
@@ -98,7 +104,8 @@ double program_bytes(const Program& program) {
         const auto* exchange = instruction.as<StartExchange>();
         if (exchange == nullptr || exchange->route->from.join == Terms::Join::copy) continue;
         Index sent = 0;
-        for (const Out term : exchange->terms) sent += program[term.view()].section.count();
+        for (const Operand<void> term : exchange->terms)
+            sent += program[term.view()].section.count();
         arriving = std::max(arriving, sent);
     }
     // With its tensors and views. It matters in a step of thousands of microbatches.

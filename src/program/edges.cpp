@@ -37,37 +37,42 @@ View sum_in_group(ProgramBuilder& program, const Edge& edge, const Views& terms,
     }
     View slice = edge.sums.in_place(rank)
                      ? sum
-                     : program.tensor(edge.copies.to.boxes[rank], Order::samples_last, width);
+                     : program.tensor(edge.copies.to.boxes[rank], Order::samples_last, width,
+                                      sum.precision());
     reduce_scatter(program, Peers::stage, part, subtrees, {slice, part.slice().begin});
     return slice;
 }
 
 }  // namespace
 
-View gather(ProgramBuilder& program, const Edge& edge, const View& owned) {
+View gather(ProgramBuilder& program, const Edge& edge, const View& owned,
+            std::optional<Precision> precision) {
     const int rank = program.step.rank;
     const SumGroup* group = edge.group_of(rank);
-    if (group == nullptr) return program.fetch(edge.copies, owned);
+    if (group == nullptr) return program.fetch(edge.copies, owned, precision);
     View all = program.tensor(boxes_of(group->features, edge.copies.to.shape), Order::samples_last,
-                              program.samples());
+                              program.samples(), precision.value_or(owned.precision()));
     program.exchange(edge.copies, {owned}, all);
     all_gather(program, Peers::stage, part_in(edge, *group, rank, program.samples()), all);
     return all;
 }
 
-View gather_input(ProgramBuilder& program, const Connection& connection, const View& written) {
-    View gathered = gather(program, connection.edge, written);
+View gather_input(ProgramBuilder& program, const Connection& connection, const View& written,
+                  std::optional<Precision> precision) {
+    View gathered = gather(program, connection.edge, written, precision);
     if (gathered.plan().order == connection.reads.order) return gathered;
-    return reorder(program, gathered, program.tensor(connection.reads));
+    return reorder(program, gathered, program.tensor(connection.reads, gathered.precision()));
 }
 
 Views make_terms(ProgramBuilder& program, const Connection& connection, const View& sum) {
     const int rank = program.step.rank;
     const auto& [reads, terms, edge] = connection;
     if (edge.group_of(rank) == nullptr && edge.sums.in_place(rank)) return {sum};
+    const Precision precision =
+        terms.join == Terms::Join::copy ? sum.precision() : Precision::float32;
     Views tensors;
     for (const Term& term : terms.of(rank))
-        tensors.push_back(program.tensor(term.boxes, terms.order, sum.plan().samples));
+        tensors.push_back(program.tensor(term.boxes, terms.order, sum.plan().samples, precision));
     return tensors;
 }
 

@@ -3,9 +3,9 @@
 namespace ganglion {
 namespace {
 
-void visit_operands(Operation& operation, const std::function<ViewId(ViewId, Access)>& visit) {
-    const OperandVisitor visitor([&](ViewId view, Access access) {
-        return static_cast<std::uintptr_t>(visit(view, access));
+void visit_operands(Operation& operation, const std::function<ViewId(const Use&)>& visit) {
+    const OperandVisitor visitor([&](const Use& use) {
+        return OperandVisitor::Replacement{static_cast<std::uintptr_t>(visit(use))};
     });
     std::visit([&](auto& each) { each.operands(visitor); }, operation);
 }
@@ -14,9 +14,9 @@ void visit_operands(Operation& operation, const std::function<ViewId(ViewId, Acc
 
 Instruction::Instruction(Operation operation, Origin its_origin) : origin(its_origin) {
     uses_.reserve(4);
-    visit_operands(operation, [this](ViewId view, Access access) {
-        uses_.push_back({view, access});
-        return view;
+    visit_operands(operation, [this](const Use& use) {
+        uses_.push_back(use);
+        return use.view;
     });
     operation_ = std::make_shared<const Operation>(std::move(operation));
 }
@@ -26,7 +26,7 @@ bool Instruction::communicates() const {
     return as<Task>() == nullptr && as<Load>() == nullptr;
 }
 
-Instruction Instruction::with_views(const std::function<ViewId(ViewId, Access)>& replace) const {
+Instruction Instruction::with_views(const std::function<ViewId(const Use&)>& replace) const {
     Operation changed = *operation_;
     visit_operands(changed, replace);
     return {std::move(changed), origin};

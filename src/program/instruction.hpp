@@ -73,10 +73,10 @@ struct HostCall {
     }
 };
 
-/// Floats with no gaps, on their way to or from a peer.
+/// Values with no gaps, on their way to or from a peer.
 struct Message {
     int peer;
-    Out data;
+    Operand<void> data;
 };
 
 /// Messages that travel together. They use their views until they are finished.
@@ -99,12 +99,17 @@ struct FinishMessages : MessageList {};
 /// route_exchanges() replaces it by messages, copies and sums.
 struct Exchange {
     const ExchangeRoute* route;
-    std::vector<Out> terms;
-    Out to;
+    std::vector<Operand<void>> terms;
+    Operand<void> to;
+
+    /// Of its messages, given that of `to`. Only finished values travel in bfloat16.
+    Precision precision_in_transit(Precision of_result) const {
+        return route->from.join == Terms::Join::copy ? of_result : Precision::float32;
+    }
 
     void operands(const OperandVisitor& visit) {
         const bool adds_in_place = route->from.join == Terms::Join::tree;
-        for (Out& each : terms) adds_in_place ? visit.updates(each) : visit.reads(each);
+        for (Operand<void>& each : terms) adds_in_place ? visit.updates(each) : visit.reads(each);
         visit.writes(to);
     }
 };
@@ -144,12 +149,6 @@ struct Origin {
     bool operator==(const Origin&) const = default;
 };
 
-/// One operand of an instruction.
-struct Use {
-    ViewId view;
-    Access access;
-};
-
 class Instruction {
 public:
     Instruction(Operation operation, Origin its_origin);
@@ -175,7 +174,7 @@ public:
     bool communicates() const;
 
     /// A copy in which each view is replaced by what `replace` returns for it.
-    Instruction with_views(const std::function<ViewId(ViewId, Access)>& replace) const;
+    Instruction with_views(const std::function<ViewId(const Use&)>& replace) const;
 
 private:
     std::shared_ptr<const Operation> operation_;  ///< which is large, and the passes move it often

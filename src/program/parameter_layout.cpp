@@ -14,12 +14,18 @@ void take_part(ParameterLayout& layout, const LayerPlacement& placed, bool is_we
         layout.rows = layout.owned = placed.grid.neurons_of(rank);
         layout.columns = placed.grid.inputs_of(rank);
     }
-    if (layout.matrices.empty()) layout.floats = layout.rows.size() * layout.width();
+    if (layout.matrices.empty()) layout.count = layout.rows.size() * layout.width();
     for (MatrixBlock& matrix : layout.matrices) {
-        matrix.offset = layout.floats;
-        matrix.order = matrix_order(backend, matrix.shape());
-        matrix.floats = matrix_floats(backend, matrix.shape());
-        layout.floats += matrix.floats;
+        matrix.offset = layout.count;
+        if (layout.layer->precision == Precision::float32) {
+            matrix.order = matrix_order(backend, matrix.shape());
+            matrix.count = matrix_floats(backend, matrix.shape());
+        } else {
+            // Plain rows, which a GPU can copy 16 bytes at a time.
+            matrix.order = {round_up(matrix.columns.size(), 8), 0};
+            matrix.count = matrix.rows.size() * matrix.order.width;
+        }
+        layout.count += matrix.count;
     }
 }
 
@@ -29,7 +35,7 @@ void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, in
         even_part(layout.owned.size(), replicas.members(), replica).shifted(layout.owned.begin);
     const Index width = layout.columns.size();
     if (replicas.members() == 1 || layout.rows.empty() || width == 0) {
-        layout.shard_floats = layout.floats;
+        layout.shard_floats = layout.count;
         return;
     }
     const Index step =
@@ -61,6 +67,8 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
                                    is_weight ? &placed.weight_owners() : &placed.owners};
             layout.columns = {0, layout.width()};
             layout.tied_layer = tied;
+            if (is_weight && layer.rounds_factors && !spec.trained)
+                layout.precision = layer.precision;
             if (is_here || (tied && placement.stage_of(*tied) == coordinates.stage))
                 take_part(layout, placed, is_weight, coordinates.rank, backend);
             if (!is_here) layout.owned = {};

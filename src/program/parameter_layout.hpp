@@ -14,11 +14,11 @@ namespace ganglion {
 struct MatrixBlock {
     Range rows;
     Range columns;
-    Index offset = 0;  ///< in floats, from the start of the parameter
+    Index offset = 0;  ///< in values, from the start of the parameter
     MatrixOrder order{};
-    Index floats = 0;
+    Index count = 0;  ///< of its values, with their padding
 
-    Range place() const { return {offset, offset + floats}; }
+    Range place() const { return {offset, offset + count}; }
     MatrixShape shape() const { return {rows.size(), columns.size()}; }
 };
 
@@ -50,7 +50,9 @@ struct ParameterLayout {
     Range columns{};  ///< all of them, unless a grid splits the layer's inputs
     Range owned{};    ///< those of the rows whose columns no other rank of this replica counts
     std::vector<MatrixBlock> matrices{};  ///< if there are none, the rows lie one after another
-    Index floats = 0;
+    Index count = 0;                      ///< of this rank's values, with their padding
+    /// bfloat16 for a weight that is frozen, and that is used only after it has been rounded.
+    Precision precision = Precision::float32;
     Range saved{};  ///< the rows whose values this rank writes to files; replicas share the owned
                     ///< ones
     std::optional<std::size_t> tied_layer{};  ///< a later layer that uses it too
@@ -63,6 +65,8 @@ struct ParameterLayout {
 
     const std::string& name() const { return spec->name; }
     const std::vector<Index>& shape() const { return spec->shape; }
+    /// The size of the values' memory.
+    Index floats() const { return floats_for(count, precision); }
     bool trained() const { return spec->trained; }
     /// The length of a row. In host memory, a shorter row of a ghost layer is padded with zeros.
     Index width() const { return product(std::span(shape()).subspan(1)); }

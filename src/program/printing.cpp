@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include "base/text.hpp"
 #include "job/names.hpp"
 #include "program/program.hpp"
 
@@ -12,7 +13,7 @@ namespace {
 
 constexpr auto phase_names = words("input", "forward", "loss", "recompute", "backward",
                                    "parameter gradients", "pipeline", "totals", "update");
-constexpr auto type_names = words("float32", "int32", "record");
+constexpr auto type_names = words("float32", "bfloat16", "int32", "record");
 constexpr auto peer_names = words("rank", "replica", "stage");
 
 std::string task_name(const auto& task) { return task.name; }
@@ -36,6 +37,10 @@ std::string details_of(const auto& task) {
         if (task.postponed > 0 && task.postponed < task.rows.size())
             text += fmt::format(" without the weights of the last {}", task.postponed);
     }
+    if constexpr (requires { task.leaves(); })
+        text += fmt::format(
+            " {}x{} of {} in {}", task.rows(), task.columns(), counted(task.terms, "term"),
+            task.leaves() == 1 ? "1 leaf" : fmt::format("{} leaves", task.leaves()));
     if constexpr (requires { task.function; }) add("", task.function.kind);
     if constexpr (requires { task.activation; }) add("then ", task.activation);
     if constexpr (requires { task.fused_derivative; })
@@ -106,7 +111,7 @@ private:
                     const std::string& details = "") {
         std::vector<std::string> read;
         std::vector<std::string> written;
-        for (const auto& [view, access] : instruction.uses()) {
+        for (const auto& [view, access, widening] : instruction.uses()) {
             if (access != Access::write) read.push_back(text_of(view));
             if (access != Access::read) written.push_back(declared(view));
         }
@@ -134,12 +139,12 @@ private:
         return name;
     }
 
-    /// A part of a tensor is [first:end] in floats, or [first: its sizes] if it has gaps.
+    /// A part of a tensor is [first:end] in values, or [first: its sizes] if it has gaps.
     std::string text_of(ViewId view) {
         const auto& [tensor, section, position_stride] = program_[view];
         std::string name = name_of_tensor(tensor);
         if (position_stride != 0) name += "@position";
-        if (section.count() == program_[tensor].floats()) return name;
+        if (section.count() == program_[tensor].count()) return name;
         if (section.is_packed(program_[tensor].order))
             return fmt::format("{}[{}:{}]", name, section.offset, section.offset + section.count());
         return fmt::format("{}[{}: {}]", name, section.offset, fmt::join(section.size, "x"));
@@ -154,7 +159,7 @@ private:
             shape = {plan.boxes[0].channels.size(), plan.boxes[0].rows.size(),
                      plan.boxes[0].columns.size()};
         if (plan.samples > 1) shape.push_back(plan.samples);
-        const bool is_whole = program_[view].section.count() == plan.floats();
+        const bool is_whole = program_[view].section.count() == plan.count();
         return fmt::format("{}{} {}[{}]", text_of(view), is_whole ? ":" : " of",
                            type_names[static_cast<std::size_t>(plan.type)], fmt::join(shape, "x"));
     }
@@ -170,5 +175,9 @@ private:
 }  // namespace
 
 std::string to_text(const Program& program) { return Printer(program).print(); }
+
+std::string to_text(const Task& task) {
+    return std::visit([](const auto& each) { return task_name(each) + details_of(each); }, task);
+}
 
 }  // namespace ganglion

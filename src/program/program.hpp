@@ -71,10 +71,19 @@ struct Program {
     const ViewRecord& operator[](ViewId id) const { return views[static_cast<std::size_t>(id)]; }
     TensorId tensor_of(const Use& use) const { return (*this)[use.view].tensor; }
 
-    View view(TensorId id) { return {*this, {id, Section::run({0, (*this)[id].floats()})}}; }
+    Index bytes_of(ViewId id) const {
+        return (*this)[id].section.count() *
+               ganglion::bytes_of((*this)[(*this)[id].tensor].precision());
+    }
+
+    View view(TensorId id) { return {*this, {id, Section::run({0, (*this)[id].count()})}}; }
     template <class Value>
     View view(Operand<Value> operand) {
         return operand == nullptr ? View() : View(*this, (*this)[operand.view()]);
+    }
+    template <class Float>
+    View view(Stored<Float> array) {
+        return view(array.data);
     }
     View add_tensor(TensorPlan plan) {
         tensors.push_back(std::move(plan));
@@ -91,5 +100,7 @@ struct Program {
 
 /// The program as text for a person to read.
 std::string to_text(const Program& program);
+/// A task's name in that text, and the settings that follow its operands there.
+std::string to_text(const Task& task);
 
 }  // namespace ganglion

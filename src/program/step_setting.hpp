@@ -55,7 +55,8 @@ struct StepGoal {
     Index cache_capacity = 0;  ///< the positions that such a cache has room for
     LossSettings loss_settings{};
 
-    /// A step of training on a batch of `samples`, as one of the replicas takes it.
+    /// A step of training on a batch of `samples`, as one of the replicas takes it. The
+    /// options must have their `sample_grain` filled in.
     static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
                              bool traced);
 
@@ -94,6 +95,8 @@ struct StepSetting {
     Index sample_grain() const {
         return positions > 1 ? token_grain(goal.sample_grain, positions) : goal.sample_grain;
     }
+    /// A product in bfloat16 does not cut a leaf of samples into shorter leaves of tokens.
+    Index long_sample_grain() const { return goal.sample_grain * positions; }
 
     /// Where the loss of this goal reads the outputs.
     const LayerPlacement& loss() const {

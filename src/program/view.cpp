@@ -33,9 +33,10 @@ Image View::image() const {
     return {*this, plan().boxes.empty() ? Box{} : plan().boxes[0], plan().samples};
 }
 
-ViewId View::record_as(std::optional<ValueType> wanted) const {
+ViewId View::record_as(std::initializer_list<ValueType> wanted) const {
     if (!*this) return ViewId::none;
-    if (wanted && plan().type != ValueType::record && plan().type != wanted)
+    if (wanted.size() > 0 && plan().type != ValueType::record &&
+        std::find(wanted.begin(), wanted.end(), plan().type) == wanted.end())
         throw RunError("internal error: an instruction was given a view of another type");
     return program_->add_view(record_);
 }

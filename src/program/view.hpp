@@ -2,8 +2,6 @@
 
 // A program's tensors, and the views of them that its instructions read and write.
 
-#include <optional>
-
 #include "backend/tensor.hpp"
 
 namespace ganglion {
@@ -14,9 +12,13 @@ struct Program;
 /// Names a tensor of a program. `none` is an empty one.
 enum class TensorId : std::size_t { none };
 
-/// What a tensor holds. A record is a struct, such as the state of a fold. Sizes count the four
-/// bytes of a float, whatever the type.
-enum class ValueType { float32, int32, record };
+/// What a tensor holds. A record is a struct, such as the state of a fold, and each four of its
+/// bytes count as one value.
+enum class ValueType { float32, bfloat16, int32, record };
+
+constexpr ValueType type_of(Precision precision) {
+    return precision == Precision::bfloat16 ? ValueType::bfloat16 : ValueType::float32;
+}
 
 /// Who keeps a tensor's memory.
 enum class Home {
@@ -62,7 +64,13 @@ struct TensorPlan {
     Range lifetime{};  ///< from the first instruction that uses it, to just after the last
     std::size_t buffer = 0;
 
-    Index floats() const { return size_of(boxes) * samples; }
+    Index count() const { return size_of(boxes) * samples; }
+    /// The other types take as much memory as float32, and are copied as it is.
+    Precision precision() const {
+        return type == ValueType::bfloat16 ? Precision::bfloat16 : Precision::float32;
+    }
+    /// The size of its memory.
+    Index floats() const { return floats_for(count(), precision()); }
     bool needs_buffer() const { return home == Home::step && floats() > 0 && !lifetime.empty(); }
 };
 
@@ -88,10 +96,11 @@ public:
     const Section& section() const { return record_.section; }
     Index size() const { return record_.section.count(); }
     TensorPlan& plan() const;
+    Precision precision() const { return plan().precision(); }
 
     /// The offsets of these count from the start of this view, which must have no gaps.
     View part(Section part) const;
-    View part(Range floats) const { return part(Section::run(floats)); }
+    View part(Range values) const { return part(Section::run(values)); }
     View part(Index first, Index count) const { return part(Range{first, first + count}); }
     View from(Index first) const { return part(Range{first, size()}); }
     /// A box that lies within one of the tensor's.
@@ -105,18 +114,27 @@ public:
     template <class Value>
     operator Operand<Value>() const {
         using Plain = std::remove_const_t<Value>;
-        return Operand<Value>(record_as(std::is_same_v<Plain, float> ? ValueType::float32
-                                        : std::is_same_v<Plain, std::int32_t>
-                                            ? ValueType::int32
-                                            : std::optional<ValueType>()));
+        if constexpr (std::is_same_v<Plain, float>)
+            return Operand<Value>(record_as({ValueType::float32, ValueType::bfloat16}));
+        if constexpr (std::is_same_v<Plain, Bfloat16>)
+            return Operand<Value>(record_as({ValueType::bfloat16}));
+        if constexpr (std::is_same_v<Plain, std::int32_t>)
+            return Operand<Value>(record_as({ValueType::int32}));
+        return Operand<Value>(record_as({}));
+    }
+    template <class Float>
+    operator Stored<Float>() const {
+        const Operand<Float> operand = *this;
+        return operand;
     }
     operator Strided() const { return {Out(record_as({})), section().size, section().stride}; }
     /// The tensor must have at most one box, in channels_last order.
     Image image() const;
 
 private:
-    /// Adds this to the program's views. Throws if the tensor does not have the `wanted` type.
-    ViewId record_as(std::optional<ValueType> wanted) const;
+    /// Adds this to the program's views. Throws if the tensor has none of the `wanted` types, if
+    /// there are any.
+    ViewId record_as(std::initializer_list<ValueType> wanted) const;
 
     Program* program_ = nullptr;
     ViewRecord record_;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/text.hpp"
 #include "comm/gpus.hpp"
 #include "comm/merge.hpp"
 #include "compile/compile.hpp"
@@ -75,6 +76,7 @@ void Engine::run_step(const StepGoal& goal, const StepData& data) {
     if (program() == nullptr || program()->step.goal != goal)
         runner_.load(compile_step(setting_for(goal), chunk_floats(ranks())));
     runner_.run(data);
+    if (const auto note = backend_->take_note()) say_on_this_rank(*note);
     if (const auto cause = runner_.take_capture_failure()) {
         context_.say(
             fmt::format("note: the step could not be captured as a CUDA graph, so its kernels are "
@@ -83,10 +85,24 @@ void Engine::run_step(const StepGoal& goal, const StepData& data) {
     }
 }
 
+/// Another rank's GPU may be of another kind, so each speaks for itself.
+void Engine::say_on_this_rank(const std::string& note) const {
+    if (ranks().rank() == 0) return context_.say("note: " + note);
+    if (!context_.quiet)
+        fmt::print(stderr, "note: on rank {}, {}\n", ranks().rank(), printable(note));
+}
+
 std::vector<float> Engine::download(TensorId id) const {
     const Tensor tensor = runner_.result(id);
     std::vector<float> values(tensor.size());
-    backend_->download(tensor.data, values);
+    if (!tensor.values.is_narrow()) {
+        backend_->download(tensor.values.data, values);
+        return values;
+    }
+    const Section all = Section::run({0, tensor.size()});
+    backend_->download_through(values, [&](float* array) {
+        backend_->run(CopyValues{all.of(tensor.values), all.of(array)});
+    });
     return values;
 }
 

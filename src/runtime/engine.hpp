@@ -60,7 +60,7 @@ public:
     }
     /// This rank's shard of it.
     const float* gradient(const Parameter& parameter) const {
-        return runner_.result(program()->results.parameter_gradients[parameter.index]).data;
+        return runner_.result(program()->results.parameter_gradients[parameter.index]).values.data;
     }
     /// The last layer's outputs in host memory, as [loss_tree().elements()][sample].
     std::vector<float> final_outputs() const { return download(program()->results.loss_input); }
@@ -80,6 +80,9 @@ public:
     /// Collective. Equal digests mean equal parameters.
     Digest digest() const;
 
+    void call_after_tasks(std::function<void(const Task&)> call) {
+        runner_.after_task = std::move(call);
+    }
     void restart_costs(bool waited_for) { runner_.restart_costs(waited_for); }
     const std::vector<LayerCost>& costs() const { return runner_.costs(); }
 
@@ -87,6 +90,7 @@ private:
     std::vector<float> collect(const Tensor& tensor, const Layout& layout, Range features,
                                bool everywhere) const;
     std::vector<float> download(TensorId id) const;
+    void say_on_this_rank(const std::string& note) const;
     StepSetting setting_for(const StepGoal& goal) const;
     std::unique_ptr<Backend> open_backend() const;
 

@@ -21,8 +21,8 @@ void Parameter::read(const float* array, Range wanted, const Chunk& take) const 
             if (layer->ghost()) backend_->run(Clear{plain_rows, std::ssize(host)});
             // Strided has no const form, but the array is only read.
             for (const auto& [stored, plain] : sections_of(chunk))
-                backend_->run(
-                    CopyValues{stored.of(const_cast<float*>(array)), plain.of(plain_rows)});
+                backend_->run(CopyValues{stored.of({const_cast<float*>(array), precision}),
+                                         plain.of(plain_rows)});
         });
         take(chunk, host);
     });
@@ -33,7 +33,7 @@ void Parameter::write(float* array, const Chunk& give) const {
         give(chunk, host);
         backend_->upload_through(host, [&](float* plain_rows) {
             for (const auto& [stored, plain] : sections_of(chunk))
-                backend_->run(CopyValues{plain.of(plain_rows), stored.of(array)});
+                backend_->run(CopyValues{plain.of(plain_rows), stored.of({array, precision})});
         });
     });
 }

@@ -13,14 +13,15 @@
 namespace ganglion {
 
 /// A rank's rows of one parameter. The functions that take an `array` work on any array of this
-/// layout: the values, or one replica's gradient.
+/// layout: the values, or one replica's gradient. If the values are in bfloat16, writing rounds
+/// them.
 class Parameter : public ParameterLayout {
 public:
     /// The values are [rows][this rank's columns].
     using Chunk = std::function<void(Range rows, std::span<float> values)>;
 
     Parameter(const ParameterLayout& layout, Backend& backend)
-        : ParameterLayout(layout), backend_(&backend), values_(backend.allocate(floats)) {}
+        : ParameterLayout(layout), backend_(&backend), values_(backend.allocate(floats())) {}
 
     float* values() const { return values_.get(); }
 

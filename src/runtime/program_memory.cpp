@@ -43,11 +43,19 @@ void ProgramMemory::find_homes(const StepData& data, float* block) {
     first_position_ = data.first_position();
 }
 
-std::span<float> ProgramMemory::span(ViewId id) const {
+StoredOut ProgramMemory::values(ViewId id) const {
     const auto& [tensor, section, position_stride] = (*program_)[id];
-    if (start(tensor) == nullptr) return {};
-    return {start(tensor) + section.offset + first_position_ * position_stride,
-            static_cast<std::size_t>(section.count())};
+    const StoredOut all{start(tensor), (*program_)[tensor].precision()};
+    return all ? all.from(section.offset + first_position_ * position_stride) : all;
+}
+
+std::span<std::byte> ProgramMemory::bytes(ViewId id) const {
+    auto* const first = reinterpret_cast<std::byte*>(values(id).data.get());
+    return std::span(first, first != nullptr ? program_->bytes_of(id) : 0);
+}
+
+std::span<float> ProgramMemory::span(ViewId id) const {
+    return {values(id).data.get(), bytes(id).size() / sizeof(float)};
 }
 
 const Task& ProgramMemory::task(std::size_t instruction) {
@@ -57,12 +65,17 @@ const Task& ProgramMemory::task(std::size_t instruction) {
     std::optional<Task>& task = tasks_[std::min(instruction, most_kept)];
     if (task && instruction < most_kept) return *task;
     task = *program_->instructions[instruction].as<Task>();
-    task->operands(OperandVisitor([this](ViewId id, Access /*access*/) {
-        return std::bit_cast<std::uintptr_t>(span(id).data());
+    task->operands(OperandVisitor([this](const Use& use) {
+        const StoredOut array = values(use.view);
+        return OperandVisitor::Replacement{std::bit_cast<std::uintptr_t>(array.data),
+                                           array.precision};
     }));
     // One program generates every token, and attention needs to know how many came before.
-    if (auto* attention = std::get_if<AttentionForward>(&*task))
-        attention->first_position = first_position_;
+    std::visit(
+        [this](auto& each) {
+            if constexpr (requires { each.first_position; }) each.first_position = first_position_;
+        },
+        *task);
     return *task;
 }
 

@@ -18,7 +18,11 @@ public:
     void find_homes(const StepData& data, float* block);
 
     float* start(TensorId id) const { return starts_[static_cast<std::size_t>(id)]; }
-    std::span<float> span(ViewId id) const;
+    /// Where a view starts. It is null if the view's tensor has no memory.
+    StoredOut values(ViewId id) const;
+    // These two are for a view with no gaps.
+    std::span<std::byte> bytes(ViewId id) const;
+    std::span<float> span(ViewId id) const;  ///< which must not be in bfloat16
     /// The task of an instruction, with addresses for operands.
     const Task& task(std::size_t instruction);
 

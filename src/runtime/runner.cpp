@@ -79,7 +79,7 @@ void Runner::assign_batches(const Program& program) {
 
 Tensor Runner::result(TensorId id) const {
     const TensorPlan& plan = (*program_)[id];
-    return {&backend_, memory_.start(id), plan.boxes, plan.order, plan.samples};
+    return {&backend_, {memory_.start(id), plan.precision()}, plan.boxes, plan.order, plan.samples};
 }
 
 const float* Runner::loss() const {
@@ -93,7 +93,9 @@ ReductionTree& Runner::tree(const TreeShape& shape) {
 }
 
 void Runner::perform(const Task& /*task*/) {
-    backend_.run(memory_.task(next_));
+    const Task& task = memory_.task(next_);
+    backend_.run(task);
+    if (after_task) after_task(task);
     if (under_way_ > 0) groups_.all.progress();
 }
 
@@ -115,8 +117,8 @@ void Runner::perform(const HostCall& call) {
 
 void Runner::perform(const StartMessages& list) {
     MessageBatch& batch = *batch_of_[list.number];
-    for (const auto& [peer, data] : list.receives) batch.receive(peer, memory_.span(data.view()));
-    for (const auto& [peer, data] : list.sends) batch.send(peer, memory_.span(data.view()));
+    for (const auto& [peer, data] : list.receives) batch.receive(peer, memory_.bytes(data.view()));
+    for (const auto& [peer, data] : list.sends) batch.send(peer, memory_.bytes(data.view()));
     batch.start(tag_of(program_->instructions[next_].origin));
     if (list.peers == Peers::pipeline) batch.flush();
     ++under_way_;
@@ -163,7 +165,7 @@ void Runner::recover() {
 bool Runner::can_replay() const {
     const StepGoal& goal = program_->step.goal;
     return queue_ && goal.trains() && !goal.traced && !calls_host_ && groups_.all.size() == 1 &&
-           !waits_after_layers_;
+           !waits_after_layers_ && !after_task;
 }
 
 void Runner::run_up_to(std::size_t end) {

@@ -65,6 +65,9 @@ public:
     void restart_costs(bool waited_for);
     const std::vector<LayerCost>& costs() const { return costs_; }
 
+    /// If set, it is called after each task has been given to the back end, for a profile.
+    std::function<void(const Task&)> after_task;
+
 private:
     const float* loss() const;
     void assign_batches(const Program& program);

@@ -22,7 +22,7 @@ struct RunRecord {
     Job job;
     DataRecord data;
     History history;
-    Index arithmetic = arithmetic_version;
+    Index arithmetic = 0;                 ///< of the file that it was read from
     std::optional<Digest> init_digest{};  ///< of the weights in the file `train.init`
 };
 

@@ -88,7 +88,7 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
         {"/run", "/data", "/layers"},
         {{"/", "format", std::string(format)},
          {"/", "format_version", format_version},
-         {"/", "arithmetic_version", arithmetic_version},
+         {"/", "arithmetic_version", arithmetic_version(engine.graph().model.precision)},
          {"/", "step", step},
          {"/run", "version", std::string(version())},
          {"/run", "ranks", Index{ranks.size()}},

@@ -23,7 +23,7 @@ Network make_network(const Context& context, const Job& job, Index samples) {
     context.communicator().agree([&] {
         model = resolve(job.model, context.ranks());
         group_size(job.run, context.ranks(), std::ssize(model.layers));
-        check_microbatch(model, job.run, job.train);
+        check_microbatch(model, job.run, with_sample_grain(job.train, job.model));
     });
     const double bytes =
         training_bytes(context.communicator(), model, job.run, job.train,
@@ -130,9 +130,10 @@ Data prepare_job(const Context& context, const Job& job, const DataLoader& load,
     for (const std::string& note : data->notes) context.say(note);
     for (const std::string& note : idle_settings(job)) context.say("warning: " + note);
     for (const std::string& note : model_warnings(job, *data)) context.say("warning: " + note);
-    if (const auto note = uneven_replicas(job.train, job.run.replicas))
+    const TrainOptions train = with_sample_grain(job.train, job.model);
+    if (const auto note = uneven_replicas(train, job.run.replicas))
         context.say("warning: " + *note);
-    if (const auto note = microbatch_advice(resolve(job.model, 1), job.run, job.train))
+    if (const auto note = microbatch_advice(resolve(job.model, 1), job.run, train))
         context.say("note: " + *note);
     return std::move(data).value();
 }

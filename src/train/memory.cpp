@@ -15,7 +15,8 @@ double training_bytes(const Communicator& ranks, const Graph& graph, const RunOp
     const Placement placement = place(graph, group_size(run, ranks.size()), run);
     RankCoordinates coordinates = placement.coordinates_of(ranks.rank());
     coordinates.replica = 0;  // which has the most samples
-    const StepGoal goal = StepGoal::training(train, batch, placement.replicas.ranks(), 0, traced);
+    const StepGoal goal = StepGoal::training(with_sample_grain(train, graph.model), batch,
+                                             placement.replicas.ranks(), 0, traced);
     return program_bytes(
         *compile_outline({graph, placement, placement.rank_of(coordinates), run.backend, goal}));
 }

@@ -50,9 +50,9 @@ std::vector<Update> update_rules(const TrainOptions& train, Index step,
     return rules;
 }
 
-TrainOptions resolved(TrainOptions train) {
+TrainOptions resolved(TrainOptions train, const Model& model) {
     train.weight_decay = weight_decay_of(train);
-    return train;
+    return with_sample_grain(train, model);
 }
 
 }  // namespace ganglion

@@ -14,6 +14,6 @@ std::vector<Update> update_rules(const TrainOptions& train, Index step,
                                  const ParameterStore& parameters);
 
 /// With the defaults that depend on other options written out.
-TrainOptions resolved(TrainOptions train);
+TrainOptions resolved(TrainOptions train, const Model& model);
 
 }  // namespace ganglion

@@ -114,11 +114,11 @@ void TrainerState::restore(const Path& sound_checkpoint) {
             "[output] may change; to start a new run from its weights, set train.init",
             sound_checkpoint.string(), join(changes, "; "))));
     }
-    if (stored.arithmetic != arithmetic_version) {
+    if (const Index own = arithmetic_version(job.model.precision); stored.arithmetic != own) {
         engine.context().say(fmt::format(
             "warning: {} has arithmetic version {} and this release has {}, so the bits will "
             "differ from those of an unbroken run",
-            sound_checkpoint.string(), stored.arithmetic, arithmetic_version));
+            sound_checkpoint.string(), stored.arithmetic, own));
     }
     read_parameters(engine, sound_checkpoint, &optimizer);
     record.job = job;

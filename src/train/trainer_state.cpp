@@ -21,6 +21,7 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
     engine.ranks().agree([&] {
         validate(options);
         validate(options.augment, engine.graph());
+        options = resolved(options, engine.graph().model);
         check_microbatch(engine.graph(), engine.options(), options);
         if (options.loss == LossKind::custom && !own_loss)
             throw SettingError("train.loss", "= \"custom\" needs a program that supplies its Loss");
@@ -28,10 +29,10 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
     double bytes =
         training_bytes(engine.ranks(), engine.graph(), engine.options(), options, 1, false);
     for (const Parameter& held : engine.parameters())
-        bytes -= static_cast<double>(held.floats) * sizeof(float);
+        bytes -= static_cast<double>(held.floats()) * sizeof(float);
     require_training_memory(engine.ranks(), engine.graph(), engine.options(), bytes);
     if (own_loss) options.loss = LossKind::custom;
-    return {engine.graph().model, {}, engine.origin(), resolved(options), engine.options()};
+    return {engine.graph().model, {}, engine.origin(), options, engine.options()};
 }
 
 }  // namespace

@@ -20,6 +20,8 @@ inline void disguise(Backend& backend, int number) {
     device.shared_bytes = number % 5 == 0 ? smallest_shared_bytes : gpu::most_shared_bytes();
     const std::size_t shape = number % 7;
     device.tile_columns = shape < gpu::tile_shapes.size() ? gpu::tile_shapes.at(shape).columns : 0;
+    device.has_warp_groups = device.generation == 9 && number % 3 > 0;
+    device.most_packed_values = number % 2 == 0 ? 0 : Index{1} << 24;
 }
 
 }  // namespace ganglion::testing

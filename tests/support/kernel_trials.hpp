@@ -22,10 +22,12 @@ std::vector<KernelTrial> dense_trials();
 std::vector<KernelTrial> value_trials();
 std::vector<KernelTrial> image_trials();
 std::vector<KernelTrial> attention_trials();
+std::vector<KernelTrial> bfloat16_trials();
 
 inline std::vector<KernelTrial> kernel_trials() {
     std::vector<KernelTrial> all;
-    for (const auto& list : {dense_trials(), value_trials(), image_trials(), attention_trials()})
+    for (const auto& list :
+         {dense_trials(), value_trials(), image_trials(), attention_trials(), bfloat16_trials()})
         all.insert(all.end(), list.begin(), list.end());
     return all;
 }

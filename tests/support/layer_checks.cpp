@@ -50,19 +50,43 @@ Outcome train_briefly(const Context& context, const Job& job) {
     return outcome;
 }
 
-void check_same_bits(Job job) {
-    job.run.backend = BackendKind::reference;
-    const auto train = [&](const Context& context) { return train_briefly(context, job); };
-    const Outcome serial = on_ranks(1, train)[0];
-    const auto check = [&](int ranks, const RunOptions& run) {
-        job.run = run;
-        const Outcome outcome = on_ranks(ranks, train).back();
-        BOOST_TEST_CONTEXT(ranks << " ranks and\n" << to_toml(job)) {
-            BOOST_TEST(outcome.digests == serial.digests);
-            BOOST_TEST(same_bits(outcome.predictions, serial.predictions));
-            BOOST_TEST(outcome.bytes_in_a_step == plan_launch(job, ranks).bytes_sent_per_step);
+/// Checks that a job gives the results of `reference` on one rank, in other layouts.
+class SameBits {
+public:
+    explicit SameBits(Job job)
+        : job_(std::move(job)), serial_(train(1, {.backend = BackendKind::reference})) {}
+
+    void operator()(int ranks, const RunOptions& run) {
+        const Outcome outcome = train(ranks, run);
+        BOOST_TEST_CONTEXT(ranks << " ranks and\n" << to_toml(job_)) {
+            BOOST_TEST(outcome.digests == serial_.digests);
+            BOOST_TEST(same_bits(outcome.predictions, serial_.predictions));
+            BOOST_TEST(outcome.bytes_in_a_step == plan_launch(job_, ranks).bytes_sent_per_step);
         }
-    };
+    }
+
+private:
+    Outcome train(int ranks, const RunOptions& run) {
+        job_.run = run;
+        return on_ranks(ranks, [&](const Context& context) { return train_briefly(context, job_); })
+            .back();
+    }
+
+    Job job_;
+    Outcome serial_;
+};
+
+/// The smallest microbatch that the job can take.
+Index least_microbatch(const Job& job) {
+    const Graph graph = resolve(job.model, 1);
+    const bool can_cut =
+        std::none_of(graph.layers.begin(), graph.layers.end(),
+                     [](const GraphNode& layer) { return layer.split.needs_whole_batch; });
+    return can_cut ? job.train.sample_grain : 0;
+}
+
+void check_same_bits(const Job& job) {
+    SameBits check(job);
     for (const int ranks : {1, 2, 3, 5, 8, 13}) {
         check(ranks, {.threads = 1, .conv_split = ConvSplit::rows});
         if (job.model.input.image) check(ranks, {.threads = 1, .conv_split = ConvSplit::filters});
@@ -72,11 +96,7 @@ void check_same_bits(Job job) {
         check(3, {.threads = 1, .dense_split = split});
     check(6, {.threads = 1, .replicas = 3, .dense_split = DenseSplit::grid});
     check(5, {.backend = BackendKind::reference, .replicas = 5});
-    const Graph graph = resolve(job.model, 1);
-    const bool can_cut =
-        std::none_of(graph.layers.begin(), graph.layers.end(),
-                     [](const GraphNode& layer) { return layer.split.needs_whole_batch; });
-    const Index microbatch = can_cut ? job.train.sample_grain : 0;
+    const Index microbatch = least_microbatch(job);
     check(1, {.threads = 1, .microbatch = microbatch, .recompute = true});
     check(3, {.threads = 1, .stages = 3});
     check(8,
@@ -166,11 +186,69 @@ void check_gradients(const Job& job) {
     }
 }
 
+/// The gradient of each trained parameter in the first step.
+std::vector<std::vector<float>> first_gradients(const Context& context, const Job& job) {
+    Network network(context, job.model, job.run);
+    Trainer trainer(network, job.train);
+    trainer.find_gradients(load_data(job).train);
+    std::vector<std::vector<float>> gradients;
+    for (const Parameter& parameter : network.engine().parameters()) {
+        if (!parameter.trained()) continue;
+        std::vector<float>& all = gradients.emplace_back();
+        parameter.read(network.engine().gradient(parameter), parameter.rows,
+                       [&](Range, std::span<float> values) {
+                           all.insert(all.end(), values.begin(), values.end());
+                       });
+    }
+    return gradients;
+}
+
+/// Rounding hides small differences, so the gradients are compared with those of float32.
+void check_near_float32(const Job& wide, const Job& narrow) {
+    const auto gradients_of = [](const Job& job) {
+        return on_ranks(1,
+                        [&](const Context& context) { return first_gradients(context, job); })[0];
+    };
+    const auto expected = gradients_of(wide);
+    const auto found = gradients_of(narrow);
+    for (std::size_t which = 0; which < expected.size(); ++which) {
+        double errors = 0;
+        double squares = 0;
+        for (std::size_t i = 0; i < expected[which].size(); ++i) {
+            errors += std::pow(found[which][i] - expected[which][i], 2);
+            squares += std::pow(expected[which][i], 2);
+        }
+        BOOST_TEST(std::sqrt(errors) <= 0.1 * std::sqrt(squares) + 5e-3,
+                   "parameter " << which << " is off by " << std::sqrt(errors) << " of "
+                                << std::sqrt(squares) << " in\n"
+                                << to_toml(narrow));
+    }
+    BOOST_TEST(found != expected);
+}
+
+void check_in_bfloat16(const Job& wide) {
+    // The short leaves of float32 are kept, so that these small layers are still split.
+    Job job = wide;
+    job.model = resolve(wide.model, 1).model;
+    job.model.precision = Precision::bfloat16;
+    check_near_float32(wide, job);
+    SameBits check(job);
+    const Index microbatch = least_microbatch(job);
+    check(2, {.threads = 1, .conv_split = ConvSplit::rows});
+    check(3, {.threads = 1, .conv_split = ConvSplit::filters, .dense_split = DenseSplit::neurons});
+    check(5, {.threads = 1, .conv_split = ConvSplit::rows, .dense_split = DenseSplit::grid});
+    check(13, {.threads = 1, .conv_split = ConvSplit::filters});
+    check(8,
+          {.threads = 1, .replicas = 2, .microbatch = microbatch, .stages = 2, .recompute = true});
+    check(1, {.backend = BackendKind::cuda});
+}
+
 }  // namespace
 
 void check_layers(const Job& job) {
     check_same_bits(job);
     check_gradients(job);
+    check_in_bfloat16(job);
 }
 
 void check_on_images(const std::string& layers) {

@@ -26,11 +26,11 @@ def captured(step: Callable[[], None]) -> torch.cuda.CUDAGraph:
     return graph
 
 
-def replay_seconds(graph: torch.cuda.CUDAGraph, seconds: float) -> float:
+def step_seconds(step: Callable[[], None], seconds: float) -> float:
     def mean_of(count: int) -> float:
         start = time.perf_counter()
         for _ in range(count):
-            graph.replay()
+            step()
         torch.cuda.synchronize()
         return (time.perf_counter() - start) / count
 
@@ -38,10 +38,17 @@ def replay_seconds(graph: torch.cuda.CUDAGraph, seconds: float) -> float:
     return statistics.median(mean_of(count) for _ in range(5))
 
 
-def graph_seconds(
-    job: dict[str, Any], batch: int, rule: str, precisions: Iterable[str], seconds: float
-) -> list[float]:
-    """The seconds of a step in each precision. bfloat16 is autocast, with float32 weights."""
+def fastest_seconds(step: Callable[[], None], seconds: float) -> float:
+    """As it is, or as a graph, if it can be captured."""
+    plain = step_seconds(step, seconds)
+    try:
+        return min(plain, step_seconds(captured(step).replay, seconds))
+    except RuntimeError:
+        return plain
+
+
+def on_gpu(job: dict[str, Any], batch: int, rule: str) -> tuple[Any, Any, Any, Any]:
+    """The model, its inputs, their targets and the optimiser."""
     torch.backends.cudnn.benchmark = True
     with torch.device("cuda"):
         model, x, y = model_and_batch(job, batch)
@@ -49,6 +56,32 @@ def graph_seconds(
     optimizer = OPTIMIZERS[rule](
         model.parameters(), lr=job["train"]["lr"], fused=True, **has_counter
     )
+    return model, x, y, optimizer
+
+
+def compiled_step(job: dict[str, Any], batch: int, rule: str) -> Callable[[], None]:
+    """Autocast to bfloat16, with the model and its loss compiled together."""
+    model, x, y, optimizer = on_gpu(job, batch, rule)
+    loss_of = torch.compile(lambda x, y: torch.nn.functional.cross_entropy(model(x), y))
+
+    def step() -> None:
+        optimizer.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16, cache_enabled=False):
+            loss = loss_of(x, y)
+        loss.backward()
+        optimizer.step()
+
+    for _ in range(3):
+        step()
+    torch.cuda.synchronize()
+    return step
+
+
+def graph_seconds(
+    job: dict[str, Any], batch: int, rule: str, precisions: Iterable[str], seconds: float
+) -> list[float]:
+    """The seconds of a step in each precision. bfloat16 is autocast, with float32 weights."""
+    model, x, y, optimizer = on_gpu(job, batch, rule)
 
     def seconds_in(precision: str) -> float:
         torch.backends.cuda.matmul.allow_tf32 = precision != "float32"
@@ -63,6 +96,6 @@ def graph_seconds(
             loss.backward()
             optimizer.step()
 
-        return replay_seconds(captured(step), seconds)
+        return step_seconds(captured(step).replay, seconds)
 
     return [seconds_in(precision) for precision in precisions]

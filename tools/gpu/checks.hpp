@@ -23,6 +23,13 @@ void compare_steps(const Job& job, Index steps);
 /// Prints the median seconds of a step, alone on a line.
 void time_steps(const Job& job, double seconds);
 
+/// Prints a Markdown table of where a step's time goes: a row for each task, shape and kernel.
+void profile_step(const Job& job, Index steps);
+
+/// Compares the tensor cores with the plain arithmetic on extreme values, which the
+/// trials that guard the kernels leave out. It only reports, since training stops at a NaN anyway.
+void report_extremes();
+
 /// Times a dense layer's three products in each shape of tile beside cuBLAS in float32, and checks
 /// some of their sums. It prints a Markdown table.
 void time_products(MatrixShape shape, std::span<const Index> batches, double seconds);

@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <ganglion/error.hpp>
 
 #include "tests/support/gpu_guises.hpp"
@@ -32,6 +33,13 @@ void compare_kernels(int rounds) {
         }
         fmt::print("{}: the same bits in {} values on {}\n", trial.name, values, gpu->target());
     }
+    const auto& failed = dynamic_cast<gpu::CudaBackend&>(*gpu).tensor_cores().failed_trials();
+    if (failed.empty()) return;
+    const std::string text = fmt::format("other kernels stood in for {}, which failed a trial",
+                                         fmt::join(failed, " and "));
+    // Before Hopper, tensor cores are known to compute something else.
+    if (testing::device_of(*gpu).generation >= 9) throw RunError(text);
+    fmt::print("{}\n", text);
 }
 
 void compare_fast_math() {

@@ -30,6 +30,8 @@ void run(const std::vector<std::string>& words) {
     if (command == "fast") return compare_fast_math();
     if (command == "steps" && words.size() > 2) return compare_steps(job(), std::stol(words[1]));
     if (command == "time" && words.size() > 2) return time_steps(job(), std::stod(words[1]));
+    if (command == "profile" && words.size() > 2) return profile_step(job(), std::stol(words[1]));
+    if (command == "extremes") return report_extremes();
     if (command == "products" && words.size() > 4) {
         const std::vector<Index> sizes = sizes_in(words);
         return time_products({sizes[0], sizes[1]}, std::span(sizes).subspan(2),
@@ -39,7 +41,8 @@ void run(const std::vector<std::string>& words) {
         return time_convolutions(convolutions_of(sizes_in(words)), std::stod(words[1]));
     throw InputError(
         "usage: kernels ROUNDS | fast | steps STEPS JOB [KEY=VALUE...] | time SECONDS JOB "
-        "[KEY=VALUE...] | products SECONDS NEURONS INPUTS BATCH... | convolutions SECONDS (BATCH "
+        "[KEY=VALUE...] | profile STEPS JOB [KEY=VALUE...] | extremes | products SECONDS NEURONS "
+        "INPUTS BATCH... | convolutions SECONDS (BATCH "
         "CHANNELS SIDE FILTERS KERNEL STRIDE)...");
 }
 

@@ -7,7 +7,7 @@
 namespace ganglion::gpu_check {
 namespace {
 
-/// The only line that a step says is the note that its capture has failed.
+/// A step says only that its capture has failed, or that it cannot use the tensor cores.
 void fail_on_note(const std::string& line) { throw RunError(line); }
 
 }  // namespace

@@ -1,30 +1,24 @@
 #include "backend/cuda/cublas.hpp"
 
-#include <dlfcn.h>
-
 #include <cublas_v2.h>
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
+#include "backend/cuda/shared_library.hpp"
+
 namespace ganglion::gpu {
 namespace {
 
-/// Looks for cuBLAS in the running program, then on the loader's path, then where the build found
-/// it.
-void* open_library() {
-    if (dlsym(RTLD_DEFAULT, "cublasSgemm_v2") != nullptr) return dlopen(nullptr, RTLD_NOW);
-    const std::string name = fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR);
-    for (const std::string& path : {name, GANGLION_CUDA_LIBRARIES "/" + name}) {
-        if (void* library = dlopen(path.c_str(), RTLD_NOW)) return library;
-    }
-    throw SettingError("run.math", fmt::format("is \"fast\", which needs cuBLAS: {}", dlerror()));
+const SharedLibrary& cublas_library() {
+    static const SharedLibrary library(fmt::format("libcublas.so.{}", CUBLAS_VER_MAJOR),
+                                       "cublasSgemm_v2");
+    if (library.failure.empty()) return library;
+    throw SettingError("run.math", "is \"fast\", which needs cuBLAS: " + library.failure);
 }
 
 template <class Function, class... Arguments>
 void call(const char* name, Arguments... arguments) {
-    static void* const library = open_library();
-    static auto* const function = reinterpret_cast<Function*>(dlsym(library, name));
-    if (function == nullptr) throw RunError(fmt::format("cuBLAS has no {}", name));
+    static auto* const function = cublas_library().find<Function>(name);
     if (const cublasStatus_t status = function(arguments...); status != CUBLAS_STATUS_SUCCESS)
         throw RunError(
             fmt::format("cuBLAS: {} failed with status {}", name, static_cast<int>(status)));

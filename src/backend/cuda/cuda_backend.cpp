@@ -11,7 +11,8 @@ CudaBackend::CudaBackend(const Gpu& opened, Math math, bool cuda_aware)
     : Backend(BackendKind::cuda),
       name_(opened.name),
       cuda_aware_(cuda_aware),
-      device_{{}, opened.processors} {
+      device_{{}, opened.processors, opened.generation},
+      tensor_cores_(*this, device_, math) {
     if (math == Math::fast) cublas_.emplace(device_.stream);
 }
 
@@ -35,6 +36,12 @@ void CudaBackend::compute(const Clear& task) {
     check(cudaMemsetAsync(task.values, 0, task.count * sizeof(float), device_.stream.get()),
           "cudaMemsetAsync");
 }
+
+void CudaBackend::compute(const RoundedProduct& task) { tensor_cores_.multiply(task); }
+void CudaBackend::compute(const RoundedAttentionForward& task) {
+    tensor_cores_.attend({task, {}, {}, {}});
+}
+void CudaBackend::compute(const RoundedAttentionBackward& task) { tensor_cores_.attend(task); }
 
 CudaBackend::Transit& CudaBackend::free_transit() {
     Transit& transit = transits_[transits_taken_ % transits_.size()];

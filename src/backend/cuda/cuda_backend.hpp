@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "backend/cuda/bfloat16/tensor_cores.hpp"
 #include "backend/cuda/cublas.hpp"
 #include "backend/cuda/runtime.hpp"
 #include "backend/gpu.hpp"
@@ -18,8 +19,10 @@ public:
     void run(const Task& task) override;
     std::unique_ptr<DeviceStaging> make_staging() override;
     std::unique_ptr<StepSlot> make_step_slot() override;
+    std::optional<std::string> take_note() override { return tensor_cores_.take_note(); }
 
     Device& device() { return device_; }
+    const TensorCores& tensor_cores() const { return tensor_cores_; }
 
     Buffer allocate(Index count) override;
     void upload(std::span<const float> from, float* to) override;
@@ -46,6 +49,10 @@ public:
     void compute(const Map& task);
     void compute(const Fold& task);
 
+    void compute(const RoundedProduct& task);
+    void compute(const RoundedAttentionForward& task);
+    void compute(const RoundedAttentionBackward& task);
+
     void compute(const Clear& task);
     void compute(const CopyValues& task);
     void compute(const AddValues& task);
@@ -69,6 +76,7 @@ private:
     std::string name_;
     bool cuda_aware_;
     Device device_;
+    TensorCores tensor_cores_;
     Stream messages_;
     std::array<Transit, 8> transits_;
     std::size_t transits_taken_ = 0;  ///< since the last wait

@@ -107,23 +107,50 @@ __device__ Range windows_over(Index input, Sliding sliding, const Divider<std::u
 
 template <Activation Kind>
 struct Activate {
-    const float* input;
-    float* output;
+    StoredIn input;
+    StoredOut output;
     float slope;
 
-    __device__ void operator()(Index i) const { output[i] = activated<Kind>(input[i], slope); }
+    __device__ void operator()(Index first, int count) const {
+        Quad values = Quad::load(input, first, count);
+#pragma unroll
+        for (float& x : values.at) x = activated<Kind>(x, slope);
+        values.store(output, first, count);
+    }
 };
 
 template <Activation Kind>
 struct ActivateBackward {
-    const float* saved;
-    float* gradient;
+    StoredIn saved;
+    StoredOut gradient;
     float slope;
 
-    __device__ void operator()(Index i) const {
-        gradient[i] = activated_gradient<Kind>(saved[i], gradient[i], slope);
+    __device__ void operator()(Index first, int count) const {
+        const Quad points = Quad::load(saved, first, count);
+        Quad values = Quad::load(gradient, first, count);
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+            values.at[i] = activated_gradient<Kind>(points.at[i], values.at[i], slope);
+        values.store(gradient, first, count);
     }
 };
+
+/// Computes `count` values of a ChannelMap from value `first` on, whose numbers start at `listed`.
+__device__ void map_channels(const ChannelMap& task, Index first, Index listed, int count) {
+    const Quad x = Quad::load(task.x.values(), first, count);
+    const Quad centre = Quad::load(task.centre + listed, count);
+    const Quad slope = Quad::load(task.slope + listed, count);
+    Quad out = Quad::load(task.offset + listed, count);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) out.at[i] = fmaf(x.at[i] - centre.at[i], slope.at[i], out.at[i]);
+    if (task.extra) {
+        const Quad extra = Quad::load(task.extra, first, count);
+        const Quad gain = Quad::load(task.gain + listed, count);
+#pragma unroll
+        for (int i = 0; i < 4; ++i) out.at[i] = fmaf(extra.at[i], gain.at[i], out.at[i]);
+    }
+    fused_activation(task.activation, out).store(task.out, first, count);
+}
 
 template <class Formula>
 struct ByRowAndColumn {
@@ -176,13 +203,13 @@ void CudaBackend::compute(const CopyValues& task) {
     if (are_flat(to, from)) {
         return for_each_quad(device_, "the copy kernel", to.count(),
                              [=] __device__(Index i, int count) {
-                                 Quad::load(from.data + i, count).store(to.data + i, count);
+                                 Quad::load(from.values(), i, count).store(to.values(), i, count);
                              });
     }
     const InOrderOf position(to);
     for_each(device_, "the copy kernel", to.count(), [=] __device__(Index i) {
         const Position p = position(i);
-        at(to, p) = at(from, p);
+        to.set(p, from[p]);
     });
 }
 
@@ -191,16 +218,16 @@ void CudaBackend::compute(const AddValues& task) {
     const Strided& b = task.b;
     const Strided& sum = task.sum;
     if (are_flat(sum, a) && are_flat(sum, b)) {
-        return for_each_quad(device_, "the add kernel", sum.count(),
-                             [=] __device__(Index i, int count) {
-                                 (Quad::load(a.data + i, count) + Quad::load(b.data + i, count))
-                                     .store(sum.data + i, count);
-                             });
+        return for_each_quad(
+            device_, "the add kernel", sum.count(), [=] __device__(Index i, int count) {
+                (Quad::load(a.values(), i, count) + Quad::load(b.values(), i, count))
+                    .store(sum.values(), i, count);
+            });
     }
     const InOrderOf position(sum);
     for_each(device_, "the add kernel", sum.count(), [=] __device__(Index i) {
         const Position p = position(i);
-        at(sum, p) = at(a, p) + at(b, p);
+        sum.set(p, a[p] + b[p]);
     });
 }
 
@@ -213,22 +240,23 @@ void CudaBackend::compute(const ApplyDropout& task) {
         const Position p = position(i);
         const auto bits = rule.draw(p);
         const Index lane = rule.lane(p);
-        at(to, p) = rule.apply(at(from, p), lane < 2 ? (lane == 0 ? bits[0] : bits[1])
-                                                     : (lane == 2 ? bits[2] : bits[3]));
+        to.set(p, rule.apply(from[p], lane < 2 ? (lane == 0 ? bits[0] : bits[1])
+                                               : (lane == 2 ? bits[2] : bits[3])));
     });
 }
 
 void CudaBackend::compute(const ApplyActivation& task) {
     with_activation(task.function.kind, [&](auto known) {
-        for_each(device_, "the activation kernel", task.count,
-                 Activate<known.value>{task.input, task.output, task.function.slope});
+        for_each_quad(device_, "the activation kernel", task.count,
+                      Activate<known.value>{task.input, task.output, task.function.slope});
     });
 }
 
 void CudaBackend::compute(const ActivationGradient& task) {
     with_activation(task.function.kind, [&](auto known) {
-        for_each(device_, "the activation's gradient kernel", task.count,
-                 ActivateBackward<known.value>{task.saved, task.gradient, task.function.slope});
+        for_each_quad(
+            device_, "the activation's gradient kernel", task.count,
+            ActivateBackward<known.value>{task.saved, task.gradient, task.function.slope});
     });
 }
 
@@ -267,20 +295,29 @@ void CudaBackend::compute(const Resample& task) {
     const ValuesOf values(task.to);
     for_each(device_, "the resampling kernel", task.to.size(), [=] __device__(Index i) {
         const ImageValue out = values(i);
-        resample_pixel(task, out.pixel, {out.channel, out.channel + 1});
+        float sum = 0;
+        for_each_source(task, out.pixel, [&](Index offset, float weight) {
+            sum = fmaf(weight, task.from.values()[offset + out.channel], sum);
+        });
+        task.to.values().set(i, sum);
     });
 }
 
 void CudaBackend::compute(const ChannelMap& task) {
-    const Digits digits(task.x.channels(), task.x.row_pixels(), task.x.samples);
-    const Index list_step = task.for_each_sample ? task.x.channels() : 0;
-    for_each(device_, "the normalising kernel", task.x.size(), [=] __device__(Index i) {
-        const Position p = digits(i);
-        const Index c = p[2] * list_step + p[0];
-        const float out = fmaf(task.x.data[i] - task.centre[c], task.slope[c], task.offset[c]);
-        task.out[i] = fused_activation(
-            task.activation, task.extra != nullptr ? fmaf(task.extra[i], task.gain[c], out) : out);
-    });
+    // A thread has four channels of a pixel.
+    const Index channels = task.x.channels();
+    const Divider<std::uint64_t> quads(divide_up(channels, 4));
+    const Digits digits(task.x.row_pixels(), task.x.samples, 1);
+    const Index pixels = task.x.box.rows.size() * task.x.samples * task.x.row_pixels();
+    for_each(device_, "the normalising kernel", pixels * divide_up(channels, 4),
+             [=] __device__(Index number) {
+                 auto pixel = static_cast<std::uint64_t>(number);
+                 const auto channel = static_cast<unsigned>(4 * quads.take(pixel));
+                 const int count = quad_count(channel, static_cast<unsigned>(channels));
+                 const auto place = static_cast<Index>(pixel);
+                 const Index sample = task.for_each_sample ? digits(place)[1] : 0;
+                 map_channels(task, place * channels + channel, sample * channels + channel, count);
+             });
     if (!is_fused(task.activation))
         compute(ApplyActivation{task.activation, task.out, task.out, task.x.size()});
 }

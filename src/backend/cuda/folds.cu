@@ -71,14 +71,14 @@ struct ColumnSummer : Adding {
 struct RowSummer : Adding {
     MatrixShape shape;
     Index length;
-    const float* values;
+    StoredIn values;
     Slots parameter;
     const Update* rule;
 
     __device__ float leaf(Index row, Index number) const {
         const Range columns = leaf_of({0, shape.columns}, length, number);
         float sum = 0;
-        along_row(values + row * shape.columns, columns, [&](float value) { sum += value; });
+        along_row(values, columns.shifted(row * shape.columns), [&](float value) { sum += value; });
         return sum;
     }
     __device__ void finish(Index row, float sum) const {
@@ -123,11 +123,11 @@ struct ChannelSummer {
         State sums{};
         const auto load = [&](Index pixel) {
             const Index i = first + pixel * x.channels();
-            return std::array{x.data[i], task.factors != nullptr ? task.factors[i] : 0.0F};
+            return std::array{x.values()[i], task.factors ? task.factors[i] : 0.0F};
         };
         in_batches<32>({0, samples.size() * x.row_pixels()}, load, [&](std::array<float, 2> pair) {
             const float gap = pair[0] - centre;
-            const float factor = task.factors != nullptr ? pair[1] : gap;
+            const float factor = task.factors ? pair[1] : gap;
             sums = {sums.plain + factor, fmaf(factor, gap, sums.weighted)};
         });
         return sums;

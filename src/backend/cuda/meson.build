@@ -1,7 +1,28 @@
 # Sets cuda_sources: this folder's back end where there is an nvcc, and otherwise one that says so.
 
-cuda_host_sources = files('cublas.cpp', 'cuda_backend.cpp', 'runtime.cpp', 'staging.cpp', 'step_slot.cpp')
-cuda_kernels = ['attention', 'conv', 'dense', 'dense_narrow', 'dense_wide', 'elementwise', 'folds']
+cuda_host_sources = files(
+  'bfloat16/cublas_lt.cpp',
+  'bfloat16/tensor_cores.cpp',
+  'cublas.cpp',
+  'cuda_backend.cpp',
+  'runtime.cpp',
+  'staging.cpp',
+  'step_slot.cpp',
+)
+cuda_kernels = [
+  'attention',
+  'bfloat16/attention',
+  'bfloat16/factors',
+  'bfloat16/plain_attention',
+  'bfloat16/plain_product',
+  'bfloat16/tiled_product',
+  'conv',
+  'dense',
+  'dense_narrow',
+  'dense_wide',
+  'elementwise',
+  'folds',
+]
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 absent_sources = files('absent.cpp')
@@ -28,7 +49,8 @@ if nvcc.found()
   endforeach
   architectures = get_option('gpu_architectures')
   foreach number : architectures
-    nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number)
+    # Hopper's `wgmma` is only in code that no later GPU can run.
+    nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number == '90' ? '90a' : number)
   endforeach
   nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
 
@@ -36,8 +58,8 @@ if nvcc.found()
   foreach name : cuda_kernels
     cuda_sources += custom_target(
       input: name + '.cu',
-      output: name + '.o',
-      depfile: name + '.d',
+      output: name.underscorify() + '.o',
+      depfile: name.underscorify() + '.d',
       depend_files: files('nvcc.options'),
       command: [nvcc, nvcc_args, '-ccbin', cpp.cmd_array()[-1], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
     )

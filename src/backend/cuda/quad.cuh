@@ -1,8 +1,20 @@
 #pragma once
 
+#include "backend/bfloat16.hpp"
 #include "backend/cuda/launch.cuh"
 
 namespace ganglion::gpu {
+
+/// Rounds two values to bfloat16. The first gets the low half.
+__device__ __forceinline__ unsigned round_pair(float first, float second) {
+#ifdef __CUDA_ARCH__
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
+    return pair;
+#else
+    return Bfloat16::nearest(first).bits | unsigned{Bfloat16::nearest(second).bits} << 16U;
+#endif
+}
 
 /// Four floats that move in one 128-bit access. They stay in registers as long as every index is a
 /// constant, and so every loop over them is unrolled.
@@ -12,8 +24,16 @@ struct alignas(16) Quad {
     __host__ __device__ static bool fits(const float* place) {
         return reinterpret_cast<std::uintptr_t>(place) % sizeof(float4) == 0;
     }
+    __host__ __device__ static bool fits(const Bfloat16* place) {
+        return reinterpret_cast<std::uintptr_t>(place) % sizeof(uint2) == 0;
+    }
 
-    /// Loads from an address that is aligned to 16 bytes.
+    // These three take an address that fits().
+    __device__ static Quad load(const Bfloat16* from) {
+        const uint2 all = *reinterpret_cast<const uint2*>(from);
+        return {{std::bit_cast<float>(all.x << 16U), std::bit_cast<float>(all.x & ~0xFFFFU),
+                 std::bit_cast<float>(all.y << 16U), std::bit_cast<float>(all.y & ~0xFFFFU)}};
+    }
     __device__ static Quad load(const float* from) {
         const float4 all = *reinterpret_cast<const float4*>(from);
         return {{all.x, all.y, all.z, all.w}};
@@ -35,6 +55,31 @@ struct alignas(16) Quad {
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
             if (i < count) to[i] = at[i];
+        }
+    }
+
+    /// The same two for an array in either precision.
+    __device__ static Quad load(StoredIn from, Index first, int count) {
+        if (!from.is_narrow()) return load(from.data + first, count);
+        const Bfloat16* const start = from.narrow() + first;
+        if (count >= 4 && fits(start)) return load(start);
+        Quad quad;
+#pragma unroll
+        for (int i = 0; i < 4; ++i) quad.at[i] = i < count ? float{start[i]} : 0.0F;
+        return quad;
+    }
+    __device__ void store(StoredOut to, Index first, int count) const {
+        if (!to.is_narrow()) return store(to.data + first, count);
+        Bfloat16* const start = to.narrow() + first;
+        const uint2 all{round_pair(at[0], at[1]), round_pair(at[2], at[3])};
+        if (count >= 4 && fits(start)) {
+            *reinterpret_cast<uint2*>(start) = all;
+            return;
+        }
+#pragma unroll
+        for (int i = 0; i < 4; ++i) {
+            if (i < count)
+                start[i].bits = static_cast<std::uint16_t>((i < 2 ? all.x : all.y) >> i % 2 * 16);
         }
     }
 

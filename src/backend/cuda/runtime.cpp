@@ -14,7 +14,7 @@ namespace gpu {
 namespace {
 
 /// Counts at least one float, so that even an empty buffer is not null.
-std::size_t bytes_of(Index floats) { return std::max<Index>(floats, 1) * sizeof(float); }
+std::size_t buffer_bytes(Index floats) { return std::max<Index>(floats, 1) * sizeof(float); }
 
 /// The GPU that this process chose first, or -1.
 std::atomic<int> own_gpu = -1;
@@ -39,12 +39,12 @@ void check(cudaError_t status, const char* call) {
 Buffer device_floats(Index count) {
     use_own_gpu();
     void* memory = nullptr;
-    const cudaError_t status = cudaMalloc(&memory, bytes_of(count));
+    const cudaError_t status = cudaMalloc(&memory, buffer_bytes(count));
     if (status == cudaErrorMemoryAllocation) {
         throw RunError(fmt::format(
             "the GPU is out of memory, with {} more to allocate. Spread the job over more GPUs, or "
             "make the model or the batch smaller",
-            format_bytes(static_cast<double>(bytes_of(count)))));
+            format_bytes(static_cast<double>(buffer_bytes(count)))));
     }
     check(status, "cudaMalloc");
     return {static_cast<float*>(memory), [](float* held) { cudaFree(held); }};
@@ -53,7 +53,7 @@ Buffer device_floats(Index count) {
 Buffer pinned_floats(Index count) {
     use_own_gpu();
     void* memory = nullptr;
-    check(cudaMallocHost(&memory, bytes_of(count)), "cudaMallocHost");
+    check(cudaMallocHost(&memory, buffer_bytes(count)), "cudaMallocHost");
     return {static_cast<float*>(memory), [](float* held) {
                 cudaSetDevice(own_gpu);
                 cudaDeviceSynchronize();
@@ -84,10 +84,6 @@ cudaStream_t Stream::get() const {
 }
 
 void Stream::wait() const { check(cudaStreamSynchronize(get()), "cudaStreamSynchronize"); }
-
-void Stream::copy(const float* from, float* to, Index count, cudaMemcpyKind way) const {
-    check(cudaMemcpyAsync(to, from, count * sizeof(float), way, get()), "cudaMemcpyAsync");
-}
 
 Event::Event() {
     use_own_gpu();
@@ -141,6 +137,7 @@ Gpu open_gpu(int node_rank) {
         refuse(fmt::format("GPU {} ({}) cannot be used: {}", number, opened.name,
                            cudaGetErrorString(status)));
     }
+    opened.generation = properties.major;
     opened.free_bytes = static_cast<double>(free);
     return opened;
 }

@@ -50,7 +50,10 @@ public:
     cudaStream_t get() const;
     void wait() const;
     /// Queues a copy between the device and pinned host memory.
-    void copy(const float* from, float* to, Index count, cudaMemcpyKind way) const;
+    template <class Value>
+    void copy(const Value* from, Value* to, Index count, cudaMemcpyKind way) const {
+        check(cudaMemcpyAsync(to, from, count * sizeof(Value), way, get()), "cudaMemcpyAsync");
+    }
 
 private:
     cudaStream_t stream_ = nullptr;
@@ -79,7 +82,9 @@ std::size_t most_shared_bytes();
 /// What a kernel launch needs.
 struct Device {
     Stream stream;
-    Index processors = 0;  ///< streaming multiprocessors
+    Index processors = 0;                    ///< streaming multiprocessors
+    int generation = 0;                      ///< the first number of its compute capability
+    bool has_warp_groups = generation == 9;  ///< whether products may use Hopper's `wgmma`
     /// Scratch memory, valid only within one call of the back end.
     Growing<device_floats> scratch{};
     /// The same, for a product's operand, since the product itself takes `scratch`.
@@ -88,6 +93,10 @@ struct Device {
     /// If not 0, products use the one of `tile_shapes` that has this many columns, or the widest
     /// that they have. It is for tests and timing, and changes no result.
     int tile_columns = 0;
+    /// A factor in bfloat16 that cannot be read in chunks is first copied, up to this size.
+    Index most_packed_values = Index{1} << 24;
+    /// From this many multiply-adds on, a product in bfloat16 times the kernels that it could use.
+    Index least_timed_work = Index{1} << 29;
 
     std::array<const float*, 2> scratch_addresses() {
         return {scratch.floats(0), operand_scratch.floats(0)};

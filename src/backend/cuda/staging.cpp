@@ -25,10 +25,10 @@ public:
     HostStaging(const Stream& work, const Stream& copies) : work_(work), copies_(copies) {}
 
     void collect(Buffers outgoing, Buffers incoming) override {
-        floats_ = 0;
+        bytes_ = 0;
         list_runs(outgoing, sent_);
         list_runs(incoming, received_);
-        pinned_ = room_.floats(floats_);
+        pinned_ = reinterpret_cast<std::byte*>(room_.floats(divide_up(bytes_, sizeof(float))));
         point_into(sent_, outgoing);
         point_into(received_, incoming);
         reached_.record(work_);
@@ -50,11 +50,11 @@ public:
 private:
     /// Device memory that one copy moves.
     struct Run {
-        float* device;
+        std::byte* device;
         Index count;
         Index offset;  ///< in the pinned memory
 
-        bool holds(std::span<float> buffer) const {
+        bool holds(std::span<std::byte> buffer) const {
             return std::less_equal<>()(device, buffer.data()) &&
                    std::less_equal<>()(buffer.data() + buffer.size(), device + count);
         }
@@ -64,18 +64,18 @@ private:
     /// ranks.
     void list_runs(Buffers buffers, std::vector<Run>& runs) {
         runs.clear();
-        for (const std::span<float> buffer : buffers) {
+        for (const std::span<std::byte> buffer : buffers) {
             if (!runs.empty() && runs.back().holds(buffer)) continue;
             if (runs.empty() || runs.back().device + runs.back().count != buffer.data())
-                runs.push_back({buffer.data(), 0, floats_});
+                runs.push_back({buffer.data(), 0, bytes_});
             runs.back().count += std::ssize(buffer);
-            floats_ += std::ssize(buffer);
+            bytes_ += std::ssize(buffer);
         }
     }
 
     void point_into(const std::vector<Run>& runs, Buffers buffers) const {
         auto run = runs.begin();
-        for (std::span<float>& buffer : buffers) {
+        for (std::span<std::byte>& buffer : buffers) {
             if (!run->holds(buffer)) ++run;
             buffer = {pinned_ + run->offset + (buffer.data() - run->device), buffer.size()};
         }
@@ -85,8 +85,8 @@ private:
     const Stream& copies_;
     Event reached_;
     Growing<pinned_floats> room_;
-    float* pinned_ = nullptr;
-    Index floats_ = 0;
+    std::byte* pinned_ = nullptr;
+    Index bytes_ = 0;
     std::vector<Run> sent_;
     std::vector<Run> received_;
 };

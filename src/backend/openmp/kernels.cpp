@@ -3,6 +3,7 @@
 #include "backend/activation.hpp"
 #include "backend/channels.hpp"
 #include "backend/formulas.hpp"
+#include "backend/openmp/rounded_softmax.hpp"
 #include "backend/openmp/softmax.hpp"
 #include "backend/pooling.hpp"
 #include "backend/resample.hpp"
@@ -16,6 +17,7 @@
 #include <hwy/highway.h>
 
 #include "backend/openmp/pool-inl.hpp"
+#include "backend/openmp/slab-inl.hpp"
 #include "backend/openmp/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -62,6 +64,15 @@ HWY_FLATTEN void softmax(ScoreBlock& block) { find_weights(block); }
 HWY_FLATTEN void softmax_backward(const ScoreBlock& block, const float* deltas,
                                   const float* outputs, Index size) {
     find_slopes(block, deltas, outputs, size);
+}
+
+HWY_FLATTEN void exponentials(const RoundedAttention& task, ScoreTile& tile) {
+    find_exponentials(task, tile);
+}
+
+template <bool OwnsQueries>
+HWY_FLATTEN void rounded_slopes(const RoundedAttention& task, ScoreTile& tile) {
+    find_rounded_slopes<OwnsQueries>(task, tile);
 }
 
 void pack_rows(const float* from, Index from_row, float* to, Index to_row, Index rows,
@@ -115,6 +126,11 @@ Kernels list_kernels(const char* name) {
     kernels.activate = activate;
     kernels.add_bias = add_bias;
     kernels.activate_backward = activate_backward;
+    kernels.round_slab = round_slab;
+    kernels.multiply_slabs = multiply_slabs;
+    kernels.exponentials = exponentials;
+    kernels.query_slopes = rounded_slopes<true>;
+    kernels.key_slopes = rounded_slopes<false>;
     return kernels;
 }
 

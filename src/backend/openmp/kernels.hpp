@@ -48,7 +48,11 @@ struct NarrowChains {
     float* sums;
 };
 
+struct RoundedAttention;
 struct ScoreBlock;
+struct ScoreTile;
+struct Slab;
+struct SlabProduct;
 
 /// The tiles of one width.
 struct Tiles {
@@ -109,6 +113,13 @@ struct Kernels {
     void (*add_bias)(Activation activation, float bias, std::span<float> values);
     void (*activate_backward)(ActivationFunction function, const float* saved, float* gradient,
                               Index count);
+
+    // For bfloat16: the functions of slab.hpp and rounded_softmax.hpp.
+    void (*round_slab)(Slab& slab, Index terms);
+    void (*multiply_slabs)(const SlabProduct& product);
+    void (*exponentials)(const RoundedAttention& task, ScoreTile& tile);
+    void (*query_slopes)(const RoundedAttention& task, ScoreTile& tile);
+    void (*key_slopes)(const RoundedAttention& task, ScoreTile& tile);
 };
 
 /// The kernel sets that this CPU can run, best first.

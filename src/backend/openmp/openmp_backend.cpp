@@ -55,7 +55,7 @@ void OpenmpBackend::compute(const SumRows& task) {
               [&](Index part, Scratch& scratch) {
                   const Index rows = std::min(band, shape.rows - part * band);
                   float* turned = scratch.floats(band * shape.columns);
-                  kernels_.transpose(task.values + part * band * shape.columns, shape.columns,
+                  kernels_.transpose(task.values.data + part * band * shape.columns, shape.columns,
                                      turned, band, rows, shape.columns);
                   const auto total = ordered_sum<Lanes>(
                       shape.columns, task.leaf,
@@ -117,15 +117,15 @@ void OpenmpBackend::compute(const Fold& task) {
 
 void OpenmpBackend::compute(const ApplyActivation& task) {
     team_.split(task.count, activation_cost(task.function.kind), [&](Range part) {
-        kernels_.activate(task.function, task.input + part.begin, task.output + part.begin,
-                          part.size());
+        kernels_.activate(task.function, task.input.data + part.begin,
+                          task.output.data + part.begin, part.size());
     });
 }
 
 void OpenmpBackend::compute(const ActivationGradient& task) {
     team_.split(task.count, activation_cost(task.function.kind), [&](Range part) {
-        kernels_.activate_backward(task.function, task.saved + part.begin,
-                                   task.gradient + part.begin, part.size());
+        kernels_.activate_backward(task.function, task.saved.data + part.begin,
+                                   task.gradient.data + part.begin, part.size());
     });
 }
 
@@ -135,7 +135,7 @@ void OpenmpBackend::compute(const ApplyDropout& task) {
     const std::size_t cut = to.size[2] > 1 ? 2 : 1;
     team_.split(to.size[cut], to.count() / to.size[cut] * 20 * stream_cost, [&](Range part) {
         const auto slice = [&](Strided view) {
-            view.data = view.data + part.begin * view.stride[cut];
+            view.data = view.values().from(part.begin * view.stride[cut]).data;
             view.size[cut] = part.size();
             return view;
         };

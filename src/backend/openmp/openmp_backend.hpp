@@ -37,6 +37,10 @@ private:
     void compute(const Map& task);
     void compute(const Fold& task);
 
+    void compute(const RoundedProduct& task);
+    void compute(const RoundedAttentionForward& task);
+    void compute(const RoundedAttentionBackward& task);
+
     void compute(const CopyValues& task);
     void compute(const AddValues& task);
     void compute(const ApplyActivation& task);

@@ -157,7 +157,7 @@ HWY_FLATTEN inline void unpool_line(const PoolBackward& task, Pixel start) {
     float* line = gradient.at(start);
     const float* saved = task.fused_derivative == Activation::identity
                              ? nullptr
-                             : task.saved + gradient.offset(start);
+                             : task.saved.data + gradient.offset(start);
     const Region readers = intersect(task.window.outputs(region_of(start)), task.delta.region());
     if (!readers.rows.empty() && is_halving(task.window, task.winners, gradient.channels())) {
         unhalve(task, start, task.fused_derivative == Activation::relu ? saved : nullptr);

@@ -48,7 +48,7 @@ void OpenmpBackend::compute(const ChannelMap& task) {
         for (Index first = pixels.begin; first < pixels.end; first += run) {
             const Range part{first, std::min(first + run, pixels.end)};
             kernels_.map_channels(task, part);
-            float* const out = task.out + first * channels;
+            float* const out = task.out.data + first * channels;
             if (task.activation != Activation::identity)
                 kernels_.activate(task.activation, out, out, part.size() * channels);
         }

@@ -64,6 +64,37 @@ void prefetch_run(const float* run, Index count) {
         __builtin_prefetch(run + i, 0, 2);
 }
 
+/// Calls body(pointer) with the pointer to an array's own type.
+template <class Body>
+void with_pointer(const Strided& view, Body body) {
+    if (view.values().is_narrow()) return body(view.values().narrow());
+    body(view.data.get());
+}
+
+void store(float& place, float value) { place = value; }
+void store(Bfloat16& place, float value) { place = Bfloat16::nearest(value); }
+void store(Bfloat16& place, Bfloat16 value) { place = value; }
+
+/// Stores value(a's offset, b's offset) at each place of `to`. It serves every mix of precisions.
+template <class To, class Value>
+void store_each(Team& team, const std::array<Loop, 4>& loops, Index count, To* to, Value value) {
+    run_loops(team, loops, count, [=](auto offsets, const Loop inner, const Loop outer) {
+        for (Index j = 0; j < outer.size; ++j) {
+            const auto [out, a, b] = offsets;
+            if (inner.stride == Loop().stride) {
+                for (Index i = 0; i < inner.size; ++i) store(to[out + i], value(a + i, b + i));
+            } else {
+                const auto [out_step, a_step, b_step] = inner.stride;
+                for (Index i = 0; i < inner.size; ++i)
+                    store(to[out + i * out_step], value(a + i * a_step, b + i * b_step));
+            }
+            for (std::size_t v = 0; v < 3; ++v) offsets[v] += outer.stride[v];
+        }
+    });
+}
+
+bool are_float32(const auto&... views) { return (!views.values().is_narrow() && ...); }
+
 }  // namespace
 
 void OpenmpBackend::compute(const CopyValues& task) {
@@ -71,6 +102,13 @@ void OpenmpBackend::compute(const CopyValues& task) {
     const Strided& to = task.to;
     if (to.count() == 0) return;
     auto loops = loops_of(to, from, from);
+    if (!are_float32(from, to)) {
+        return with_pointer(from, [&](const auto* in) {
+            with_pointer(to, [&](auto* out) {
+                store_each(team_, loops, to.count(), out, [=](Index i, Index) { return in[i]; });
+            });
+        });
+    }
     const bool runs = loops[0].stride[0] == 1 && loops[0].stride[1] == 1;
     for (std::size_t i = 2; i < 4 && !runs; ++i) {
         if (loops[i].size > 1 && loops[i].stride[1] == 1) std::swap(loops[1], loops[i]);
@@ -104,7 +142,16 @@ void OpenmpBackend::compute(const AddValues& task) {
     const Strided& sum = task.sum;
     if (sum.count() == 0) return;
     const auto loops = loops_of(sum, a, b);
-    if (loops[0].stride != Loop().stride) return ReferenceBackend::compute(task);
+    if (loops[0].stride != Loop().stride || !are_float32(a, b, sum)) {
+        return with_pointer(a, [&](const auto* left) {
+            with_pointer(b, [&](const auto* right) {
+                with_pointer(sum, [&](auto* out) {
+                    store_each(team_, loops, sum.count(), out,
+                               [=](Index i, Index j) { return left[i] + right[j]; });
+                });
+            });
+        });
+    }
     run_loops(team_, loops, sum.count(),
               [&](const auto& offsets, const Loop& inner, const Loop& outer) {
                   for (Index j = 0; j < outer.size; ++j) {

@@ -109,5 +109,7 @@ private:
 
 /// The cost of moving one float through the caches, in multiply-adds.
 constexpr Index stream_cost = 12;
+/// The cost of one product in bfloat16.
+constexpr Index slab_cost = 5;
 
 }  // namespace ganglion

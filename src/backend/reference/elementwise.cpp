@@ -26,12 +26,11 @@ void ReferenceBackend::compute(const Clear& task) {
 }
 
 void ReferenceBackend::compute(const CopyValues& task) {
-    for_each_position(task.to, [&](const Position& p) { at(task.to, p) = at(task.from, p); });
+    for_each_position(task.to, [&](const Position& p) { task.to.set(p, task.from[p]); });
 }
 
 void ReferenceBackend::compute(const AddValues& task) {
-    for_each_position(task.sum,
-                      [&](const Position& p) { at(task.sum, p) = at(task.a, p) + at(task.b, p); });
+    for_each_position(task.sum, [&](const Position& p) { task.sum.set(p, task.a[p] + task.b[p]); });
 }
 
 void ReferenceBackend::compute(const AddRows& task) {
@@ -52,11 +51,11 @@ void ReferenceBackend::compute(const ConvGradientCopy& task) {
 }
 
 void ReferenceBackend::compute(const ApplyActivation& task) {
-    activate_all(task.function, task.input, task.output, task.count);
+    activate_all(task.function, task.input.data, task.output.data, task.count);
 }
 
 void ReferenceBackend::compute(const ActivationGradient& task) {
-    activate_all_backward(task.function, task.saved, task.gradient, task.count);
+    activate_all_backward(task.function, task.saved.data, task.gradient.data, task.count);
 }
 
 void ReferenceBackend::compute(const ApplyDropout& task) {
@@ -66,7 +65,7 @@ void ReferenceBackend::compute(const ApplyDropout& task) {
     std::array<std::uint32_t, 4> bits{};
     for_each_position(to, [&](const Position& p) {
         if (p[0] == 0 || rule.lane(p) == 0) bits = rule.draw(p);
-        at(to, p) = rule.apply(at(from, p), bits[rule.lane(p)]);
+        to.set(p, rule.apply(from[p], bits[rule.lane(p)]));
     });
 }
 

@@ -127,9 +127,7 @@ void ReferenceBackend::compute(const PoolBackward& task) {
 
 void ReferenceBackend::compute(const Resample& task) {
     for (Index sample = 0; sample < task.to.samples; ++sample) {
-        for_each_pixel(task.to.region(), sample, [&](Pixel pixel) {
-            resample_pixel(task, pixel, {0, task.to.channels()});
-        });
+        for_each_pixel(task.to.region(), sample, [&](Pixel pixel) { resample_pixel(task, pixel); });
     }
 }
 

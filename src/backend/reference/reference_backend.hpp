@@ -38,6 +38,10 @@ protected:
     void compute(const Map& task);
     void compute(const Fold& task);
 
+    void compute(const RoundedProduct& task);
+    void compute(const RoundedAttentionForward& task);
+    void compute(const RoundedAttentionBackward& task);
+
     void compute(const Clear& task);
     void compute(const CopyValues& task);
     void compute(const AddValues& task);

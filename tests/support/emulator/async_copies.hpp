@@ -13,7 +13,8 @@ namespace emulator {
 /// it. So here it poisons its destination at once, and lands only in that wait.
 class AsyncCopies {
 public:
-    void start(void* to, const void* from, std::size_t bytes) {
+    /// The last `zeros` of the bytes are not read, and become 0.
+    void start(void* to, const void* from, std::size_t bytes, std::size_t zeros) {
         if (bytes != 4 && bytes != 8 && bytes != 16)
             return fail("an asynchronous copy is not of 4, 8 or 16 bytes");
         const auto address = [](const void* at) { return reinterpret_cast<std::uintptr_t>(at); };
@@ -21,7 +22,7 @@ public:
             return fail("an asynchronous copy is misaligned");
         static constexpr std::uint32_t nans[]{~0U, ~0U, ~0U, ~0U};
         Copy{to, nans, bytes}.land();
-        started_.push_back({to, from, bytes});
+        started_.push_back({to, from, bytes, zeros});
     }
 
     void end_group() { group_ends_.push_back(started_.size()); }
@@ -48,10 +49,12 @@ private:
         void* to;
         const void* from;
         std::size_t bytes;
+        std::size_t zeros = 0;
 
         void land() const {
             // A constant size is a move, and any other a call.
-            bytes == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, bytes);
+            bytes == 4 ? std::memcpy(to, from, 4) : std::memcpy(to, from, bytes - zeros);
+            if (zeros > 0) std::memset(static_cast<char*>(to) + bytes - zeros, 0, zeros);
         }
     };
 

@@ -28,7 +28,8 @@ Settings& settings() {
         setting("EMULATED_CUDA_AWARE", 0) != 0,
         static_cast<Settings::Order>(setting("EMULATED_ORDER", Settings::alternating)),
         static_cast<int>(setting("EMULATED_FRACTION_BITS", 10)),
-        setting("EMULATED_GRAPHS", 1) != 0};
+        setting("EMULATED_GRAPHS", 1) != 0,
+        static_cast<int>(setting("EMULATED_GENERATION", 9))};
     return all;
 }
 
@@ -72,7 +73,11 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
-    *properties = {"emulated GPU", {{static_cast<char>(device)}}, 9, 0, settings().processors};
+    *properties = {"emulated GPU",
+                   {{static_cast<char>(device)}},
+                   settings().generation,
+                   0,
+                   settings().processors};
     return 0 <= device && device < settings().devices ? status() : cudaErrorInvalidValue;
 }
 

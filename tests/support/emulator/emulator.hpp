@@ -19,6 +19,8 @@ struct Settings {
     Order order;        ///< EMULATED_ORDER, of threads and of blocks; it alternates by launch
     int fraction_bits;  ///< EMULATED_FRACTION_BITS, of TF32
     bool has_graphs;    ///< EMULATED_GRAPHS; without them, none can be instantiated
+    /// EMULATED_GENERATION. With 8, the tensor cores sum as an A100's do. With 9 there is `wgmma`.
+    int generation;
     std::size_t launches = 0;
 };
 
@@ -55,6 +57,16 @@ cudaError_t enqueue(cudaStream_t stream, std::function<void()> work,
 cudaError_t forbid_in_capture();
 
 bool is_device_memory(const void* place);
+
+constexpr unsigned warp_size = 32;
+
+/// Suspends the running thread until all of its warp have made this call. `operation` is then given
+/// each lane's `arguments`, once.
+using WarpOperation = void (*)(void* const (&arguments)[warp_size]);
+void with_whole_warp(WarpOperation operation, void* arguments);
+
+/// The bytes at an address of shared memory. If they lie past the block's, the device fails.
+const unsigned char* shared_bytes_at(std::size_t address, std::size_t count);
 
 /// Device memory can be touched only while one of these opens it. Closing fails the device if the
 /// bytes on either side of a buffer have changed.

@@ -1,6 +1,6 @@
 // Runs a kernel's blocks one after another, with a fiber for each thread. A thread runs from one
-// barrier to the next with no other in between, so a missing barrier shows in one of the two
-// orders.
+// barrier to the next with no other in between, but for those of its warp where they work together.
+// So a missing barrier shows in one of the two orders.
 
 #include <algorithm>
 #include <map>
@@ -18,6 +18,8 @@ constexpr std::size_t default_shared_bytes = std::size_t{48} << 10U;
 constexpr std::size_t most_shared_bytes = std::size_t{227} << 10U;
 /// Past the bytes that a launch asks for, this many are checked.
 constexpr std::size_t shared_guard = 4096;
+/// The address at which a block's shared memory starts. CUDA promises it no more alignment.
+constexpr std::size_t first_shared_address = 16;
 
 }  // namespace
 
@@ -29,8 +31,10 @@ namespace {
 namespace context = boost::context;
 
 struct Thread {
-    context::fiber other;  ///< the thread while the scheduler runs, and the reverse
-    bool waits = false;    ///< at a barrier; otherwise it has returned
+    context::fiber other;               ///< the thread while the scheduler runs, and the reverse
+    bool waits = false;                 ///< at a barrier; otherwise it has returned
+    WarpOperation operation = nullptr;  ///< for which it waits for the rest of its warp
+    void* arguments = nullptr;
     AsyncCopies copies;
 };
 
@@ -61,18 +65,39 @@ Thread& thread_number(unsigned number) {
     return thread;
 }
 
+/// Runs the threads of a warp until each has returned, or has come to a barrier.
+void run_warp(unsigned first, bool descending) {
+    const unsigned count = std::min(warp_size, blockDim.x - first);
+    while (true) {
+        void* arguments[warp_size]{};
+        unsigned alike = 0;
+        WarpOperation operation = nullptr;
+        for (unsigned turn = 0; turn < count; ++turn) {
+            threadIdx.x = first + (descending ? count - 1 - turn : turn);
+            running = &thread_number(threadIdx.x);
+            running->operation = nullptr;
+            switch_over(*running);
+            if (turn == 0) operation = running->operation;
+            alike += running->operation == operation ? 1 : 0;
+            arguments[threadIdx.x - first] = running->arguments;
+        }
+        if (operation == nullptr && alike == count) return;
+        if (alike < warp_size) return fail("only some threads of a warp came to its instruction");
+        operation(arguments);
+    }
+}
+
 void run_block(std::size_t shared_bytes, bool descending) {
     auto* const shared = reinterpret_cast<unsigned char*>(shared_memory);
     block_shared_bytes = shared_bytes;
     std::memset(shared, poison, shared_bytes + shared_guard);
+    const unsigned warps = (blockDim.x + warp_size - 1) / warp_size;
     do {
-        bool first = false;
-        for (unsigned turn = 0; turn < blockDim.x; ++turn) {
-            threadIdx.x = descending ? blockDim.x - 1 - turn : turn;
-            running = &thread_number(threadIdx.x);
-            switch_over(*running);
-            if (turn == 0) first = running->waits;
-            if (first != running->waits)
+        for (unsigned turn = 0; turn < warps && status() == cudaSuccess; ++turn)
+            run_warp((descending ? warps - 1 - turn : turn) * warp_size, descending);
+        if (status() != cudaSuccess) return;
+        for (unsigned number = 0; number < blockDim.x; ++number) {
+            if (thread_number(number).waits != running->waits)
                 return fail("only some threads of a block came to a barrier");
         }
     } while (running->waits);
@@ -87,6 +112,19 @@ bool is_shared(const void* place) {
 }
 
 }  // namespace
+
+void with_whole_warp(WarpOperation operation, void* arguments) {
+    running->operation = operation;
+    running->arguments = arguments;
+    switch_over(*running);
+}
+
+const unsigned char* shared_bytes_at(std::size_t address, std::size_t count) {
+    const std::size_t offset = address - first_shared_address;
+    const bool is_inside = offset < block_shared_bytes && offset + count <= block_shared_bytes;
+    if (!is_inside) fail("a tensor core read outside the block's shared memory");
+    return reinterpret_cast<unsigned char*>(shared_memory) + (is_inside ? offset : 0);
+}
 
 cudaError_t allow_shared_bytes(Kernel function, int bytes) {
     if (bytes < 0 || bytes > int{most_shared_bytes}) return cudaErrorInvalidValue;
@@ -134,10 +172,20 @@ void __syncthreads() {
     emulator::switch_over(*emulator::running);
 }
 
-void __pipeline_memcpy_async(void* to, const void* from, std::size_t size_and_alignment) {
+std::size_t __cvta_generic_to_shared(const void* place) {
+    return static_cast<const char*>(place) - reinterpret_cast<char*>(shared_memory) +
+           first_shared_address;
+}
+
+void* __cvta_shared_to_generic(std::size_t address) {
+    return reinterpret_cast<char*>(shared_memory) + (address - first_shared_address);
+}
+
+void __pipeline_memcpy_async(void* to, const void* from, std::size_t size_and_alignment,
+                             std::size_t zeros) {
     if (!emulator::is_shared(to) || emulator::is_shared(from))
         return emulator::fail("an asynchronous copy does not go from global to shared memory");
-    emulator::running->copies.start(to, from, size_and_alignment);
+    emulator::running->copies.start(to, from, size_and_alignment, zeros);
 }
 
 void __pipeline_commit() { emulator::running->copies.end_group(); }

@@ -29,6 +29,10 @@ BOOST_AUTO_TEST_CASE(every_kernel_gives_the_reference_bits_in_both_orders) {
                 disguise(*gpu, round + 3 * order);
                 BOOST_TEST_INFO(trial.name << ", round " << round << " in order " << order);
                 BOOST_REQUIRE(same_bits(trial.run(*gpu, Draws(round)), expected));
+                // A kernel that is wrong would otherwise hide behind the one that takes its place.
+                BOOST_TEST_INFO(trial.name << ", round " << round << " in order " << order);
+                BOOST_REQUIRE(
+                    dynamic_cast<gpu::CudaBackend&>(*gpu).tensor_cores().failed_trials().empty());
             }
         }
     }

@@ -38,7 +38,8 @@ BOOST_AUTO_TEST_CASE(prediction_keeps_nothing_for_a_backward_pass) {
 }
 
 BOOST_AUTO_TEST_CASE(training_keeps_the_input_each_output_and_two_gradients) {
-    BOOST_TEST(layers_of_memory(StepGoal::training({}, 10, 1, 0, false)) == 1 + depth + 2);
+    BOOST_TEST(layers_of_memory(StepGoal::training({.sample_grain = 32}, 10, 1, 0, false)) ==
+               1 + depth + 2);
 }
 
 BOOST_AUTO_TEST_CASE(memory_follows_the_microbatch_and_the_logarithm_of_their_number) {
@@ -52,7 +53,8 @@ BOOST_AUTO_TEST_CASE(memory_follows_the_microbatch_and_the_logarithm_of_their_nu
 }
 
 BOOST_AUTO_TEST_CASE(recomputing_keeps_few_outputs) {
-    BOOST_TEST(layers_of_memory(StepGoal::training({}, 10, 1, 0, false), {.recompute = true}) <= 9);
+    BOOST_TEST(layers_of_memory(StepGoal::training({.sample_grain = 32}, 10, 1, 0, false),
+                                {.recompute = true}) <= 9);
 }
 
 BOOST_AUTO_TEST_CASE(a_stage_holds_one_microbatch_for_each_stage_from_it_on) {
@@ -68,8 +70,8 @@ BOOST_AUTO_TEST_CASE(a_stage_holds_one_microbatch_for_each_stage_from_it_on) {
 BOOST_AUTO_TEST_CASE(one_rank_exchanges_nothing_between_dense_layers) {
     const Graph graph = resolve(deep_model(), 1);
     const Placement placement = place(graph, 1);
-    const auto program = compile_step(
-        {graph, placement, 0, BackendKind::openmp, StepGoal::training({}, 10, 1, 0, false)});
+    const auto program = compile_step({graph, placement, 0, BackendKind::openmp,
+                                       StepGoal::training({.sample_grain = 32}, 10, 1, 0, false)});
     for (const Instruction& instruction : program->instructions)
         BOOST_TEST(!instruction.communicates());
 }
@@ -78,8 +80,9 @@ BOOST_AUTO_TEST_CASE(weights_get_their_gradient_while_the_inputs_travels) {
     const Graph graph = resolve(Model(8).add(Dense{.size = 8}).add(Dense{.size = 1024}), 2);
     const Placement placement = place(graph, 2);
     const auto overlapped = [&](BackendKind backend) {
-        const auto program = compile_outline(
-            {graph, placement, 0, backend, StepGoal::training({}, 10, 1, 0, false)});
+        const auto program =
+            compile_outline({graph, placement, 0, backend,
+                             StepGoal::training({.sample_grain = 32}, 10, 1, 0, false)});
         double multiply_adds = 0;
         bool travelling = false;
         for (const Instruction& instruction : program->instructions) {

@@ -12,7 +12,7 @@ namespace {
 /// The same values in an array that holds all of its zeros.
 Dataset written_out(const Dataset& data) {
     const Array& array = data.input_array();
-    ArrayBuilder builder("copy", array.shape(), Precision::float64, {true, true});
+    ArrayBuilder builder("copy", array.shape(), KeptType::float64, {true, true});
     Doubles values(array.width());
     for (Index row = 0; row < array.rows(); ++row) {
         array.read(row, {0, array.width()}, values.data());

@@ -6,7 +6,8 @@
 
 #include <cstddef>
 
-void __pipeline_memcpy_async(void* to, const void* from, std::size_t size_and_alignment);
+void __pipeline_memcpy_async(void* to, const void* from, std::size_t size_and_alignment,
+                             std::size_t zeros = 0);
 void __pipeline_commit();
 void __pipeline_wait_prior(std::size_t pending_groups);
 

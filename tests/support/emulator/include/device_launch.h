@@ -12,6 +12,7 @@
 #include <vector>
 
 #include <driver_types.h>
+#include <tensor_cores.h>
 
 #define __host__
 #define __device__
@@ -24,6 +25,14 @@ struct alignas(16) float4 {
     float x, y, z, w;
 };
 
+struct alignas(8) float2 {
+    float x, y;
+};
+
+struct alignas(8) uint2 {
+    unsigned x, y;
+};
+
 struct dim3 {
     unsigned x = 1, y = 1, z = 1;
 };
@@ -31,6 +40,9 @@ struct dim3 {
 inline dim3 threadIdx, blockIdx, blockDim, gridDim;
 
 void __syncthreads();
+float __shfl_xor_sync(unsigned lanes, float value, int flipped_bits);
+std::size_t __cvta_generic_to_shared(const void* place);
+void* __cvta_shared_to_generic(std::size_t address);
 
 inline float4 make_float4(float x, float y, float z, float w) { return {x, y, z, w}; }
 inline unsigned __umulhi(unsigned a, unsigned b) { return std::uint64_t{a} * b >> 32U; }

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 from safetensors.numpy import save_file
 
 from ..digests import Array
@@ -29,13 +31,30 @@ OTHER_MODEL = [
 ]
 
 
+def precision_of(file: StoredFile) -> str:
+    return str(file.job["model"].get("precision", "float32"))
+
+
+def tensor_of(file: StoredFile, path: str) -> Array:
+    """In bfloat16, if that changes nothing that the model computes. Products round their weights
+    anyway, while biases and norms that have been trained need float32."""
+    values: Array = file.hdf5[path][()]
+    if precision_of(file) == "float32":
+        return values
+    *_, layer, tensor = path.split("/")
+    kind = next(keys["type"] for keys in file.job["layer"] if keys["name"] == layer)
+    narrow: Array = values.astype(ml_dtypes.bfloat16)
+    is_factor = tensor == "weight" and kind in ("dense", "embedding")
+    return narrow if is_factor or np.array_equal(narrow.astype(np.float32), values) else values
+
+
 def shards_of(file: StoredFile, family: Family) -> Iterator[dict[str, Array]]:
     shard: dict[str, Array] = {}
     for link in family.links:
         if sum(each.nbytes for each in shard.values()) >= SHARD_BYTES:
             yield shard
             shard = {}
-        for name, values in link.split(file.hdf5[link.path][()]).items():
+        for name, values in link.split(tensor_of(file, link.path)).items():
             shard[name if name.startswith("lm_head") else family.prefix + name] = values
     yield shard
 
@@ -58,7 +77,7 @@ def write_weights(file: StoredFile, family: Family, folder: Path) -> None:
 
 def write_settings(file: StoredFile, config: Config, family: Family, folder: Path) -> None:
     settings = config.keys | {
-        key: "float32" for key in ("dtype", "torch_dtype") if key in config.keys
+        key: precision_of(file) for key in ("dtype", "torch_dtype") if key in config.keys
     }
     if "rope_parameters" in settings:
         # Before version 5, transformers reads the base only here.

@@ -14,8 +14,10 @@ from .families import Family, family_of
 from .hub import ADAPTER, CONFIG, GENERATION, WEIGHTS, folder_of
 from .weights import Weights, check_tensors
 
+PRECISIONS = ("float32", "bfloat16")
 
-def job_text(model: Family, positions: int, ends: list[int]) -> str:
+
+def job_text(model: Family, positions: int, ends: list[int], precision: str) -> str:
     def lines(layers: list[Keys], indent: str) -> list[str]:
         tables = (
             ", ".join(f"{key} = {json.dumps(v)}" for key, v in each.items()) for each in layers
@@ -31,6 +33,7 @@ def job_text(model: Family, positions: int, ends: list[int]) -> str:
         *lines(model.last, "  "),
     ]
     keys = ["[model]", f"input = {positions}", *([f"end_tokens = {ends}"] if ends else [])]
+    keys += [] if precision == PRECISIONS[0] else [f'precision = "{precision}"']
     train = ["[train]", f'init = "{FIRST_WEIGHTS}"', "batch = 4", "sample_grain = 1"]
     return "\n".join(["layer = [", *layers, "]", "", *keys, "", *train, ""])
 
@@ -43,8 +46,10 @@ def refuse_adapter(model: PathLike, source: Path) -> None:
         )
 
 
-def import_model(model: PathLike, out: PathLike, positions: int | None = None) -> Path:
+def import_model(model: PathLike, out: PathLike, positions: int | None = None, precision: str = "float32") -> Path:
     """`model` is a folder or a name on Hugging Face. Returns the job, which needs its [data]."""
+    if precision not in PRECISIONS:
+        raise GanglionError(f"the precision is {precision}, but must be {' or '.join(PRECISIONS)}")
     source = folder_of(model, [CONFIG, GENERATION, *ADAPTER])
     refuse_adapter(model, source)
     config = Config(source)
@@ -58,7 +63,7 @@ def import_model(model: PathLike, out: PathLike, positions: int | None = None) -
     weights = Weights(folder_of(model, WEIGHTS), family.prefix)
     check_tensors(weights, family, model)
     tensors = ((link.path, link.join([*map(weights.read, link.parts)])) for link in family.links)
-    text = job_text(family, positions, ends)
+    text = job_text(family, positions, ends, precision)
     return write_job(out, text, tensors, [config.path, *weights.shards])
 
 
@@ -68,8 +73,9 @@ def main() -> None:
     parser.add_argument("model", metavar="MODEL", help="a folder, or a name on Hugging Face")
     parser.add_argument("out", metavar="OUT", help="the folder for job.toml and weights.h5")
     parser.add_argument("--positions", type=int, help="of a sample; by default up to 1,024")
+    parser.add_argument("--precision", choices=PRECISIONS, default=PRECISIONS[0], help="of the job")
     options = parser.parse_args()
-    print(printable(import_model(options.model, options.out, options.positions)))
+    print(printable(import_model(options.model, options.out, options.positions, options.precision)))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,372 @@
+// Attention on tensor cores. No score is stored, and no two blocks add to one sum: the backward
+// pass has one kernel that owns queries, and one that owns keys.
+
+#include "backend/cuda/bfloat16/attention_block.cuh"
+#include "backend/cuda/bfloat16/tensor_cores.hpp"
+
+namespace ganglion::gpu {
+namespace {
+
+/// A block's shared memory: two stages of two boxes of other tokens, the numbers of those stages'
+/// queries, and one or two boxes of own tokens.
+template <int Size>
+struct HeadBoxes {
+    static constexpr unsigned each = Size * box_row_bytes;
+    static constexpr unsigned numbers_bytes = 3 * key_block * sizeof(float);
+
+    static constexpr std::size_t bytes(int own) {
+        return box_alignment + (4 + own) * each + 2 * box_alignment;
+    }
+    __device__ static unsigned others(unsigned turn, int which) {
+        return first_box() + (turn % 2 * 2 + which) * each;
+    }
+    __device__ static float* numbers(unsigned turn) {
+        return shared_at<float>(first_box() + 4 * each + turn % 2 * numbers_bytes);
+    }
+    __device__ static unsigned own(int which) {
+        return first_box() + 2 * box_alignment + (4 + which) * each;
+    }
+};
+
+/// Which 64 tokens a block owns.
+struct OwnRun {
+    int unit;  ///< a head of queries, or a group
+    int sample;
+    int first;  ///< position
+    int token;  ///< the same, among those of all samples
+    int count;  ///< from there to the end of the sample
+};
+
+struct AttentionLaunch {
+    RoundedAttentionBackward task;
+    bool in_chunks;
+    unsigned runs;  ///< in a sample
+    unsigned units;
+
+    constexpr unsigned blocks() const { return runs * units * static_cast<unsigned>(task.samples); }
+
+    /// With a causal mask, the blocks that have most to do start first.
+    __device__ OwnRun own_run(unsigned block, bool owns_keys) const {
+        const unsigned rank = block / (blocks() / runs);
+        const auto sample = static_cast<int>(block % (blocks() / runs) / units);
+        const auto first = static_cast<int>((owns_keys ? rank : runs - 1 - rank) * key_block);
+        const auto length = static_cast<int>(task.length);
+        return {static_cast<int>(block % units), sample, first, sample * length + first,
+                length - first};
+    }
+
+    template <int Size>
+    __device__ __forceinline__ void load(unsigned box, TokenRun from) const {
+        start_loading<Size>(box, from, static_cast<unsigned>(task.size), in_chunks);
+    }
+};
+
+/// Takes a block's queries through the keys and values that they see.
+template <int Size>
+class KeyWalk {
+public:
+    __device__ KeyWalk(const AttentionLaunch& launch, const OwnRun& own)
+        : launch_(launch),
+          own_(own),
+          keys_(launch.task.keys_of(own.unit, own.sample)),
+          seen_(launch.task.visible(std::min<Index>(own.count, +key_block) + own.first - 1)) {
+        fetch(0);
+    }
+
+    /// Returns false after the last block of keys.
+    __device__ __forceinline__ bool reach(unsigned turn) const {
+        wait_for_copies<0>();
+        __syncthreads();
+        if (Index{turn + 1} * key_block < seen_) fetch(turn + 1);
+        return Index{turn} * key_block < seen_;
+    }
+    __device__ __forceinline__ void find_scores(TokenPairs& scores, unsigned turn) const {
+        multiply_heads<Size>(scores, HeadBoxes<Size>::own(0), HeadBoxes<Size>::others(turn, 0));
+        const auto end = [&](int token) {
+            return static_cast<int>(launch_.task.visible(own_.first + token) -
+                                    Index{turn} * key_block);
+        };
+        hide_outside(scores, {0, 0}, {end(own_token()), end(own_token() + 8)});
+    }
+    __device__ __forceinline__ void apply_dropout(TokenPairs& values, unsigned turn) const {
+        const AttentionDropout& dropout = launch_.task.dropout;
+        if (dropout.threshold == 0) return;
+        const unsigned kept = kept_pairs([&](int query, int key) {
+            return dropout.apply(1, own_.unit, own_.token + query, turn * key_block + key) != 0;
+        });
+        drop(values, kept, dropout.scale);
+    }
+
+private:
+    __device__ __forceinline__ void fetch(unsigned turn) const {
+        const RoundedAttention& task = launch_.task;
+        const Index first = Index{turn} * key_block;
+        const Index stride = task.key_stride();
+        launch_.load<Size>(HeadBoxes<Size>::others(turn, 0),
+                           {keys_ + first, stride, seen_ - first});
+        launch_.load<Size>(HeadBoxes<Size>::others(turn, 1),
+                           {keys_ + task.size * stride + first, stride, seen_ - first});
+        end_copy_group();
+    }
+
+    const AttentionLaunch& launch_;
+    const OwnRun& own_;
+    const Bfloat16* keys_;
+    Index seen_;  ///< by the block's last query
+};
+
+/// Raises the ceiling of one of a thread's two queries, and returns the factor for its sums so far.
+__device__ __forceinline__ float raise_ceiling(const RoundedAttention& task,
+                                               const TokenPairs& scores, int half, float& ceiling) {
+    float most = -INFINITY;
+#pragma unroll
+    for (int i = 0; i < key_block / 4; ++i) most = fmaxf(most, scores[i / 2][2 * half + i % 2]);
+    most = fmaxf(most, __shfl_xor_sync(~0U, most, 1));
+    most = fmaxf(most, __shfl_xor_sync(~0U, most, 2));
+    const float before = ceiling;
+    ceiling = task.raised(before, most);
+    return rough_power_of_two(before - ceiling);
+}
+
+/// Every column of `totals` gets the sum of a query's rounded exponentials.
+__device__ __forceinline__ void add_to_totals(Fragment& totals, const TokenPairs& exponentials) {
+    constexpr unsigned ones = 0x3F803F80;
+#pragma unroll
+    for (int term = 0; term < key_block; term += instruction_terms) {
+        unsigned a[4];
+        round_to_operand(a, exponentials, term);
+        multiply_fragments(totals, a, ones, ones);
+    }
+}
+
+template <int Size>
+__global__ void __launch_bounds__(attention_threads, Size == 64 ? 4 : 2)
+    rounded_attention_kernel(AttentionLaunch launch) {
+    using Room = HeadBoxes<Size>;
+    const RoundedAttention& task = launch.task;
+    for (unsigned block = blockIdx.x; block < launch.blocks(); block += gridDim.x) {
+        const OwnRun own = launch.own_run(block, false);
+        launch.load<Size>(Room::own(0), {task.qkv + task.queries_at(own.unit) + own.token,
+                                         task.tokens(), own.count});
+        const KeyWalk<Size> walk(launch, own);
+        Fragment sums[Size / 8]{};
+        Fragment totals{};
+        float ceilings[2]{-INFINITY, -INFINITY};
+        for (unsigned turn = 0; walk.reach(turn); ++turn) {
+            TokenPairs scores;
+            walk.find_scores(scores, turn);
+#pragma unroll
+            for (int half = 0; half < 2; ++half) {
+                const float shrink = raise_ceiling(task, scores, half, ceilings[half]);
+                totals[2 * half] *= shrink;
+#pragma unroll
+                for (int i = 0; i < Size / 4; ++i) sums[i / 2][2 * half + i % 2] *= shrink;
+            }
+#pragma unroll
+            for (int i = 0; i < key_block / 2; ++i)
+                scores[i / 4][i % 4] = task.exponential(scores[i / 4][i % 4], ceilings[i / 2 % 2]);
+            add_to_totals(totals, scores);
+            walk.apply_dropout(scores, turn);
+            add_weighted_tokens(sums, scores, Room::others(turn, 1));
+        }
+        const float inverses[2]{1 / totals[0], 1 / totals[2]};
+        store_tokens(task, task.output + own.unit * task.size * task.tokens() + own.token,
+                     own.count, sums, inverses);
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+            const int token = own_token() + 8 * half;
+            if (threadIdx.x % 4 != 0 || token >= own.count) continue;
+            task.largest[own.unit * task.tokens() + own.token + token] = ceilings[half];
+            task.inverse[own.unit * task.tokens() + own.token + token] = inverses[half];
+        }
+    }
+}
+
+/// What the backward pass needs to know about a query.
+struct QueryNumbers {
+    float ceiling = 0;
+    float inverse = 0;
+    float shift = 0;
+};
+
+__device__ __forceinline__ QueryNumbers numbers_of(const RoundedAttentionBackward& task, Index head,
+                                                   Index token, bool exists) {
+    if (!exists) return {};
+    const Index query = head * task.tokens() + token;
+    return {task.largest[query], task.inverse[query], task.shifts[query]};
+}
+
+template <int Size>
+__global__ void __launch_bounds__(attention_threads, Size == 64 ? 3 : 2)
+    rounded_query_gradient_kernel(AttentionLaunch launch) {
+    using Room = HeadBoxes<Size>;
+    const RoundedAttentionBackward& task = launch.task;
+    for (unsigned block = blockIdx.x; block < launch.blocks(); block += gridDim.x) {
+        const OwnRun own = launch.own_run(block, false);
+        const Index start = task.queries_at(own.unit) + own.token;
+        launch.load<Size>(Room::own(0), {task.qkv + start, task.tokens(), own.count});
+        launch.load<Size>(Room::own(1),
+                          {task.delta + own.unit * task.size * task.tokens() + own.token,
+                           task.tokens(), own.count});
+        const KeyWalk<Size> walk(launch, own);
+        const auto numbers_at = [&](int token) {
+            return numbers_of(task, own.unit, own.token + token, token < own.count);
+        };
+        const QueryNumbers numbers[2]{numbers_at(own_token()), numbers_at(own_token() + 8)};
+        Fragment sums[Size / 8]{};
+        for (unsigned turn = 0; walk.reach(turn); ++turn) {
+            TokenPairs scores;
+            TokenPairs slopes;
+            walk.find_scores(scores, turn);
+            multiply_heads<Size>(slopes, Room::own(1), Room::others(turn, 1));
+            walk.apply_dropout(slopes, turn);
+#pragma unroll
+            for (int i = 0; i < key_block / 2; ++i) {
+                const QueryNumbers& query = numbers[i / 2 % 2];
+                float& slope = slopes[i / 4][i % 4];
+                slope = task.slope(task.exponential(scores[i / 4][i % 4], query.ceiling), slope,
+                                   query.inverse, query.shift);
+            }
+            add_weighted_tokens(sums, slopes, Room::others(turn, 0));
+        }
+        store_tokens(task, task.gradient + start, own.count, sums, {task.scale, task.scale});
+    }
+}
+
+/// Takes a block's keys through the queries that see them, head after head.
+template <int Size>
+class QueryWalk {
+public:
+    /// A block of queries.
+    struct Stop {
+        int head;
+        int first;
+    };
+
+    __device__ QueryWalk(const AttentionLaunch& launch, const OwnRun& own)
+        : launch_(launch), own_(own) {
+        fetch(first(), 0);
+    }
+
+    __device__ Stop first() const {
+        return {own_.unit * static_cast<int>(launch_.task.group_heads),
+                launch_.task.causal ? own_.first : 0};
+    }
+    __device__ Stop after(Stop stop) const {
+        if (stop.first + key_block < launch_.task.length)
+            return {stop.head, stop.first + key_block};
+        return {stop.head + 1, first().first};
+    }
+    /// Returns false after the last head.
+    __device__ __forceinline__ bool reach(Stop stop, unsigned turn) const {
+        const Index end = (own_.unit + 1) * launch_.task.group_heads;
+        wait_for_copies<0>();
+        __syncthreads();
+        if (after(stop).head < end) fetch(after(stop), turn + 1);
+        return stop.head < end;
+    }
+    __device__ int token_of(Stop stop) const { return own_.token - own_.first + stop.first; }
+
+private:
+    __device__ __forceinline__ void fetch(Stop stop, unsigned turn) const {
+        const RoundedAttentionBackward& task = launch_.task;
+        const Index token = token_of(stop);
+        const Index count = task.length - stop.first;
+        launch_.load<Size>(HeadBoxes<Size>::others(turn, 0),
+                           {task.qkv + task.queries_at(stop.head) + token, task.tokens(), count});
+        launch_.load<Size>(
+            HeadBoxes<Size>::others(turn, 1),
+            {task.delta + stop.head * task.size * task.tokens() + token, task.tokens(), count});
+        end_copy_group();
+        if (threadIdx.x >= key_block) return;
+        const QueryNumbers query =
+            numbers_of(task, stop.head, token + threadIdx.x, threadIdx.x < count);
+        float* const numbers = HeadBoxes<Size>::numbers(turn) + threadIdx.x;
+        numbers[0] = query.ceiling;
+        numbers[key_block] = query.inverse;
+        numbers[2 * key_block] = query.shift;
+    }
+
+    const AttentionLaunch& launch_;
+    const OwnRun& own_;
+};
+
+template <int Size>
+__global__ void __launch_bounds__(attention_threads, 2)
+    rounded_key_gradient_kernel(AttentionLaunch launch) {
+    using Room = HeadBoxes<Size>;
+    const RoundedAttentionBackward& task = launch.task;
+    for (unsigned block = blockIdx.x; block < launch.blocks(); block += gridDim.x) {
+        const OwnRun own = launch.own_run(block, true);
+        const Bfloat16* const keys = task.keys + own.unit * task.group_stride + own.token;
+        launch.load<Size>(Room::own(0), {keys, task.tokens(), own.count});
+        launch.load<Size>(Room::own(1),
+                          {keys + task.size * task.tokens(), task.tokens(), own.count});
+        const QueryWalk<Size> walk(launch, own);
+        Fragment key_sums[Size / 8]{};
+        Fragment value_sums[Size / 8]{};
+        unsigned turn = 0;
+        for (auto stop = walk.first(); walk.reach(stop, turn); stop = walk.after(stop), ++turn) {
+            const bool drops = task.dropout.threshold != 0;
+            const unsigned kept = !drops ? 0 : kept_pairs([&](int key, int query) {
+                return task.dropout.apply(1, stop.head, walk.token_of(stop) + query,
+                                          own.first + key) != 0;
+            });
+            TokenPairs weights;
+            TokenPairs slopes;
+            multiply_heads<Size>(weights, Room::own(0), Room::others(turn, 0));
+            const int first = task.causal ? own.first - stop.first + own_token() : -8;
+            const auto end = static_cast<int>(task.length - stop.first);
+            hide_outside(weights, {first, first + 8}, {end, end});
+            multiply_heads<Size>(slopes, Room::own(1), Room::others(turn, 1));
+            if (drops) drop(slopes, kept, task.dropout.scale);
+#pragma unroll
+            for (int i = 0; i < key_block / 2; ++i) {
+                const float* const numbers = Room::numbers(turn) + column_of(i);
+                const float exponential = task.exponential(weights[i / 4][i % 4], numbers[0]);
+                weights[i / 4][i % 4] = exponential * numbers[key_block];
+                float& slope = slopes[i / 4][i % 4];
+                slope = task.slope(exponential, slope, numbers[key_block], numbers[2 * key_block]);
+            }
+            if (drops) drop(weights, kept, task.dropout.scale);
+            add_weighted_tokens(key_sums, slopes, Room::others(turn, 0));
+            add_weighted_tokens(value_sums, weights, Room::others(turn, 1));
+        }
+        Bfloat16* const out = task.gradient + task.keys_at(own.unit) + own.token;
+        store_tokens(task, out, own.count, key_sums, {task.scale, task.scale});
+        store_tokens(task, out + task.size * task.tokens(), own.count, value_sums, {1, 1});
+    }
+}
+
+template <int Size>
+void launch_attention(const Device& device, const RoundedAttentionBackward& task, bool in_chunks) {
+    const auto start = [&](void (*kernel)(AttentionLaunch), Index units, int own_boxes) {
+        const AttentionLaunch all{task, in_chunks,
+                                  static_cast<unsigned>(divide_up(task.length, key_block)),
+                                  static_cast<unsigned>(units)};
+        launch(device, "attention on tensor cores", kernel,
+               {all.blocks(), attention_threads, HeadBoxes<Size>::bytes(own_boxes)}, all);
+    };
+    if (task.gradient == nullptr) return start(rounded_attention_kernel<Size>, task.heads(), 1);
+    find_shifts(device, task);
+    start(rounded_query_gradient_kernel<Size>, task.heads(), 2);
+    start(rounded_key_gradient_kernel<Size>, task.groups, 2);
+}
+
+}  // namespace
+
+bool has_chunks(const RoundedAttentionBackward& task) {
+    const auto address = [](const Bfloat16* start) {
+        return reinterpret_cast<std::uintptr_t>(start);
+    };
+    return (task.length | task.key_capacity | task.group_stride) % 8 == 0 &&
+           (address(task.qkv) | address(task.keys) | address(task.delta)) % 16 == 0;
+}
+
+void attend_on_tensor_cores(const Device& device, const RoundedAttentionBackward& task,
+                            bool in_chunks) {
+    if (task.size <= 64) return launch_attention<64>(device, task, in_chunks);
+    launch_attention<largest_head_on_tensor_cores>(device, task, in_chunks);
+}
+
+}  // namespace ganglion::gpu
