@@ -25,7 +25,7 @@ kernel_trials = static_library(
   'support/trials/images.cpp',
   'support/trials/values.cpp',
   dependencies: own_headers,
-  override_options: as_one_unit + quick_build,
+  override_options: as_one_unit + ['optimization=2'],
 )
 test_libraries = []
 foreach name, sources : test_units

@@ -57,6 +57,7 @@ struct AddValues {
     Strided a;
     Strided b;
     Strided sum;
+    Activation activation = Activation::identity;  ///< or ReLU, if `sum` has no gaps
 
     static constexpr const char* name = "add";
     void operands(const OperandVisitor& visit) { visit.reads(a, b).writes(sum); }

@@ -89,8 +89,11 @@ std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> c
     recompute(*program);
     drop_unread(*program);
     overlap_messages(*program);
-    // `reference` runs the unfused instructions, so that `verify` checks this pass too.
-    if (step.backend != BackendKind::reference) fuse(*program);
+    // `reference` runs the unfused instructions, so that `verify` checks these passes too.
+    if (step.backend != BackendKind::reference) {
+        fuse(*program);
+        drop_copies(*program);
+    }
     widen_operands(*program);
     if (step.backend == BackendKind::cuda) hoist_loads(*program);
     if (chunk_floats) route_exchanges(*program, *chunk_floats);

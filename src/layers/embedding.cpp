@@ -24,10 +24,12 @@ public:
     }
 
     void parameter_gradients(const BackwardViews& views) override {
-        const View delta = gather(program, placed.output.edge, views.delta);
+        const View gathered = gather(program, placed.output.edge, views.delta);
         // A layer that is tied to the weight may have left its own gradient to add to.
         if (!program.has_gradient(weight_)) program.clear(program.gradient(weight_));
         if (weight_.rows.empty()) return;
+        const View delta = program.unrounded(gathered);  // its columns are added in place
+        if (delta.tensor() != gathered.tensor()) program.copy(gathered, delta);
         const View plan = program.load(TokenSumsFeed{tokens_, weight_.rows, step.sample_grain()},
                                        1 + 4 * samples, ValueType::int32);
         program.add(Map{size_, std::min(samples, weight_.rows.size()),

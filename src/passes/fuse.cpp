@@ -79,6 +79,11 @@ public:
                 return ApplyActivation{later.function, maker.from.data, later.output, later.count};
             } else if constexpr (requires { maker.activation; }) {
                 if (!can_fuse(later.function, values)) return {};
+                if constexpr (std::is_same_v<Maker, AddValues>) {
+                    if (later.function.kind != Activation::relu ||
+                        maker.sum.count() != values.size())
+                        return {};
+                }
                 maker.activation = later.function.kind;
                 return maker;
             }

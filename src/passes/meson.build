@@ -1,6 +1,7 @@
 units += {
   'passes': files(
     'assign_buffers.cpp',
+    'drop_copies.cpp',
     'drop_unread.cpp',
     'fuse.cpp',
     'hoist_loads.cpp',

@@ -23,6 +23,9 @@ void overlap_messages(Program& program);
 /// launch.
 void fuse(Program& program);
 
+/// Where a copy is the last use of a tensor, lets the copy's readers use that tensor itself.
+void drop_copies(Program& program);
+
 /// Where a kernel cannot take an operand in bfloat16, gives it a copy in float32, and rounds what
 /// it writes there. Such an operand must have no gaps.
 void widen_operands(Program& program);

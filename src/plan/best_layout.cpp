@@ -18,12 +18,16 @@ namespace ganglion {
 namespace {
 
 // A rank is one core of the fat tree in docs/clusters.md, and these are its shares of its node.
-constexpr double multiply_adds_a_second = 30e9;
 constexpr double multiply_adds_of_a_leaf = 2.5;
 constexpr double memory_bytes_a_second = 6.25e9;
 constexpr double node_link_bytes_a_second = 25e9;  ///< for all ranks of a node together
 constexpr double message_seconds = 0.6e-6;
 constexpr double wait_seconds = 1e-6;
+
+/// A CPU takes about five times as long over a product in bfloat16.
+double multiply_adds_a_second(const Graph& graph) {
+    return graph.model.precision == Precision::float32 ? 30e9 : 6e9;
+}
 
 /// Adds up the time of a rank's instructions, as if none overlapped and no peer were late.
 class Timer final : public StepVisitor {
@@ -33,9 +37,9 @@ public:
     double seconds = 0;
 
     void work(Work work) override {
-        seconds += std::max(
-            (work.multiply_adds + multiply_adds_of_a_leaf * work.leaves) / multiply_adds_a_second,
-            work.bytes / memory_bytes_a_second);
+        seconds += std::max((work.multiply_adds + multiply_adds_of_a_leaf * work.leaves) /
+                                multiply_adds_a_second(program.step.graph),
+                            work.bytes / memory_bytes_a_second);
     }
     void send(int peer, Index bytes) override {
         // Within a node, a message is read once and written once.
@@ -62,9 +66,9 @@ public:
             job_.train.batch = std::min(job.train.batch, job.data.synthetic);
         for (const GraphNode& layer : graph_.layers) {
             sample_seconds_ +=
-                ((layer.learns ? 2 : 1) * layer.multiply_adds()) / multiply_adds_a_second;
+                ((layer.learns ? 2 : 1) * layer.multiply_adds()) / multiply_adds_a_second(graph_);
             if (layer.source() && graph_.layers[*layer.source()].needs_gradient)
-                sample_seconds_ += layer.multiply_adds() / multiply_adds_a_second;
+                sample_seconds_ += layer.multiply_adds() / multiply_adds_a_second(graph_);
         }
         sample_seconds_ *= static_cast<double>(graph_.columns_per_sample());
     }

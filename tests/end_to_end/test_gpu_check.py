@@ -20,8 +20,9 @@ def test_its_jobs_have_every_type_of_layer():
 
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.stem)
-def test_replayed_steps_have_the_bits_of_reference(job):
-    process = start("steps", 4, job, program="tools/gpu_check_emulated")
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_replayed_steps_have_the_bits_of_reference(job, precision):
+    process = start("steps", 4, job, f"model.precision={precision}", program="tools/gpu_check_emulated")
     assert "the same bits in 4 losses" in finish(process)[0]
 
 
@@ -44,6 +45,22 @@ def test_the_steps_are_timed_into_a_table():
     assert [len(row) for row in rows] == [7] * 4
     assert [row[0].strip() for row in rows[2:]] == ["small, 1", "small, 64"]
     assert all(float(cell.replace(",", "")) > 0 for row in rows[2:] for cell in row[1:3])
+
+
+def test_bfloat16_is_timed_and_profiled_by_kernel():
+    script = ROOT / "tools/benchmarks/gpu_bfloat16.py"
+    command = [sys.executable, script, BUILD / "tools/gpu_check_emulated", "--seconds", "0"]
+    small = ["--only", "gpt2", "--job", ROOT / "tools/gpu/sequences.toml", "--set", "model.input=2"]
+    text = subprocess.check_output([*command, *small, "train.batch=1"], text=True, timeout=120)
+    assert re.search(r"\| product 37x2 of 24 terms in 1 leaf \| wgmma on 64 columns \| 1 \|", text)
+    assert re.search(r"\| gpt2, 16 \| [\d.,]+ \|", text)
+
+
+@pytest.mark.parametrize(("generation", "agrees"), [("9", True), ("8", False)])
+def test_extreme_values_are_reported(generation, agrees):
+    process = start("extremes", program="tools/gpu_check_emulated", environment={"EMULATED_GENERATION": generation})
+    counts = re.findall(r": (\d+) of 4096 sums differ", finish(process)[0])
+    assert len(counts) == 7 and (set(counts) == {"0"}) == agrees
 
 
 @pytest.mark.skipif(not any(BUILD.glob("src/backend/cuda/*.o")), reason="built without CUDA")

@@ -30,7 +30,7 @@ def test_no_kernel_spills():
 
 def test_both_architectures_and_ptx_are_there():
     assert set(re.findall(r"sm_\d+", dump("-lelf"))) == {"sm_80", "sm_90"}
-    assert len(re.findall(r"\.target sm_90", dump("-ptx"))) == len(OBJECTS)
+    assert len(re.findall(r"\.target sm_90\b", dump("-ptx"))) == len(OBJECTS)
 
 
 def test_every_float_operation_is_ieee_and_none_can_be_fused():
@@ -89,3 +89,44 @@ def test_narrow_kernels_have_128_bit_loads(architecture):
         v for k, v in kernels_of(architecture).items() if re.search("narrow_[a-z]+_kernel", k)
     ]
     assert narrow and all("LDG.E.128" in listing and "FFMA" in listing for listing in narrow)
+
+
+def counts_in_inner_loop(listing, instruction):
+    inner = max(instruction_runs(listing), key=lambda run: "".join(run).count(instruction))
+    return Counter(line.split()[0].split(".")[0] for line in inner), len(inner)
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_a_warp_s_stage_is_tensor_core_instructions_and_matrix_loads(architecture):
+    kernels = {k: v for k, v in kernels_of(architecture).items() if "WarpCore" in k}
+    assert len(kernels) == 6
+    for name, listing in kernels.items():
+        columns = int(re.search(r"WarpCoreILi(\d+)E", name)[1])
+        counts, total = counts_in_inner_loop(listing, "HMMA.16816.F32.BF16")
+        assert counts["HMMA"] == columns // 2, name
+        assert counts["LDSM"] == 4 * (2 + columns // 32), name
+        assert total - counts["HMMA"] - counts["LDSM"] < 60, name
+        assert "LDGSTS.E.BYPASS.128" in listing, name
+
+
+def test_a_group_s_four_instructions_run_without_a_wait_between_them():
+    kernels = {k: v for k, v in kernels_of("sm_90").items() if "GroupCore" in k}
+    assert len(kernels) == 6
+    for name, listing in kernels.items():
+        # If the compiler cannot keep the sums in place, it waits after every instruction.
+        steps = re.findall(r"HGMMA\.64x\d+x16\.F32\.BF16|WARPGROUP\.DEPBAR\.LE gsb0, 0x\d", listing)
+        assert [each[:5] for each in steps[:4]] == ["HGMMA"] * 4, name
+        assert [each[-1] for each in steps[4:]] == ["1", "0"], name
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
+def test_attention_in_bfloat16_has_all_its_products_on_tensor_cores(architecture):
+    products = {"attention": 2, "query_gradient": 3, "key_gradient": 4}
+    found = 0
+    for name, listing in kernels_of(architecture).items():
+        if match := re.search(r"rounded_(\w+)_kernelILi(\d+)E", name):
+            totals = 4 if match[1] == "attention" else 0
+            assert listing.count("HMMA") == products[match[1]] * int(match[2]) // 2 + totals, name
+            assert "MUFU.EX2" not in listing, name
+            found += 1
+    assert found == 6

@@ -11,7 +11,7 @@ RUNS = [line.split() for line in (STORED / "version-1-runs.txt").read_text().spl
 
 
 @pytest.mark.parametrize("name", GOLDEN)
-def test_golden_digests_of_arithmetic_version_1(name):
+def test_golden_digests(name):
     assert train("run", job=STORED / f"{name}.toml", ranks=2)["digest"] == GOLDEN[name]
 
 

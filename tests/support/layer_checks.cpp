@@ -211,6 +211,8 @@ void check_near_float32(const Job& wide, const Job& narrow) {
     };
     const auto expected = gradients_of(wide);
     const auto found = gradients_of(narrow);
+    // Rounding can change which value of a window is the largest, and there are only a few windows.
+    const double tolerance = to_toml(wide).find("max_pool") != std::string::npos ? 0.5 : 0.1;
     for (std::size_t which = 0; which < expected.size(); ++which) {
         double errors = 0;
         double squares = 0;
@@ -218,7 +220,7 @@ void check_near_float32(const Job& wide, const Job& narrow) {
             errors += std::pow(found[which][i] - expected[which][i], 2);
             squares += std::pow(expected[which][i], 2);
         }
-        BOOST_TEST(std::sqrt(errors) <= 0.1 * std::sqrt(squares) + 5e-3,
+        BOOST_TEST(std::sqrt(errors) <= tolerance * std::sqrt(squares) + 5e-3,
                    "parameter " << which << " is off by " << std::sqrt(errors) << " of "
                                 << std::sqrt(squares) << " in\n"
                                 << to_toml(narrow));

@@ -27,7 +27,7 @@ class Case:
     shape: object
     optimizer: str
 
-    def words(self, settings: list[str]) -> list[str]:
+    def settings(self) -> list[str]:
         keys = {
             "model.precision": "bfloat16",
             "model.input": self.shape,
@@ -35,8 +35,7 @@ class Case:
             "train.optimizer": self.optimizer,
             "data.synthetic": 2 * self.batch,
         }
-        own = [f"{key}={json.dumps(value)}" for key, value in keys.items()]
-        return [str(JOBS / f"{self.job}.toml"), *own, *settings]
+        return [f"{key}={json.dumps(value)}" for key, value in keys.items()]
 
 
 CASES = {
@@ -71,7 +70,8 @@ def peer_seconds(options: argparse.Namespace, deadline: float) -> dict[str, floa
 
 
 def own_output(options: argparse.Namespace, name: str, *command: object) -> str:
-    words = [options.program, *map(str, command), *CASES[name].words(options.set)]
+    job = options.job or JOBS / f"{name}.toml"
+    words = [options.program, *map(str, command), job, *CASES[name].settings(), *options.set]
     return subprocess.check_output(words, text=True, timeout=120)
 
 
@@ -81,6 +81,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--seconds", type=float, default=1, help="for each figure")
     parser.add_argument("--within", type=float, default=3600, help="seconds, for all")
+    parser.add_argument("--job", help="for Ganglion, in place of the workload's")
     parser.add_argument("--set", nargs="+", default=[], metavar="KEY=VALUE", help="for Ganglion")
     parser.add_argument("--peer", choices=CASES, help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -220,14 +220,15 @@ void CudaBackend::compute(const AddValues& task) {
     if (are_flat(sum, a) && are_flat(sum, b)) {
         return for_each_quad(
             device_, "the add kernel", sum.count(), [=] __device__(Index i, int count) {
-                (Quad::load(a.values(), i, count) + Quad::load(b.values(), i, count))
+                fused_activation(task.activation, Quad::load(a.values(), i, count) +
+                                                      Quad::load(b.values(), i, count))
                     .store(sum.values(), i, count);
             });
     }
     const InOrderOf position(sum);
     for_each(device_, "the add kernel", sum.count(), [=] __device__(Index i) {
         const Position p = position(i);
-        sum.set(p, a[p] + b[p]);
+        sum.set(p, fused_activation(task.activation, a[p] + b[p]));
     });
 }
 

@@ -126,7 +126,8 @@ Kernels list_kernels(const char* name) {
     kernels.activate = activate;
     kernels.add_bias = add_bias;
     kernels.activate_backward = activate_backward;
-    kernels.round_slab = round_slab;
+    kernels.round_slab = prepare_slab<false>;
+    kernels.code_slab = prepare_slab<true>;
     kernels.multiply_slabs = multiply_slabs;
     kernels.exponentials = exponentials;
     kernels.query_slopes = rounded_slopes<true>;

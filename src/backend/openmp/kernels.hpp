@@ -116,6 +116,7 @@ struct Kernels {
 
     // For bfloat16: the functions of slab.hpp and rounded_softmax.hpp.
     void (*round_slab)(Slab& slab, Index terms);
+    void (*code_slab)(Slab& slab, Index terms);
     void (*multiply_slabs)(const SlabProduct& product);
     void (*exponentials)(const RoundedAttention& task, ScoreTile& tile);
     void (*query_slopes)(const RoundedAttention& task, ScoreTile& tile);

@@ -174,7 +174,10 @@ inline void multiply_slabs(const SlabProduct& product) {
     }
 }
 
-HWY_FLATTEN inline void round_slab(Slab& slab, Index terms) { round_values(slab, terms); }
+template <bool AreRounded>
+HWY_FLATTEN void prepare_slab(Slab& slab, Index terms) {
+    prepare_values<AreRounded>(slab, terms);
+}
 
 }  // namespace ganglion::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

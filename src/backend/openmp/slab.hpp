@@ -26,15 +26,22 @@ struct alignas(64) SlabSums {
     float at[Slab::lines][Slab::lines];
 };
 
-/// Rounds the values of a slab's first terms to bfloat16, and finds their codes.
-inline void round_values(Slab& slab, Index terms) {
+/// Rounds the values of a slab's first terms to bfloat16, unless they `AreRounded`, and finds their
+/// codes. It works on 16 bits, of which a vector has twice as many.
+template <bool AreRounded>
+inline void prepare_values(Slab& slab, Index terms) {
     for (Index term = 0; term < terms; ++term) {
         for (Index line = 0; line < Slab::lines; ++line) {
-            const float value = Bfloat16::nearest(slab.values[term][line]);
-            const int exponent = exponent_of(value);
-            const int code = exponent == 128 ? Slab::code_of_special : exponent + Slab::code_bias;
-            slab.values[term][line] = value;
-            slab.codes[term][line] = static_cast<std::int16_t>(value == 0 ? 0 : code);
+            float& value = slab.values[term][line];
+            if (!AreRounded) value = Bfloat16::nearest(value);
+            const auto size =
+                static_cast<std::int16_t>(std::bit_cast<std::uint32_t>(value) << 1U >> 17U);
+            const auto field = static_cast<std::int16_t>(size >> 7);
+            const auto code = static_cast<std::int16_t>(std::max<std::int16_t>(field, 1) +
+                                                        (Slab::code_bias - 127));
+            slab.codes[term][line] = size == 0      ? std::int16_t{0}
+                                     : field == 255 ? Slab::code_of_special
+                                                    : code;
         }
     }
 }

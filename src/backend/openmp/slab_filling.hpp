@@ -37,7 +37,7 @@ void fill_slab(const Kernels& kernels, Slab& slab, const Value* array, std::span
                 slab.values[term][line] = array[lines[line] + terms[term]];
         }
     }
-    kernels.round_slab(slab, depth);
+    (std::is_same_v<Value, Bfloat16> ? kernels.code_slab : kernels.round_slab)(slab, depth);
 }
 
 }  // namespace ganglion

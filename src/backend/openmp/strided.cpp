@@ -142,12 +142,15 @@ void OpenmpBackend::compute(const AddValues& task) {
     const Strided& sum = task.sum;
     if (sum.count() == 0) return;
     const auto loops = loops_of(sum, a, b);
-    if (loops[0].stride != Loop().stride || !are_float32(a, b, sum)) {
+    const bool rectifies = task.activation == Activation::relu;
+    if (loops[0].stride != Loop().stride || !are_float32(a, b, sum) || rectifies) {
         return with_pointer(a, [&](const auto* left) {
             with_pointer(b, [&](const auto* right) {
                 with_pointer(sum, [&](auto* out) {
-                    store_each(team_, loops, sum.count(), out,
-                               [=](Index i, Index j) { return left[i] + right[j]; });
+                    store_each(team_, loops, sum.count(), out, [=](Index i, Index j) {
+                        const float plain = left[i] + right[j];
+                        return rectifies && plain <= 0 ? 0.0F : plain;
+                    });
                 });
             });
         });

@@ -30,7 +30,11 @@ void ReferenceBackend::compute(const CopyValues& task) {
 }
 
 void ReferenceBackend::compute(const AddValues& task) {
-    for_each_position(task.sum, [&](const Position& p) { task.sum.set(p, task.a[p] + task.b[p]); });
+    for_each_position(task.sum, [&](const Position& p) {
+        const float sum = task.a[p] + task.b[p];
+        task.sum.set(p,
+                     task.activation == Activation::relu ? activated<Activation::relu>(sum) : sum);
+    });
 }
 
 void ReferenceBackend::compute(const AddRows& task) {

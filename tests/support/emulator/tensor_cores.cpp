@@ -13,18 +13,21 @@ namespace {
 
 /// One line of an operand. Most of a small product's tile is padding, which is quick to add.
 struct Line {
-    Terms terms;
-    bool is_zero;
-    bool is_finite;
+    Terms terms{};
+    bool is_zero = true;
+    bool is_finite = true;
 
     template <class Bits>
     static Line of(Bits bits) {
-        Line line{{}, true, true};
+        Line line;
+        unsigned largest = 0;
         for (int k = 0; k < ganglion::instruction_terms; ++k) {
-            line.terms[k] = ganglion::Bfloat16{bits(k)};
-            line.is_zero &= line.terms[k] == 0;
-            line.is_finite &= std::isfinite(line.terms[k]);
+            const std::uint16_t own = bits(k);
+            line.terms[k] = ganglion::Bfloat16{own};
+            largest = std::max(largest, own & 0x7FFFU);
         }
+        line.is_zero = largest == 0;
+        line.is_finite = largest < 0x7F80;
         return line;
     }
 };
@@ -111,12 +114,16 @@ void shuffle_for_warp(void* const (&arguments)[warp_size]) {
 Line described_line(std::uint64_t descriptor, bool transposed, unsigned line) {
     if (descriptor >> 46U != 1U << 16U) fail("the emulator does not model this matrix descriptor");
     const auto field = [&](unsigned first_bit) { return 16 * (descriptor >> first_bit & 0x3FFFU); };
+    const std::size_t first = field(0) + (transposed ? line / 64 * field(16) + line % 64 * 2
+                                                     : line / 8 * field(32) + line % 8 * 128);
+    const std::size_t eight_apart = transposed ? field(32) : 16;
+    const std::size_t one_apart = transposed ? 128 : 2;
+    const std::size_t start = field(0) / 128 * 128;
+    const std::size_t end = (first + eight_apart + 7 * one_apart) / 128 * 128 + 128;
+    const unsigned char* const rows = shared_bytes_at(start, end - start);
     return Line::of([&](unsigned k) {
-        const std::size_t plain =
-            field(0) +
-            (transposed ? line / 64 * field(16) + line % 64 * 2 + k / 8 * field(32) + k % 8 * 128
-                        : line / 8 * field(32) + line % 8 * 128 + k * 2);
-        return bits_at(shared_bytes_at(plain ^ (plain >> 7U & 7U) << 4U, 2));
+        const std::size_t plain = first + k / 8 * eight_apart + k % 8 * one_apart;
+        return bits_at(rows + ((plain ^ (plain >> 7U & 7U) << 4U) - start));
     });
 }
 

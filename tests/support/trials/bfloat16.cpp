@@ -184,7 +184,8 @@ std::vector<float> mixed_values(Backend& backend, Draws draws) {
     }
     const Uploaded<std::uint32_t> step(backend, 2);
     backend.run(CopyValues{views[0], views[2]});
-    backend.run(AddValues{views[0], views[1], views[3]});
+    backend.run(
+        AddValues{views[0], views[1], views[3], static_cast<Activation>(draws.between(0, 1))});
     backend.run(ApplyDropout{{1, 0, step.get(), 0.3, Shape(40, 5, 9), {}}, views[1], views[4]});
     std::vector<float> results;
     for (const Strided& view : std::span(views).last(3))

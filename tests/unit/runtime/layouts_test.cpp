@@ -103,9 +103,13 @@ void check_random_layouts(const std::string& text, bool takes_microbatches = tru
     const char* setting = std::getenv("GANGLION_LAYOUTS");  // NOLINT(concurrency-mt-unsafe)
     const int count = setting != nullptr ? std::stoi(setting) : 24;
     Draws draws(text.size());
-    for (const bool clips : {false, true}) {
+    for (const auto& [clips, precision] :
+         {std::pair(false, Precision::float32), std::pair(true, Precision::float32),
+          std::pair(true, Precision::bfloat16)}) {
         Job job = parse_job(text + "data.synthetic = 27\nrun.threads = 1", "layouts.toml");
         if (clips) job.train.clip_norm = 0.1F;
+        job.model = resolve(job.model, 1).model;  // with short leaves, so that it can be split
+        job.model.precision = precision;
         job.run.backend = BackendKind::reference;
         const std::vector<Digest> serial = digests_on(1, job);
         for (int turn = 0; turn < count / 2; ++turn) {

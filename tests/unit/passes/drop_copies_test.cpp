@@ -1,0 +1,27 @@
+#include "tests/support/programs.hpp"
+
+namespace ganglion::testing {
+namespace {
+
+constexpr const char* residual_layers = R"(
+layer = [
+  { name = "a", type = "dense", size = 4, bias = false },
+  { name = "b", type = "dense", size = 4, bias = false },
+  { name = "c", type = "add", inputs = ["a", "b"], activation = "relu" },
+]
+model.input = 4
+train = { loss = "mse", batch = 2 }
+)";
+
+}  // namespace
+
+BOOST_AUTO_TEST_SUITE(drop_copies_pass)
+
+BOOST_AUTO_TEST_CASE(the_last_input_of_a_sum_takes_its_gradient_as_it_is) {
+    PlainStep step({}, 1, residual_layers);
+    BOOST_TEST(step.after({fuse, drop_copies}, {"forward of c", "backward"}) == R"(@@)");
+}
+
+BOOST_AUTO_TEST_SUITE_END()
+
+}  // namespace ganglion::testing
