@@ -35,7 +35,7 @@ struct RoundedAttention : AttentionArraysOf<Bfloat16> {
     constexpr float rate() const { return scale * 0x1.715476p0F; }
 
     GANGLION_EVERYWHERE float raised(float ceiling, float largest_score) const {
-        const float needed = std::ceil(largest_score * rate());
+        const float needed = std::ceil(largest_score * rate()) + 0.0F;
         return needed > ceiling ? needed : ceiling;
     }
     GANGLION_EVERYWHERE float exponential(float score, float ceiling) const {

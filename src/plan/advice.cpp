@@ -184,8 +184,12 @@ std::vector<std::string> busy_settings(const Job& job, const std::vector<Index>&
     for (Index& ranks : groups) ranks /= job.run.stages;
     const Index replicas = needed_replicas(model, groups, job.run.replicas);
     if (replicas != job.run.replicas) settings.push_back(fmt::format("run.replicas={}", replicas));
-    if (const auto setting = even_setting(with_sample_grain(job.train, job.model), replicas))
-        settings.push_back(*setting);
+    const TrainOptions train = with_sample_grain(job.train, job.model);
+    if (const auto setting = even_setting(train, replicas)) settings.push_back(*setting);
+    // In bfloat16, the larger batch that is then suggested could make the default leaves longer.
+    if (train.batch < replicas && job.train.sample_grain == 0 &&
+        job.model.precision == Precision::bfloat16)
+        settings.push_back(fmt::format("train.sample_grain={}", train.sample_grain));
     for (Index& ranks : groups) ranks /= replicas;
     for (std::string& setting : layer_settings(model, groups, job.run))
         settings.push_back(std::move(setting));

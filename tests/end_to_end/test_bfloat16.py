@@ -142,7 +142,9 @@ def test_freezing_a_layer_changes_no_output_and_halves_its_memory():
     write_job(4096, layers, data={"synthetic": 4}, train={"steps": 1, "batch": 4})
     frozen = ("--set", "layer.wide.frozen=true")
     assert train("a", *NARROW)["loss"] == train("b", *NARROW, *frozen)["loss"]
-    wide, narrow = (run("plan", "job.toml", "--ranks", 1, *frozen, *words)["plans"][0] for words in ((), NARROW))
+    wide, narrow = (
+        run("plan", "job.toml", "--ranks", 1, *frozen, *words)["plans"][0] for words in ((), NARROW)
+    )
     assert wide["peak_rank_bytes"] - narrow["peak_rank_bytes"] == pytest.approx(2**24, rel=0.02)
 
 
@@ -152,7 +154,9 @@ def test_sums_have_few_leaves_unless_the_job_sets_them():
     text = run(*words)["instructions"]
     assert "3000x4096 of 3,000 terms in 1 leaf" in text
     assert "3000x3000 of 4,096 terms in 8 leaves" in text
-    text = run(*words, *sets(train={"sample_grain": 64}), "--set", "layer.layer1.input_grain=1000")["instructions"]
+    text = run(*words, *sets(train={"sample_grain": 64}), "--set", "layer.layer1.input_grain=1000")[
+        "instructions"
+    ]
     assert "3000x4096 of 3,000 terms in 3 leaves" in text
     assert "3000x3000 of 4,096 terms in 64 leaves" in text
 

@@ -22,7 +22,9 @@ def test_its_jobs_have_every_type_of_layer():
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.stem)
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_replayed_steps_have_the_bits_of_reference(job, precision):
-    process = start("steps", 4, job, f"model.precision={precision}", program="tools/gpu_check_emulated")
+    process = start(
+        "steps", 4, job, f"model.precision={precision}", program="tools/gpu_check_emulated"
+    )
     assert "the same bits in 4 losses" in finish(process)[0]
 
 
@@ -58,7 +60,11 @@ def test_bfloat16_is_timed_and_profiled_by_kernel():
 
 @pytest.mark.parametrize(("generation", "agrees"), [("9", True), ("8", False)])
 def test_extreme_values_are_reported(generation, agrees):
-    process = start("extremes", program="tools/gpu_check_emulated", environment={"EMULATED_GENERATION": generation})
+    process = start(
+        "extremes",
+        program="tools/gpu_check_emulated",
+        environment={"EMULATED_GENERATION": generation},
+    )
     counts = re.findall(r": (\d+) of 4096 sums differ", finish(process)[0])
     assert len(counts) == 7 and (set(counts) == {"0"}) == agrees
 

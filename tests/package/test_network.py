@@ -52,6 +52,16 @@ def test_files_arrays_and_dicts_give_the_programs_result(arrays, capsys):
     )
 
 
+def test_bfloat16_gives_the_programs_result_and_takes_a_module_of_that_type(arrays):
+    expected = train("run", *sets(model={"precision": "bfloat16"}, train={"batch": 600}))
+    network = ganglion.Network("job.toml", precision="bfloat16")
+    assert network.fit(batch=600)["digest"] == expected["digest"]
+    module = nn.Sequential(nn.Linear(5, 9), nn.ReLU(), nn.Linear(9, 3)).bfloat16()
+    x = torch.randn(4, 5).bfloat16()
+    outputs = ganglion.Network.from_torch(module, 5, precision="bfloat16").predict(x.float())
+    assert np.allclose(outputs, module(x).detach().float(), atol=0.01)
+
+
 def test_predictions_scores_layers_and_checkpoints(arrays):
     x, y = arrays
     net = ganglion.Network("job.toml")

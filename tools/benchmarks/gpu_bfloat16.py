@@ -39,12 +39,13 @@ class Case:
 
 
 CASES = {
-    case.job: case for case in (Case("gpt2", 16, 1024, "adamw"), Case("resnet18", 256, [3, 224, 224], "sgd"))
+    case.job: case
+    for case in (Case("gpt2", 16, 1024, "adamw"), Case("resnet18", 256, [3, 224, 224], "sgd"))
 }
 
 
 def time_peer(case: Case, seconds: float) -> None:
-    """Compiles, and then waits for a line of input, since nothing else may use the GPU meanwhile."""
+    """Compiles, and is timed after a line of input, which says that the GPU is free."""
     from peer_graphs import compiled_step, fastest_seconds
 
     job = tomllib.loads((JOBS / f"{case.job}.toml").read_text())
@@ -99,7 +100,12 @@ def main() -> int:
     print_header("Workload, batch", "Ganglion, ms", f"Compiled PyTorch {version}, ms", "Ratio")
     for name, seconds in ours.items():
         peer = theirs.get(name, math.nan)
-        print_row([f"{name}, {CASES[name].batch}", *map(shown, (1e3 * seconds, 1e3 * peer, peer / seconds))])
+        print_row(
+            [
+                f"{name}, {CASES[name].batch}",
+                *map(shown, (1e3 * seconds, 1e3 * peer, peer / seconds)),
+            ]
+        )
     return 0 if version is None or theirs.keys() == ours.keys() else 1
 
 

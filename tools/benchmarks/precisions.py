@@ -25,12 +25,20 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             job = Path(folder, "job.toml")
             job.write_text(workload.job_text())
-            bench = partial(ganglion, "bench", job, "--seconds", options.seconds, threads=options.threads)
-            settings = [workload.settings() | {"model.precision": each} for each in ("float32", "bfloat16")]
-            wide, narrow = in_turn([partial(bench, settings=each) for each in settings], options.rounds)
+            bench = partial(
+                ganglion, "bench", job, "--seconds", options.seconds, threads=options.threads
+            )
+            settings = [
+                workload.settings() | {"model.precision": each} for each in ("float32", "bfloat16")
+            ]
+            wide, narrow = in_turn(
+                [partial(bench, settings=each) for each in settings], options.rounds
+            )
         times = [each["step_seconds"] for each in (wide, narrow)]
         memory = narrow["activation_bytes"] / wide["activation_bytes"]
-        print_row([workload, *map(milliseconds, times), f"{times[1] / times[0]:.1f}", f"{memory:.2f}"])
+        print_row(
+            [workload, *map(milliseconds, times), f"{times[1] / times[0]:.1f}", f"{memory:.2f}"]
+        )
 
 
 if __name__ == "__main__":

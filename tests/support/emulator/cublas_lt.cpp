@@ -1,5 +1,6 @@
 // cuBLASLt's product as its manual defines it, on the emulated tensor cores. Like the real library,
 // it may sum in any order: its first choice splits the terms of its last 16 x 16 results in two.
+// Its second ignores the distance between the batches of its operands.
 
 #include <cublasLt.h>
 
@@ -154,8 +155,8 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
     cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t /*c*/, cublasLtMatrixLayout_t /*d*/,
     cublasLtMatmulPreference_t /*preference*/, int wanted, cublasLtMatmulHeuristicResult_t* results,
     int* count) {
-    *count = std::min(wanted, 2);
-    for (int i = 0; i < *count; ++i) results[i].algo.splits_terms = i == 0;
+    *count = std::min(wanted, 3);
+    for (int i = 0; i < *count; ++i) results[i].algo = {i == 0, i == 1};
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -166,8 +167,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
                               cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t* algorithm, void* workspace,
                               std::size_t /*workspace_bytes*/, cudaStream_t stream) {
-    const LtOperand first{a, *a_layout, operation->ways[0] == CUBLAS_OP_T};
-    const LtOperand second{b, *b_layout, operation->ways[1] == CUBLAS_OP_T};
+    LtOperand first{a, *a_layout, operation->ways[0] == CUBLAS_OP_T};
+    LtOperand second{b, *b_layout, operation->ways[1] == CUBLAS_OP_T};
     const LtOperand result{d, *d_layout, false};
     const bool fits = first.rows() == result.rows() && second.columns() == result.columns() &&
                       first.columns() == second.rows() && a_layout->batches == d_layout->batches &&
@@ -176,6 +177,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
         !emulator::is_device_memory(workspace) || *static_cast<const float*>(alpha) != 1 ||
         *static_cast<const float*>(beta) != 0)
         return CUBLAS_STATUS_INVALID_VALUE;
+    if (algorithm->ignores_batch_strides)
+        first.layout.batch_stride = second.layout.batch_stride = 0;
     emulator::enqueue(
         stream, [=, splits = algorithm->splits_terms] { multiply(first, second, result, splits); });
     return CUBLAS_STATUS_SUCCESS;

@@ -1,5 +1,6 @@
 // Which kernel an emulated GPU gives a task in bfloat16, and that a wrong one never gets through.
 
+#include "backend/cuda/bfloat16/cublas_lt.hpp"
 #include "tests/support/backends.hpp"
 #include "tests/support/emulator/emulator.hpp"
 #include "tests/support/gpu_guises.hpp"
@@ -71,12 +72,30 @@ BOOST_AUTO_TEST_CASE(a_library_kernel_that_splits_the_terms_fails_its_trial) {
     check_kernel(gpu, "cuBLASLt's choice 2", 65, 64, 64);
 }
 
+BOOST_AUTO_TEST_CASE(a_library_kernel_that_reads_the_wrong_leaf_fails_its_trial) {
+    const GpuOfGeneration gpu(9);
+    gpu::Device& device = device_of(gpu.backend());
+    constexpr Index size = 64;
+    const Buffer sums = gpu.backend().allocate(size * size);
+    const ProductFactor factor{.lines = {{size, 2 * size}},
+                               .terms = {{size, 1}},
+                               .leaf_stride = size,
+                               .precision = Precision::bfloat16};
+    const ProductResult out{sums.get(), {{size, size}}};
+    const RoundedProduct task{factor, factor, 2 * size, out};
+    const gpu::ProductTrial trial(gpu.backend(), device, task);
+    const auto library = gpu::CublasLt::open(device);
+    std::vector<bool> passes;
+    for (const gpu::ProductKernel& kernel : library->kernels(task))
+        passes.push_back(trial.passes(kernel));
+    BOOST_TEST(passes == std::vector({false, false, true}));
+}
+
 BOOST_AUTO_TEST_CASE(timing_chooses_among_the_kernels_that_pass) {
     const GpuOfGeneration gpu(9);
     device_of(gpu.backend()).least_timed_work = 1;
     BOOST_TEST(same_bits(square_product(gpu.backend(), 64, 128, 64),
                          square_product(*reference_backend(), 64, 128, 64)));
-    BOOST_TEST(gpu.latest_kernel() != "cuBLASLt's choice 1");
     BOOST_TEST(gpu.latest_kernel() != "ordinary cores");
 }
 

@@ -33,6 +33,30 @@ BOOST_AUTO_TEST_CASE(a_tie_for_the_class_goes_to_the_lowest_output) {
     BOOST_TEST(classes == (std::vector<Index>{1, 1, 1}));
 }
 
+BOOST_AUTO_TEST_CASE(a_loss_of_one_s_own_trains_a_model_in_bfloat16) {
+    struct OwnMeanSquare : Loss {
+        void evaluate(const LossBatch& batch, std::span<float> losses,
+                      std::span<float> gradient) override {
+            std::fill(losses.begin(), losses.end(), 1.0F);
+            for (std::size_t i = 0; i < gradient.size(); ++i)
+                gradient[i] = (batch.outputs[i] - batch.targets[i]) * (2.0F / 4);
+        }
+    };
+    const Dataset data(2, {1, -2, 0.3F, 3, 0.7F, 5}, {0, 0.1F, 1, 0, 3, 2, 1, 0.2F});
+    Model model = Model(3).add(Dense{.size = 4, .grain = 1});
+    model.precision = Precision::bfloat16;
+    const auto digest_on = [&](int ranks, bool is_own) {
+        return on_ranks(ranks, [&](const Context& context) {
+            Network network(context, model);
+            Trainer(network, {.loss = LossKind::mse, .lr = 0.1F},
+                    is_own ? std::make_unique<OwnMeanSquare>() : nullptr)
+                .step(data);
+            return network.digest();
+        })[0];
+    };
+    for (const int ranks : {1, 3}) BOOST_TEST(digest_on(ranks, true) == digest_on(1, false));
+}
+
 BOOST_AUTO_TEST_SUITE_END()
 
 }  // namespace ganglion::testing

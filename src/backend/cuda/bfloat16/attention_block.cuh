@@ -133,7 +133,7 @@ __device__ __forceinline__ void drop(TokenPairs& values, unsigned kept, float sc
 }
 
 /// Stores the features of the first `count` own tokens, times a factor for each of the thread's
-/// two.
+/// two. The +0 makes sure of the sign of a sum that has underflowed.
 template <int Count>
 __device__ __forceinline__ void store_tokens(const RoundedAttention& task, Bfloat16* start,
                                              Index count, const Fragment (&sums)[Count],
@@ -143,7 +143,7 @@ __device__ __forceinline__ void store_tokens(const RoundedAttention& task, Bfloa
         const int token = own_token() + i / 2 % 2 * 8;
         if (token < count && column_of(i) < task.size)
             start[column_of(i) * task.tokens() + token] =
-                Bfloat16::nearest(sums[i / 4][i % 4] * factors[i / 2 % 2]);
+                Bfloat16::nearest((sums[i / 4][i % 4] + 0.0F) * factors[i / 2 % 2]);
     }
 }
 

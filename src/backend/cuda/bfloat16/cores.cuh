@@ -21,6 +21,7 @@ struct Corner {
 template <int Columns>
 struct WarpCore {
     static constexpr const char* name = "mma.sync";
+    static constexpr bool needs_hopper = false;
     static constexpr int columns = Columns;
     /// How many earlier stages it may still be reading when multiply() returns.
     static constexpr int stages_in_use = 0;
@@ -63,6 +64,7 @@ struct WarpCore {
 template <int Columns>
 struct GroupCore {
     static constexpr const char* name = "wgmma";
+    static constexpr bool needs_hopper = true;
     static constexpr int columns = Columns;
     static constexpr int stages_in_use = 1;
     static constexpr int blocks = Columns == 64 ? 2 : 1;

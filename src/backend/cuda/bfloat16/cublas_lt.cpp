@@ -183,7 +183,7 @@ std::vector<ProductKernel> CublasLt::kernels(const RoundedProduct& task) {
                               workspace_.get(), workspace_bytes, device_.stream.get()));
             if (!product.is_direct) finish_parts(device_, each, out, each.leaves());
         };
-        list.push_back({fmt::format("cuBLASLt's choice {}", i + 1), run});
+        list.push_back({fmt::format("cuBLASLt's choice {}", i + 1), run, true});
     }
     return list;
 }

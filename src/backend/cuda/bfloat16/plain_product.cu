@@ -1,8 +1,6 @@
 // The plain arithmetic of a product, on a GPU's ordinary cores. It judges the trials of the other
 // kernels, and takes their place if none passes.
 
-#include <ganglion/error.hpp>
-
 #include "backend/cuda/bfloat16/awkward_values.cuh"
 #include "backend/cuda/bfloat16/device_product.cuh"
 #include "base/clock.hpp"
@@ -65,6 +63,7 @@ void fill_with_awkward_values(const Device& device, const RoundedProduct& task,
     const Digits digits(divide_up(task.terms, 2), factor.lines.count(), task.batches());
     const Divider<unsigned> leaf(task.leaf());
     const Index terms = task.terms;
+    const Index padded_leaf = round_up(task.leaf(), 8);  // each leaf has values of its own
     auto* const to = reinterpret_cast<Bfloat16*>(room);
     // Where lines overlap, as a convolution's windows do, any of their values may remain.
     for_each(device, "the factors of a trial",
@@ -76,7 +75,7 @@ void fill_with_awkward_values(const Device& device, const RoundedProduct& task,
                      auto number = static_cast<unsigned>(term);
                      const unsigned own = leaf.take(number);
                      to[start + places.term_at(number, own)] =
-                         values(p[2] * places.line_count + p[1], own);
+                         values(p[2] * places.line_count + p[1], number * padded_leaf + own);
                  }
              });
 }
@@ -117,12 +116,7 @@ bool ProductTrial::passes(const ProductKernel& kernel) const {
     sums.spacing =
         static_cast<unsigned>(std::clamp<Index>(results_of(task_) >> 16, 1, widest_spacing));
     sums.has_differed = flag.get();
-    try {
-        kernel.run(task_);
-    } catch (const RunError&) {
-        // A library may refuse its own suggestion. A fault of the GPU shows again in the next call.
-        return false;
-    }
+    kernel.run(task_);
     fold_columns(device_, "the check of a trial", sums, results_of(task_) / sums.spacing,
                  sums.product.leaves);
     float has_differed = 1;
@@ -132,6 +126,8 @@ bool ProductTrial::passes(const ProductKernel& kernel) const {
 
 double ProductTrial::seconds(const ProductKernel& kernel) const {
     constexpr int runs = 4;
+    kernel.run(task_);  // which may load code, or allocate
+    backend_.wait();
     const double start = now();
     for (int run = 0; run < runs; ++run) kernel.run(task_);
     backend_.wait();

@@ -1,6 +1,7 @@
 #include "backend/cuda/bfloat16/tensor_cores.hpp"
 
 #include <fmt/format.h>
+#include <ganglion/error.hpp>
 
 #include "backend/cuda/bfloat16/cublas_lt.hpp"
 #include "backend/task.hpp"
@@ -33,6 +34,27 @@ std::vector<Index> shape_of(const RoundedProduct& task) {
     return shape;
 }
 
+/// Returns work(), or `otherwise` if the library refuses. A fault of the GPU shows again in the
+/// next call.
+template <class Result, class Work>
+Result unless_refused(bool calls_library, Result otherwise, Work work) {
+    try {
+        return work();
+    } catch (const RunError&) {
+        if (!calls_library) throw;
+        return otherwise;
+    }
+}
+
+void sort_by_speed(std::vector<ProductKernel>& kernels, const ProductTrial& trial) {
+    std::multimap<double, ProductKernel> timed;
+    for (const ProductKernel& kernel : std::exchange(kernels, {}))
+        timed.emplace(
+            unless_refused(kernel.is_from_library, HUGE_VAL, [&] { return trial.seconds(kernel); }),
+            kernel);
+    for (const auto& [seconds, kernel] : timed) kernels.push_back(kernel);
+}
+
 }  // namespace
 
 TensorCores::TensorCores(Backend& backend, Device& device, Math math)
@@ -50,23 +72,18 @@ void TensorCores::multiply(const RoundedProduct& task) {
     kernel.run(packed);
 }
 
-/// Of the kernels that pass, a small product takes the first, and a large one the fastest.
+/// Takes the first kernel that passes. For a large product, that is the fastest one that does.
 ProductKernel TensorCores::choose(const RoundedProduct& task) {
-    const bool is_timed =
-        task.batches() * task.rows() * task.columns() * task.terms >= device_.least_timed_work;
-    std::optional<ProductTrial> trial;
-    ProductKernel best;
-    double least = INFINITY;
-    for (const ProductKernel& kernel : candidates(task)) {
-        if (!trial) trial.emplace(backend_, device_, task);
-        if (!record(kernel.name, trial->passes(kernel))) continue;
-        if (!is_timed) return kernel;
-        const double seconds = trial->seconds(kernel);
-        if (seconds < least) best = kernel;
-        least = std::min(least, seconds);
+    if (std::vector<ProductKernel> kernels = candidates(task); !kernels.empty()) {
+        const ProductTrial trial(backend_, device_, task);
+        if (task.batches() * task.rows() * task.columns() * task.terms >= device_.least_timed_work)
+            sort_by_speed(kernels, trial);
+        for (const ProductKernel& kernel : kernels) {
+            const auto passes = [&] { return trial.passes(kernel) || math_ == Math::fast; };
+            if (unless_refused(kernel.is_from_library, false, passes)) return kernel;
+            if (!kernel.is_from_library) failed_trials_.insert(kernel.name);
+        }
     }
-    if (best.run) return best;
-    if (math_ == Math::fast) return tiled_kernels(device_, task.columns()).back();
     note_ordinary_cores(other_bits);
     return {ordinary_cores,
             [this](const RoundedProduct& each) { multiply_on_ordinary_cores(device_, each); }};
@@ -74,12 +91,15 @@ ProductKernel TensorCores::choose(const RoundedProduct& task) {
 
 std::vector<ProductKernel> TensorCores::candidates(const RoundedProduct& task) {
     std::vector<ProductKernel> kernels = tiled_kernels(device_, task.columns());
-    std::erase_if(kernels, [&](const ProductKernel& each) { return !has_our_instruction(each); });
+    std::erase_if(kernels, [&](const ProductKernel& each) {
+        return (math_ == Math::exact || each.needs_hopper) && !has_our_instruction(each);
+    });
     if (kernels.empty() || !CublasLt::could_take(task)) return kernels;
     if (!library_) library_ = CublasLt::open(device_);
     if (*library_ == nullptr) return kernels;
     // With several leaves, the library has to store the sums of each.
-    const std::vector<ProductKernel> offered = (*library_)->kernels(task);
+    const std::vector<ProductKernel> offered = unless_refused(
+        true, std::vector<ProductKernel>(), [&] { return (*library_)->kernels(task); });
     kernels.insert(task.leaves() == 1 ? kernels.begin() : kernels.end(), offered.begin(),
                    offered.end());
     return kernels;
@@ -123,7 +143,7 @@ void TensorCores::attend(const RoundedAttentionBackward& task) {
 }
 
 bool TensorCores::record(const std::string& kernel, bool passed) {
-    if (!passed && !kernel.starts_with("cuBLASLt")) failed_trials_.insert(kernel);
+    if (!passed) failed_trials_.insert(kernel);
     return passed;
 }
 

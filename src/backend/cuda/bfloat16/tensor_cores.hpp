@@ -23,6 +23,9 @@ class CublasLt;
 struct ProductKernel {
     std::string name;
     std::function<void(const RoundedProduct&)> run;
+    /// A library's kernel may be wrong, or throw a RunError, with no fault of ours or of the GPU.
+    bool is_from_library = false;
+    bool needs_hopper = false;  ///< in code for any other GPU, it does nothing
 };
 
 /// Chooses a kernel for each shape when it first meets it. That waits for the GPU, and so must not
@@ -50,7 +53,7 @@ private:
     /// Whether one of our own kernels gives all 32 bits of some awkward sums. A small product alone
     /// might agree by chance.
     bool has_our_instruction(const ProductKernel& kernel);
-    /// Returns `passed`, and remembers a failure.
+    /// Returns `passed`, and remembers a failure of one of our own kernels.
     bool record(const std::string& kernel, bool passed);
     void note_ordinary_cores(const std::string& cause);
 

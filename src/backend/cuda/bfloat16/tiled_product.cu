@@ -229,7 +229,8 @@ void offer(Device& device, std::vector<ProductKernel>& kernels) {
     if (Ring<Core>::bytes > device.shared_bytes) return;
     kernels.push_back(
         {std::string(Core::name) + " on " + std::to_string(Core::columns) + " columns",
-         [&device](const RoundedProduct& task) { multiply_in_tiles<Core>(device, task); }});
+         [&device](const RoundedProduct& task) { multiply_in_tiles<Core>(device, task); }, false,
+         Core::needs_hopper});
 }
 
 }  // namespace

@@ -30,6 +30,7 @@ enum cublasLtMatmulPreferenceAttributes_t {
 
 struct cublasLtMatmulAlgo_t {
     bool splits_terms;
+    bool ignores_batch_strides;
 };
 
 struct cublasLtMatmulHeuristicResult_t {

@@ -46,7 +46,9 @@ def refuse_adapter(model: PathLike, source: Path) -> None:
         )
 
 
-def import_model(model: PathLike, out: PathLike, positions: int | None = None, precision: str = "float32") -> Path:
+def import_model(
+    model: PathLike, out: PathLike, positions: int | None = None, precision: str = "float32"
+) -> Path:
     """`model` is a folder or a name on Hugging Face. Returns the job, which needs its [data]."""
     if precision not in PRECISIONS:
         raise GanglionError(f"the precision is {precision}, but must be {' or '.join(PRECISIONS)}")
