@@ -34,7 +34,8 @@ struct alignas(64) ScoreTile {
 
     bool sees(Index other, Index own) const {
         const auto i = static_cast<std::int32_t>(other);
-        return (first[own] <= i) & (i < end[own]);
+        const std::int32_t its_end = end[own];  // read before the test, so that loops vectorise
+        return first[own] <= i && i < its_end;
     }
 };
 
@@ -45,8 +46,10 @@ inline void find_exponentials(const RoundedAttention task, ScoreTile& __restrict
     std::fill_n(most, width, -INFINITY);
     for (Index key = 0; key < tile.others; ++key) {
         const float* const scores = tile.scores[key / width].at[key % width];
-        for (Index i = 0; i < width; ++i)
-            most[i] = tile.sees(key, i) & (scores[i] > most[i]) ? scores[i] : most[i];
+        for (Index i = 0; i < width; ++i) {
+            const float larger = scores[i] > most[i] ? scores[i] : most[i];
+            most[i] = tile.sees(key, i) ? larger : most[i];
+        }
     }
     for (Index i = 0; i < width; ++i) {
         const float raised = task.raised(tile.ceilings[i], most[i]);

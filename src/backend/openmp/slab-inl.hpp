@@ -17,7 +17,7 @@ namespace ganglion::HWY_NAMESPACE {
 
 // These are the compiler's own vectors. Highway's conversion to integers also repairs overflows,
 // which would nearly double the work of a term.
-constexpr int slab_lanes = std::max<int>(lanes, 4);
+constexpr Index slab_lanes = std::max<Index>(lanes, 4);
 using Floats [[gnu::vector_size(4 * slab_lanes)]] = float;
 using Ints [[gnu::vector_size(4 * slab_lanes)]] = std::int32_t;
 using Words [[gnu::vector_size(4 * slab_lanes)]] = std::uint32_t;

@@ -15,7 +15,8 @@ constexpr const char* other_bits =
 
 /// All that a kernel's way through a product may depend on.
 std::vector<Index> shape_of(const RoundedProduct& task) {
-    std::vector<Index> shape{task.terms, task.bias != nullptr, static_cast<Index>(task.activation)};
+    std::vector<Index> shape{task.terms, task.bias != nullptr ? 1 : 0,
+                             static_cast<Index>(task.activation)};
     const auto add = [&](const auto& array, std::initializer_list<const Nest*> nests) {
         shape.insert(shape.end(),
                      {static_cast<Index>(std::bit_cast<std::uintptr_t>(array.data) % 256),
@@ -120,10 +121,14 @@ bool TensorCores::has_our_instruction(const ProductKernel& kernel) {
 
 void TensorCores::attend(const RoundedAttentionBackward& task) {
     if (task.heads() * task.tokens() == 0) return;
-    const std::vector<Index> shape{
-        task.group_heads,         task.size,       task.length,
-        task.key_capacity,        task.causal,     task.dropout.threshold,
-        task.gradient != nullptr, has_chunks(task)};
+    const AttentionShape shape{task.group_heads,
+                               task.size,
+                               task.length,
+                               task.key_capacity,
+                               task.dropout.threshold,
+                               task.causal,
+                               task.gradient != nullptr,
+                               has_chunks(task)};
     const bool fits = task.size <= largest_head_on_tensor_cores;
     if (!attention_passes_.contains(shape)) {
         attention_passes_[shape] =

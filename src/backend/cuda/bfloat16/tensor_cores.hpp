@@ -9,6 +9,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "backend/cuda/runtime.hpp"
@@ -48,6 +49,8 @@ public:
     const std::set<std::string>& failed_trials() const { return failed_trials_; }
 
 private:
+    using AttentionShape = std::tuple<Index, Index, Index, Index, Index, bool, bool, bool>;
+
     ProductKernel choose(const RoundedProduct& task);
     std::vector<ProductKernel> candidates(const RoundedProduct& task);
     /// Whether one of our own kernels gives all 32 bits of some awkward sums. A small product alone
@@ -62,7 +65,7 @@ private:
     Math math_;
     std::optional<std::unique_ptr<CublasLt>> library_;      ///< null if it cannot be loaded
     std::map<std::vector<Index>, ProductKernel> products_;  ///< by shape
-    std::map<std::vector<Index>, bool> attention_passes_;
+    std::map<AttentionShape, bool> attention_passes_;
     std::map<std::string, bool> instructions_;  ///< by kernel
     std::string latest_kernel_;
     std::set<std::string> failed_trials_;
