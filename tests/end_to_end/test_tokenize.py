@@ -63,7 +63,7 @@ def test_an_encoding_is_never_guessed(tokenize):
         ("data", b'[\n {"text": "un"}\n]', "JSON"),
         ("data.CSV", b"text,label\nun,1\n", "a table"),
         ("-", b"PAR1\x15\x04\x15PAR1", "Parquet"),
-        ("text.txt.gz", gzip.compress(b"un"), "gzip"),
+        ("text.txt.gz", gzip.compress(b"un", mtime=0), "gzip"),
         ("paper", b"%PDF-1.4\n", "PDF"),
     ],
 )
