@@ -109,8 +109,11 @@ RoundedProduct with_packed_factors(Device& device, const RoundedProduct& task) {
     require_32_bit_offsets(
         {left_size, right_size, extent_of(task, task.left), extent_of(task, task.right),
          task.out.first + reach_of(task.out.batches) + reach_of(task.out.rows) + task.columns()});
-    const Index left_floats = round_up(left_size / 2, 64);  // cuBLASLt is fastest at 256 bytes
-    float* const room = device.operand_scratch.floats(left_floats + right_size / 2);
+    // Each copy takes whole blocks of 256 bytes. cuBLASLt is fastest at that alignment, and a
+    // product keeps its kernel only while its alignment stays the same.
+    const auto floats_of = [](Index size) { return round_up(size / 2, 64); };
+    const Index left_floats = floats_of(left_size);
+    float* const room = device.operand_scratch.floats(left_floats + floats_of(right_size));
     const DeviceProduct product(task);
     const auto pack = [&](const ProductFactor& factor, const DeviceFactor& from, float* place) {
         const PackedLayout layout(task, factor);
