@@ -23,6 +23,7 @@ cuda_kernels = [
   'elementwise',
   'folds',
 ]
+kernels_with_wgmma = ['bfloat16/tiled_product']
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 absent_sources = files('absent.cpp')
@@ -48,20 +49,24 @@ if nvcc.found()
     nvcc_args += '-I' + meson.project_source_root() / folder
   endforeach
   architectures = get_option('gpu_architectures')
-  foreach number : architectures
-    # Hopper's `wgmma` is only in code that no later GPU can run.
-    nvcc_args += '-gencode=arch=compute_@0@,code=sm_@0@'.format(number == '90' ? '90a' : number)
-  endforeach
   nvcc_args += '-gencode=arch=compute_@0@,code=compute_@0@'.format(architectures[-1])
 
   cuda_sources = cuda_host_sources
   foreach name : cuda_kernels
+    targets = []
+    foreach number : architectures
+      # Hopper's `wgmma` needs 90a. That takes one more pass of nvcc, since the PTX for later GPUs
+      # cannot come from it.
+      targets += '-gencode=arch=compute_@0@,code=sm_@0@'.format(
+        number == '90' and name in kernels_with_wgmma ? '90a' : number,
+      )
+    endforeach
     cuda_sources += custom_target(
       input: name + '.cu',
       output: name.underscorify() + '.o',
       depfile: name.underscorify() + '.d',
       depend_files: files('nvcc.options'),
-      command: [nvcc, nvcc_args, '-ccbin', cpp.cmd_array()[-1], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+      command: [nvcc, nvcc_args, targets, '-ccbin', cpp.cmd_array()[-1], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
     )
   endforeach
   cuda_args = [cuda_includes, '-DGANGLION_CUDA_LIBRARIES="@0@"'.format(cuda_libraries.get(0, ''))]
