@@ -1,22 +1,9 @@
 #include "layers/rounded_convolution.hpp"
 
+#include "backend/along_axes.hpp"
+
 namespace ganglion {
 namespace {
-
-/// A count, or a distance, along each axis of an image.
-struct AlongAxes {
-    Index rows = 1;
-    Index lines = 1;
-    Index columns = 1;
-};
-
-AlongAxes strides_of(const SlidingWindow& window) {
-    return {window.rows.stride, window.lines.stride, window.columns.stride};
-}
-
-AlongAxes extents_of(const Image& image) {
-    return {image.box.rows.size(), image.lines.size(), image.box.columns.size()};
-}
 
 /// Pixels that are `step` apart, by row, sample, line and column.
 Nest pixel_loops(const Image& image, Index samples, AlongAxes count, AlongAxes step = {}) {
@@ -119,7 +106,7 @@ void add_rounded(ProgramBuilder& program, const ConvForward& task) {
     const Pixel first = window_start(task.window, out.first_pixel(out.box.rows.begin, 0));
     const ProductFactor left{
         .data = input.data,
-        .lines = pixel_loops(input, out.samples, extents_of(out), strides_of(task.window)),
+        .lines = pixel_loops(input, out.samples, counts_of(out), strides_of(task.window)),
         .terms = window_loops(task.window, input, channels),
         .batches = {{task.groups, channels}},
         .first = input.offset(first)};
@@ -128,7 +115,7 @@ void add_rounded(ProgramBuilder& program, const ConvForward& task) {
                               .terms = {{channels, area}, {area, 1}},
                               .batches = {{task.groups, filters * channels * area}}};
     const ProductResult results{
-        out.data, pixel_loops(out, out.samples, extents_of(out)), {{task.groups, filters}}};
+        out.data, pixel_loops(out, out.samples, counts_of(out)), {{task.groups, filters}}};
     program.add(RoundedProduct{left, right, channels * area, results, task.bias, true});
 }
 

@@ -4,6 +4,7 @@
 
 #include <ganglion/error.hpp>
 
+#include "backend/along_axes.hpp"
 #include "backend/cuda/gathered_product.cuh"
 #include "backend/cuda/transpose.cuh"
 #include "job/graph.hpp"
@@ -25,23 +26,8 @@ Gathered gathered(const float* data, Index count, Walk lines, Walk terms, Adjace
     return {data, lines, terms, static_cast<unsigned>(count), adjacent};
 }
 
-/// A count, or a distance, along each axis of an image.
-struct Steps {
-    Index rows = 1;
-    Index lines = 1;
-    Index columns = 1;
-};
-
-Steps strides_of(const SlidingWindow& window) {
-    return {window.rows.stride, window.lines.stride, window.columns.stride};
-}
-
-Steps counts_of(const Image& image) {
-    return {image.box.rows.size(), image.lines.size(), image.box.columns.size()};
-}
-
 /// The offsets of pixels that are `step` apart, by row, sample, line and column.
-Walk pixels(const Image& image, Index samples, Steps count, Steps step = {}) {
+Walk pixels(const Image& image, Index samples, AlongAxes count, AlongAxes step = {}) {
     return {{count.columns, step.columns * image.channels()},
             {count.lines, step.lines * image.line_stride()},
             {samples, image.sample_stride()},
@@ -96,7 +82,7 @@ Variant input_gradient_phase(const ConvInputGradient& task, const ByChannel& by_
     const SlidingWindow& window = task.window;
     const Index channels = out.channels() / task.groups;
     const Index filter_size = channels * window.area();
-    const Steps count{y.inputs, z.inputs, x.inputs};
+    const AlongAxes count{y.inputs, z.inputs, x.inputs};
     const Index all = count.rows * out.samples * count.lines * count.columns;
     const Index taps = y.taps * z.taps * x.taps;
     const Walk delta_terms({x.taps, -x.output_step * delta.channels()},
@@ -197,7 +183,7 @@ void CudaBackend::compute(const ConvInputGradient& task) {
     const Index channels = out.channels() / task.groups;
     const Index filters = task.delta.channels() / task.groups;
     require_small({task.delta.size(), out.size()});
-    const Steps stride = strides_of(window);
+    const AlongAxes stride = strides_of(window);
     const Index mean_taps = divide_up(window.area(), stride.rows * stride.lines * stride.columns);
     const ByChannel delta =
         by_channel(device_, task.delta, window, out.size(), task.filters.size() * mean_taps);
