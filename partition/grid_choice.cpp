@@ -40,6 +40,13 @@ Index subtree_count(Range items, Index grain, Index total) {
     return std::ssize(subtrees(leaves_of(items, grain), divide_up(total, grain)));
 }
 
+Index most_subtrees(const Split& split, Index grain) {
+    Index most = 0;
+    for (int rank = 0; rank < split.ranks(); ++rank)
+        most = std::max(most, subtree_count(split.of(rank), grain, split.total()));
+    return most;
+}
+
 struct Candidate {
     Grid grid;
     Split owners;
@@ -88,7 +95,9 @@ std::vector<Grid> two_way_grids(const GraphNode& layer, int ranks) {
 }
 
 /// The first layer of a pair gives the ranks its neurons, and the second its inputs. Where there
-/// are more ranks than leaves, they split the other axis too.
+/// are more ranks than leaves, they split the other axis too. If a rank's inputs would not be one
+/// subtree, it would send several partial sums. The second layer is then split by its neurons too,
+/// provided that those are: gathering its input takes as many bytes as one partial sum.
 Grid grid_for_pairs(const GraphNode& layer, int ranks) {
     const auto rows = [&](int count) {
         return split_leaves(layer.output.channels, layer.grain, count);
@@ -96,7 +105,11 @@ Grid grid_for_pairs(const GraphNode& layer, int ranks) {
     const auto columns = [&](int count) {
         return split_leaves(layer.fan_in, layer.weights.input_grain, count);
     };
-    if (layer.split.row_parallel)
+    const bool sends_less_by_neurons =
+        most_subtrees(columns(ranks), layer.weights.input_grain) > 1 &&
+        most_subtrees(rows(ranks), layer.grain) == 1 && rows(ranks).busy_ranks() == ranks &&
+        layer.fan_in <= layer.output.channels;
+    if (layer.split.row_parallel && !sends_less_by_neurons)
         return {rows(ranks / columns(ranks).busy_ranks()), columns(ranks)};
     return {rows(ranks), columns(ranks / rows(ranks).busy_ranks())};
 }

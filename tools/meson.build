@@ -13,6 +13,7 @@ gpu_check_sources = files(
   'gpu/convolutions.cpp',
   'gpu/kernels.cpp',
   'gpu/main.cpp',
+  'gpu/nccl.cpp',
   'gpu/products.cpp',
   'gpu/steps.cpp',
 )

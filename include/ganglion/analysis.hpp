@@ -184,6 +184,12 @@ struct LayerPlan {
     Extent grid{};
 };
 
+/// The time of a step on the nodes of GPUs that docs/clusters.md describes.
+struct StepTime {
+    double seconds = 0;
+    double waiting = 0;  ///< the fraction of it in which a GPU waits for messages, on average
+};
+
 /// The result of plan_launch().
 struct LaunchPlan {
     Index ranks = 0;
@@ -197,29 +203,36 @@ struct LaunchPlan {
     std::string advice{};  ///< a faster setting that gives the same bits, if there is one
     std::vector<Index> stage_starts{0};  ///< the index in `layers` of each stage's first layer
     Index microbatch = 0;                ///< the samples that the first replica takes at a time
+    std::optional<StepTime> time{};      ///< an estimate, if the job's back end is `cuda`
 };
 
 /// Works out what a job would need on `ranks` ranks. It needs no Context, allocates no weights and
-/// reads no data.
-LaunchPlan plan_launch(const Job& job, Index ranks);
+/// reads no data. `node_ranks` is as in LayoutLimits.
+LaunchPlan plan_launch(const Job& job, Index ranks, Index node_ranks = 0);
+
+/// Simulates a step on GPUs from the programs of all ranks, in which each message waits for its
+/// peer. The estimate of plan_launch() looks at one rank of each stage, and is much quicker.
+StepTime simulate_step(const Job& job, Index ranks, Index node_ranks = 0);
 
 /// The constraints on the search of best_layouts().
 struct LayoutLimits {
-    Index rank_bytes = 0;   ///< the most memory that a rank may need; 0 for no limit
-    Index node_ranks = 64;  ///< how many ranks share a node, and its link to the others
-    Index count = 5;        ///< the most layouts to return
+    /// The most memory that a rank may need. 0 is no limit on CPUs, and an H100's on GPUs.
+    Index rank_bytes = 0;
+    Index node_ranks = 0;  ///< how many ranks share a node; 0 for 64 cores or 8 GPUs
+    Index count = 5;       ///< the most layouts to return
 };
 
 /// A way to run a job, and what one of its steps would cost.
 struct LayoutEstimate {
     RunOptions run{};
     std::vector<std::string> settings{};  ///< the `--set` arguments that give `run`
-    double seconds = 0;                   ///< a step's time on the fat tree of docs/clusters.md
+    double seconds = 0;                   ///< a step's time on a cluster of docs/clusters.md
     double bubble = 0;  ///< the fraction of a step in which a stage is idle, on average
     /// The peak memory of a rank. Without LayoutLimits::rank_bytes, only the first rank of each
     /// stage is examined.
     Index rank_bytes = 0;
     Index traffic_bytes = 0;  ///< the largest RankPlan::traffic_bytes of any stage's first rank
+    double waiting = 0;  ///< the fraction of a step spent waiting for messages, the bubble included
 };
 
 /// Searches the replicas, stages, microbatches and splits of layers, none of which changes a bit,

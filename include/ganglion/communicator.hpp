@@ -63,6 +63,11 @@ public:
     /// Gives MPI a moment to move the messages that are under way. It never waits.
     void progress() const;
 
+    /// These two are for messages that another library carries. await() polls until `is_done`
+    /// returns true, under the stall timeout. If that throws, the launch ends with its message.
+    void await(const std::function<bool()>& is_done, const char* awaited) const;
+    void count_sent(Index bytes) const;
+
     /// The ranks that pass the same colour, in the order that they have here.
     Communicator split(int colour) const;
     /// A split that shares this group's count of traffic and its message limit.

@@ -281,6 +281,8 @@ struct Attention {
     bool projections = true;  ///< if false, it is only the middle layer
     Activation activation = Activation::identity;
     LayerOptions options{};
+    /// The heads of keys and values in one leaf of the projections' sums. It changes the bits.
+    std::optional<Index> grain{};
 };
 
 }  // namespace ganglion

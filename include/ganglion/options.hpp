@@ -127,6 +127,9 @@ enum class Math { exact, fast };
 enum class ConvSplit { automatic, rows, filters };
 enum class DenseSplit { neurons, grid, automatic };
 
+/// What carries the messages between GPUs. `automatic` is NCCL if that works, and otherwise MPI.
+enum class GpuMessages { automatic, nccl, mpi };
+
 /// How a network is executed. Only `math` can change a result: Math::fast computes dense layers
 /// with cuBLAS in TF32, and so gives other bits.
 struct RunOptions {
@@ -141,6 +144,7 @@ struct RunOptions {
     Index microbatch = 0;    ///< the samples that a replica takes at a time; 0 for the default
     Index stages = 1;        ///< pipeline stages; replicas x stages must divide the rank count
     bool recompute = false;  ///< saves memory by recomputing activations in the backward pass
+    GpuMessages gpu_messages = GpuMessages::automatic;
 };
 
 /// A number of steps, or else of seconds. If both are zero, the event never happens.

@@ -14,7 +14,7 @@
 set -euo pipefail
 
 # Every rank sees all of its node's GPUs, and takes the one that matches its rank within the node.
-# Avoid --gpus-per-task: it hides the others, so a CUDA-aware MPI cannot copy between them.
+# Avoid --gpus-per-task: it hides the others, so NCCL and a CUDA-aware MPI cannot copy between them.
 export OMP_NUM_THREADS=1
 srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --wait=60 \
     "${GANGLION:-build/ganglion}" train "$1" --out "$2" --resume --backend cuda "${@:3}"

@@ -64,16 +64,19 @@ public:
     /// The spans are in host memory.
     virtual void upload(std::span<const float> from, float* to) = 0;
     virtual void download(const float* from, std::span<float> to) = 0;
+    /// For values that no unfinished work writes. It does not wait for such work.
+    virtual void download_settled(const float* from, std::span<float> to) { download(from, to); }
     /// These two rearrange values on their way. `fill` runs tasks that write an array of the host's
     /// size in the back end's memory, and `spread` runs tasks that read one.
     void download_through(std::span<float> host, const std::function<void(float*)>& fill);
     void upload_through(std::span<const float> host, const std::function<void(float*)>& spread);
 
-    /// Whether work may continue after a call returns. Messages then go through a DeviceStaging,
-    /// and a step's inputs through a StepSlot.
+    /// Whether work may continue after a call returns. MPI's messages then go through a
+    /// DeviceStaging, and a step's inputs through a StepSlot.
     bool asynchronous() const { return kind == BackendKind::cuda; }
     /// Returns when all work is done.
     virtual void wait() {}
+    virtual bool is_busy() { return false; }
     /// What the user should know about the speed of the tasks so far. Each note is given once.
     virtual std::optional<std::string> take_note() { return {}; }
     virtual std::unique_ptr<DeviceStaging> make_staging() { return nullptr; }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include "backend/carrier.hpp"
 
 namespace ganglion {
 
@@ -9,15 +9,13 @@ namespace ganglion {
 /// copies.
 class DeviceStaging {
 public:
-    using Buffers = std::span<std::span<std::byte>>;
-
     DeviceStaging() = default;
     DeviceStaging(const DeviceStaging&) = delete;
     DeviceStaging& operator=(const DeviceStaging&) = delete;
     virtual ~DeviceStaging() = default;
 
     /// If MPI cannot access the back end's memory, replaces each buffer with one that it can.
-    virtual void collect(Buffers outgoing, Buffers incoming) = 0;
+    virtual void collect(Parcels& parcels) = 0;
     /// Returns once the outgoing buffers may be read, and the incoming ones written.
     virtual void wait() = 0;
     /// Makes the received data visible to the back end's later work.

@@ -3,6 +3,7 @@
 // The entry points of the CUDA back end. In a build without CUDA, they report that it is missing.
 
 #include "backend/backend.hpp"
+#include "backend/carrier.hpp"
 
 namespace ganglion {
 
@@ -29,5 +30,23 @@ struct Gpu {
 Gpu open_gpu(int node_rank);
 
 std::unique_ptr<Backend> make_cuda_backend(Math math, const Surroundings& surroundings);
+
+/// Loads NCCL, or throws a RunError that says why it cannot.
+void load_nccl();
+/// One rank makes this, and each of the others needs it to join that one.
+std::string make_nccl_id();
+
+/// One rank's place among those that NCCL is to connect.
+struct NcclMember {
+    std::string id;
+    int rank = 0;
+    int ranks = 1;
+    double start_seconds = 0;  ///< the limit on connecting, and on Carrier::try_out()
+    Await await;               ///< for all later waits for the GPU, which may depend on other ranks
+};
+
+/// Every member must call it. It throws a RunError if they cannot be connected in time. The CUDA
+/// back end must outlive the carrier, and the carrier must outlive any capture of its calls.
+std::unique_ptr<Carrier> make_nccl_carrier(Backend& backend, const NcclMember& member);
 
 }  // namespace ganglion

@@ -27,8 +27,10 @@ public:
     /// run once before, and must not allocate, upload, download or wait. Throws a RunError if they
     /// cannot be recorded, and the back end is then as it was.
     virtual void capture(const std::function<void()>& work) = 0;
-    /// Starts the recorded calls, with the arguments that they had. False if there are none.
-    virtual bool replay() = 0;
+    /// False if no calls are recorded, or if memory that they use has moved since.
+    virtual bool can_replay() = 0;
+    /// Starts the recorded calls, with the arguments that they had.
+    virtual void replay() = 0;
     virtual void forget_capture() = 0;
 
     /// Marks the end of the work that uses the inputs. `loss` is null or lies among them, and is

@@ -95,6 +95,7 @@ void add_run_options(CLI::App& command, RunOptions& run) {
     command.add_option("--threads", run.threads, "Threads for each rank");
     add_choice<BackendKind>(command, "--backend", run.backend);
     add_choice<DenseSplit>(command, "--dense-split", run.dense_split);
+    add_choice<GpuMessages>(command, "--gpu-messages", run.gpu_messages);
 }
 
 void add_predict(CLI::App& app, Arguments& arguments) {
@@ -175,12 +176,16 @@ void add_commands(CLI::App& app, Arguments& arguments) {
         ->transform(CLI::AsSizeValue(false))
         ->type_name("SIZE")
         ->needs(best);
-    plan.add_option("--node-ranks", arguments.limits.node_ranks, "Ranks on each node (default 64)")
-        ->needs(best);
+    plan.add_option("--node-ranks", arguments.limits.node_ranks,
+                    "Ranks on each node (default 64, or 8 with --backend cuda)")
+        ->check(CLI::Range(1, 1 << 22).description(""));
     plan.add_option("--count", arguments.limits.count, "Layouts to list (default 5)")->needs(best);
     CLI::Option* instructions = plan.add_flag("--instructions", arguments.instructions,
                                               "Print the program of one rank's training step")
                                     ->excludes(best);
+    plan.add_flag("--simulate", arguments.simulate, "Time a step on GPUs from every rank's program")
+        ->excludes(best)
+        ->excludes(instructions);
     plan.add_option("--rank", arguments.rank, "The rank whose program is printed (default 0)")
         ->needs(instructions);
     plan.add_option("--schedule", arguments.out,

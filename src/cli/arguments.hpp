@@ -31,6 +31,7 @@ struct Arguments {
     bool all_ranks = false;
     bool best = false;
     bool instructions = false;
+    bool simulate = false;
     Index rank = 0;
     LayoutLimits limits;
 };

@@ -83,17 +83,26 @@ std::string layout_text(const LaunchPlan& plan) {
     return text;
 }
 
-std::string text_of(const LaunchPlan& plan, bool all) {
+std::string time_text(const LaunchPlan& plan, bool is_simulated) {
+    if (!plan.time) return "";
+    return fmt::format(
+        "{} on nodes of H100s: a step takes {:.3g} s, and a GPU waits for messages for {:.1f}% of "
+        "it\n",
+        is_simulated ? "Simulated" : "Estimated", plan.time->seconds, 100 * plan.time->waiting);
+}
+
+std::string text_of(const LaunchPlan& plan, bool all, bool is_simulated) {
     const std::vector<Index> ranks = listed_ranks(plan.ranks, all);
     return fmt::format(
         "{}{}: {} sent a step, at most {} a rank, work {:.0f}% "
-        "balanced\n{}\n\n{}\n{}\n",
+        "balanced\n{}{}\n\n{}\n{}\n",
         counted(plan.ranks, "rank"), layout_text(plan), bytes(plan.bytes_sent_per_step),
-        bytes(plan.peak_rank_bytes), 100 * plan.balance, format_table(rank_table(plan, ranks)),
-        format_table(layer_table(plan, ranks)), plan.advice.empty() ? "" : plan.advice + "\n");
+        bytes(plan.peak_rank_bytes), 100 * plan.balance, time_text(plan, is_simulated),
+        format_table(rank_table(plan, ranks)), format_table(layer_table(plan, ranks)),
+        plan.advice.empty() ? "" : plan.advice + "\n");
 }
 
-Json json_of(const LaunchPlan& plan, bool all) {
+Json json_of(const LaunchPlan& plan, bool all, bool is_simulated) {
     Json json{{"ranks", plan.ranks},
               {"replicas", plan.replicas},
               {"stage_starts", plan.stage_starts},
@@ -102,6 +111,11 @@ Json json_of(const LaunchPlan& plan, bool all) {
               {"bytes_sent_per_step", plan.bytes_sent_per_step},
               {"peak_rank_bytes", plan.peak_rank_bytes},
               {"balance", plan.balance}};
+    if (plan.time) {
+        json["time"] = {{"seconds", plan.time->seconds},
+                        {"waiting", plan.time->waiting},
+                        {"simulated", is_simulated}};
+    }
     if (!plan.advice.empty()) json["advice"] = plan.advice;
     for (const LayerPlan& layer : plan.layers) {
         json["layers"].push_back(
@@ -124,27 +138,30 @@ Outcome describe_best(Job job, const Arguments& arguments) {
     const Index ranks = arguments.rank_counts.front();
     const std::vector<LayoutEstimate> layouts = best_layouts(job, ranks, arguments.limits);
     Outcome outcome;
-    Table rows{{"replicas", "stages", "ranks a stage", "microbatch", "recompute", "step", "bubble",
-                "memory", "traffic"}};
-    for (const auto& [run, settings, seconds, bubble, rank_bytes, traffic_bytes] : layouts) {
+    Table rows{{"replicas", "stages", "ranks a stage", "microbatch", "recompute", "step", "waiting",
+                "bubble", "memory", "traffic"}};
+    for (const auto& [run, settings, seconds, bubble, rank_bytes, traffic_bytes, waiting] :
+         layouts) {
         rows.push_back({std::to_string(run.replicas), std::to_string(run.stages),
                         std::to_string(ranks / run.replicas / run.stages),
                         std::to_string(run.microbatch), run.recompute ? "yes" : "no",
-                        fmt::format("{:.3g} s", seconds), fmt::format("{:.0f}%", 100 * bubble),
-                        bytes(rank_bytes), bytes(traffic_bytes)});
+                        fmt::format("{:.3g} s", seconds), fmt::format("{:.0f}%", 100 * waiting),
+                        fmt::format("{:.0f}%", 100 * bubble), bytes(rank_bytes),
+                        bytes(traffic_bytes)});
         outcome.json["layouts"].push_back({{"settings", settings},
                                            {"seconds", seconds},
+                                           {"waiting", waiting},
                                            {"bubble", bubble},
                                            {"rank_bytes", rank_bytes},
                                            {"traffic_bytes", traffic_bytes}});
     }
     outcome.json["settings"] = layouts.front().settings;
     outcome.text = fmt::format(
-        "The fastest layouts on {}, by estimate. Memory and traffic are the most on a "
+        "The fastest layouts on {}, by estimate{}. Memory and traffic are the most on a "
         "rank{}.\n{}\n\n"
         "These give the first, and change no bit:",
-        counted(ranks, "rank"), job.data.synthetic == 0 ? ", without the data" : "",
-        format_table(rows));
+        counted(ranks, "rank"), job.run.backend == BackendKind::cuda ? " for nodes of H100s" : "",
+        job.data.synthetic == 0 ? ", without the data" : "", format_table(rows));
     for (const std::string& setting : layouts.front().settings)
         outcome.text += "\n  --set " + setting;
     job.run = layouts.front().run;
@@ -173,9 +190,16 @@ Outcome describe_plans(const Job& job, const Arguments& arguments) {
     if (arguments.instructions) return describe_program(job, arguments);
     Outcome outcome;
     for (const Index ranks : arguments.rank_counts) {
-        const LaunchPlan plan = plan_launch(job, ranks);
-        if (arguments.json) outcome.json["plans"].push_back(json_of(plan, arguments.all_ranks));
-        if (!arguments.json) outcome.text += text_of(plan, arguments.all_ranks);
+        const Index node_ranks = arguments.limits.node_ranks;
+        std::optional<StepTime> simulated;
+        if (arguments.simulate) simulated = simulate_step(job, ranks, node_ranks);
+        LaunchPlan plan = plan_launch(job, ranks, node_ranks);
+        if (simulated) plan.time = simulated;
+        if (arguments.json) {
+            outcome.json["plans"].push_back(json_of(plan, arguments.all_ranks, arguments.simulate));
+        } else {
+            outcome.text += text_of(plan, arguments.all_ranks, arguments.simulate);
+        }
         if (!arguments.out.empty()) write_schedule(job, ranks, arguments.out);
     }
     const std::vector<std::string> settings = busy_settings(job, arguments.rank_counts);

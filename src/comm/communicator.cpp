@@ -148,6 +148,12 @@ void Communicator::progress() const {
     transport().progress();
 }
 
+void Communicator::await(const std::function<bool()>& is_done, const char* awaited) const {
+    transport().await(is_done, awaited);
+}
+
+void Communicator::count_sent(Index bytes) const { state_->account->traffic.bytes_sent += bytes; }
+
 void Messages::start(const detail::Request& whole) {
     const Stopwatch timed(ranks_.state_->account->traffic.seconds);
     const auto limit = static_cast<std::size_t>(ranks_.message_limit());
@@ -160,7 +166,7 @@ void Messages::start(const detail::Request& whole) {
 }
 
 void Messages::send(int peer, std::span<const std::byte> bytes, int tag) {
-    if (peer != ranks_.rank()) ranks_.state_->account->traffic.bytes_sent += std::ssize(bytes);
+    if (peer != ranks_.rank()) ranks_.count_sent(std::ssize(bytes));
     start({true, peer, tag, {const_cast<std::byte*>(bytes.data()), bytes.size()}});
 }
 

@@ -8,6 +8,9 @@
 
 namespace ganglion {
 
+/// Whether MPI takes pointers into a GPU's memory.
+bool mpi_is_cuda_aware();
+
 /// Collective, as are the rest.
 Surroundings surroundings_of(const Communicator& ranks);
 
@@ -15,7 +18,12 @@ Surroundings surroundings_of(const Communicator& ranks);
 void require_memory(const Communicator& ranks, BackendKind backend, double bytes,
                     const std::string& purpose);
 
-/// Lines that say which GPU each rank of this node has, and how their messages travel.
+/// Whether every GPU has room for that much more from each of its ranks.
+bool gpus_have_room(const Communicator& ranks, double bytes);
+
+Index most_ranks_on_a_gpu(const Communicator& ranks);
+
+/// A line for each node, which says which GPU each of its ranks has, and any warning.
 std::vector<std::string> describe_gpus(const Communicator& ranks);
 
 }  // namespace ganglion

@@ -134,6 +134,10 @@ public:
               "MPI_Iprobe");
     }
 
+    void await(const std::function<bool()>& is_done, const char* awaited) override {
+        detector_->await(is_done, awaited);
+    }
+
     void set_timeout(double seconds) override { detector_->set_limit(seconds); }
     double timeout() const override { return detector_->limit(); }
 

@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include <boost/mpi/group.hpp>
+#include <ganglion/error.hpp>
 
 #include "base/clock.hpp"
 #include "base/text.hpp"
@@ -61,6 +62,11 @@ int take_message(const mpi::communicator& pings, Tag tag) {
     return found ? pings.recv(found->source(), tag).source() : -1;
 }
 
+std::string no_answer_from(const std::vector<int>& silent) {
+    return "There is no answer from " + format_ranks(silent) +
+           ": stuck, dead, cut off, or just that slow";
+}
+
 }  // namespace
 
 StallDetector::StallDetector(const mpi::communicator& everyone)
@@ -75,25 +81,48 @@ void StallDetector::set_limit(double seconds) {
     });
 }
 
+template <class IsDone>
+std::optional<std::vector<int>> StallDetector::poll(IsDone is_done, double limit) {
+    RunningClock clock(polling_gap);
+    // Higher ranks hold back a little, so that they do not all ping.
+    double deadline = limit + 0.2 * std::log2(rank_ + 1.0);
+    for (unsigned polls = 1; !is_done(); ++polls) {
+        if (polls % 16 != 0 || clock.read() < 0.05) continue;
+        if (answer_pings() < size_)
+            deadline = std::max(deadline, clock.read() + 3 * ping_seconds(size_));
+        if (clock.read() < deadline) continue;
+        std::vector<int> silent;
+        if (ping_all(silent) && !is_done()) return silent;
+        deadline = clock.read() + 3 * ping_seconds(size_);
+    }
+    waits_.fetch_add(1, std::memory_order_relaxed);
+    return {};
+}
+
 void StallDetector::await(std::span<MPI_Request> requests, const mpi::communicator& group,
                           const std::function<int(std::size_t)>& peer_of) {
     if (limit_ <= 0 || size_ == 1) return;
-    RunningClock clock(polling_gap);
-    // Higher ranks hold back a little, so that they do not all ping.
-    double deadline = limit_ + 0.2 * std::log2(rank_ + 1.0);
-    for (MPI_Request request : requests) {
-        for (unsigned polls = 1; !is_done(request); ++polls) {
-            if (polls % 16 != 0 || clock.read() < 0.05) continue;
-            if (answer_pings() < size_)
-                deadline = std::max(deadline, clock.read() + 3 * ping_seconds(size_));
-            if (clock.read() < deadline) continue;
-            std::vector<int> silent;
-            if (ping_all(silent) && !is_done(request))
-                give_up(awaited_ranks(requests, group, peer_of), silent);
-            deadline = clock.read() + 3 * ping_seconds(size_);
-        }
+    auto next = requests.begin();
+    const auto are_done = [&] {
+        return (next = std::find_if_not(next, requests.end(), is_done)) == requests.end();
+    };
+    if (const auto silent = poll(are_done, limit_))
+        report_stall(awaited_ranks(requests, group, peer_of), *silent);
+}
+
+void StallDetector::await(const std::function<bool()>& is_done, const char* awaited) {
+    const auto is_done_or_yields = [&] {
+        if (is_done()) return true;
+        std::this_thread::yield();  // NCCL's own threads may share this core
+        return false;
+    };
+    try {
+        if (const auto silent = poll(is_done_or_yields, limit_ > 0 ? limit_ : HUGE_VAL))
+            report_stall(awaited, *silent);
+    } catch (const RunError& error) {
+        if (size_ == 1) throw;
+        report_failure(error.what());
     }
-    waits_.fetch_add(1, std::memory_order_relaxed);
 }
 
 int StallDetector::answer_pings() const {
@@ -135,14 +164,26 @@ std::string StallDetector::awaited_ranks(std::span<MPI_Request> requests,
     return format_ranks(std::vector(peers.begin(), peers.end()));
 }
 
-void StallDetector::give_up(const std::string& awaited, const std::vector<int>& silent) {
+void StallDetector::report_stall(const std::string& awaited, const std::vector<int>& silent) {
+    end_launch(fmt::format("stalled in {}, waiting for {} past run.stall_timeout ({}). {}",
+                           Activity::text(), awaited, format_seconds(limit_),
+                           silent.empty() ? "Every rank is waiting, so they have made different "
+                                            "calls, or a link between them is lost"
+                                          : no_answer_from(silent)));
+}
+
+/// It counts as a stall whose limit has passed, so that only one rank reports it.
+void StallDetector::report_failure(const std::string& cause) {
+    const std::vector<int> silent = poll([] { return false; }, 0).value_or(std::vector<int>());
+    // With no limit, a rank that waits in MPI does not answer either.
+    end_launch(fmt::format("{}, in {}{}", cause, Activity::text(),
+                           silent.empty() || limit_ <= 0 ? "" : ". " + no_answer_from(silent)));
+}
+
+/// The end of the process also frees a GPU that is waiting for a peer.
+void StallDetector::end_launch(const std::string& message) {
     reported_ = true;
-    fmt::print(stderr,
-               "error on rank {}: stalled in {}, waiting for {} past run.stall_timeout ({}). {}\n",
-               rank_, Activity::text(), awaited, format_seconds(limit_),
-               silent.empty() ? "Every rank is waiting, so they have made different calls"
-                              : "There is no answer from " + format_ranks(silent) +
-                                    ": stuck, dead, cut off, or just that slow");
+    fmt::print(stderr, "error on rank {}: {}\n", rank_, printable(message));
     std::fflush(nullptr);
     MPI_Abort(MPI_COMM_WORLD, failed_status);
     std::_Exit(failed_status);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <thread>
@@ -32,8 +33,15 @@ public:
     /// none.
     void await(std::span<MPI_Request> requests, const mpi::communicator& group,
                const std::function<int(std::size_t)>& peer_of = {});
+    /// The same for work that MPI does not know of. An error that `is_done` throws is reported as a
+    /// stall is, since it may strike many ranks at once and leave the others waiting.
+    void await(const std::function<bool()>& is_done, const char* awaited);
 
 private:
+    /// Polls until `is_done`, or until the limit has passed. Returns the ranks that gave no answer
+    /// in the second case.
+    template <class IsDone>
+    std::optional<std::vector<int>> poll(IsDone is_done, double limit);
     /// Returns the lowest rank whose ping it answered, or the rank count if there was none.
     int answer_pings() const;
     /// Lists the ranks that do not answer. Returns false if a lower rank is pinging too, since that
@@ -41,7 +49,9 @@ private:
     bool ping_all(std::vector<int>& silent_ranks) const;
     std::string awaited_ranks(std::span<MPI_Request> requests, const mpi::communicator& group,
                               const std::function<int(std::size_t)>& peer_of) const;
-    [[noreturn]] void give_up(const std::string& awaited, const std::vector<int>& silent);
+    [[noreturn]] void report_stall(const std::string& awaited, const std::vector<int>& silent);
+    [[noreturn]] void report_failure(const std::string& cause);
+    [[noreturn]] void end_launch(const std::string& message);
     /// Runs on a thread of its own, for the stalls that await() cannot see: a call into HDF5, or a
     /// file system that hangs on every rank.
     void watch(const std::stop_token& stop, const Activity::Record& activity) const;

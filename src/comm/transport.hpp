@@ -3,6 +3,8 @@
 // What carries a Communicator's messages. There are two kinds: mpi_transport.cpp, and
 // thread_transport.cpp for ranks that are threads of this process, or for one rank alone.
 
+#include <thread>
+
 #include <ganglion/context.hpp>
 
 namespace ganglion {
@@ -33,6 +35,10 @@ public:
     virtual void wait(std::span<detail::Request> requests) = 0;
     /// Lets the messages that are under way move on, without waiting for any.
     virtual void progress() {}
+    /// See Communicator::await().
+    virtual void await(const std::function<bool()>& is_done, const char* /*awaited*/) {
+        while (!is_done()) std::this_thread::yield();
+    }
 
     /// The longest wait in seconds, for this group and those split from it. 0 is no limit.
     virtual void set_timeout(double seconds) = 0;

@@ -19,25 +19,23 @@ void sum_row_squares(ProgramBuilder& program, const ParameterLayout& parameter, 
                      View sums) {
     const Index leaf =
         parameter.matrices.empty() ? input_leaf : parameter.layer->weights.input_grain;
+    const std::vector<MatrixBlock> parts = parameter.shard_blocks();
+    auto part = parts.begin();
     for (const MatrixBlock& block : parameter.blocks()) {
         const Range counted = intersect(block.rows, parameter.owned);
-        const auto add = [&](Range rows, MatrixOrder order, Index first) {
-            if (rows.empty()) return;
-            const Index floats = order.at(rows.size() - 1, block.columns.size() - 1) + 1;
-            program.add(SumSquares{{rows.size(), block.columns.size()},
-                                   order,
-                                   leaf,
-                                   shard.part(first, floats),
-                                   sums.part(rows.shifted(-counted.begin))});
-        };
-        if (parameter.pieces.empty())
-            add(counted, block.order,
-                block.offset + (counted.begin - block.rows.begin) * block.order.width);
-        for (const ShardPiece& piece : parameter.pieces) {
-            const Range rows = intersect(piece.own, counted);
-            add(rows, {parameter.columns.size(), 0},
-                parameter.in_shard(piece, rows.begin) + block.columns.begin -
-                    parameter.columns.begin);
+        for (; part != parts.end() && part->columns == block.columns &&
+               part->rows.end <= block.rows.end;
+             ++part) {
+            const Range rows = intersect(part->rows, counted);
+            if (rows.empty()) continue;
+            const MatrixOrder order = part->order;
+            program.add(
+                SumSquares{{rows.size(), block.columns.size()},
+                           order,
+                           leaf,
+                           shard.part(part->offset + order.at(rows.begin - part->rows.begin, 0),
+                                      order.at(rows.size() - 1, block.columns.size() - 1) + 1),
+                           sums.part(rows.shifted(-counted.begin))});
         }
         sums = sums.from(counted.size());
     }

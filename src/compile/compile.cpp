@@ -1,5 +1,6 @@
 #include "compile/compile.hpp"
 
+#include <deque>
 #include "compile/pipeline.hpp"
 #include "partition/stages.hpp"
 #include "passes/passes.hpp"

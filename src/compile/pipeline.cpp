@@ -14,22 +14,31 @@ Pipeline::Pipeline(ProgramBuilder& program) : program_(program) {
     }
 }
 
-void Pipeline::send(std::vector<Message> messages, Sends& sends, Index due) {
-    if (messages.empty()) return;
-    program_.enter(Phase::pipeline);
-    sends.emplace_back(due, program_.start(Peers::pipeline, std::move(messages), {}));
+void Pipeline::send(Turn turn, Message message, Sends& sends, Index due) {
+    waiting_.try_emplace(turn, Delivery{{}, &sends, due}).first->second.messages.push_back(message);
 }
 
-void Pipeline::receive(std::vector<Message> messages) {
-    if (messages.empty()) return;
+void Pipeline::start_sends_before(Turn turn) {
     program_.enter(Phase::pipeline);
-    program_.add(program_.start(Peers::pipeline, {}, std::move(messages)));
+    while (!waiting_.empty() && waiting_.begin()->first < turn) {
+        Delivery next = std::move(waiting_.extract(waiting_.begin()).mapped());
+        next.sends->emplace(next.due,
+                            program_.start(Peers::pipeline, std::move(next.messages), {}));
+    }
+}
+
+/// Comes before a pass of that `length`. It also starts the sends whose turn comes during the pass.
+void Pipeline::receive(Turn turn, Index length, std::vector<Message> messages) {
+    start_sends_before(turn);
+    std::optional<FinishMessages> arrival;
+    if (!messages.empty()) arrival = program_.start(Peers::pipeline, {}, std::move(messages));
+    start_sends_before({turn.first + length, 0});
+    if (arrival) program_.add(std::move(*arrival));
 }
 
 void Pipeline::finish_due(Sends& sends, Index microbatch) {
-    program_.enter(Phase::pipeline);
-    for (; !sends.empty() && sends.front().first <= microbatch; sends.pop_front())
-        program_.add(sends.front().second);
+    for (; !sends.empty() && sends.begin()->first <= microbatch; sends.erase(sends.begin()))
+        program_.add(sends.begin()->second);
 }
 
 void Pipeline::receive_inputs(Microbatch& microbatch) {
@@ -38,15 +47,16 @@ void Pipeline::receive_inputs(Microbatch& microbatch) {
         const auto [layer, stage] = crossing;
         messages.push_back({stage, microbatch.output(layer) = tensor_for(layer, "output")});
     }
-    receive(std::move(messages));
+    receive(forward_turn(step_.coordinates.stage, microbatch.number), 1, std::move(messages));
     finish_due(gradients_, microbatch.number);
 }
 
 void Pipeline::send_outputs(Microbatch& microbatch) {
-    std::vector<Message> messages;
-    for (const auto& [crossing, readers] : outgoing_)
-        messages.push_back({crossing.second, microbatch.output(crossing.first)});
-    send(std::move(messages), outputs_, microbatch.number);
+    for (const auto& [crossing, readers] : outgoing_) {
+        const auto [layer, stage] = crossing;
+        send(forward_turn(stage, microbatch.number), {stage, microbatch.output(layer)}, outputs_,
+             microbatch.number);
+    }
 }
 
 // Both of these go through the crossings in reverse, so that the last reader's gradient comes
@@ -61,36 +71,34 @@ void Pipeline::receive_gradients(Microbatch& microbatch) {
             messages.push_back({stage, microbatch.gradients(layer).emplace_back(
                                            tensor_for(layer, "output_grad"))});
     }
-    receive(std::move(messages));
+    receive(backward_turn(step_.coordinates.stage, microbatch.number), 2, std::move(messages));
     finish_due(outputs_, microbatch.number);
 }
 
 void Pipeline::send_gradients(Microbatch& microbatch) {
-    std::vector<Message> messages;
-    int earliest = step_.coordinates.stage;
     for (auto crossing = incoming_.rbegin(); crossing != incoming_.rend(); ++crossing) {
         const auto [layer, stage] = crossing->first;
-        earliest = std::min(earliest, stage);
-        for (const View& gradient : microbatch.gradients(layer))
-            messages.push_back({stage, gradient});
+        for (const View& gradient : microbatch.gradients(layer)) {
+            send(backward_turn(stage, microbatch.number), {stage, gradient}, gradients_,
+                 microbatch.number + step_.placement.passes_in_flight(stage));
+        }
     }
-    send(std::move(messages), gradients_,
-         microbatch.number + step_.placement.passes_in_flight(earliest));
 }
 
 void Pipeline::share_final_output(Microbatch& microbatch) {
     const std::size_t last = step_.graph.layers.size() - 1;
     const int source = step_.placement.stage_of(last);
-    if (!step_.computes(last))
-        return receive({Message{source, microbatch.output(last) = tensor_for(last, "output")}});
-    std::vector<Message> messages;
-    messages.reserve(source);
+    const Index afterwards = step_.placement.stages.ranks();
+    if (!step_.computes(last)) {
+        return receive({afterwards, step_.coordinates.stage}, 0,
+                       {Message{source, microbatch.output(last) = tensor_for(last, "output")}});
+    }
     for (int stage = 0; stage < source; ++stage)
-        messages.push_back({stage, microbatch.output(last)});
-    send(std::move(messages), outputs_, microbatch.number);
+        send({afterwards, stage}, {stage, microbatch.output(last)}, outputs_, microbatch.number);
 }
 
 void Pipeline::finish() {
+    start_sends_before({std::numeric_limits<Index>::max(), 0});
     finish_due(outputs_, std::numeric_limits<Index>::max());
     finish_due(gradients_, std::numeric_limits<Index>::max());
 }

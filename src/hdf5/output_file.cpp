@@ -36,24 +36,77 @@ private:
     std::string text_;
 };
 
-class Writer {
-public:
-    Writer(const Communicator& ranks, Path file, const Contents& contents)
-        : ranks_(ranks),
-          file_(std::move(file)),
-          contents_(contents),
-          slabs_(contents.entries.size()),
-          own_digests_(contents.entries.size()) {}
+}  // namespace
 
-    void run(const std::function<void()>& last_check) {
+class FileWriter::Work {
+public:
+    Work(Communicator ranks, Path file, Contents contents)
+        : ranks_(std::move(ranks)),
+          file_(std::move(file)),
+          contents_(std::move(contents)),
+          slabs_(contents_.entries.size()),
+          own_digests_(contents_.entries.size()) {}
+
+    bool fill(const HasTime& has_time) {
+        const Activity activity("saving ", file_.c_str());
+        const Stopwatch timed(seconds_);
+        if (!descriptor_) open();
+        ranks_.agree([&] { work_through(filled_, &Work::fill_entry, has_time); });
+        agree_on_failure();
+        return all_have_done(filled_);
+    }
+
+    bool verify(const HasTime& has_time) {
+        const Activity activity("saving ", file_.c_str());
+        if (handle_ >= 0) close();
+        check([&] {
+            if (!written_) written_.emplace(partial_);
+            work_through(verified_, &Work::read_back, has_time);
+        });
+        return all_have_done(verified_);
+    }
+
+    void publish(const std::function<void()>& last_check) {
+        const Activity activity("saving ", file_.c_str());
+        written_.reset();
+        ranks_.on_first_rank([&] {
+            if (last_check) last_check();
+            owner_->publish();
+        });
+    }
+
+    /// Closing a parallel file is collective.
+    void abandon() {
+        if (ranks_.size() == 1) return;
+        for (Handle& dataset : datasets_) dataset.release();
+        handle_.release();
+    }
+
+private:
+    void open() {
         open_partial();
         // The first reservation keeps HDF5 from meeting a full disk. Creating the file undoes it.
         reserve();
         create();
         reserve();
         ranks_.agree([&] { descriptor_ = std::make_unique<Descriptor>(partial_, O_WRONLY); });
-        for (std::size_t i = 0; i < datasets_.size(); ++i) fill(i);
-        agree_on_failure();
+    }
+
+    /// Small tensors are taken regardless of the time, so that a save takes few calls.
+    void work_through(std::size_t& done, void (Work::*each)(std::size_t), const HasTime& has_time) {
+        constexpr Index least_values = Index{1} << 18;
+        for (Index values = 0; done < slabs_.size() && (values < least_values || has_time());
+             ++done) {
+            (this->*each)(done);
+            for (const Slab& slab : slabs_[done]) values += slab.size();
+        }
+    }
+
+    bool all_have_done(std::size_t done) const {
+        return ranks_.max(done < slabs_.size() ? 1 : 0) == 0;
+    }
+
+    void close() {
         digests_ = own_digests_;
         ranks_.sum(digests_);
         for (std::size_t i = 0; i < datasets_.size(); ++i)
@@ -68,14 +121,8 @@ public:
                 std::filesystem::resize_file(partial_, InputFile(partial_).bytes());
             descriptor_->sync();
         });
-        check([&] { read_back(); });
-        ranks_.on_first_rank([&] {
-            if (last_check) last_check();
-            owner_->publish();
-        });
     }
 
-private:
     /// Keeps the first failure for later: this rank must still join the collective calls.
     template <class Status>
     Status note(Status status) {
@@ -109,8 +156,11 @@ private:
 
     /// The time is the slowest rank's, up to the moment when the values are on the disk.
     void attach_save_rate() {
-        check([&] { descriptor_->sync(); });
-        const Index microseconds = ranks_.max(std::llround(1e6 * (now() - began_)) + 1);
+        check([&] {
+            const Stopwatch timed(seconds_);
+            descriptor_->sync();
+        });
+        const Index microseconds = ranks_.max(std::llround(1e6 * seconds_) + 1);
         const double rate =
             1e6 * static_cast<double>(file_bytes(contents_)) / static_cast<double>(microseconds);
         const Handle group(note(H5Oopen(handle_, contents_.save_rate_group.c_str(), H5P_DEFAULT)));
@@ -166,7 +216,7 @@ private:
     }
 
     /// The writes are independent, not collective, so a rank with no slabs makes no call.
-    void fill(std::size_t i) {
+    void fill_entry(std::size_t i) {
         const Entry& entry = contents_.entries[i];
         const hid_t dataset = datasets_[i];
         entry.produce([&](const Slab& slab, const void* values) {
@@ -187,15 +237,11 @@ private:
         });
     }
 
-    void read_back() const {
-        const InputFile written(partial_);
-        for (std::size_t i = 0; i < slabs_.size(); ++i) {
-            if (slabs_[i].empty() && ranks_.rank() > 0) continue;
-            const StoredTensor tensor = written.tensor(contents_.entries[i].path);
-            if (tensor.digest() != digests_[i] ||
-                tensor.compute_digest(slabs_[i]) != own_digests_[i])
-                throw InputError(tensor.name() + " differs from what was written");
-        }
+    void read_back(std::size_t i) {
+        if (slabs_[i].empty() && ranks_.rank() > 0) return;
+        const StoredTensor tensor = written_.value().tensor(contents_.entries[i].path);
+        if (tensor.digest() != digests_[i] || tensor.compute_digest(slabs_[i]) != own_digests_[i])
+            throw InputError(tensor.name() + " differs from what was written");
     }
 
     void check(const std::function<void()>& work) const {
@@ -208,10 +254,12 @@ private:
         }
     }
 
-    const Communicator& ranks_;
+    Communicator ranks_;
     Path file_;
-    const Contents& contents_;
-    double began_ = now();
+    Contents contents_;
+    double seconds_ = 0;      ///< spent on writing
+    std::size_t filled_ = 0;  ///< these two count entries
+    std::size_t verified_ = 0;
     Path partial_;
     std::unique_ptr<PartialFile> owner_;  ///< on rank 0
     std::unique_ptr<MpiPath> mpi_path_;   ///< if there are several ranks
@@ -221,10 +269,19 @@ private:
     std::vector<std::vector<Slab>> slabs_;
     std::vector<Digest> own_digests_;
     std::vector<Digest> digests_;
+    std::optional<InputFile> written_;
     std::string failure_;
 };
 
-}  // namespace
+FileWriter::FileWriter(const Communicator& ranks, const Path& file, Contents contents)
+    : work_(std::make_unique<Work>(ranks, file, std::move(contents))) {}
+
+FileWriter::~FileWriter() = default;
+
+bool FileWriter::fill(const HasTime& has_time) { return work_->fill(has_time); }
+bool FileWriter::verify(const HasTime& has_time) { return work_->verify(has_time); }
+void FileWriter::publish(const std::function<void()>& last_check) { work_->publish(last_check); }
+void FileWriter::abandon() { work_->abandon(); }
 
 Index file_bytes(const Contents& contents) {
     constexpr Index metadata = 4096;  // more than one entry's headers take
@@ -238,10 +295,13 @@ Index file_bytes(const Contents& contents) {
     return bytes;
 }
 
-void write_file(const Communicator& ranks, const Path& file, const Contents& contents,
+void write_file(const Communicator& ranks, const Path& file, Contents contents,
                 const std::function<void()>& last_check) {
-    const Activity activity("saving ", file.c_str());
-    Writer(ranks, file, contents).run(last_check);
+    const auto always = [] { return true; };
+    FileWriter writer(ranks, file, std::move(contents));
+    writer.fill(always);
+    writer.verify(always);
+    writer.publish(last_check);
 }
 
 }  // namespace ganglion

@@ -115,6 +115,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("stages", job.run.stages);
         visit("microbatch", job.run.microbatch);
         visit("recompute", job.run.recompute);
+        visit_unless_default(visit, "gpu_messages", job.run.gpu_messages, GpuMessages::automatic);
         visit("stall_timeout", TimeKey{job.run.stall_timeout});
         visit("time_limit", TimeKey{job.fit.time_limit});
     } else {

@@ -40,6 +40,7 @@ constexpr auto names(Monitor /*kind*/) {
                  "rmse", "r2");
 }
 constexpr auto names(Precision /*kind*/) { return words("float32", "bfloat16"); }
+constexpr auto names(GpuMessages /*kind*/) { return words("auto", "nccl", "mpi"); }
 constexpr auto names(Math /*kind*/) { return words("exact", "fast"); }
 
 constexpr auto trace_tensor_names =

@@ -127,7 +127,7 @@ public:
         return {{"heads", &spec_.heads, true},       {"kv_heads", &spec_.kv_heads},
                 {"head_size", &spec_.head_size},     {"causal", &spec_.causal},
                 {"rotary_base", &spec_.rotary_base}, {"dropout", &spec_.dropout},
-                {"projections", &spec_.projections}};
+                {"projections", &spec_.projections}, {"grain", &spec_.grain}};
     }
 
     Layers parts(const GraphNode& layer) override {
@@ -224,7 +224,9 @@ private:
             throw SettingError(layer.key("rotary_base"),
                                fmt::format("needs heads of an even size, not {}", counts_.size));
         }
-        if (layer.is_in_bfloat16()) counts_.leaf_groups = long_leaf_groups(groups);
+        counts_.leaf_groups =
+            spec_.grain.value_or(layer.is_in_bfloat16() ? long_leaf_groups(groups) : 1);
+        check_between(layer.key("grain"), counts_.leaf_groups, 1, groups);
         spec_.kv_heads = groups;
         spec_.head_size = counts_.size;
     }

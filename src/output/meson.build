@@ -1,5 +1,6 @@
 units += {
   'output': files(
+    'finite_state.cpp',
     'metrics.cpp',
     'progress.cpp',
     'run_output.cpp',

@@ -1,7 +1,5 @@
 #include "output/run_output.hpp"
 
-#include <cmath>
-
 #include <fmt/format.h>
 
 #include "base/clock.hpp"
@@ -9,40 +7,6 @@
 #include "hdf5/output_file.hpp"
 
 namespace ganglion {
-namespace {
-
-/// Looks at this rank's part of a tensor.
-bool is_finite(const Entry& entry) {
-    int flawed = 0;
-    entry.produce([&](const Slab& slab, const void* values) {
-        int found = 0;  // not a bool, so that the loop is vectorised
-        for (const float value : std::span(static_cast<const float*>(values), slab.size()))
-            found |= std::isfinite(value) ? 0 : 1;
-        flawed |= found;
-    });
-    return flawed == 0;
-}
-
-}  // namespace
-
-void require_finite_state(const Communicator& ranks, const Contents& checkpoint, Index step) {
-    const std::vector<Entry>& entries = checkpoint.entries;
-    Index from_end = 0;
-    ranks.agree([&] {
-        from_end = entries.end() - std::find_if(entries.begin(), entries.end(), [](auto& entry) {
-                       return entry.element == Element::float32 &&
-                              (entry.path.starts_with("/layers/") ||
-                               entry.path.starts_with("/optimizer/")) &&
-                              !is_finite(entry);
-                   });
-    });
-    from_end = ranks.max(from_end);
-    if (from_end == 0) return;
-    throw on_all_ranks(RunError(fmt::format(
-        "after step {}, {} holds a value that is not finite, so that step was not saved. Lower "
-        "train.lr, set train.clip_norm, or scale the data",
-        step, (entries.end() - from_end)->path)));
-}
 
 std::vector<Path> list_checkpoints(const Communicator& ranks, const Path& folder) {
     std::string names;
@@ -91,7 +55,7 @@ double RunOutput::trial_save(Contents checkpoint) {
     const Path file = options_.output.dir / RunFolder::trial_name;
     const double began = now();
     try {
-        write(file, checkpoint);
+        write([&] { write_file(ranks_, file, checkpoint, [this] { require_lock(); }); });
     } catch (const RunError& error) {
         RunError failure(fmt::format("{} cannot take a checkpoint, as a trial save showed: {}",
                                      options_.output.dir.string(), error.what()));
@@ -103,11 +67,38 @@ double RunOutput::trial_save(Contents checkpoint) {
                     : now() - began;
 }
 
-void RunOutput::save_checkpoint(Contents checkpoint, Index step, const std::vector<Index>& best) {
+void RunOutput::begin_save(Contents checkpoint, Index step, std::vector<Index> best) {
     checkpoint.save_rate_group = "/run";
-    newest_ = claim_and_write(numbered_name("checkpoint", step), checkpoint);
-    manage(
-        [&](RunFolder& folder) { folder.make_latest(newest_, step, options_.output.keep, best); });
+    save_ = std::make_unique<Save>(ranks_, claim(numbered_name("checkpoint", step)),
+                                   std::move(checkpoint), step);
+    save_->best = std::move(best);
+}
+
+std::optional<double> RunOutput::continue_save(const FileWriter::HasTime& has_time) {
+    std::unique_ptr<Save> save = std::move(save_);  // so that an error ends it
+    bool is_complete = false;
+    write([&] {
+        const Stopwatch timed(save->seconds);
+        if (!save->writer.fill(has_time)) return;
+        save->watch.require_none(ranks_);
+        is_complete = save->writer.verify(has_time);
+        if (is_complete) save->writer.publish([this] { require_lock(); });
+    });
+    if (!is_complete) {
+        save_ = std::move(save);
+        return {};
+    }
+    newest_ = save->file;
+    manage([&](RunFolder& folder) {
+        const Stopwatch timed(save->seconds);
+        folder.make_latest(newest_, save->step, options_.output.keep, save->best);
+        flush_metrics();
+    });
+    return save->seconds;
+}
+
+void RunOutput::abandon_save() {
+    if (save_) std::exchange(save_, nullptr)->writer.abandon();
 }
 
 Path RunOutput::best_checkpoint() {
@@ -119,7 +110,8 @@ Path RunOutput::best_checkpoint() {
 }
 
 void RunOutput::save_trace(const Contents& trace, Index step) {
-    claim_and_write(numbered_name("trace", step), trace);
+    const Path file = claim(numbered_name("trace", step));
+    write([&] { write_file(ranks_, file, trace, [this] { require_lock(); }); });
 }
 
 void RunOutput::start_metrics(const RunRecord& record, Index steps_per_epoch) {
@@ -151,19 +143,19 @@ void RunOutput::manage(const std::function<void(RunFolder&)>& work) {
     });
 }
 
-Path RunOutput::claim_and_write(const std::string& name, const Contents& contents) {
+Path RunOutput::claim(const std::string& name) {
     manage([&](RunFolder& folder) { folder.claim(name); });
-    Path file = options_.output.dir / name;
-    write(file, contents);
-    return file;
+    return options_.output.dir / name;
 }
 
-void RunOutput::write(const Path& file, const Contents& contents) {
+void RunOutput::require_lock() const {
+    if (folder_) folder_->require_lock();
+}
+
+void RunOutput::write(const std::function<void()>& work) {
     reserve_.release();
     try {
-        write_file(ranks_, file, contents, [&] {
-            if (folder_) folder_->require_lock();
-        });
+        work();
     } catch (const RunError& error) {
         if (error.on_all_ranks) manage(&RunFolder::require_lock);
         throw;

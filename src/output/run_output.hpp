@@ -2,16 +2,13 @@
 
 #include <optional>
 
-#include "hdf5/entry.hpp"
+#include "hdf5/output_file.hpp"
+#include "output/finite_state.hpp"
 #include "output/metrics.hpp"
 #include "output/save_reserve.hpp"
 #include "store/run_folder.hpp"
 
 namespace ganglion {
-
-/// Collective. Throws a RunError if a weight or a value of the optimiser's state in `checkpoint`
-/// is infinite or NaN. Call it before the checkpoint can replace a sound one.
-void require_finite_state(const Communicator& ranks, const Contents& checkpoint, Index step);
 
 /// Collective. The checkpoints of a run folder, newest first. Only rank 0 looks: the folder may not
 /// exist yet, and an NFS client remembers that a name was absent for up to a minute.
@@ -33,7 +30,15 @@ public:
     /// accurate only if the job has a time limit.
     double trial_save(Contents checkpoint);
 
-    void save_checkpoint(Contents checkpoint, Index step, const std::vector<Index>& best);
+    /// Begins to save a checkpoint. No other save may be under way.
+    void begin_save(Contents checkpoint, Index step, std::vector<Index> best);
+    bool is_saving() const { return save_ != nullptr; }
+    /// Goes on with that save as FileWriter does. If it is now complete, returns the seconds that
+    /// its calls have taken. It throws, and saves nothing, if a value of the state is not finite.
+    std::optional<double> continue_save(const FileWriter::HasTime& has_time);
+    /// Gives that save up after an error on this rank alone. It is not collective.
+    void abandon_save();
+
     void save_trace(const Contents& trace, Index step);
 
     /// Writes metrics.csv anew. `record` must outlive this object.
@@ -53,10 +58,27 @@ public:
     Path best_checkpoint();
 
 private:
+    struct Save {
+        Save(const Communicator& ranks, Path its_file, Contents checkpoint, Index its_step)
+            : file(std::move(its_file)),
+              step(its_step),
+              watch(checkpoint, step),
+              writer(ranks, file, std::move(checkpoint)) {}
+
+        Path file;
+        Index step;
+        FiniteWatch watch;
+        FileWriter writer;
+        std::vector<Index> best;
+        double seconds = 0;
+    };
+
     /// Runs `work` on rank 0. If it fails because the folder is lost, the error says so.
     void manage(const std::function<void(RunFolder&)>& work);
-    Path claim_and_write(const std::string& name, const Contents& contents);
-    void write(const Path& file, const Contents& contents);
+    Path claim(const std::string& name);
+    /// Runs work on a file. If it fails because the folder is lost, the error says so.
+    void write(const std::function<void()>& work);
+    void require_lock() const;
 
     Communicator ranks_;
     const FitOptions& options_;
@@ -64,6 +86,7 @@ private:
     std::optional<RunFolder> folder_;   ///< on rank 0
     std::unique_ptr<Metrics> metrics_;  ///< on rank 0
     Path newest_;
+    std::unique_ptr<Save> save_;
 };
 
 }  // namespace ganglion

@@ -211,6 +211,7 @@ private:
 
 /// Holds back the updates of small parameters, so that a GPU does many in one launch.
 void batch_updates(Program& program) {
+    constexpr Index enough_floats = Index{1} << 22;
     std::vector<Instruction> result;
     ApplyUpdates waiting;
     std::set<TensorId> waiting_values;
@@ -237,7 +238,7 @@ void batch_updates(Program& program) {
         }
         waiting.list.push_back(updates->list[0]);
         waiting_values.insert(values.tensor());
-        if ((floats += values.size()) >= piece_floats(BackendKind::cuda, 1)) flush(microbatch);
+        if ((floats += values.size()) >= enough_floats) flush(microbatch);
     }
     flush(program.step.microbatches() - 1);
     program.instructions = std::move(result);

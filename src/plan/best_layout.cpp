@@ -12,47 +12,10 @@
 #include "job/names.hpp"
 #include "job/validate.hpp"
 #include "partition/microbatches.hpp"
-#include "plan/price.hpp"
+#include "plan/timeline.hpp"
 
 namespace ganglion {
 namespace {
-
-// A rank is one core of the fat tree in docs/clusters.md, and these are its shares of its node.
-constexpr double multiply_adds_of_a_leaf = 2.5;
-constexpr double memory_bytes_a_second = 6.25e9;
-constexpr double node_link_bytes_a_second = 25e9;  ///< for all ranks of a node together
-constexpr double message_seconds = 0.6e-6;
-constexpr double wait_seconds = 1e-6;
-
-/// A CPU takes about five times as long over a product in bfloat16.
-double multiply_adds_a_second(const Graph& graph) {
-    return graph.model.precision == Precision::float32 ? 30e9 : 6e9;
-}
-
-/// Adds up the time of a rank's instructions, as if none overlapped and no peer were late.
-class Timer final : public StepVisitor {
-public:
-    Timer(const Program& timed, Index node_ranks) : StepVisitor(timed), node_ranks_(node_ranks) {}
-
-    double seconds = 0;
-
-    void work(Work work) override {
-        seconds += std::max((work.multiply_adds + multiply_adds_of_a_leaf * work.leaves) /
-                                multiply_adds_a_second(program.step.graph),
-                            work.bytes / memory_bytes_a_second);
-    }
-    void send(int peer, Index bytes) override {
-        // Within a node, a message is read once and written once.
-        const bool is_near = peer / node_ranks_ == rank / node_ranks_;
-        const double rate = is_near ? memory_bytes_a_second / 2
-                                    : node_link_bytes_a_second / static_cast<double>(node_ranks_);
-        if (bytes > 0) seconds += message_seconds + static_cast<double>(bytes) / rate;
-    }
-    void wait() override { seconds += wait_seconds; }
-
-private:
-    Index node_ranks_;
-};
 
 class LayoutSearch {
 public:
@@ -60,15 +23,17 @@ public:
         : job_(job),
           ranks_(ranks),
           limits_(limits),
+          cluster_(Cluster::of(job, ranks, limits.node_ranks)),
           graph_(resolve(job.model, static_cast<int>(ranks))) {
+        if (limits_.rank_bytes == 0) limits_.rank_bytes = cluster_.rank_bytes;
         job_.train = with_sample_grain(job.train, job.model);
         if (job.data.synthetic > 0)
             job_.train.batch = std::min(job.train.batch, job.data.synthetic);
         for (const GraphNode& layer : graph_.layers) {
             sample_seconds_ +=
-                ((layer.learns ? 2 : 1) * layer.multiply_adds()) / multiply_adds_a_second(graph_);
+                ((layer.learns ? 2 : 1) * layer.multiply_adds()) / cluster_.multiply_adds;
             if (layer.source() && graph_.layers[*layer.source()].needs_gradient)
-                sample_seconds_ += layer.multiply_adds() / multiply_adds_a_second(graph_);
+                sample_seconds_ += layer.multiply_adds() / cluster_.multiply_adds;
         }
         sample_seconds_ *= static_cast<double>(graph_.columns_per_sample());
     }
@@ -180,33 +145,16 @@ private:
         return launch;
     }
 
-    /// The first rank of a stage has the most of its work, and the first replica the most samples.
     LayoutEstimate estimate(const RunOptions& run) {
         const PlannedLaunch& launch = launch_of(run);
-        LayoutEstimate found{run};
-        double all_stages = 0;
-        double slowest_stage = 0;
-        double ending = 0;  // the sums and the update, which wait for the last pass
+        const auto [time, bubble] = estimate_step(launch, cluster_);
+        LayoutEstimate found{
+            .run = run, .seconds = time.seconds, .bubble = bubble, .waiting = time.waiting};
         for (int stage = 0; stage < run.stages; ++stage) {
-            const int rank = launch.placement.rank_of({.stage = stage});
-            const RankPlan plan = plan_rank(launch, rank);
+            const RankPlan plan = plan_rank(launch, launch.placement.rank_of({.stage = stage}));
             found.rank_bytes = std::max(found.rank_bytes, plan.bytes);
             found.traffic_bytes = std::max(found.traffic_bytes, plan.traffic_bytes);
-            const auto program = compile_step(launch.step(rank));
-            Timer passes(*program, std::min(limits_.node_ranks, ranks_));
-            Timer rest(*program, std::min(limits_.node_ranks, ranks_));
-            for (const Instruction& each : program->instructions)
-                (each.origin.phase >= Phase::totals ? rest : passes).visit(each);
-            all_stages += passes.seconds;
-            slowest_stage = std::max(slowest_stage, passes.seconds);
-            ending = std::max(ending, rest.seconds);
         }
-        // The first microbatch goes through every stage, and the others follow at the slowest one's
-        // pace.
-        const double passes = slowest_stage + (all_stages - slowest_stage) / microbatches(run);
-        found.seconds = passes + ending;
-        found.bubble =
-            std::max(0.0, passes - all_stages / static_cast<double>(run.stages)) / found.seconds;
         return found;
     }
 
@@ -238,6 +186,7 @@ private:
     RunOptions given_ = job_.run;
     Index ranks_;
     LayoutLimits limits_;
+    Cluster cluster_;
     Graph graph_;
     double sample_seconds_ = 0;  ///< of one sample's products on one rank
     /// Placing the layers is the slow part, and depends only on these two.
@@ -250,7 +199,6 @@ private:
 std::vector<LayoutEstimate> best_layouts(const Job& job, Index ranks, const LayoutLimits& limits) {
     const StandardFloatMode mode;
     check_between("--ranks", ranks, 1, Index{1} << 22);
-    check_between("--node-ranks", limits.node_ranks, 1, size_limit);
     check_between("--count", limits.count, 1, size_limit);
     validate(job.train);
     return LayoutSearch(job, ranks, limits).run();

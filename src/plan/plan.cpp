@@ -3,7 +3,7 @@
 
 #include "job/validate.hpp"
 #include "plan/advice.hpp"
-#include "plan/price.hpp"
+#include "plan/timeline.hpp"
 
 namespace ganglion {
 namespace {
@@ -88,7 +88,7 @@ std::string program_text(const Job& job, Index ranks, Index rank) {
     return to_text(*compile_step(launch.step(static_cast<int>(rank))));
 }
 
-LaunchPlan plan_launch(const Job& job, Index ranks) {
+LaunchPlan plan_launch(const Job& job, Index ranks, Index node_ranks) {
     const StandardFloatMode mode;
     const PlannedLaunch launch(job, ranks);
     LaunchPlan plan{ranks, job.run.replicas, launch.batch};
@@ -116,6 +116,8 @@ LaunchPlan plan_launch(const Job& job, Index ranks) {
         most = std::max(most, own.multiply_adds);
     }
     plan.balance = most > 0 ? total / most / static_cast<double>(ranks) : 1;
+    if (const Cluster cluster = Cluster::of(job, ranks, node_ranks); cluster.has_gpus)
+        plan.time = estimate_step(launch, cluster).time;
     return plan;
 }
 

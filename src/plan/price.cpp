@@ -6,12 +6,6 @@
 namespace ganglion {
 namespace {
 
-int rank_in_launch(const StepSetting& step, Peers peers, int member) {
-    RankCoordinates peer = step.coordinates;
-    member_of(peer, peers) = member;
-    return step.placement.rank_of(peer);
-}
-
 Graph checked_graph(const Job& job, Index ranks) {
     check_between("--ranks", ranks, 1, Index{1} << 22);
     validate(job.train);
@@ -25,7 +19,7 @@ void StepVisitor::visit(const Instruction& instruction) {
     const auto* list = instruction.as<StartMessages>();
     if (list == nullptr) return work(work_of(program, instruction));
     const auto tell = [&](auto what, const Message& message) {
-        (this->*what)(rank_in_launch(program.step, list->peers, message.peer),
+        (this->*what)(program.rank_of(list->peers, message.peer),
                       program.bytes_of(message.data.view()));
     };
     for (const Message& each : list->receives) tell(&StepVisitor::receive, each);

@@ -33,18 +33,31 @@ void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, in
                           BackendKind backend) {
     layout.saved =
         even_part(layout.owned.size(), replicas.members(), replica).shifted(layout.owned.begin);
-    const Index width = layout.columns.size();
-    if (replicas.members() == 1 || layout.rows.empty() || width == 0) {
+    if (replicas.members() == 1 || layout.rows.empty() || layout.columns.empty()) {
         layout.shard_floats = layout.count;
         return;
     }
+    // A replica has the same rows of all blocks that lie side by side, so that its rows are whole.
+    const std::vector<MatrixBlock> blocks = layout.blocks();
+    Index widest = 1;
+    for (const MatrixBlock& block : blocks) widest = std::max(widest, block.order.width);
     const Index step =
-        round_up(divide_up(piece_floats(backend, replicas.members()), width), replicas.members());
-    for (Index begin = layout.rows.begin; begin < layout.rows.end; begin += step) {
-        const Range rows{begin, std::min(begin + step, layout.rows.end)};
-        const Range own = replicas.slice(replica, rows.size()).shifted(begin);
-        layout.pieces.push_back({rows, own, layout.shard_floats});
-        layout.shard_floats += own.size() * width;
+        round_up(divide_up(piece_floats(backend, replicas.members()), widest), replicas.members());
+    for (const MatrixBlock& block : blocks) {
+        for (Index begin = block.rows.begin; begin < block.rows.end; begin += step) {
+            const Index rows = std::min(step, block.rows.end - begin);
+            const Range own = replicas.slice(replica, rows).shifted(begin);
+            const Index width = block.order.width;
+            const MatrixOrder order{width, own.size() * width};
+            if (!own.empty())
+                layout.own_blocks.push_back({own, block.columns, layout.shard_floats, order});
+            for (Index column = 0; column < block.columns.size(); column += width) {
+                layout.pieces.push_back(
+                    {block.offset + block.order.at(begin - block.rows.begin, column), rows, width,
+                     Range{0, order.panel_floats}.shifted(layout.shard_floats)});
+                layout.shard_floats += order.panel_floats;
+            }
+        }
     }
 }
 
@@ -79,10 +92,11 @@ std::vector<ParameterLayout> lay_out_parameters(const Graph& graph, const Placem
     return layouts;
 }
 
-std::vector<SectionPair> ParameterLayout::sections_of(Range wanted) const {
+std::vector<SectionPair> ParameterLayout::sections_of(std::span<const MatrixBlock> stored,
+                                                      Range wanted) const {
     std::vector<SectionPair> list;
     const Index stride = columns.size();
-    for (const MatrixBlock& block : blocks()) {
+    for (const MatrixBlock& block : stored) {
         const Range part = intersect(wanted, block.rows);
         if (part.empty() || block.columns.empty()) continue;
         const MatrixOrder order = block.order;

@@ -22,17 +22,21 @@ struct MatrixBlock {
     MatrixShape shape() const { return {rows.size(), columns.size()}; }
 };
 
-/// Rows of a parameter that the replicas add together, and share out for the update.
+/// Consecutive values of a parameter that the replicas add together, and share out for the update:
+/// some rows of one panel of a matrix. They travel from and to the place where they are stored.
 struct ShardPiece {
-    Range rows;
-    Range own;     ///< those that this replica updates
-    Index offset;  ///< of those, in floats from the start of the shard
+    Index first;  ///< in the parameter
+    Index rows;
+    Index width;
+    Range place;  ///< in the shard, of the rows that this replica updates
+
+    Range values() const { return {first, first + rows * width}; }
 };
 
-/// About how many floats a ShardPiece has. On a CPU it stays in a core's cache from its packing to
-/// its sum, unless that would make the replicas' slices too short for a message.
+/// About how many floats a ShardPiece has at most. On a CPU, what arrives stays in a core's cache
+/// until the update, unless that would make the replicas' slices too short for a message.
 inline Index piece_floats(BackendKind backend, Index replicas) {
-    return std::max(backend == BackendKind::cuda ? Index{1} << 22 : Index{1} << 17, replicas << 14);
+    return std::max(backend == BackendKind::cuda ? Index{1} << 26 : Index{1} << 17, replicas << 14);
 }
 
 /// Values of a parameter, where they lie in its own array and in one that has plain rows.
@@ -58,9 +62,9 @@ struct ParameterLayout {
     std::optional<std::size_t> tied_layer{};  ///< a later layer that uses it too
 
     /// A shard is the part of a total gradient, or of an optimiser's state, that this rank keeps.
-    /// It is the own rows of each piece, one after another. With no pieces, it is laid out as the
-    /// values.
+    /// With one replica there are no pieces, and it is laid out as the values.
     std::vector<ShardPiece> pieces{};
+    std::vector<MatrixBlock> own_blocks{};  ///< with pieces: this replica's rows of each block
     Index shard_floats = 0;
 
     const std::string& name() const { return spec->name; }
@@ -76,13 +80,11 @@ struct ParameterLayout {
         return matrices.empty() ? std::vector{MatrixBlock{rows, columns, 0, {columns.size(), 0}}}
                                 : matrices;
     }
-    /// Covers some of its rows. The plain array is [those rows][this rank's columns], and has no
-    /// section for the padding of a ghost layer.
-    std::vector<SectionPair> sections_of(Range wanted) const;
-    /// Where one of a piece's own rows starts in a shard.
-    Index in_shard(const ShardPiece& piece, Index row) const {
-        return piece.offset + (row - piece.own.begin) * columns.size();
-    }
+    /// The same for a shard.
+    std::vector<MatrixBlock> shard_blocks() const { return pieces.empty() ? blocks() : own_blocks; }
+    /// Covers some rows of an array that has these blocks. The plain array is [those rows][this
+    /// rank's columns], and has no section for the padding of a ghost layer.
+    std::vector<SectionPair> sections_of(std::span<const MatrixBlock> stored, Range wanted) const;
 };
 
 /// The part of a list of parameters, in job order, that belongs to one layer.

@@ -76,6 +76,13 @@ struct Program {
                ganglion::bytes_of((*this)[(*this)[id].tensor].precision());
     }
 
+    /// The number of one of this rank's peers among all ranks of the launch.
+    int rank_of(Peers peers, int member) const {
+        RankCoordinates peer = step.coordinates;
+        member_of(peer, peers) = member;
+        return step.placement.rank_of(peer);
+    }
+
     View view(TensorId id) { return {*this, {id, Section::run({0, (*this)[id].count()})}}; }
     template <class Value>
     View view(Operand<Value> operand) {

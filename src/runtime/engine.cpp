@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "comm/carrier_choice.hpp"
 #include "comm/gpus.hpp"
 #include "comm/merge.hpp"
+#include "comm/mpi_carrier.hpp"
 #include "compile/compile.hpp"
 #include "job/names.hpp"
 #include "job/validate.hpp"
@@ -36,6 +38,21 @@ RunOptions with_threads(RunOptions run, const CoreShare& cores) {
     return run;
 }
 
+void add_partners(const Program& program, Partners& partners) {
+    for (const Instruction& instruction : program.instructions) {
+        const auto* list = instruction.as<StartMessages>();
+        if (list == nullptr) continue;
+        const auto add = [&](const std::vector<Message>& messages, std::set<int>& ranks) {
+            for (const auto& [peer, data] : messages) {
+                if (program.bytes_of(data.view()) > 0)
+                    ranks.insert(program.rank_of(list->peers, peer));
+            }
+        };
+        add(list->sends, partners.receivers);
+        add(list->receives, partners.senders);
+    }
+}
+
 }  // namespace
 
 Engine::Engine(const Context& context, const Model& model, const RunOptions& options, Index seed)
@@ -51,7 +68,8 @@ Engine::Engine(const Context& context, const Model& model, const RunOptions& opt
       backend_(open_backend()),
       parameters_(lay_out_parameters(graph_, placement_, coordinates(), options.backend), *backend_,
                   seed),
-      runner_(groups_, graph_, *backend_, parameters_) {}
+      carrier_(open_carrier()),
+      runner_(groups_, graph_, *backend_, *carrier_, parameters_) {}
 
 StepSetting Engine::setting_for(const StepGoal& goal) const {
     return {graph_,           placement_, ranks().rank(),
@@ -70,6 +88,24 @@ std::unique_ptr<Backend> Engine::open_backend() const {
     if (options_.replicas > 1 || options_.stages > 1)
         ranks().require_same(fmt::format("the {} back end", name_of(options_.backend)));
     return backend;
+}
+
+/// Who talks to whom depends on the placement, so small steps stand in for those that will run.
+std::unique_ptr<Carrier> Engine::open_carrier() const {
+    if (options_.backend != BackendKind::cuda || ranks().size() == 1)
+        return make_mpi_carrier(ranks(), *backend_);
+    TrainOptions train;
+    train.loss = LossKind::mse;
+    train.sample_grain = 1;
+    train.clip_norm = 1;
+    const int replicas = placement_.replicas.ranks();
+    StepGoal goal = StepGoal::training(train, replicas, replicas, coordinates().replica, false);
+    Partners partners;
+    for (const StepGoal::Kind kind : {StepGoal::Kind::train, StepGoal::Kind::score}) {
+        goal.kind = kind;
+        add_partners(*compile_step(setting_for(goal)), partners);
+    }
+    return choose_gpu_carrier(context_, *backend_, options_.gpu_messages, partners);
 }
 
 void Engine::run_step(const StepGoal& goal, const StepData& data) {

@@ -27,6 +27,7 @@ public:
     /// With the thread count filled in.
     const RunOptions& options() const { return options_; }
     Backend& backend() const { return *backend_; }
+    const Carrier& carrier() const { return *carrier_; }
     const ParameterStore& parameters() const { return parameters_; }
 
     /// Where the first weights came from.
@@ -93,6 +94,7 @@ private:
     void say_on_this_rank(const std::string& note) const;
     StepSetting setting_for(const StepGoal& goal) const;
     std::unique_ptr<Backend> open_backend() const;
+    std::unique_ptr<Carrier> open_carrier() const;
 
     const Context& context_;
     Graph graph_;
@@ -106,6 +108,7 @@ private:
     bool inexact_;
     std::unique_ptr<Backend> backend_;
     ParameterStore parameters_;
+    std::unique_ptr<Carrier> carrier_;
     Runner runner_;
 };
 

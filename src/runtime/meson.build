@@ -6,6 +6,7 @@ units += {
     'parameters.cpp',
     'program_memory.cpp',
     'runner.cpp',
+    'snapshot.cpp',
     'step_queue.cpp',
   ),
 }

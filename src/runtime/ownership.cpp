@@ -143,6 +143,8 @@ void say_ownership(const Engine& engine) {
     }
     if (engine.options().backend == BackendKind::cuda) {
         for (const std::string& line : describe_gpus(engine.ranks())) engine.context().say(line);
+        if (engine.ranks().size() > 1)
+            engine.context().say("Messages go " + engine.carrier().description());
     }
     engine.context().say(layer_table(engine));
     say_sparsity(engine);

@@ -4,63 +4,87 @@
 
 namespace ganglion {
 
-void Parameter::for_each_chunk(Range wanted, const Chunk& body) const {
+std::vector<Range> Parameter::chunks_of(Range wanted) const {
     constexpr Index chunk_floats = Index{1} << 19;
-    if (wanted.empty()) return;
-    const Index step = std::min(divide_up(chunk_floats, columns.size()), wanted.size());
-    std::vector<float> host(step * columns.size());
-    for (Index begin = wanted.begin; begin < wanted.end; begin += step) {
-        const Range chunk{begin, std::min(begin + step, wanted.end)};
-        body(chunk, std::span(host).first(chunk.size() * columns.size()));
+    std::vector<Range> chunks;
+    for (Index begin = wanted.begin; begin < wanted.end; begin = chunks.back().end)
+        chunks.push_back(
+            {begin, std::min(begin + divide_up(chunk_floats, columns.size()), wanted.end)});
+    return chunks;
+}
+
+/// Those of the wanted rows that this replica's shard has.
+std::vector<Range> Parameter::shard_chunks(Range wanted) const {
+    if (pieces.empty()) return chunks_of(wanted);
+    std::vector<Range> chunks;
+    for (const MatrixBlock& block : own_blocks) {
+        if (block.columns.begin != columns.begin) continue;
+        for (const Range chunk : chunks_of(intersect(block.rows, wanted))) chunks.push_back(chunk);
+    }
+    return chunks;
+}
+
+void Parameter::gather(StoredOut array, Blocks stored, Range chunk, float* plain_rows) const {
+    if (layer->ghost()) backend_->run(Clear{plain_rows, chunk.size() * columns.size()});
+    for (const auto& [from, to] : sections_of(stored, chunk))
+        backend_->run(CopyValues{from.of(array), to.of(plain_rows)});
+}
+
+void Parameter::write_chunks(StoredOut array, Blocks stored, std::span<const Range> chunks,
+                             const Chunk& give) const {
+    std::vector<float> host;
+    for (const Range chunk : chunks) {
+        host.resize(chunk.size() * columns.size());
+        give(chunk, host);
+        backend_->upload_through(host, [&](float* plain_rows) {
+            for (const auto& [to, from] : sections_of(stored, chunk))
+                backend_->run(CopyValues{from.of(plain_rows), to.of(array)});
+        });
     }
 }
 
+// Strided has no const form, so the functions that only read an array cast its const away.
+
 void Parameter::read(const float* array, Range wanted, const Chunk& take) const {
-    for_each_chunk(wanted, [&](Range chunk, std::span<float> host) {
+    const std::vector<MatrixBlock> stored = blocks();
+    std::vector<float> host;
+    for (const Range chunk : chunks_of(wanted)) {
+        host.resize(chunk.size() * columns.size());
         backend_->download_through(host, [&](float* plain_rows) {
-            if (layer->ghost()) backend_->run(Clear{plain_rows, std::ssize(host)});
-            // Strided has no const form, but the array is only read.
-            for (const auto& [stored, plain] : sections_of(chunk))
-                backend_->run(CopyValues{stored.of({const_cast<float*>(array), precision}),
-                                         plain.of(plain_rows)});
+            gather({const_cast<float*>(array), precision}, stored, chunk, plain_rows);
         });
+        take(chunk, host);
+    }
+}
+
+void Parameter::write(float* array, const Chunk& give) const {
+    write_chunks({array, precision}, blocks(), chunks_of(rows), give);
+}
+
+void Parameter::write_shard(float* shard, const Chunk& give) const {
+    write_chunks(shard, shard_blocks(), shard_chunks(rows), give);
+}
+
+void Parameter::for_each_saved(std::optional<const float*> shard,
+                               const std::function<void(Range, const Gather&)>& body) const {
+    const std::vector<MatrixBlock> stored = shard ? shard_blocks() : blocks();
+    const StoredOut array{const_cast<float*>(shard.value_or(values())), precision};
+    for (const Range chunk : shard ? shard_chunks(owned) : chunks_of(saved))
+        body(chunk, [&](float* plain_rows) { gather(array, stored, chunk, plain_rows); });
+}
+
+void Parameter::read_saved(std::optional<const float*> shard, const Chunk& take) const {
+    std::vector<float> host;
+    for_each_saved(shard, [&](Range chunk, const Gather& fill) {
+        host.resize(chunk.size() * columns.size());
+        backend_->download_through(host, fill);
         take(chunk, host);
     });
 }
 
-void Parameter::write(float* array, const Chunk& give) const {
-    for_each_chunk(rows, [&](Range chunk, std::span<float> host) {
-        give(chunk, host);
-        backend_->upload_through(host, [&](float* plain_rows) {
-            for (const auto& [stored, plain] : sections_of(chunk))
-                backend_->run(CopyValues{plain.of(plain_rows), stored.of({array, precision})});
-        });
-    });
-}
-
-void Parameter::read_shard(const float* shard, const Chunk& take) const {
-    if (pieces.empty()) read(shard, saved, take);
-    for (const ShardPiece& piece : pieces) {
-        for_each_chunk(intersect(piece.own, owned), [&](Range chunk, std::span<float> host) {
-            backend_->download(shard + in_shard(piece, chunk.begin), host);
-            take(chunk, host);
-        });
-    }
-}
-
-void Parameter::write_shard(float* shard, const Chunk& give) const {
-    if (pieces.empty()) write(shard, give);
-    for (const ShardPiece& piece : pieces) {
-        for_each_chunk(piece.own, [&](Range chunk, std::span<float> host) {
-            give(chunk, host);
-            backend_->upload(host, shard + in_shard(piece, chunk.begin));
-        });
-    }
-}
-
 Digest Parameter::digest() const {
     Digest sum = 0;
-    read(values(), saved, [&](Range chunk, std::span<float> host) {
+    read_saved({}, [&](Range chunk, std::span<float> host) {
         for (Index row = 0; row < chunk.size(); ++row) {
             sum += digest_of<float>(host.subspan(row * columns.size(), columns.size()),
                                     (chunk.begin + row) * width() + columns.begin);

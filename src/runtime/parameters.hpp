@@ -30,15 +30,29 @@ public:
     /// Has `give` fill all of this rank's rows, a few MiB at a time.
     void write(float* array, const Chunk& give) const;
 
-    /// The same two for a shard. It shows the rows that this rank writes to files.
-    void read_shard(const float* shard, const Chunk& take) const;
+    /// The same for a shard.
     void write_shard(float* shard, const Chunk& give) const;
+
+    /// Runs the tasks that copy some rows, as a Chunk has them, to a place in the back end's
+    /// memory.
+    using Gather = std::function<void(float* plain_rows)>;
+    /// Goes through the rows that this rank writes to files, of the values or else of a shard.
+    void for_each_saved(std::optional<const float*> shard,
+                        const std::function<void(Range rows, const Gather&)>& body) const;
+    /// Shows `take` those rows.
+    void read_saved(std::optional<const float*> shard, const Chunk& take) const;
 
     /// This rank's part of the digest of the values.
     Digest digest() const;
 
 private:
-    void for_each_chunk(Range wanted, const Chunk& body) const;
+    using Blocks = std::span<const MatrixBlock>;
+
+    std::vector<Range> chunks_of(Range wanted) const;
+    std::vector<Range> shard_chunks(Range wanted) const;
+    void gather(StoredOut array, Blocks stored, Range chunk, float* plain_rows) const;
+    void write_chunks(StoredOut array, Blocks stored, std::span<const Range> chunks,
+                      const Chunk& give) const;
 
     Backend* backend_;
     Buffer values_;

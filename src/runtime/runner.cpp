@@ -25,20 +25,17 @@ const char* activity_of(const Origin& origin) {
     return "";
 }
 
-/// A ReductionTree has tag 0. The messages of a parameter's gradient may be moved among those of
-/// its layer's input, at a place that differs between ranks, and so need a tag of their own.
-int tag_of(const Origin& origin) { return origin.phase == Phase::parameter_gradient ? 2 : 1; }
-
 }  // namespace
 
-Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& backend,
+Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& backend, Carrier& carrier,
                const ParameterStore& parameters)
     : groups_(groups),
       graph_(graph),
       backend_(backend),
+      carrier_(carrier),
       memory_(backend, parameters),
       costs_(graph.layers.size()) {
-    if (backend.asynchronous()) queue_.emplace(backend);
+    if (backend.asynchronous()) queue_.emplace(groups.all, backend);
 }
 
 void Runner::load(std::unique_ptr<const Program> program) {
@@ -47,7 +44,7 @@ void Runner::load(std::unique_ptr<const Program> program) {
     if (queue_) queue_->forget_work();
     program_.reset();
     memory_.load(*program);
-    assign_batches(*program);
+    assign_lanes(*program);
     const std::vector<Instruction>& all = program->instructions;
     const auto pauses = [&](const Instruction& each) {
         return program->step.goal.traced && each.origin.phase == Phase::update;
@@ -57,23 +54,21 @@ void Runner::load(std::unique_ptr<const Program> program) {
     program_ = std::move(program);
 }
 
-/// Lists that are not under way at the same time share a batch, and so its pinned memory.
-void Runner::assign_batches(const Program& program) {
-    std::map<Peers, std::vector<MessageBatch*>> idle;
-    for (auto& [peers, batches] : batches_) {
-        for (MessageBatch& batch : batches) idle[peers].push_back(&batch);
-    }
-    batch_of_.assign(program.message_lists, nullptr);
+/// Lists that are not under way at the same time share a lane.
+void Runner::assign_lanes(const Program& program) {
+    std::vector<std::size_t> idle;
+    std::size_t count = 0;
+    lanes_.assign(program.message_lists, 0);
+    step_bytes_ = 0;
     for (const Instruction& instruction : program.instructions) {
         if (const auto* finish = instruction.as<FinishMessages>())
-            idle[finish->peers].push_back(batch_of_[finish->number]);
+            idle.push_back(lanes_[finish->number]);
         const auto* start = instruction.as<StartMessages>();
         if (start == nullptr) continue;
-        std::vector<MessageBatch*>& free = idle[start->peers];
-        if (free.empty())
-            free.push_back(&batches_[start->peers].emplace_back(groups_[start->peers], backend_));
-        batch_of_[start->number] = free.back();
-        free.pop_back();
+        if (idle.empty()) idle.push_back(count++);
+        lanes_[start->number] = idle.back();
+        idle.pop_back();
+        for (const Message& each : start->sends) step_bytes_ += program.bytes_of(each.data.view());
     }
 }
 
@@ -96,7 +91,7 @@ void Runner::perform(const Task& /*task*/) {
     const Task& task = memory_.task(next_);
     backend_.run(task);
     if (after_task) after_task(task);
-    if (under_way_ > 0) groups_.all.progress();
+    carrier_.progress();
 }
 
 void Runner::perform(const Load& load) { fill(load.feed, *step_, memory_.span(load.to.view())); }
@@ -116,18 +111,22 @@ void Runner::perform(const HostCall& call) {
 }
 
 void Runner::perform(const StartMessages& list) {
-    MessageBatch& batch = *batch_of_[list.number];
-    for (const auto& [peer, data] : list.receives) batch.receive(peer, memory_.bytes(data.view()));
-    for (const auto& [peer, data] : list.sends) batch.send(peer, memory_.bytes(data.view()));
-    batch.start(tag_of(program_->instructions[next_].origin));
-    if (list.peers == Peers::pipeline) batch.flush();
-    ++under_way_;
+    const auto locate = [&](const std::vector<Message>& messages, std::vector<Parcel>& parcels) {
+        parcels.clear();
+        for (const auto& [peer, data] : messages) {
+            const std::span<std::byte> bytes = memory_.bytes(data.view());
+            if (!bytes.empty()) parcels.push_back({program_->rank_of(list.peers, peer), bytes});
+        }
+    };
+    locate(list.sends, parcels_.sends);
+    locate(list.receives, parcels_.receives);
+    carrier_.start(lanes_[list.number], parcels_);
+    if (list.peers == Peers::pipeline) carrier_.flush(lanes_[list.number]);
+    if (!carrier_.is_queued()) return;
+    for (const Parcel& sent : parcels_.sends) groups_.all.count_sent(std::ssize(sent.bytes));
 }
 
-void Runner::perform(const FinishMessages& list) {
-    batch_of_[list.number]->finish();
-    --under_way_;
-}
+void Runner::perform(const FinishMessages& list) { carrier_.finish(lanes_[list.number]); }
 
 void Runner::perform(const auto& /*operation*/) {
     throw RunError("internal error: a program was run before all of its passes");
@@ -137,17 +136,28 @@ void Runner::run(const StepData& data) {
     step_ = &data;
     next_ = 0;
     memory_.find_homes(data, queue_ ? queue_->upload(*program_, data) : nullptr);
-    if (can_replay()) {
-        const Index serial = data.optimizer->serial();
-        if (std::exchange(optimizer_serial_, serial) != serial) queue_->forget_work();
-        queue_->replay([&] {
-            next_ = 0;  // a capture that fails is followed by a plain run
-            run_up_to(pause_);
-        });
+    const StepGoal& goal = program_->step.goal;
+    if (queue_ && goal.trains() && !goal.traced &&
+        (groups_.all.size() == 1 || carrier_.is_queued())) {
+        run_training_on_gpu();
     } else {
         run_up_to(pause_);
     }
-    if (queue_) queue_->end(program_->step.goal.trains() ? loss() : nullptr);
+    if (queue_) queue_->end(goal.trains() ? loss() : nullptr);
+}
+
+void Runner::run_training_on_gpu() {
+    const Index serial = step_->optimizer->serial();
+    if (std::exchange(optimizer_serial_, serial) != serial) queue_->forget_work();
+    const Index sent_after = groups_.all.traffic().bytes_sent + step_bytes_;
+    const auto work = [&] {
+        next_ = 0;  // a capture that fails is followed by a plain run
+        run_up_to(pause_);
+    };
+    // A replay runs no code on the host, so it can neither time the layers nor count the bytes.
+    const bool needs_host = calls_host_ || waits_after_layers_ || after_task;
+    queue_->start(work, needs_host);
+    if (!calls_host_) groups_.all.count_sent(sent_after - groups_.all.traffic().bytes_sent);
 }
 
 void Runner::resume(const StepData& data) {
@@ -159,13 +169,6 @@ void Runner::resume(const StepData& data) {
 void Runner::recover() {
     if (queue_) queue_->drop_losses();
     backend_.run(Clear{memory_.halted(), 1});
-}
-
-/// A replay runs no code on the host, so it can neither send messages nor time the layers.
-bool Runner::can_replay() const {
-    const StepGoal& goal = program_->step.goal;
-    return queue_ && goal.trains() && !goal.traced && !calls_host_ && groups_.all.size() == 1 &&
-           !waits_after_layers_ && !after_task;
 }
 
 void Runner::run_up_to(std::size_t end) {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "comm/message_batch.hpp"
+#include "backend/carrier.hpp"
 #include "runtime/program_memory.hpp"
 #include "runtime/step_queue.hpp"
 
@@ -29,10 +29,15 @@ struct RankGroups {
     }
 };
 
-/// Runs programs. It keeps their memory, and the buffers of their messages, from one to the next.
+/// How many floats of a sum travel at a time.
+inline Index chunk_floats(const Communicator& ranks) {
+    return divide_up(std::min(chunk_bytes, ranks.message_limit()), sizeof(float));
+}
+
+/// Runs programs. It keeps their memory from one to the next.
 class Runner {
 public:
-    Runner(const RankGroups& groups, const Graph& graph, Backend& backend,
+    Runner(const RankGroups& groups, const Graph& graph, Backend& backend, Carrier& carrier,
            const ParameterStore& parameters);
 
     /// Gives a program's tensors their memory, and drops the program before.
@@ -70,8 +75,8 @@ public:
 
 private:
     const float* loss() const;
-    void assign_batches(const Program& program);
-    bool can_replay() const;
+    void assign_lanes(const Program& program);
+    void run_training_on_gpu();
     void run_up_to(std::size_t end);
     void add_cost(const Origin& origin, double seconds, const Traffic& before);
 
@@ -86,6 +91,7 @@ private:
     RankGroups groups_;
     const Graph& graph_;
     Backend& backend_;
+    Carrier& carrier_;
     std::unique_ptr<const Program> program_;
     ProgramMemory memory_;
     std::size_t next_ = 0;   ///< the instruction to run
@@ -96,9 +102,9 @@ private:
     Index optimizer_serial_ = 0;      ///< of the state whose arrays the replayed work updates
 
     std::map<TreeShape, ReductionTree> trees_;
-    std::map<Peers, std::deque<MessageBatch>> batches_;
-    std::vector<MessageBatch*> batch_of_;  ///< by MessageList::number
-    Index under_way_ = 0;
+    std::vector<std::size_t> lanes_;  ///< by MessageList::number
+    Parcels parcels_;                 ///< of the latest list
+    Index step_bytes_ = 0;            ///< that the program sends
 
     std::vector<LayerCost> costs_;
     bool waits_after_layers_ = false;

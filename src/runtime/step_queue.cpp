@@ -15,9 +15,15 @@ float* StepQueue::upload(const Program& program, const StepData& data) {
     return slot().upload();
 }
 
-void StepQueue::replay(const std::function<void()>& work) {
-    if (slot().replay() ||
-        (plain_runs_ >= plain_runs_wanted_ && capture(work) && slot().replay())) {
+void StepQueue::start(const std::function<void()>& work, bool needs_host) {
+    enum Way { replayed, captured, plain };  // the last that any rank needs is taken by all
+    const bool may_capture = can_capture_ && plain_runs_ >= plain_runs_wanted_;
+    const Index way = ranks_.max(needs_host            ? plain
+                                 : slot().can_replay() ? replayed
+                                 : may_capture         ? captured
+                                                       : plain);
+    if (way == replayed || (way == captured && capture(work))) {
+        slot().replay();
         ++replays_;
     } else {
         work();
@@ -27,7 +33,7 @@ void StepQueue::replay(const std::function<void()>& work) {
 
 bool StepQueue::capture(const std::function<void()>& work) {
     try {
-        if (can_capture_) slot().capture(work);
+        ranks_.agree([&] { slot().capture(work); });
     } catch (const RunError& error) {
         // If the fault is not the capture's, the plain run meets it again.
         can_capture_ = false;

@@ -4,6 +4,8 @@
 #include <deque>
 #include <utility>
 
+#include <ganglion/communicator.hpp>
+
 #include "program/program.hpp"
 
 namespace ganglion {
@@ -12,8 +14,8 @@ namespace ganglion {
 /// prepares and uploads a step while the back end runs the one before.
 class StepQueue {
 public:
-    explicit StepQueue(Backend& backend)
-        : slots_{backend.make_step_slot(), backend.make_step_slot()} {}
+    StepQueue(Communicator ranks, Backend& backend)
+        : ranks_(std::move(ranks)), slots_{backend.make_step_slot(), backend.make_step_slot()} {}
 
     /// Begins a step by filling its feeds. Returns where their block is in the back end's memory.
     float* upload(const Program& program, const StepData& data);
@@ -21,8 +23,10 @@ public:
     /// Starts the step's work, which must be the same in every call until forget_work(). The first
     /// call runs it plainly, which sizes the back end's scratch memory. Each slot then captures it
     /// once, and replays it from there on. If the work before was forgotten soon after its capture,
-    /// as in a short epoch, more calls run plainly first.
-    void replay(const std::function<void()>& work);
+    /// as in a short epoch, more calls run plainly first. Work that `needs_host` always does.
+    ///
+    /// It is collective, since NCCL needs all ranks to capture a message and replay it alike.
+    void start(const std::function<void()>& work, bool needs_host);
     void forget_work();
     /// Says once why a capture has failed. From then on, all work runs plainly.
     std::optional<std::string> take_failure() { return std::exchange(failure_, {}); }
@@ -37,6 +41,7 @@ private:
     StepSlot& slot() const { return *slots_[turn_]; }
     bool capture(const std::function<void()>& work);
 
+    Communicator ranks_;
     std::array<std::unique_ptr<StepSlot>, 2> slots_;
     std::size_t turn_ = 0;
     std::deque<StepSlot*> unread_;

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include "base/text.hpp"
+#include "comm/gpus.hpp"
+#include "runtime/snapshot.hpp"
 #include "store/run_folder.hpp"
 #include "store/weights.hpp"
 
@@ -103,6 +105,32 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
                        std::optional<const float*> shard) {
                        contents.entries.push_back(parameter_entry(path, parameter, shard));
                    });
+    return contents;
+}
+
+std::optional<Contents> copied_checkpoint_contents(const Engine& engine,
+                                                   const OptimizerState& optimizer,
+                                                   const RunRecord& record) {
+    constexpr double spare_bytes = 256 << 20;  // for what CUDA and NCCL allocate meanwhile
+    std::vector<SavedArray> arrays;
+    for_each_array(engine, &optimizer,
+                   [&](const std::string& /*path*/, const Parameter& parameter,
+                       std::optional<const float*> shard) {
+                       arrays.push_back({&parameter, shard});
+                   });
+    const double bytes = static_cast<double>(Snapshot::floats_for(arrays)) * sizeof(float);
+    if (!gpus_have_room(engine.ranks(), bytes + spare_bytes)) return {};
+    std::shared_ptr<const Snapshot> copy;
+    engine.ranks().agree([&] { copy = std::make_shared<Snapshot>(engine.backend(), arrays); });
+    Contents contents = checkpoint_contents(engine, optimizer, record);
+    const std::span entries = std::span(contents.entries).last(arrays.size());
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+        entries[i].produce = [copy, i, parameter = arrays[i].parameter](const Entry::Sink& sink) {
+            copy->read(i, [&](Range rows, std::span<float> values) {
+                sink(slab_of(*parameter, rows), values.data());
+            });
+        };
+    }
     return contents;
 }
 

@@ -29,6 +29,11 @@ struct RunRecord {
 /// Collective. The entries refer to the engine's parameters.
 Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,
                              const RunRecord& record);
+/// Collective. The same, but the entries own a copy of the values on the GPU, so that training can
+/// go on while they are written. There is none if some GPU has no room for it.
+std::optional<Contents> copied_checkpoint_contents(const Engine& engine,
+                                                   const OptimizerState& optimizer,
+                                                   const RunRecord& record);
 
 /// Collective. Describes the damage to a checkpoint, if it has any. Throws for a file that is not a
 /// checkpoint, or that comes from a newer release.

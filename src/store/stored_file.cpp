@@ -148,11 +148,9 @@ Entry parameter_entry(std::string path, const Parameter& parameter,
                       std::optional<const float*> shard) {
     return {std::move(path), Element::float32, parameter.shape(),
             [&parameter, shard](const Entry::Sink& sink) {
-                const auto take = [&](Range rows, std::span<float> values) {
+                parameter.read_saved(shard, [&](Range rows, std::span<float> values) {
                     sink(slab_of(parameter, rows), values.data());
-                };
-                if (shard) return parameter.read_shard(*shard, take);
-                parameter.read(parameter.values(), parameter.saved, take);
+                });
             }};
 }
 

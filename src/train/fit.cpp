@@ -13,8 +13,8 @@
 #include "scores/best_step.hpp"
 #include "scores/scoring.hpp"
 #include "store/output_guard.hpp"
-#include "store/stored_paths.hpp"
 #include "train/learning_checks.hpp"
+#include "train/saver.hpp"
 #include "train/stopping.hpp"
 
 namespace ganglion {
@@ -88,14 +88,19 @@ public:
             save_seconds, state_.late_steps);
         Progress progress({total_, state_.options().batch, data_.train.size()}, trainer_.steps(),
                           seconds_since_launch());
-        Decision decision = between_steps(monitor, progress);
-        while (!stops(decision) && trainer_.steps() < total_) {
-            step();
-            decision = between_steps(monitor, progress);
-        }
-        trainer_.settle();
+        Saver saver(state_, output_ ? &*output_ : nullptr, monitor);
+        const Decision decision = ending_any_save(saver, [&] {
+            Decision latest = between_steps(monitor, saver, progress);
+            while (!stops(latest) && trainer_.steps() < total_) {
+                step(saver);
+                latest = between_steps(monitor, saver, progress);
+            }
+            trainer_.settle();
+            return latest;
+        });
         say_progress(progress);
-        save(monitor);
+        save(saver, false);
+        saver.finish();
         if (output_) output_->finish();
         if (!is_finished()) {
             say(fmt::format("Stopped after step {} of {} by {}{}", trainer_.steps(), total_,
@@ -117,6 +122,20 @@ public:
 
 private:
     void say(const std::string& line) const { engine_.context().say(line); }
+
+    /// After an error that all ranks share, a save that is under way is completed, so that the
+    /// folder is as a CPU would have left it.
+    Decision ending_any_save(Saver& saver, const std::function<Decision()>& work) {
+        try {
+            return work();
+        } catch (const std::exception& error) {
+            const auto* own = dynamic_cast<const Error*>(&error);
+            if (engine_.ranks().size() == 1 || (own != nullptr && own->on_all_ranks))
+                saver.finish();
+            if (output_) output_->abandon_save();
+            throw;
+        }
+    }
 
     void open_run_folder() {
         engine_.ranks().on_first_rank([&] {
@@ -189,10 +208,11 @@ private:
             say(*line);
     }
 
-    void step() {
+    void step(Saver& saver) {
         const std::vector<Index>& traced = options_.output.trace_steps;
         const Index number = trainer_.steps() + 1;
         if (output_ && std::find(traced.begin(), traced.end(), number) != traced.end()) {
+            saver.finish();
             trainer_.find_gradients(data_.train);
             output_->save_trace(state_.trace(), number);
             trainer_.apply_gradients();
@@ -200,6 +220,11 @@ private:
             trainer_.start_step(data_.train);
         }
         unsaved_ = has_advanced_ = true;
+        const StepGoal& goal = engine_.program()->step.goal;
+        has_step_memory_ = !goal.traced &&
+                           (has_step_memory_ || goal.share.batch == std::min(state_.options().batch,
+                                                                             data_.train.size()));
+        saver.go_on();
         // Waiting for the first step shows the time limit how long a step takes.
         if (!std::exchange(has_stepped_, true)) trainer_.settle();
         if (!state_.callbacks.after_step) return;
@@ -297,11 +322,13 @@ private:
         return decide(monitor);
     }
 
-    Decision between_steps(StopMonitor& monitor, Progress& progress) {
+    Decision between_steps(StopMonitor& monitor, Saver& saver, Progress& progress) {
         const Index step = trainer_.steps();
         Decision decision = decide(monitor);
         for (const HeldOut& held : held_out_) {
-            if (!stops(decision) && needs_score(held)) decision = evaluate(monitor, held, progress);
+            if (stops(decision) || !needs_score(held)) continue;
+            saver.finish();  // an evaluation may need the memory of its copy
+            decision = evaluate(monitor, held, progress);
         }
         const double time = seconds_since_launch();
         if (progress.is_due(time)) say_progress(progress);
@@ -315,26 +342,15 @@ private:
             history_.validation.ends_at(step) && best_.best().value_or(BestStep{-1}).step == step;
         if (decision == Decision::save || (is_best && output_) ||
             due(step, options_.output.checkpoint_every.steps))
-            save(monitor);
+            save(saver, has_step_memory_ && !stops(decision) && step < total_);
         return decision;
     }
 
     /// The loss shows an overflow only in the next step, so the weights are checked here, even in a
     /// run that has no folder.
-    void save(StopMonitor& monitor) {
+    void save(Saver& saver, bool may_overlap) {
         trainer_.settle();
-        const double began = seconds_since_launch();
-        const Index step = trainer_.steps();
-        if (std::exchange(checked_step_, step) != step)
-            require_finite_state(engine_.ranks(), state_.checkpoint(), step);
-        if (!std::exchange(unsaved_, false)) return;
-        if (output_) {
-            Contents contents = state_.checkpoint();
-            store_path_starts(contents, engine_.ranks(), state_.record.job, options_.output.dir);
-            output_->save_checkpoint(std::move(contents), step, best_.steps_to_keep());
-            engine_.ranks().agree([&] { output_->flush_metrics(); });
-        }
-        monitor.note_save(began, seconds_since_launch());
+        if (std::exchange(unsaved_, false)) saver.save(best_.steps_to_keep(), may_overlap);
     }
 
     Trainer& trainer_;
@@ -353,7 +369,7 @@ private:
     bool has_advanced_ = false;  ///< this launch has done a step or a whole evaluation
     bool has_stepped_ = false;
     bool warned_of_limit_ = false;
-    Index checked_step_ = -1;  ///< the last step whose weights were found to be finite
+    bool has_step_memory_ = false;  ///< the back end has allocated all that a plain step needs
     double next_flush_ = 0;
     double next_score_line_ = 0;
 };

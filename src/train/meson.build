@@ -6,6 +6,7 @@ units += {
     'learning_checks.cpp',
     'memory.cpp',
     'optimizer.cpp',
+    'saver.cpp',
     'stopping.cpp',
     'trainer.cpp',
     'trainer_files.cpp',

@@ -38,6 +38,8 @@ public:
 
     Decision decide(double time);
 
+    /// For a save that goes on between the next steps. note_save() follows when it is complete.
+    void note_start_of_save(double time) { last_decision_ = last_save_ = time; }
     void note_save(double began, double ended);
 
 private:

@@ -8,7 +8,7 @@
 #include "hdf5/output_file.hpp"
 #include "job/job_keys.hpp"
 #include "job/job_paths.hpp"
-#include "output/run_output.hpp"
+#include "output/finite_state.hpp"
 #include "store/output_guard.hpp"
 #include "store/stored_paths.hpp"
 #include "store/trace.hpp"

@@ -51,10 +51,11 @@ def test_the_cpu_script_binds_ranks_and_threads(job):
         assert_same_bits("serial/latest.h5", f"{folder}/latest.h5")
 
 
-def test_the_gpu_script_gives_each_rank_a_gpu(job):
-    script = f"sbatch --wait {TWO_RANKS} --gres=gpu:2 {BATCH}/slurm-gpu.sh {job} run"
+@pytest.mark.parametrize("name", ["gpu", "gpu-node", "gpu-nodes"])
+def test_the_gpu_scripts_give_each_rank_a_gpu(job, name):
+    script = f"sbatch --wait {TWO_RANKS} --gres=gpu:2 {BATCH}/slurm-{name}.sh {job} run"
     log = inside("with-slurm", script, program="tests/ganglion_emulated")
-    assert "rank 0 has GPU 0, rank 1 has GPU 1" in log
+    assert "rank 0 has GPU 0, rank 1 has GPU 1" in log and "through NCCL" in log
     train("serial")
     assert_same_bits("serial/latest.h5", "run/latest.h5")
 

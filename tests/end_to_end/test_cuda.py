@@ -148,12 +148,13 @@ def test_verify_and_bench(job):
 
 def test_a_cuda_aware_mpi_is_given_device_memory(job):
     told = {"GANGLION_CUDA_AWARE": "1"}
+    mpi = (*CUDA, *sets(run={"gpu_messages": "mpi"}))
     aware = {**told, "EMULATED_CUDA_AWARE": "1"}
-    assert_same_runs([(3, *CUDA)], environment=aware, **EMULATED)
+    assert_same_runs([(3, *mpi)], environment=aware, **EMULATED)
     # An MPI that is not aware faults on it, and is otherwise never given any.
-    process = start("train", job, "--out", "x", *CUDA, ranks=2, environment=told, **EMULATED)
+    process = start("train", job, "--out", "x", *mpi, ranks=2, environment=told, **EMULATED)
     assert "Segmentation fault" in finish(process, status=139)[1]
-    assert "staged through the host" in train("staged", *CUDA, ranks=2, **EMULATED)["log"]
+    assert "staged through the host" in train("staged", *mpi, ranks=2, **EMULATED)["log"]
 
 
 def test_ranks_take_the_gpus_of_their_node_in_turn(job):

@@ -65,6 +65,7 @@ def test_a_planted_mistake_is_caught(mistake):
     "words, expected",
     [
         (["kernels", 2], "convolutions: the same bits"),
+        (["nccl", 70000], "the same bytes from GPU to GPU through NCCL"),
         (["fast"], "fast math: products are within"),
         (["steps", 2, ROOT / "tests/stored/images.toml", "train.batch=9"], "the same bits"),
         (["products", 0, 70, 130, 33, 8], "| 8 | weight gradient |"),

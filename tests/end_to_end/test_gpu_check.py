@@ -71,10 +71,18 @@ def test_extreme_values_are_reported(generation, agrees):
 
 @pytest.mark.skipif(not any(BUILD.glob("src/backend/cuda/*.o")), reason="built without CUDA")
 def test_the_packed_program_needs_only_the_c_library():
-    subprocess.run([ROOT / "tools/gpu/pack", BUILD / "tools/gpu_check", "packed"], check=True)
+    subprocess.run([ROOT / "tools/gpu/pack", "packed", BUILD / "tools/gpu_check"], check=True)
     program = Path("packed").rename("moved").resolve() / "gpu_check"
     listed = subprocess.check_output(["ldd", program], text=True)
     places = dict(re.findall(r"(\S+)\.so\S* => (\S+)", listed))
     outside = {name for name, path in places.items() if program.parent not in Path(path).parents}
     assert "libmpi" in places and outside <= {"libc", "libm", "libresolv"}
     assert "usage: kernels" in finish(start(program=program), status=1)[1]
+
+
+def test_the_packed_mpirun_runs_the_whole_program_on_several_ranks():
+    emulated = BUILD / "tests/ganglion_emulated"
+    subprocess.run([ROOT / "tools/gpu/pack", "packed", emulated], check=True)
+    words = ("packed/mpirun", "packed/ganglion_emulated", 2, "float32")
+    lines = finish(start(*words, program=ROOT / "tools/gpu/ranks"))[0].splitlines()
+    assert len(lines) == 6 and all(line.endswith("the same bits") for line in lines)

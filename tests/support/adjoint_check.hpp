@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "comm/mpi_carrier.hpp"
 #include "partition/tree.hpp"
 #include "passes/passes.hpp"
 #include "program/edges.hpp"
@@ -45,7 +46,8 @@ inline void run_once(const RankGroups& ranks, const Graph& graph, const Placemen
     route_exchanges(*program, chunk_floats(ranks.all));
     assign_buffers(*program);
     const ParameterStore no_parameters({}, *backend, 0);
-    Runner runner(ranks, graph, *backend, no_parameters);
+    const auto carrier = make_mpi_carrier(ranks.all, *backend);
+    Runner runner(ranks, graph, *backend, *carrier, no_parameters);
     runner.load(std::move(program));
     runner.run({});
 }

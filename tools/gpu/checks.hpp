@@ -20,6 +20,10 @@ void compare_fast_math();
 
 /// The loss of each of the job's first steps, and then every parameter.
 void compare_steps(const Job& job, Index steps);
+/// Prints how many GPUs this process can see.
+void count_gpus();
+/// Passes that many floats, at least 2, through NCCL from this rank to itself.
+void send_to_self(Index floats);
 /// Prints the median seconds of a step, alone on a line.
 void time_steps(const Job& job, double seconds);
 

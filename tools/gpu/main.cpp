@@ -31,6 +31,9 @@ void run(const std::vector<std::string>& words) {
     if (command == "steps" && words.size() > 2) return compare_steps(job(), std::stol(words[1]));
     if (command == "time" && words.size() > 2) return time_steps(job(), std::stod(words[1]));
     if (command == "profile" && words.size() > 2) return profile_step(job(), std::stol(words[1]));
+    if (command == "nccl" && words.size() == 2)
+        return send_to_self(std::max(2L, std::stol(words[1])));
+    if (command == "gpus") return count_gpus();
     if (command == "extremes") return report_extremes();
     if (command == "products" && words.size() > 4) {
         const std::vector<Index> sizes = sizes_in(words);
@@ -40,7 +43,8 @@ void run(const std::vector<std::string>& words) {
     if (command == "convolutions" && words.size() > 2 && words.size() % 6 == 2)
         return time_convolutions(convolutions_of(sizes_in(words)), std::stod(words[1]));
     throw InputError(
-        "usage: kernels ROUNDS | fast | steps STEPS JOB [KEY=VALUE...] | time SECONDS JOB "
+        "usage: kernels ROUNDS | fast | gpus | nccl FLOATS | steps STEPS JOB [KEY=VALUE...] | time "
+        "SECONDS JOB "
         "[KEY=VALUE...] | profile STEPS JOB [KEY=VALUE...] | extremes | products SECONDS NEURONS "
         "INPUTS BATCH... | convolutions SECONDS (BATCH "
         "CHANNELS SIDE FILTERS KERNEL STRIDE)...");

@@ -21,7 +21,7 @@ void CudaBackend::run(const Task& task) {
 }
 
 void CudaBackend::wait() {
-    device_.stream.wait();
+    device_.wait_for(device_.stream);
     transits_taken_ = 0;
 }
 
@@ -45,7 +45,7 @@ void CudaBackend::compute(const RoundedAttentionBackward& task) { tensor_cores_.
 
 CudaBackend::Transit& CudaBackend::free_transit() {
     Transit& transit = transits_[transits_taken_ % transits_.size()];
-    if (transits_taken_++ >= transits_.size()) transit.used.wait();
+    if (transits_taken_++ >= transits_.size()) device_.wait_for(transit.used);
     return transit;
 }
 
@@ -66,6 +66,16 @@ void CudaBackend::download(const float* from, std::span<float> to) {
         float* const pinned = free_transit().room.floats(count);
         device_.stream.copy(from + done, pinned, count, cudaMemcpyDeviceToHost);
         wait();
+        std::copy_n(pinned, count, &to[done]);
+    }
+}
+
+void CudaBackend::download_settled(const float* from, std::span<float> to) {
+    for (Index done = 0; done < std::ssize(to); done += transit_floats) {
+        const Index count = std::min(transit_floats, std::ssize(to) - done);
+        float* const pinned = settled_room_.floats(transit_floats);
+        settled_copies_.copy(from + done, pinned, count, cudaMemcpyDeviceToHost);
+        device_.wait_for(settled_copies_);
         std::copy_n(pinned, count, &to[done]);
     }
 }

@@ -16,6 +16,7 @@ public:
 
     std::string target() const override { return name_; }
     void wait() override;
+    bool is_busy() override { return !device_.stream.is_done(); }
     void run(const Task& task) override;
     std::unique_ptr<DeviceStaging> make_staging() override;
     std::unique_ptr<StepSlot> make_step_slot() override;
@@ -27,6 +28,7 @@ public:
     Buffer allocate(Index count) override;
     void upload(std::span<const float> from, float* to) override;
     void download(const float* from, std::span<float> to) override;
+    void download_settled(const float* from, std::span<float> to) override;
 
     // The kernels. They are public because nvcc allows no device lambda in a private function.
     void compute(const DenseForward& task);
@@ -77,7 +79,9 @@ private:
     bool cuda_aware_;
     Device device_;
     TensorCores tensor_cores_;
-    Stream messages_;
+    Stream messages_;  ///< for the copies to and from MPI
+    Stream settled_copies_;
+    Growing<pinned_floats> settled_room_;
     std::array<Transit, 8> transits_;
     std::size_t transits_taken_ = 0;  ///< since the last wait
     std::optional<Cublas> cublas_;    ///< for `math = "fast"`

@@ -19,15 +19,19 @@ std::size_t buffer_bytes(Index floats) { return std::max<Index>(floats, 1) * siz
 /// The GPU that this process chose first, or -1.
 std::atomic<int> own_gpu = -1;
 
-/// CUDA calls go to the calling thread's current GPU. That is GPU 0 in a new thread, and another
-/// library may change it in any thread.
+/// The result of a query.
+bool has_ended(cudaError_t status, const char* call) {
+    if (status != cudaErrorNotReady) check(status, call);
+    return status == cudaSuccess;
+}
+
+}  // namespace
+
 void use_own_gpu() {
     int current = 0;
     check(cudaGetDevice(&current), "cudaGetDevice");
     if (own_gpu >= 0 && current != own_gpu) check(cudaSetDevice(own_gpu), "cudaSetDevice");
 }
-
-}  // namespace
 
 void check(cudaError_t status, const char* call) {
     if (status != cudaSuccess)
@@ -47,7 +51,10 @@ Buffer device_floats(Index count) {
             format_bytes(static_cast<double>(buffer_bytes(count)))));
     }
     check(status, "cudaMalloc");
-    return {static_cast<float*>(memory), [](float* held) { cudaFree(held); }};
+    return {static_cast<float*>(memory), [](float* held) {
+                cudaSetDevice(own_gpu);
+                cudaFree(held);
+            }};
 }
 
 Buffer pinned_floats(Index count) {
@@ -71,9 +78,12 @@ std::size_t most_shared_bytes() {
     return bytes;
 }
 
-Stream::Stream() {
+Stream::Stream(Priority priority) {
     use_own_gpu();
-    check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
+    // Lower numbers go first.
+    check(
+        cudaStreamCreateWithPriority(&stream_, cudaStreamNonBlocking, priority == urgent ? -1 : 0),
+        "cudaStreamCreate");
 }
 
 Stream::~Stream() { cudaStreamDestroy(stream_); }
@@ -84,6 +94,8 @@ cudaStream_t Stream::get() const {
 }
 
 void Stream::wait() const { check(cudaStreamSynchronize(get()), "cudaStreamSynchronize"); }
+
+bool Stream::is_done() const { return has_ended(cudaStreamQuery(get()), "cudaStreamQuery"); }
 
 Event::Event() {
     use_own_gpu();
@@ -97,6 +109,8 @@ void Event::record(const Stream& stream) const {
 }
 
 void Event::wait() const { check(cudaEventSynchronize(event_), "cudaEventSynchronize"); }
+
+bool Event::is_done() const { return has_ended(cudaEventQuery(event_), "cudaEventQuery"); }
 
 void Event::precede(const Stream& stream) const {
     check(cudaStreamWaitEvent(stream.get(), event_, 0), "cudaStreamWaitEvent");

@@ -8,11 +8,16 @@
 #include <cuda_runtime.h>
 
 #include "backend/backend.hpp"
+#include "backend/carrier.hpp"
 
 namespace ganglion::gpu {
 
 /// Throws a RunError that names the call. A kernel's fault shows in a later call.
 void check(cudaError_t status, const char* call);
+
+/// CUDA calls go to the calling thread's current GPU. That is GPU 0 in a new thread, and another
+/// library may change it in any thread. This makes it the rank's own.
+void use_own_gpu();
 
 /// Allocates uninitialised device memory.
 Buffer device_floats(Index count);
@@ -41,7 +46,11 @@ private:
 /// Work that the GPU does in order.
 class Stream {
 public:
-    Stream();
+    /// An urgent stream's thread blocks start before those of other streams that are waiting.
+    enum Priority { normal, urgent };
+
+    Stream() : Stream(normal) {}
+    explicit Stream(Priority priority);
     Stream(const Stream&) = delete;
     Stream& operator=(const Stream&) = delete;
     ~Stream();
@@ -49,6 +58,7 @@ public:
     /// Also makes the stream's GPU the current one of the calling thread.
     cudaStream_t get() const;
     void wait() const;
+    bool is_done() const;
     /// Queues a copy between the device and pinned host memory.
     template <class Value>
     void copy(const Value* from, Value* to, Index count, cudaMemcpyKind way) const {
@@ -69,6 +79,7 @@ public:
 
     void record(const Stream& stream) const;
     void wait() const;
+    bool is_done() const;
     /// Makes the stream's later work wait for this event.
     void precede(const Stream& stream) const;
 
@@ -97,6 +108,16 @@ struct Device {
     Index most_packed_values = Index{1} << 24;
     /// From this many multiply-adds on, a product in bfloat16 times the kernels that it could use.
     Index least_timed_work = Index{1} << 29;
+
+    /// It is set while the GPU's work may depend on other ranks, so that a wait cannot hang.
+    Await await{};
+
+    /// Blocks the host until a stream or an event is done.
+    template <class Work>
+    void wait_for(const Work& work) const {
+        if (!await) return work.wait();
+        await([&work] { return work.is_done(); });
+    }
 
     std::array<const float*, 2> scratch_addresses() {
         return {scratch.floats(0), operand_scratch.floats(0)};

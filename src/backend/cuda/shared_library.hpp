@@ -14,14 +14,13 @@ namespace ganglion::gpu {
 class SharedLibrary {
 public:
     /// Looks in the running program, which may have the library's function `sign`, then on the
-    /// loader's path, and then where the build found CUDA.
-    SharedLibrary(const std::string& file, const char* sign) {
+    /// loader's path, and then in the `folder` where the build found it.
+    SharedLibrary(const std::string& file, const char* sign,
+                  const std::string& folder = GANGLION_CUDA_LIBRARIES) {
         if (dlsym(RTLD_DEFAULT, sign) != nullptr) handle_ = dlopen(nullptr, RTLD_NOW);
-        for (const std::string& path : {file, GANGLION_CUDA_LIBRARIES "/" + file}) {
-            if (handle_ == nullptr) handle_ = dlopen(path.c_str(), RTLD_NOW);
-        }
-        if (handle_ == nullptr) failure = dlerror();
+        load_first_of({file, folder + "/" + file});
     }
+    explicit SharedLibrary(const std::string& path) { load_first_of({path}); }
 
     std::string failure;  ///< empty if it has been loaded
 
@@ -33,6 +32,13 @@ public:
     }
 
 private:
+    void load_first_of(std::initializer_list<std::string> paths) {
+        for (const std::string& path : paths) {
+            if (handle_ == nullptr) handle_ = dlopen(path.c_str(), RTLD_NOW);
+        }
+        if (handle_ == nullptr) failure = dlerror();
+    }
+
     void* handle_ = nullptr;
 };
 

@@ -10,7 +10,7 @@ class NoStaging final : public DeviceStaging {
 public:
     explicit NoStaging(const Stream& work) : work_(work) {}
 
-    void collect(Buffers /*outgoing*/, Buffers /*incoming*/) override { packed_.record(work_); }
+    void collect(Parcels& /*parcels*/) override { packed_.record(work_); }
     void wait() override { packed_.wait(); }
     void deliver() override {}
 
@@ -24,13 +24,13 @@ class HostStaging final : public DeviceStaging {
 public:
     HostStaging(const Stream& work, const Stream& copies) : work_(work), copies_(copies) {}
 
-    void collect(Buffers outgoing, Buffers incoming) override {
+    void collect(Parcels& parcels) override {
         bytes_ = 0;
-        list_runs(outgoing, sent_);
-        list_runs(incoming, received_);
+        list_runs(parcels.sends, sent_);
+        list_runs(parcels.receives, received_);
         pinned_ = reinterpret_cast<std::byte*>(room_.floats(divide_up(bytes_, sizeof(float))));
-        point_into(sent_, outgoing);
-        point_into(received_, incoming);
+        point_into(sent_, parcels.sends);
+        point_into(received_, parcels.receives);
         reached_.record(work_);
         reached_.precede(copies_);
         for (const Run& run : sent_)
@@ -62,9 +62,9 @@ private:
 
     /// Merges buffers into few copies. Most are adjacent in memory, or are one buffer sent to many
     /// ranks.
-    void list_runs(Buffers buffers, std::vector<Run>& runs) {
+    void list_runs(const std::vector<Parcel>& parcels, std::vector<Run>& runs) {
         runs.clear();
-        for (const std::span<std::byte> buffer : buffers) {
+        for (const auto& [peer, buffer] : parcels) {
             if (!runs.empty() && runs.back().holds(buffer)) continue;
             if (runs.empty() || runs.back().device + runs.back().count != buffer.data())
                 runs.push_back({buffer.data(), 0, bytes_});
@@ -73,9 +73,9 @@ private:
         }
     }
 
-    void point_into(const std::vector<Run>& runs, Buffers buffers) const {
+    void point_into(const std::vector<Run>& runs, std::vector<Parcel>& parcels) const {
         auto run = runs.begin();
-        for (std::span<std::byte>& buffer : buffers) {
+        for (auto& [peer, buffer] : parcels) {
             if (!run->holds(buffer)) ++run;
             buffer = {pinned_ + run->offset + (buffer.data() - run->device), buffer.size()};
         }

@@ -32,7 +32,9 @@ public:
         is_open_ = false;
         check(cudaStreamEndCapture(stream_, &graph_), "cudaStreamEndCapture");
         cudaGraphExec_t ready = nullptr;
-        check(cudaGraphInstantiateWithFlags(&ready, graph_, 0), "cudaGraphInstantiate");
+        check(
+            cudaGraphInstantiateWithFlags(&ready, graph_, cudaGraphInstantiateFlagUseNodePriority),
+            "cudaGraphInstantiate");
         return {ready, cudaGraphExecDestroy};
     }
 
@@ -70,11 +72,11 @@ public:
         scratch_ = device_.scratch_addresses();
     }
 
-    bool replay() override {
-        // The graph holds the address of the scratch memory, which other calls may have moved.
-        if (!graph_ || scratch_ != device_.scratch_addresses()) return false;
+    /// The graph holds the address of the scratch memory, which other calls may have moved.
+    bool can_replay() override { return graph_ && scratch_ == device_.scratch_addresses(); }
+
+    void replay() override {
         check(cudaGraphLaunch(graph_.get(), device_.stream.get()), "cudaGraphLaunch");
-        return true;
     }
 
     void forget_capture() override { graph_.reset(); }
@@ -93,7 +95,7 @@ public:
 
 private:
     void wait() {
-        if (std::exchange(is_busy_, false)) copies_.wait();
+        if (std::exchange(is_busy_, false)) device_.wait_for(copies_);
     }
 
     Device& device_;

@@ -29,12 +29,18 @@ Settings& settings() {
         static_cast<Settings::Order>(setting("EMULATED_ORDER", Settings::alternating)),
         static_cast<int>(setting("EMULATED_FRACTION_BITS", 10)),
         setting("EMULATED_GRAPHS", 1) != 0,
-        static_cast<int>(setting("EMULATED_GENERATION", 9))};
+        static_cast<int>(setting("EMULATED_GENERATION", 9)),
+        static_cast<int>(setting("EMULATED_FIRST_GPU", 0))};
     return all;
 }
 
 void fail(const std::string& cause) {
     if (failure.empty()) failure = cause;
+}
+
+void forget_failure() {
+    cudaDeviceSynchronize();
+    failure.clear();
 }
 
 cudaError_t status() { return failure.empty() ? cudaSuccess : cudaErrorLaunchFailure; }
@@ -55,7 +61,8 @@ const char* cudaGetErrorString(cudaError_t error) {
                                "an earlier call has spoilt the capture",
                                "the capture has a stream that was not joined",
                                "a capture cannot wait for work outside it",
-                               "the event was recorded in a capture"};
+                               "the event was recorded in a capture",
+                               "the work is not yet done"};
     return error == cudaErrorLaunchFailure ? emulator::failure.c_str() : texts.at(error);
 }
 
@@ -74,7 +81,7 @@ cudaError_t cudaGetDeviceCount(int* count) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {"emulated GPU",
-                   {{static_cast<char>(device)}},
+                   {{static_cast<char>(settings().first_device + device)}},
                    settings().generation,
                    0,
                    settings().processors};

@@ -21,6 +21,7 @@ struct Settings {
     bool has_graphs;    ///< EMULATED_GRAPHS; without them, none can be instantiated
     /// EMULATED_GENERATION. With 8, the tensor cores sum as an A100's do. With 9 there is `wgmma`.
     int generation;
+    int first_device;  ///< EMULATED_FIRST_GPU; it hides those before, as CUDA_VISIBLE_DEVICES can
     std::size_t launches = 0;
 };
 
@@ -32,6 +33,8 @@ constexpr int poison = 0xFF;
 /// As on a GPU, all later work is dropped, and each later call returns the error.
 void fail(const std::string& cause);
 cudaError_t status();
+/// Lets the next test go on. The work that was dropped stays so.
+void forget_failure();
 
 /// What the host has asked of the GPU. Work that is captured counts only as part of each replay.
 struct Counts {
@@ -42,6 +45,7 @@ struct Counts {
     int downloads = 0;
     int waits = 0;  ///< calls that block the host until the GPU has done something
     int allocations = 0;
+    int groups = 0;             ///< of NCCL, outside any graph
     int finished_launches = 0;  ///< of both kinds, that the GPU has run
 };
 
@@ -53,10 +57,23 @@ Counts& counts();
 cudaError_t enqueue(cudaStream_t stream, std::function<void()> work,
                     int Counts::*kind = &Counts::launches);
 
+/// Does what it can of some work that needs other processes, and returns whether that is done.
+using Attempt = std::function<bool()>;
+
+/// For a group of NCCL. `begin` is called as early as the stream allows. The attempts are put off
+/// until something waits for this GPU, or until the host waits in MPI.
+cudaError_t enqueue_group(cudaStream_t stream, std::function<Attempt()> begin);
+
+/// A real GPU does not stop while its host waits, and other ranks may depend on that. This takes
+/// each stream as far towards its last group as it can go. It returns false if there is no group.
+bool move_groups_on();
+
+bool is_capturing(cudaStream_t stream);
+
 /// For a call that CUDA forbids while this thread captures. If it does, the capture is spoilt.
 cudaError_t forbid_in_capture();
 
-bool is_device_memory(const void* place);
+bool is_device_memory(const void* place, std::size_t bytes = 0);
 
 constexpr unsigned warp_size = 32;
 

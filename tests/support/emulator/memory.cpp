@@ -64,7 +64,9 @@ bool is_poison(const char* begin, const char* end) {
 
 }  // namespace
 
-bool is_device_memory(const void* place) { return find(place) != nullptr; }
+bool is_device_memory(const void* place, std::size_t bytes) {
+    return find(place, bytes) != nullptr;
+}
 
 Opening::Opening(std::vector<const void*> words) {
     std::sort(words.begin(), words.end());

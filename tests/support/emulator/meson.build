@@ -2,6 +2,7 @@
 
 emulator_args = cpp.get_supported_arguments(
   '-DGANGLION_CUDA_LIBRARIES=""',
+  '-DGANGLION_NCCL_LIBRARIES=""',
   '-Wno-unknown-pragmas',
   '-fno-strict-aliasing',
   # GCC 12 can leave the upper halves of AVX registers in use, which slows `reference` tenfold.
@@ -21,7 +22,6 @@ emulator_headers = include_directories('include')
 emulator_needs = [core_dep, dependency('boost', modules: ['context']), dl]
 emulated_backend = static_library(
   'emulated_backend',
-  'aware_mpi.cpp',
   'bfloat16_kernels.cpp',
   'cublas.cpp',
   'cublas_lt.cpp',
@@ -29,16 +29,20 @@ emulated_backend = static_library(
   'graphs.cpp',
   'kernels.cpp',
   'memory.cpp',
+  'mpi.cpp',
+  'nccl.cpp',
+  'nccl_links.cpp',
   'streams.cpp',
   'tensor_cores.cpp',
   'threads.cpp',
   cuda_host_sources,
+  nccl_sources,
   include_directories: emulator_headers,
   cpp_args: emulator_args,
   dependencies: emulator_needs,
   override_options: ['optimization=2'],
 )
-# In place of internal_dep. The back end looks cuBLAS up among the program's own symbols.
+# In place of internal_dep. The back end looks cuBLAS and NCCL up among the program's own symbols.
 emulated_dep = declare_dependency(
   link_whole: emulated_backend,
   link_args: '-rdynamic',

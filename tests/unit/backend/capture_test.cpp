@@ -43,13 +43,15 @@ std::pair<cudaError_t, cudaError_t> in_capture(const gpu::Stream& stream,
 BOOST_AUTO_TEST_SUITE(capture)
 
 BOOST_FIXTURE_TEST_CASE(captured_work_runs_only_when_it_is_replayed, Doubler) {
-    BOOST_TEST(!slot->replay());
+    BOOST_TEST(!slot->can_replay());
     slot->capture([&] { double_it(); });
     BOOST_TEST(value() == 1);
-    BOOST_TEST((slot->replay() && slot->replay()));
+    BOOST_REQUIRE(slot->can_replay());
+    slot->replay();
+    slot->replay();
     slot->forget_capture();  // while both replays are under way
     BOOST_TEST(value() == 4);
-    BOOST_TEST(!slot->replay());
+    BOOST_TEST(!slot->can_replay());
 }
 
 BOOST_FIXTURE_TEST_CASE(a_failed_capture_runs_nothing_and_leaves_the_gpu_usable, Doubler) {
@@ -61,7 +63,7 @@ BOOST_FIXTURE_TEST_CASE(a_failed_capture_runs_nothing_and_leaves_the_gpu_usable,
             call();
         };
         BOOST_TEST(fails_with<RunError>([&] { slot->capture(work); }, "a capture forbids"));
-        BOOST_TEST(!slot->replay());
+        BOOST_TEST(!slot->can_replay());
     }
     double_it();
     BOOST_TEST(value() == 2);
@@ -73,7 +75,7 @@ BOOST_FIXTURE_TEST_CASE(a_graph_is_not_replayed_once_its_scratch_memory_has_move
     const MatrixShape shape{1, 1 << 14};
     const Buffer wide = backend->allocate(shape.columns);
     backend->run(DenseForward{shape, 1, wide.get(), wide.get(), wide.get(), held.get()});
-    BOOST_TEST(!slot->replay());
+    BOOST_TEST(!slot->can_replay());
 }
 
 BOOST_AUTO_TEST_CASE(events_cannot_lead_into_or_out_of_a_capture) {

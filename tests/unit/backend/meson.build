@@ -5,6 +5,7 @@ test_units += {
     'capture_test.cpp',
     'cuda_test.cpp',
     'math_test.cpp',
+    'nccl_test.cpp',
     'team_test.cpp',
     'tensor_cores_test.cpp',
   ),

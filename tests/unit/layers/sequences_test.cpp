@@ -98,6 +98,24 @@ BOOST_AUTO_TEST_CASE(a_gpt_sends_what_megatron_does_and_its_memory_follows_the_l
                8 * plan_launch(gpt(512, 1), 1).peak_rank_bytes);
 }
 
+BOOST_AUTO_TEST_CASE(twelve_heads_on_four_ranks_send_what_megatron_does_with_a_grain_of_three) {
+    const auto bytes_of = [](const std::string& keys) {
+        const auto planned = [](const std::string& layers) {
+            const std::string text = fmt::format(
+                "model.input = 8\ndata.synthetic = 2\nlayer = [{{ type = 'embedding', vocabulary = "
+                "16, size = 96 }}, {}{{ type = 'dense', size = 100 }}]",
+                layers);
+            return plan_launch(parse_job(text, "pair.toml"), 4).bytes_sent_per_step;
+        };
+        return planned(fmt::format("{{ type = 'attention', heads = 12{} }}, ", keys)) - planned("");
+    };
+    constexpr Index two_all_reduces = Index{2} * 2 * 3 * 2 * 8 * 96 * sizeof(float);
+    BOOST_TEST(bytes_of(", grain = 3") == two_all_reduces);
+    BOOST_TEST(bytes_of("") == two_all_reduces * 5 / 4);
+    check_on_sequences(
+        "{ type = 'attention', heads = 6, head_size = 2, grain = 4, causal = true }");
+}
+
 BOOST_AUTO_TEST_CASE(the_exponential_of_the_softmax_is_accurate) {
     for (const float unit : Draws(1).reals(100000)) {
         const float x = -70 * std::abs(unit);

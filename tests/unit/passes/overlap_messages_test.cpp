@@ -46,36 +46,30 @@ BOOST_AUTO_TEST_CASE(the_replicas_sum_a_layer_while_the_layer_below_computes) {
 parameter gradients of b:
   b.weight_grad: float32[384] = dense_backward(a.output, b.output_grad, b.weight)
 totals of b:
-  t5: float32[64] = copy(b.weight_grad[0: 1x8x1x8])
-  send t5[32:64] to replica 1
-  t6: float32[32] = receive from replica 1
+  send b.weight_grad[64:128] to replica 1
+  t5: float32[64] = receive from replica 1
 parameter gradients of a:
   a.weight_grad: float32[384] = dense_backward(a.input, a.output_grad, a.weight)
 totals of b:
-  wait for t5, t6
-  b.weight_grad_shard: float32[32] = add(t5[0:32], t6)
+  wait for b.weight_grad, t5
+  b.weight_grad_shard: float32[64] = add(b.weight_grad[0:64], t5)
 update of b:
-  t5[0:32] = copy(b.weight[0: 1x4x1x8])
-  t5[0:32] = update(b.weight_grad_shard, numbers[16:28], t5[0:32])
-  send t5[0:32] to replica 1
-  t5[32:64] = receive from replica 1
+  b.weight[0:64] = update(b.weight_grad_shard, numbers[16:28], b.weight[0:64])
+  send b.weight[0:64] to replica 1
+  b.weight[64:128] = receive from replica 1
 totals of a:
-  t7: float32[32] = copy(a.weight_grad[0: 1x8x1x4])
-  send t7[16:32] to replica 1
-  t8: float32[16] = receive from replica 1
+  send a.weight_grad[64:128] to replica 1
+  t6: float32[64] = receive from replica 1
 update of b:
-  wait for t5
-  b.weight[0: 1x8x1x8] = copy(t5)
+  wait for b.weight
 totals of a:
-  wait for t7, t8
-  a.weight_grad_shard: float32[16] = add(t7[0:16], t8)
+  wait for a.weight_grad, t6
+  a.weight_grad_shard: float32[64] = add(a.weight_grad[0:64], t6)
 update of a:
-  t7[0:16] = copy(a.weight[0: 1x4x1x4])
-  t7[0:16] = update(a.weight_grad_shard, numbers[4:16], t7[0:16])
-  send t7[0:16] to replica 1
-  t7[16:32] = receive from replica 1
-  wait for t7
-  a.weight[0: 1x8x1x4] = copy(t7)
+  a.weight[0:64] = update(a.weight_grad_shard, numbers[4:16], a.weight[0:64])
+  send a.weight[0:64] to replica 1
+  a.weight[64:128] = receive from replica 1
+  wait for a.weight
 )");
 }
 

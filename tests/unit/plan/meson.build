@@ -1,1 +1,1 @@
-test_units += {'plan': files('plan_test.cpp')}
+test_units += {'plan': files('plan_test.cpp', 'timeline_test.cpp')}

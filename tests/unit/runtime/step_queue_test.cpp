@@ -1,6 +1,8 @@
 // What the host asks of a GPU in a training step, as the emulator counts it.
 
+#include "store/run_folder.hpp"
 #include "tests/support/queued_run.hpp"
+#include "tests/support/temporary_folder.hpp"
 #include "tests/support/thread_ranks.hpp"
 
 namespace ganglion::testing {
@@ -149,6 +151,25 @@ BOOST_AUTO_TEST_CASE(if_capture_fails_the_step_runs_plainly_with_one_note) {
     emulator::settings().has_graphs = true;
     BOOST_REQUIRE(said.size() == 1);
     BOOST_TEST(said[0].starts_with("note: the step could not be captured"));
+}
+
+BOOST_AUTO_TEST_CASE(a_save_is_written_during_the_next_steps) {
+    const Context context(one_rank_transport());
+    const TemporaryFolder folder;
+    QueuedRun run(context,
+                  job_on("cuda", small_dense,
+                         {"layer.dense1.size=600", "layer.dense2.size=600", "train.batch=1"}));
+    std::vector<Index> steps_with_file;
+    run.trainer.set_callbacks({.after_step = [&](Index step, float /*loss*/) {
+        if (std::filesystem::exists(folder.root / numbered_name("checkpoint", 4)))
+            steps_with_file.push_back(step);
+    }});
+    FitOptions options{.steps = 7};
+    options.output.dir = folder.root;
+    options.output.checkpoint_every = {.steps = 4};
+    run.trainer.fit(run.data, options);
+    // The values are written during steps 5 and 6, and read back during steps 6 and 7.
+    BOOST_TEST(steps_with_file == std::vector<Index>{7});
 }
 
 BOOST_AUTO_TEST_CASE(ranks_with_and_without_a_gpu_are_refused) {

@@ -16,6 +16,7 @@ enum cudaError_t {
     cudaErrorStreamCaptureUnjoined,
     cudaErrorStreamCaptureIsolation,
     cudaErrorCapturedEvent,
+    cudaErrorNotReady,
     cudaErrorLaunchFailure
 };
 
@@ -24,6 +25,7 @@ enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal };
 
 constexpr unsigned cudaStreamNonBlocking = 1;
+constexpr unsigned cudaGraphInstantiateFlagUseNodePriority = 8;
 constexpr unsigned cudaEventDisableTiming = 2;
 
 using cudaStream_t = struct CUstream_st*;

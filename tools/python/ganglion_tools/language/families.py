@@ -106,9 +106,18 @@ class Family:
     embedding: str = ""
     """The name of the embedding's tensor."""
 
+    def leaf_heads(self) -> int:
+        """The heads in a leaf. If there are 4, 8 or more equal leaves, each of 2, 4 or 8 ranks
+        sends one partial sum, as in Megatron."""
+        leaves = self.kv_heads & -self.kv_heads
+        return self.kv_heads // leaves if leaves >= 4 else 1
+
+    def attention(self, **keys: Any) -> Keys:
+        return keys | ({"grain": self.leaf_heads()} if self.leaf_heads() > 1 else {})
+
     def grain(self, size: int) -> int:
         """Cuts a layer into leaves of up to 256, which ranks can share as they do the heads."""
-        leaves = self.kv_heads
+        leaves = self.kv_heads // self.leaf_heads()
         while size > 256 * leaves:
             leaves *= 2
         return -(-size // leaves)
@@ -168,7 +177,7 @@ def gpt2(config: Config) -> Family:
     norm = {"type": "layer_norm", "eps": config.number("layer_norm_epsilon")}
     up = model.dense(hidden, activation=config.activation("activation_function"))
     model.block = block_of(
-        norm, {"heads": heads}, [{"name": "up", **up}, {"name": "down", **model.dense(width)}]
+        norm, model.attention(heads=heads), [{"name": "up", **up}, {"name": "down", **model.dense(width)}]
     )
     model.first = [{"name": "positions", "type": "position_embedding", "vocabulary": positions}]
     model.add_ends(config, "wte", norm)
@@ -259,7 +268,7 @@ def llama(config: Config) -> Family:
         {"name": "gated", "type": "multiply", "inputs": ["gate", "up"]},
         {"name": "down", **model.dense(width, bias=mlp_bias)},
     ]
-    model.block = block_of(norm, attention, mlp)
+    model.block = block_of(norm, model.attention(**attention), mlp)
     model.add_ends(config, "embed_tokens", norm)
     owners = ["", *(f"layers.{n}.self_attn." for n in range(blocks))]
     model.buffers = {f"{owner}rotary_emb.inv_freq" for owner in owners}

@@ -1,5 +1,5 @@
 // Makes MPI CUDA-aware on request, for the three calls that Messages makes. Like the real thing, it
-// waits for no stream.
+// waits for no stream. It also lets the GPU go on with NCCL's messages while the host waits in MPI.
 
 #include <mpi.h>
 
@@ -18,6 +18,13 @@ std::multimap<MPI_Request, Parcel> parcels;
 
 bool on_device(const void* place) {
     return emulator::settings().cuda_aware && emulator::is_device_memory(place);
+}
+
+void run_gpu_until(MPI_Request request) {
+    int is_done = 0;
+    do {
+        PMPI_Request_get_status(request, &is_done, MPI_STATUS_IGNORE);
+    } while (is_done == 0 && emulator::move_groups_on());
 }
 
 }  // namespace
@@ -44,8 +51,20 @@ int MPI_Irecv(void* to, int count, MPI_Datatype type, int peer, int tag, MPI_Com
     return code;
 }
 
+int MPI_Request_get_status(MPI_Request request, int* is_done, MPI_Status* status) {
+    const int code = PMPI_Request_get_status(request, is_done, status);
+    if (*is_done == 0) emulator::move_groups_on();
+    return code;
+}
+
+int MPI_Wait(MPI_Request* request, MPI_Status* status) {
+    run_gpu_until(*request);
+    return PMPI_Wait(request, status);
+}
+
 int MPI_Waitall(int count, MPI_Request* requests, MPI_Status* statuses) {
     const std::vector<MPI_Request> awaited(requests, requests + count);
+    for (MPI_Request request : awaited) run_gpu_until(request);
     const int code = PMPI_Waitall(count, requests, statuses);
     for (MPI_Request request : awaited) {
         const auto node = parcels.extract(request);

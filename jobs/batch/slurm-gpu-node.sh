@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Trains on one node of 8 GPUs.
+#
+#   sbatch jobs/batch/slurm-gpu-node.sh JOB RUN_FOLDER [options of train]
+#
+# `ganglion plan JOB --ranks 8 --backend cuda --best` prints the options of the fastest layout.
+# It has been run under Slurm 22.05, on one node with emulated GPUs, and never on real ones.
+#SBATCH --job-name=ganglion-gpu-node
+#SBATCH --nodes=1
+#SBATCH --ntasks-per-node=8
+#SBATCH --gres=gpu:8
+#SBATCH --cpus-per-task=8
+#SBATCH --mem=0
+#SBATCH --time=4:00:00
+#SBATCH --signal=USR1@600
+set -euo pipefail
+
+# Each rank must see all of its node's GPUs, or NCCL cannot use NVLink. So avoid --gpus-per-task.
+# NCCL's own threads need cores too. Without NCCL the job ends at once, and does not crawl on.
+export OMP_NUM_THREADS=1 NCCL_DEBUG=${NCCL_DEBUG:-WARN}
+srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --cpu-bind=cores --wait=60 \
+    "${GANGLION:-build/ganglion}" train "$1" --out "$2" --resume --backend cuda \
+    --set run.gpu_messages=nccl "${@:3}"
