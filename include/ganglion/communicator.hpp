@@ -63,9 +63,13 @@ public:
     /// Gives MPI a moment to move the messages that are under way. It never waits.
     void progress() const;
 
-    /// These two are for messages that another library carries. await() polls until `is_done`
-    /// returns true, under the stall timeout. If that throws, the launch ends with its message.
+    // These three are for messages that another library carries.
+
+    /// Polls until `is_done` returns true, under the stall timeout. If that throws, the launch ends
+    /// with its message.
     void await(const std::function<bool()>& is_done, const char* awaited) const;
+    /// Every long wait calls `check` while that lives, and the launch ends likewise if it throws.
+    void watch(std::weak_ptr<const std::function<void()>> check) const;
     void count_sent(Index bytes) const;
 
     /// The ranks that pass the same colour, in the order that they have here.

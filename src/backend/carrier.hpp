@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -50,6 +51,10 @@ public:
     virtual void finish(std::size_t lane) = 0;
     /// It is called between tasks, and never waits.
     virtual void progress() {}
+
+    /// A function that throws if a message has failed, for a carrier whose calls cannot tell. It
+    /// lives as long as the carrier.
+    virtual std::weak_ptr<const std::function<void()>> failure_check() const { return {}; }
 
     /// Carries the messages of the start-up test. If a carrier's failure would leave the ranks
     /// another choice, it throws a RunError at its time limit, and cannot be used afterwards.

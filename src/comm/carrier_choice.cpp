@@ -77,6 +77,7 @@ std::unique_ptr<Carrier> open_nccl_carrier(const Communicator& ranks, Backend& b
     std::unique_ptr<Carrier> carrier;
     ranks.agree([&] { carrier = make_nccl_carrier(backend, member); });
     test_carrier(ranks, backend, *carrier, partners);
+    ranks.watch(carrier->failure_check());
     return carrier;
 }
 

@@ -88,6 +88,9 @@ std::optional<std::vector<int>> StallDetector::poll(IsDone is_done, double limit
     double deadline = limit + 0.2 * std::log2(rank_ + 1.0);
     for (unsigned polls = 1; !is_done(); ++polls) {
         if (polls % 16 != 0 || clock.read() < 0.05) continue;
+        for (const auto& check : checks_) {
+            if (const auto alive = check.lock()) (*alive)();
+        }
         if (answer_pings() < size_)
             deadline = std::max(deadline, clock.read() + 3 * ping_seconds(size_));
         if (clock.read() < deadline) continue;
@@ -99,15 +102,26 @@ std::optional<std::vector<int>> StallDetector::poll(IsDone is_done, double limit
     return {};
 }
 
+template <class IsDone, class Awaited>
+void StallDetector::wait_until(IsDone is_done, Awaited awaited) {
+    try {
+        if (const auto silent = poll(is_done, limit_ > 0 ? limit_ : HUGE_VAL))
+            report_stall(awaited(), *silent);
+    } catch (const RunError& error) {
+        if (size_ == 1) throw;
+        report_failure(error.what());
+    }
+}
+
 void StallDetector::await(std::span<MPI_Request> requests, const mpi::communicator& group,
                           const std::function<int(std::size_t)>& peer_of) {
-    if (limit_ <= 0 || size_ == 1) return;
+    std::erase_if(checks_, [](const auto& check) { return check.expired(); });
+    if ((limit_ <= 0 && checks_.empty()) || size_ == 1) return;
     auto next = requests.begin();
     const auto are_done = [&] {
         return (next = std::find_if_not(next, requests.end(), is_done)) == requests.end();
     };
-    if (const auto silent = poll(are_done, limit_))
-        report_stall(awaited_ranks(requests, group, peer_of), *silent);
+    wait_until(are_done, [&] { return awaited_ranks(requests, group, peer_of); });
 }
 
 void StallDetector::await(const std::function<bool()>& is_done, const char* awaited) {
@@ -116,13 +130,7 @@ void StallDetector::await(const std::function<bool()>& is_done, const char* awai
         std::this_thread::yield();  // NCCL's own threads may share this core
         return false;
     };
-    try {
-        if (const auto silent = poll(is_done_or_yields, limit_ > 0 ? limit_ : HUGE_VAL))
-            report_stall(awaited, *silent);
-    } catch (const RunError& error) {
-        if (size_ == 1) throw;
-        report_failure(error.what());
-    }
+    wait_until(is_done_or_yields, [awaited] { return awaited; });
 }
 
 int StallDetector::answer_pings() const {
@@ -174,10 +182,10 @@ void StallDetector::report_stall(const std::string& awaited, const std::vector<i
 
 /// It counts as a stall whose limit has passed, so that only one rank reports it.
 void StallDetector::report_failure(const std::string& cause) {
+    checks_.clear();
     const std::vector<int> silent = poll([] { return false; }, 0).value_or(std::vector<int>());
-    // With no limit, a rank that waits in MPI does not answer either.
     end_launch(fmt::format("{}, in {}{}", cause, Activity::text(),
-                           silent.empty() || limit_ <= 0 ? "" : ". " + no_answer_from(silent)));
+                           silent.empty() ? "" : ". " + no_answer_from(silent)));
 }
 
 /// The end of the process also frees a GPU that is waiting for a peer.
@@ -190,8 +198,9 @@ void StallDetector::end_launch(const std::string& message) {
 }
 
 void StallDetector::watch(const std::stop_token& stop, const Activity::Record& activity) const {
-    // It acts later than await() would, because the message of await() says more.
-    const double patience = 1.25 * limit_ + 6 * ping_seconds(size_);
+    // It acts later than await() would, because the message of await() says more. Higher ranks
+    // hold back, so that the launcher has usually ended them before they repeat the message.
+    const double patience = 1.25 * limit_ + 6 * ping_seconds(size_) + 2 * std::log2(rank_ + 1.0);
     std::mutex mutex;
     std::condition_variable_any never;
     std::unique_lock lock(mutex);

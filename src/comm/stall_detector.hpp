@@ -36,12 +36,19 @@ public:
     /// The same for work that MPI does not know of. An error that `is_done` throws is reported as a
     /// stall is, since it may strike many ranks at once and leave the others waiting.
     void await(const std::function<bool()>& is_done, const char* awaited);
+    /// Long waits call it, and treat its errors in that way.
+    void add_check(std::weak_ptr<const std::function<void()>> check) {
+        checks_.push_back(std::move(check));
+    }
 
 private:
     /// Polls until `is_done`, or until the limit has passed. Returns the ranks that gave no answer
     /// in the second case.
     template <class IsDone>
     std::optional<std::vector<int>> poll(IsDone is_done, double limit);
+    /// Polls under the limit, and ends the launch after a stall or an error.
+    template <class IsDone, class Awaited>
+    void wait_until(IsDone is_done, Awaited awaited);
     /// Returns the lowest rank whose ping it answered, or the rank count if there was none.
     int answer_pings() const;
     /// Lists the ranks that do not answer. Returns false if a lower rank is pinging too, since that
@@ -60,6 +67,7 @@ private:
     int rank_;
     int size_;
     double limit_ = 0;
+    std::vector<std::weak_ptr<const std::function<void()>>> checks_;
     std::atomic<std::uint64_t> waits_ = 0;
     std::atomic<bool> reported_ = false;
     std::jthread watchdog_;

@@ -1,5 +1,7 @@
 #include "program/parameter_layout.hpp"
 
+#include <utility>
+
 namespace ganglion {
 namespace {
 
@@ -29,6 +31,27 @@ void take_part(ParameterLayout& layout, const LayerPlacement& placed, bool is_we
     }
 }
 
+/// Packing is a pass over memory, but without it each panel of each block has messages of its own.
+bool needs_packing(std::span<const MatrixBlock> blocks, Index replicas) {
+    constexpr Index least_message_floats = 4096;
+    return std::any_of(blocks.begin(), blocks.end(), [&](const MatrixBlock& block) {
+        const bool is_alone = blocks.size() == 1 && block.columns.size() <= block.order.width;
+        return !is_alone && block.rows.size() * block.order.width < replicas * least_message_floats;
+    });
+}
+
+/// Calls body(rows, this replica's part of them) for runs of `all` rows of that width.
+template <class Body>
+void for_each_band(Range all, Index width, const Butterfly& replicas, int replica,
+                   BackendKind backend, Body body) {
+    const Index step =
+        round_up(divide_up(piece_floats(backend, replicas.members()), width), replicas.members());
+    for (Index begin = all.begin; begin < all.end; begin += step) {
+        const Range rows{begin, std::min(begin + step, all.end)};
+        body(rows, replicas.slice(replica, rows.size()).shifted(begin));
+    }
+}
+
 void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, int replica,
                           BackendKind backend) {
     layout.saved =
@@ -37,27 +60,45 @@ void share_among_replicas(ParameterLayout& layout, const Butterfly& replicas, in
         layout.shard_floats = layout.count;
         return;
     }
-    // A replica has the same rows of all blocks that lie side by side, so that its rows are whole.
+    const auto next_place = [&](Index floats) {
+        return Range{0, floats}.shifted(
+            std::exchange(layout.shard_floats, layout.shard_floats + floats));
+    };
     const std::vector<MatrixBlock> blocks = layout.blocks();
+    if (needs_packing(blocks, replicas.members())) {
+        const Index width = layout.columns.size();
+        for_each_band(layout.rows, width, replicas, replica, backend, [&](Range rows, Range own) {
+            layout.pieces.push_back({rows, width, next_place(own.size() * width)});
+            for (const MatrixBlock& block : blocks) {
+                const Range part = intersect(own, block.rows);
+                const Index offset = layout.pieces.back().place.begin +
+                                     (part.begin - own.begin) * width + block.columns.begin -
+                                     layout.columns.begin;
+                if (!part.empty())
+                    layout.own_blocks.push_back({part, block.columns, offset, {width, 0}});
+            }
+        });
+        // In the order of the blocks, as they are without packing.
+        std::stable_sort(
+            layout.own_blocks.begin(), layout.own_blocks.end(),
+            [](const auto& a, const auto& b) { return a.columns.begin < b.columns.begin; });
+        return;
+    }
+    // A replica has the same rows of all blocks that lie side by side, so that its rows are whole.
     Index widest = 1;
     for (const MatrixBlock& block : blocks) widest = std::max(widest, block.order.width);
-    const Index step =
-        round_up(divide_up(piece_floats(backend, replicas.members()), widest), replicas.members());
     for (const MatrixBlock& block : blocks) {
-        for (Index begin = block.rows.begin; begin < block.rows.end; begin += step) {
-            const Index rows = std::min(step, block.rows.end - begin);
-            const Range own = replicas.slice(replica, rows).shifted(begin);
-            const Index width = block.order.width;
+        const Index width = block.order.width;
+        for_each_band(block.rows, widest, replicas, replica, backend, [&](Range rows, Range own) {
             const MatrixOrder order{width, own.size() * width};
             if (!own.empty())
                 layout.own_blocks.push_back({own, block.columns, layout.shard_floats, order});
             for (Index column = 0; column < block.columns.size(); column += width) {
                 layout.pieces.push_back(
-                    {block.offset + block.order.at(begin - block.rows.begin, column), rows, width,
-                     Range{0, order.panel_floats}.shifted(layout.shard_floats)});
-                layout.shard_floats += order.panel_floats;
+                    {rows, width, next_place(order.panel_floats),
+                     block.offset + block.order.at(rows.begin - block.rows.begin, column)});
             }
-        }
+        });
     }
 }
 

@@ -22,15 +22,16 @@ struct MatrixBlock {
     MatrixShape shape() const { return {rows.size(), columns.size()}; }
 };
 
-/// Consecutive values of a parameter that the replicas add together, and share out for the update:
-/// some rows of one panel of a matrix. They travel from and to the place where they are stored.
+/// Rows of a parameter that the replicas add together, and share out for the update.
 struct ShardPiece {
-    Index first;  ///< in the parameter
-    Index rows;
+    Range rows;
     Index width;
     Range place;  ///< in the shard, of the rows that this replica updates
+    /// If it is part of one panel of a matrix, it travels from and to this place among the values.
+    /// Otherwise it has all columns, and is packed into plain rows on its way.
+    std::optional<Index> stored_at{};
 
-    Range values() const { return {first, first + rows * width}; }
+    Index floats() const { return rows.size() * width; }
 };
 
 /// About how many floats a ShardPiece has at most. On a CPU, what arrives stays in a core's cache

@@ -102,23 +102,23 @@ def test_without_a_working_nccl_auto_takes_mpi_and_nccl_is_refused(job, environm
 @pytest.mark.parametrize(
     ("fault", "message"),
     [
-        ("2 error 150", r"rank 2: NCCL: .* \(a planted fault\), in .*\(step \d+\)"),
-        ("2 freeze 150", r"stalled in .*waiting for .* no answer from rank 2:"),
-        ("2 kill 150", r"NCCL: .*connection to rank 2 was closed.* no answer from rank 2:"),
+        ("2 error 100", r"rank 2: NCCL: .* \(a planted fault\), in .*\(step \d+\)"),
+        ("2 freeze 100", r"stalled in .*waiting for .* no answer from rank 2:"),
+        ("2 kill 100", r"NCCL: .*connection to rank 2 was closed.* no answer from rank 2:"),
     ],
     ids=["error", "stalled", "killed"],
 )
 def test_a_failure_is_one_message_and_the_run_resumes(job, fault, message):
     """The launcher is told to leave the other ranks running when one dies, as srun does."""
-    keys = sets(output={"checkpoint_every": 2})
-    limit = sets(run={"stall_timeout": "2s" if "freeze" in fault else "30m"})
+    keys = sets(output={"checkpoint_every": 10})
+    limit = sets(run={"stall_timeout": "2s" if "freeze" in fault else "30s"})
     how = planted(fault)
     if "kill" in fault:
         how["environment"]["OMPI_MCA_orte_enable_recovery"] = "1"
     process = start("train", job, "--out", "run", *keys, *limit, *NCCL, ranks=3, **how)
     log = finish(process, status=None if "kill" in fault else 3)[1]
-    (error,) = re.findall("^error.*", log, re.MULTILINE)
-    assert re.search(message, error)
+    errors = re.findall("^error.*", log, re.MULTILINE)
+    assert len(errors) == 1 and re.search(message, errors[0]), log
     resumed = train("run", "--resume", *keys)
     assert "Resuming from" in resumed["log"] and "damaged" not in resumed["log"]
     assert resumed["digest"] == train("serial")["digest"]

@@ -97,9 +97,7 @@ public:
     NcclCarrier(Device& device, const NcclMember& member)
         : device_(device), await_(member.await), communicator_(member.start_seconds) {
         communicator_.join(member);
-        device_.await = [this](const std::function<bool()>& is_done) {
-            await_([&] { return communicator_.is_ready() && is_done(); });
-        };
+        device_.await = await_;
     }
     ~NcclCarrier() override { device_.await = nullptr; }
 
@@ -107,6 +105,8 @@ public:
         return "from GPU to GPU through NCCL " + communicator_.nccl.version;
     }
     bool is_queued() const override { return true; }
+
+    std::weak_ptr<const std::function<void()>> failure_check() const override { return check_; }
 
     void start(std::size_t lane, const Parcels& parcels) override {
         while (lanes_.size() <= lane) lanes_.emplace_back();
@@ -153,6 +153,8 @@ private:
     Event ready_;
     std::deque<Lane> lanes_;
     NcclCommunicator communicator_;
+    std::shared_ptr<const std::function<void()>> check_ =
+        std::make_shared<std::function<void()>>([this] { communicator_.is_ready(); });
 };
 
 }  // namespace
