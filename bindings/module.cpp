@@ -14,8 +14,11 @@ void raise_own_errors(std::exception_ptr thrown) {  // NOLINT(performance-unnece
         if (thrown) std::rethrow_exception(thrown);
     } catch (const Error& error) {
         const bool is_input = dynamic_cast<const InputError*>(&error) != nullptr;
-        const py::object type =
-            py::module_::import("ganglion._results").attr(is_input ? "InputError" : "RunError");
+        const bool is_hardware = dynamic_cast<const HardwareError*>(&error) != nullptr;
+        const py::object type = py::module_::import("ganglion._results")
+                                    .attr(is_input      ? "InputError"
+                                          : is_hardware ? "HardwareError"
+                                                        : "RunError");
         const py::object raised = type(printable(error.what()));
         raised.attr("on_all_ranks") = error.on_all_ranks;
         PyErr_SetObject(type.ptr(), raised.ptr());

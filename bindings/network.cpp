@@ -4,11 +4,13 @@
 #include "bindings/module.hpp"
 #include "bindings/session.hpp"
 #include "cli/scores.hpp"
+#include "compare/replay.hpp"
 #include "compare/verify.hpp"
 #include "job/job_keys.hpp"
 #include "job/job_paths.hpp"
 #include "output/progress.hpp"
 #include "store/run_folder.hpp"
+#include "train/job_setup.hpp"
 
 namespace ganglion::python {
 namespace {
@@ -60,6 +62,29 @@ Printed fit_session(Session& session, Job job, const DataMap& data, bool resume,
     }
     return printed(
         cli::describe(session.fit(job, {data, callbacks, keep_gradients}), job.train.monitor));
+}
+
+void bind_replays(py::module_& module) {
+    module.def(
+        "replay",
+        [](const Context& context, const Path& run, std::optional<Index> from,
+           std::optional<Index> to, const std::vector<std::string>& overrides,
+           const DataMap& data) {
+            const ReplayLoader load = [&](const Job& job) {
+                const Job given = with_given_data(job, data);
+                return prepare_job(context, given, loader_of(data, given.data));
+            };
+            return printed(cli::describe(
+                replay(context, run, {from, to, overrides}, data.empty() ? nullptr : load)));
+        },
+        WithoutGil());
+    module.def(
+        "bisect",
+        [](const Context& context, const Path& a, const Path& b,
+           const std::vector<std::string>& overrides) {
+            return printed(cli::describe(bisect(context, a, b, overrides)));
+        },
+        WithoutGil());
 }
 
 void bind_jobs(py::module_& module) {
@@ -134,6 +159,7 @@ void bind_layers(py::module_& module) {
 
 void bind_network(py::module_& module) {
     bind_jobs(module);
+    bind_replays(module);
     bind_layers(module);
     using Ranks = std::shared_ptr<Context>;
     py::class_<Session>(module, "Session")

@@ -64,6 +64,9 @@ executable(
 )
 executable(
   'ganglion_emulated',
+  'support/faulty_backend.cpp',
+  link_args: '-Wl,--wrap=_ZN8ganglion12make_backendERKNS_10RunOptionsERKNS_12SurroundingsE',
+  override_options: ['optimization=0'],
   objects: ganglion_program.extract_all_objects(recursive: false),
   link_with: [command_line, results],
   dependencies: emulated_dep,

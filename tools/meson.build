@@ -5,6 +5,7 @@ executable('own_layer', 'examples/own_layer.cpp', dependencies: ganglion_dep)
 executable('own_loss', 'examples/own_loss.cpp', dependencies: ganglion_dep)
 executable('reduce_timing', 'benchmarks/reduce_timing.cpp', dependencies: ganglion_dep)
 
+executable('check_costs', 'benchmarks/check_costs.cpp', dependencies: internal_dep, override_options: ['optimization=0'])
 executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: internal_dep)
 
 # The program that tools/gpu-check runs, and the same program under the emulator, for the tests.

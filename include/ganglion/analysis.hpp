@@ -1,8 +1,8 @@
 #pragma once
 
 /// \file
-/// The functions behind the commands `diff`, `verify`, `predict`, `generate`, `bench` and `plan`,
-/// which docs/commands.md describes.
+/// The functions behind the commands `diff`, `verify`, `replay`, `bisect`, `predict`, `generate`,
+/// `bench` and `plan`, which docs/commands.md describes.
 
 #include <array>
 #include <optional>
@@ -81,6 +81,49 @@ struct Verification {
 
 /// Collective. Runs a job's first steps on one rank and on all ranks, and compares every tensor.
 Verification verify(const Context& context, const Job& job, Index steps = 10);
+
+/// Which steps replay() computes, and how. A step's number stands for the state after it.
+struct ReplayOptions {
+    std::optional<Index> from{};  ///< it starts from the last checkpoint up to here; by default 0
+    std::optional<Index> to{};    ///< by default the run's last step
+    /// Keys of [run] and of [data], as `--set` takes them. The run's own layout is not used.
+    std::vector<std::string> overrides{};
+};
+
+/// The result of replay(), which is the same on every rank.
+struct Replay {
+    Index from = 0;  ///< the step whose state it started from
+    Index to = 0;
+    std::optional<Index> first_step{};  ///< the first at which the run's record differs
+    bool data_differs = false;          ///< from what the run read
+    std::string cause{};                ///< a sentence, if a step differs
+    std::optional<Difference> first{};  ///< the element, if it is known; `a` is the run's value
+    std::optional<Index> confirmed_state{};  ///< the last step whose whole state was confirmed
+    std::uint64_t state_digest = 0;          ///< of that state
+    Index states = 0;                        ///< how many were confirmed
+    std::string machine{};  ///< the host, the ranks and the back end that it ran on
+
+    bool identical() const { return !first_step; }
+};
+
+/// Collective. Computes steps of a run folder or a checkpoint again, and compares each batch, loss
+/// and digest with those that the run recorded. It writes nothing.
+Replay replay(const Context& context, const Path& run, const ReplayOptions& options = {});
+
+/// The result of bisect(), which is the same on every rank.
+struct Bisection {
+    std::optional<Index> first_step{};  ///< the first step after which the runs differ
+    std::string cause{};                ///< a sentence
+    std::optional<Difference> first{};  ///< the element, if one run has computed it wrongly
+    Index shared_steps = 0;
+    Index replays = 0;  ///< at most one of each run
+
+    bool identical() const { return !first_step; }
+};
+
+/// Collective. Finds where two runs part, and why. `overrides` are keys of [run] for the replays.
+Bisection bisect(const Context& context, const Path& a, const Path& b,
+                 const std::vector<std::string>& overrides = {});
 
 /// What predict() writes, and where.
 struct PredictOptions {

@@ -31,6 +31,12 @@ public:
     using Error::Error;
 };
 
+/// A spot check has found that a core or a GPU computes wrongly. The program exits with status 4.
+class HardwareError : public RunError {
+public:
+    using RunError::RunError;
+};
+
 /// An InputError about one setting.
 class SettingError : public InputError {
 public:

@@ -145,6 +145,7 @@ struct RunOptions {
     Index stages = 1;        ///< pipeline stages; replicas x stages must divide the rank count
     bool recompute = false;  ///< saves memory by recomputing activations in the backward pass
     GpuMessages gpu_messages = GpuMessages::automatic;
+    bool spot_check = true;  ///< recomputes a few outputs of the products, to catch faulty hardware
 };
 
 /// A number of steps, or else of seconds. If both are zero, the event never happens.
@@ -161,6 +162,7 @@ struct OutputOptions {
     std::vector<Index> trace_steps{};
     std::vector<std::string> trace_layers{};   ///< empty: all
     std::vector<std::string> trace_tensors{};  ///< empty: all
+    Index digest_every = 200;                  ///< steps between digests of the state; 0 for none
 };
 
 /// How long to train, and what to write on the way.

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Trains for longer than the time limit: shortly before the limit, the job saves and requeues itself.
 # The result has the same bits as an unbroken run. Pre-emption requeues it too. A stop that you
-# ask for ends the chain: a STOP file, --stop-at, or scancel with or without a signal.
+# ask for ends the chain: a STOP file, --stop-at, or scancel with or without a signal. If a spot check
+# finds a node that computes wrongly, the job is requeued without that node.
 #
 #   sbatch jobs/batch/slurm-chain.sh JOB RUN_FOLDER [options of train]
 #
@@ -56,5 +57,10 @@ if ((status == 75)); then
     else
         echo "The job was stopped on request, so the chain ends. Submit it again to go on." >&2
     fi
+elif ((status == 4)); then
+    faulty=$(sed -n 's/^error: host \([^ ]*\) computes wrongly.*/\1/p' "$notes/log")
+    excluded=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/.*ExcNodeList=\([^ (][^ ]*\).*/\1,/p')
+    scontrol update "JobId=$SLURM_JOB_ID" "ExcNodeList=$excluded$faulty"
+    scontrol requeue "$SLURM_JOB_ID"
 fi
 exit "$status"

@@ -55,6 +55,8 @@ public:
 
     /// The name of the SIMD target or the device.
     virtual std::string target() const = 0;
+    /// The same, with what tells the device from others of its node.
+    virtual std::string device_name() const { return "CPU, " + target(); }
 
     /// The task's operands are addresses in the back end's memory.
     virtual void run(const Task& task) = 0;

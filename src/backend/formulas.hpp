@@ -6,6 +6,7 @@
 
 #include "backend/attention.hpp"
 #include "backend/channel_formulas.hpp"
+#include "backend/check_formulas.hpp"
 #include "backend/loss_formulas.hpp"
 #include "backend/norm_formulas.hpp"
 #include "backend/sequence_formulas.hpp"
@@ -30,7 +31,7 @@ struct Map {
                  SampleLosses<MeanSquare>, SampleLosses<MeanPlusMax>, SampleLosses<Huber>,
                  SampleLosses<BinaryCrossEntropy>, OneHot, CheckLoss, ClipGradients,
                  JoinStates<CrossEntropy>, JoinStates<LabelCrossEntropy>, JoinStates<MeanPlusMax>,
-                 JoinStates<SampleMoments>, JoinStates<MomentGradients>>
+                 JoinStates<SampleMoments>, JoinStates<MomentGradients>, GatherValues>
         formula;
 
     void operands(const OperandVisitor& visit) {
@@ -79,7 +80,7 @@ struct Fold {
     Operand<void> states;  ///< the results: one State of the formula for each column
     std::variant<CrossEntropy, MeanSquare, MeanPlusMax, PixelCrossEntropy, SampleMoments,
                  MomentGradients, LabelCrossEntropy, PositionSums, Huber, BinaryCrossEntropy,
-                 PlainSum>
+                 PlainSum, HashValues>
         formula;
 
     void operands(const OperandVisitor& visit) {

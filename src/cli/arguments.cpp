@@ -20,24 +20,47 @@ CLI::App& add_command(CLI::App& app, Arguments& arguments, const std::string& na
     return command;
 }
 
+/// An option that stands for a --set which starts with `prefix`.
+void add_override(CLI::App& command, Arguments& arguments, const std::string& flag,
+                  const std::string& prefix, const std::string& type, const std::string& help) {
+    const auto keep = [&arguments, prefix](const std::string& value) {
+        arguments.overrides.push_back(prefix + value);
+    };
+    command.add_option_function<std::string>(flag, keep, help)->type_name(type)->trigger_on_parse();
+}
+
+void add_settings(CLI::App& command, Arguments& arguments, const std::string& example) {
+    add_override(command, arguments, "--set", "", "KEY=VALUE",
+                 "Change a setting, such as " + example + "; repeatable");
+    add_override(command, arguments, "--threads", "run.threads=", "N", "Threads for each rank");
+    add_override(command, arguments, "--backend", "run.backend=", "NAME",
+                 "reference, openmp or cuda");
+}
+
 CLI::App& add_job_command(CLI::App& app, Arguments& arguments, const std::string& name,
                           const std::string& purpose) {
     CLI::App& command = add_command(app, arguments, name, purpose);
     command.add_option("JOB", arguments.file, "The job file")->required();
-    const auto add_override = [&](const std::string& flag, const std::string& prefix,
-                                  const std::string& type, const std::string& help) {
-        const auto keep = [&arguments, prefix](const std::string& value) {
-            arguments.overrides.push_back(prefix + value);
-        };
-        command.add_option_function<std::string>(flag, keep, help)
-            ->type_name(type)
-            ->trigger_on_parse();
-    };
-    add_override("--set", "", "KEY=VALUE", "Change a setting, such as train.steps=5; repeatable");
-    add_override("--threads", "run.threads=", "N", "Threads for each rank");
-    add_override("--backend", "run.backend=", "NAME", "reference, openmp or cuda");
-    add_override("--connectivity", "model.connectivity=", "NAME", "broadcast or ghost");
+    add_settings(command, arguments, "train.steps=5");
+    add_override(command, arguments, "--connectivity", "model.connectivity=", "NAME",
+                 "broadcast or ghost");
     return command;
+}
+
+void add_replay_and_bisect(CLI::App& app, Arguments& arguments) {
+    CLI::App& replay =
+        add_command(app, arguments, "replay", "Compute a run's steps again, and compare");
+    replay.add_option("RUN", arguments.file, "A run folder or a checkpoint")->required();
+    replay.add_option("--from", arguments.first_step,
+                      "Start from the last checkpoint up to this step (default 0)");
+    replay.add_option("--to", arguments.last_step,
+                      "The last step to compute (default: the run's last)");
+    add_settings(replay, arguments, "run.replicas=2 or data.train=FILE");
+
+    CLI::App& bisect = add_command(app, arguments, "bisect", "Find where two runs part, and why");
+    bisect.add_option("A", arguments.file, "A run folder or a checkpoint")->required();
+    bisect.add_option("B", arguments.other, "The one to compare it with")->required();
+    add_settings(bisect, arguments, "run.replicas=2");
 }
 
 std::vector<Range> parse_neurons(const std::string& list) {
@@ -202,6 +225,7 @@ void add_commands(CLI::App& app, Arguments& arguments) {
     diff.add_option("--only", arguments.diff.only, "A tensor, a layer or LAYER/TENSOR; repeatable")
         ->allow_extra_args(false);
 
+    add_replay_and_bisect(app, arguments);
     add_predict(app, arguments);
     add_generate(app, arguments);
     CLI::App& inspect = add_command(app, arguments, "inspect", "Show a file and check its digests");

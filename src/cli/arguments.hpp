@@ -19,6 +19,8 @@ struct Arguments {
     bool resume = false;
     std::string from;
     std::optional<Index> stop_at;
+    std::optional<Index> first_step;
+    std::optional<Index> last_step;
     Index steps = 10;
     double seconds = 3;
     DiffOptions diff;

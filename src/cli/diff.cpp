@@ -11,22 +11,6 @@ Json number(double value) {
     return std::isfinite(value) ? Json(value) : Json(fmt::format("{}", value));
 }
 
-Json json_of(const Difference& first) {
-    const bool valued = first.problem.empty();
-    return {{"step", first.step},
-            {"layer", first.layer.empty() ? Json() : Json(first.layer)},
-            {"tensor", first.tensor},
-            {"path", first.path},
-            {"problem", valued ? Json() : Json(first.problem)},
-            {"index", first.index},
-            {"sample", or_null(first.sample)},
-            {"neuron", or_null(first.neuron)},
-            {"rank", or_null(first.rank)},
-            {"a", valued ? number(first.a) : Json()},
-            {"b", valued ? number(first.b) : Json()},
-            {"ulps", or_null(first.ulps)}};
-}
-
 /// With enough digits to tell it from its neighbours, as a float32 if it is one.
 std::string exact_text(double value) {
     return static_cast<float>(value) == value ? fmt::format("{:.9g}", value)
@@ -73,6 +57,22 @@ void add_table(const Comparison& comparison, Outcome& outcome) {
 
 }  // namespace
 
+Json json_of(const Difference& first) {
+    const bool valued = first.problem.empty();
+    return {{"step", first.step},
+            {"layer", first.layer.empty() ? Json() : Json(first.layer)},
+            {"tensor", first.tensor},
+            {"path", first.path},
+            {"problem", valued ? Json() : Json(first.problem)},
+            {"index", first.index},
+            {"sample", or_null(first.sample)},
+            {"neuron", or_null(first.neuron)},
+            {"rank", or_null(first.rank)},
+            {"a", valued ? number(first.a) : Json()},
+            {"b", valued ? number(first.b) : Json()},
+            {"ulps", or_null(first.ulps)}};
+}
+
 Outcome describe(const Comparison& comparison, bool with_table) {
     const Index compared = std::ssize(comparison.tensors);
     Outcome outcome{"",
@@ -89,7 +89,8 @@ Outcome describe(const Comparison& comparison, bool with_table) {
                     : comparison.shared_steps
                         ? fmt::format(
                               "the runs agree as far as both go, which is to step {}, in every "
-                              "loss and in any weights that both saved at the same step",
+                              "loss, in every digest that both recorded, and in any weights that "
+                              "both saved at the same step",
                               *comparison.shared_steps)
                         : "identical: " + counted(compared, "tensor");
     return outcome;

@@ -45,9 +45,10 @@ Status run_command(Context& context, std::span<char*> words) {
     }
     context.quiet = arguments.quiet;
     const std::map<std::string, decltype(&run_train)> commands{
-        {"train", run_train}, {"verify", run_verify},    {"bench", run_bench},
-        {"diff", run_diff},   {"predict", run_predict},  {"inspect", run_inspect},
-        {"plan", run_plan},   {"generate", run_generate}};
+        {"train", run_train},  {"verify", run_verify},     {"bench", run_bench},
+        {"diff", run_diff},    {"predict", run_predict},   {"inspect", run_inspect},
+        {"plan", run_plan},    {"generate", run_generate}, {"replay", run_replay},
+        {"bisect", run_bisect}};
     const Outcome outcome = commands.at(arguments.command)(context, arguments);
     context.communicator().on_first_rank([&] { print_result(arguments, outcome); });
     return static_cast<Status>(
@@ -59,7 +60,9 @@ Status run_command(Context& context, std::span<char*> words) {
 Status report(const Context& context, const std::exception& error, bool as_json) {
     const auto* own = dynamic_cast<const Error*>(&error);
     const bool shared = context.ranks() == 1 || (own != nullptr && own->on_all_ranks);
-    const Status status = dynamic_cast<const InputError*>(&error) != nullptr ? bad_input : failed;
+    const Status status = dynamic_cast<const InputError*>(&error) != nullptr      ? bad_input
+                          : dynamic_cast<const HardwareError*>(&error) != nullptr ? faulty_hardware
+                                                                                  : failed;
     const std::string cause = dynamic_cast<const std::bad_alloc*>(&error) != nullptr
                                   ? "out of memory. Raise any ulimit -v, use more nodes, or make "
                                     "the model or the batch smaller"

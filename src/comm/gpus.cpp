@@ -1,7 +1,5 @@
 #include "comm/gpus.hpp"
 
-#include <unistd.h>
-
 #include <cstdlib>
 #include <map>
 #include <set>
@@ -12,6 +10,7 @@
 #include "backend/gpu.hpp"
 #include "base/text.hpp"
 #include "comm/node.hpp"
+#include "machine/machine.hpp"
 
 namespace ganglion {
 namespace {
@@ -126,7 +125,7 @@ Index most_ranks_on_a_gpu(const Communicator& ranks) {
 std::vector<std::string> describe_gpus(const Communicator& ranks) {
     const SharedGpu shared = claim_gpu(ranks, 0);
     Seat own{ranks.rank(), shared.gpu.number, shared.gpu.uuid};
-    gethostname(own.host.data(), own.host.size() - 1);
+    host_name().copy(own.host.data(), own.host.size() - 1);
     std::vector<std::vector<Seat>> nodes;
     std::map<std::string, std::size_t> by_host;
     for (const Seat& seat : ranks.all_gather(own)) {

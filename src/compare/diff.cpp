@@ -5,6 +5,7 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "compare/stored_run.hpp"
 #include "compare/tensors.hpp"
 #include "job/job_keys.hpp"
 #include "job/validate.hpp"
@@ -50,6 +51,7 @@ public:
             if (!first || (found && found->step < first->step)) first = found;
             if (first && !options_.all && !path.starts_with("/data/")) break;
         }
+        consult_digests(first);
         return first;
     }
 
@@ -155,36 +157,39 @@ private:
     /// Fills in the index, sample, neuron and owning rank of an unequal element.
     void locate(Difference& found, const Unequal& where, const std::vector<Index>& shape) const {
         describe_element(found, where, shape);
-        const bool batched = found.tensor.starts_with("activation") && shape.size() > 1;
-        if (batched || found.path == "/samples") found.sample = found.index.at(0);
-        if (found.layer.empty() || shape.empty() || found.tensor == "inputs" ||
-            found.tensor == "block_start")
-            return;
-        const bool sequence = files_[0].integer_attribute("/data", "positions").has_value();
-        const Index first_index = !batched   ? found.index[0]
-                                  : sequence ? found.index.back()
-                                             : found.index[1];
-        found.neuron = first_index;
-
         const auto ranks = [](const StoredFile& file) {
             return file.integer_attribute("/run", "ranks");
         };
-        const StoredFile& wider = files_[ranks(files_[0]) > ranks(files_[1]) ? 0 : 1];
-        const std::string bands = "/run/bands/" + found.layer;
-        const bool banded = batched && shape.size() > 2 && wider.has(bands);
-        // The first index of a transposed convolution's weight is an input channel, and that of an
-        // embedding's a token.
-        const std::string by_input = "/run/weight_owners/" + found.layer;
-        const bool transposed = found.tensor.starts_with("weight") && wider.has(by_input);
-        if (transposed) found.neuron.reset();
-        const std::string owners = banded       ? bands
-                                   : transposed ? by_input
-                                                : "/run/owners/" + found.layer;
-        if (!wider.has(owners)) return;
-        const Split split{wider.tensor(owners).read_all<Index>()};
-        if (split.starts.size() < 2) return;
-        const Index item = banded ? found.index[2] : first_index;
-        if (item < split.total()) found.rank = split.owner(item);
+        locate_element(found, files_[ranks(files_[0]) > ranks(files_[1]) ? 0 : 1], shape);
+    }
+
+    /// The digests that the runs have recorded may show that they parted before `first`.
+    void consult_digests(std::optional<Difference>& first) {
+        if (!files_[0].is_checkpoint() || options_.atol || options_.rtol || !options_.only.empty())
+            return;
+        std::array<History, 2> histories;
+        try {
+            for (std::size_t side = 0; side < 2; ++side) {
+                read_digests(files_[side], histories[side]);
+                histories[side].states[files_[side].step] = state_digest_in(files_[side]);
+            }
+        } catch (const InputError& error) {
+            return add_once(result_.notes,
+                            fmt::format("the digests were not compared: {}", error.what()));
+        }
+        const std::optional<Index> parted = first_other_state(histories[0], histories[1]);
+        const Index step = std::max<Index>(parted.value_or(0), 1);
+        if (!parted || (first && first->step <= step)) return;
+        add_once(result_.notes, fmt::format("the digests of the runs' states first differ after "
+                                            "step {}; `ganglion bisect` says why",
+                                            step));
+        if (first && !first->layer.empty()) {
+            add_once(result_.notes,
+                     fmt::format("the element is the first that differs at step {}", first->step));
+            first->step = step;
+        } else {
+            first = Difference{step, "", "state", "/run/digests/state", "differs"};
+        }
     }
 
     std::array<StoredFile, 2> files_;

@@ -1,1 +1,14 @@
-units += {'compare': files('any_files.cpp', 'diff.cpp', 'tensor_files.cpp', 'tensors.cpp', 'tolerance.cpp', 'verify.cpp')}
+units += {
+  'compare': files(
+    'any_files.cpp',
+    'bisect.cpp',
+    'diff.cpp',
+    'replay.cpp',
+    'state_search.cpp',
+    'stored_run.cpp',
+    'tensor_files.cpp',
+    'tensors.cpp',
+    'tolerance.cpp',
+    'verify.cpp',
+  ),
+}

@@ -3,7 +3,6 @@
 #include <ganglion/error.hpp>
 #include <ganglion/float_mode.hpp>
 
-#include "base/digest.hpp"
 #include "base/text.hpp"
 #include "data/array.hpp"
 
@@ -17,47 +16,6 @@ SharedArray from_memory(const std::string& name, Index samples, std::vector<floa
             fmt::format("{}: {} values do not make {}", name, count, counted(samples, "sample")));
     }
     return hold(name, {samples, count / samples}, std::move(values));
-}
-
-/// The digest of `count` zeros. The hash of an element's index has no sum in closed form, so each
-/// zero costs one hash. AVX2 saves a third of that time, and GCC can choose it at run time.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-[[gnu::target_clones("avx2", "default")]]
-#endif
-Digest
-digest_of_zeros(Index count) {
-    Digest sum = 0;
-    for (Index index = 0; index < count; ++index) sum += element_hash(index, 0);
-    return sum;
-}
-
-/// A digest is a sum, so it is that of an array of zeros, corrected where a value is not 0.
-template <class Value>
-Digest digest_sparse_rows(const Dataset& dataset, const Array& array) {
-    Digest sum = digest_of_zeros(dataset.size() * array.width());
-    std::vector<ValueRun> runs;
-    for (Index sample = 0; sample < dataset.size(); ++sample) {
-        array.read_runs(dataset.row(sample), runs);
-        for (const auto& [columns, value] : runs) {
-            const Range run = columns.shifted(sample * array.width());
-            for (Index index = run.begin; index < run.end; ++index)
-                sum += element_hash(index, bits_of(static_cast<Value>(value))) -
-                       element_hash(index, 0);
-        }
-    }
-    return sum;
-}
-
-template <class Value>
-Digest digest_rows(const Dataset& dataset, const Array& array) {
-    if (array.is_sparse()) return digest_sparse_rows<Value>(dataset, array);
-    std::vector<Value> values(array.width());
-    Digest sum = 0;
-    for (Index sample = 0; sample < dataset.size(); ++sample) {
-        array.read(dataset.row(sample), {0, array.width()}, values.data());
-        sum += digest_of<Value>(values, sample * array.width());
-    }
-    return sum;
 }
 
 /// Reads some values of a row, subtracts `mean` in float64, and only then rounds to float32.
@@ -187,14 +145,6 @@ std::vector<std::string> Dataset::notes() const {
         if (array && !array->about().note.empty()) notes.push_back(array->about().note);
     }
     return notes;
-}
-
-std::uint64_t Dataset::digest() const {
-    const StandardFloatMode mode;
-    const Digest inputs = scaling_.precise_mean.empty() ? digest_rows<float>(*this, *inputs_)
-                                                        : digest_rows<double>(*this, *inputs_);
-    return digest_of<Digest>(
-        std::array{inputs, targets_ ? digest_rows<float>(*this, targets_->digested()) : 0});
 }
 
 }  // namespace ganglion

@@ -9,6 +9,7 @@ units += {
     'classes.cpp',
     'codes.cpp',
     'dataset.cpp',
+    'digests.cpp',
     'encoding.cpp',
     'file_array.cpp',
     'files.cpp',

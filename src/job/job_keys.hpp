@@ -116,6 +116,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("microbatch", job.run.microbatch);
         visit("recompute", job.run.recompute);
         visit_unless_default(visit, "gpu_messages", job.run.gpu_messages, GpuMessages::automatic);
+        visit_unless_default(visit, "spot_check", job.run.spot_check, true);
         visit("stall_timeout", TimeKey{job.run.stall_timeout});
         visit("time_limit", TimeKey{job.fit.time_limit});
     } else {
@@ -124,6 +125,8 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("checkpoint_every", output.checkpoint_every);
         visit("keep", output.keep);
         visit("eval_every", output.eval_every);
+        visit_unless_default(visit, "digest_every", output.digest_every,
+                             OutputOptions().digest_every);
         visit("trace_steps", output.trace_steps);
         visit("trace_layers", output.trace_layers);
         visit("trace_tensors", output.trace_tensors);

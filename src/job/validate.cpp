@@ -216,6 +216,7 @@ void validate(const FitOptions& fit, const Graph& model) {
     const OutputOptions& output = fit.output;
     check_between("output.checkpoint_every", output.checkpoint_every.steps, 0, step_limit);
     check_not_negative("output.checkpoint_every", output.checkpoint_every.seconds);
+    check_between("output.digest_every", output.digest_every, 0, step_limit);
     check_count("output.keep", output.keep);
     check_between("output.eval_every", output.eval_every.value_or(0), 0, step_limit);
     for (const Index step : output.trace_steps) check_count("output.trace_steps", step);

@@ -106,4 +106,11 @@ double thread_stack_bytes() {
 
 Index peak_memory() { return static_cast<Index>(own_bytes("VmHWM:")); }
 
+std::string host_name() {
+    if (const char* name = std::getenv("SLURMD_NODENAME")) return name;
+    std::array<char, 256> name{};
+    gethostname(name.data(), name.size() - 1);
+    return name.data();
+}
+
 }  // namespace ganglion

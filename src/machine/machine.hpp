@@ -27,4 +27,7 @@ double thread_stack_bytes();
 /// The most memory that this process has held, in bytes.
 Index peak_memory();
 
+/// This node's name: Slurm's for it, if there is one, and otherwise the system's.
+std::string host_name();
+
 }  // namespace ganglion

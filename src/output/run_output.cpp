@@ -30,10 +30,10 @@ RunOutput::RunOutput(Communicator ranks, const FitOptions& options, const Graph&
 }
 
 void RunOutput::resumed_from(const Path& file, Index step, const std::vector<Path>& damaged,
-                             const std::vector<Index>& best) {
+                             const KeptSteps& kept) {
     manage([&](RunFolder& folder) {
         for (const Path& each : damaged) folder.set_aside(each);
-        folder.make_latest(file, step, options_.output.keep, best);
+        folder.make_latest(file, step, options_.output.keep, kept);
     });
     const bool renamed = file.filename() == RunFolder::latest_name;
     newest_ = renamed ? options_.output.dir / numbered_name("checkpoint", step) : file;
@@ -67,11 +67,11 @@ double RunOutput::trial_save(Contents checkpoint) {
                     : now() - began;
 }
 
-void RunOutput::begin_save(Contents checkpoint, Index step, std::vector<Index> best) {
+void RunOutput::begin_save(Contents checkpoint, Index step, KeptSteps kept) {
     checkpoint.save_rate_group = "/run";
     save_ = std::make_unique<Save>(ranks_, claim(numbered_name("checkpoint", step)),
                                    std::move(checkpoint), step);
-    save_->best = std::move(best);
+    save_->kept = std::move(kept);
 }
 
 std::optional<double> RunOutput::continue_save(const FileWriter::HasTime& has_time) {
@@ -91,7 +91,7 @@ std::optional<double> RunOutput::continue_save(const FileWriter::HasTime& has_ti
     newest_ = save->file;
     manage([&](RunFolder& folder) {
         const Stopwatch timed(save->seconds);
-        folder.make_latest(newest_, save->step, options_.output.keep, save->best);
+        folder.make_latest(newest_, save->step, options_.output.keep, save->kept);
         flush_metrics();
     });
     return save->seconds;
@@ -99,6 +99,15 @@ std::optional<double> RunOutput::continue_save(const FileWriter::HasTime& has_ti
 
 void RunOutput::abandon_save() {
     if (save_) std::exchange(save_, nullptr)->writer.abandon();
+}
+
+std::optional<Index> RunOutput::set_aside_from(Index step, Index given_step) {
+    save_.reset();
+    Index sound = -1;
+    manage(
+        [&](RunFolder& folder) { sound = folder.set_aside_from(step, given_step).value_or(-1); });
+    sound = ranks_.max(sound);
+    return sound >= 0 ? std::optional(sound) : std::nullopt;
 }
 
 Path RunOutput::best_checkpoint() {

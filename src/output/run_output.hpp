@@ -21,9 +21,9 @@ public:
     RunOutput(Communicator ranks, const FitOptions& options, const Graph& model);
 
     /// Notes that the run continues from `file`, which is at `step`, and sets aside the newer
-    /// checkpoints that are damaged. `best` is as for RunFolder::make_latest.
+    /// checkpoints that are damaged.
     void resumed_from(const Path& file, Index step, const std::vector<Path>& damaged,
-                      const std::vector<Index>& best);
+                      const KeptSteps& kept);
 
     /// Saves and removes a file of the size of `checkpoint`, so that a folder that cannot take one
     /// is found before any training. Returns the seconds that a real save should take, which are
@@ -31,13 +31,16 @@ public:
     double trial_save(Contents checkpoint);
 
     /// Begins to save a checkpoint. No other save may be under way.
-    void begin_save(Contents checkpoint, Index step, std::vector<Index> best);
+    void begin_save(Contents checkpoint, Index step, KeptSteps kept);
     bool is_saving() const { return save_ != nullptr; }
     /// Goes on with that save as FileWriter does. If it is now complete, returns the seconds that
     /// its calls have taken. It throws, and saves nothing, if a value of the state is not finite.
     std::optional<double> continue_save(const FileWriter::HasTime& has_time);
     /// Gives that save up after an error on this rank alone. It is not collective.
     void abandon_save();
+
+    /// Ends any save, and then does as RunFolder::set_aside_from().
+    std::optional<Index> set_aside_from(Index step, Index given_step);
 
     void save_trace(const Contents& trace, Index step);
 
@@ -69,7 +72,7 @@ private:
         Index step;
         FiniteWatch watch;
         FileWriter writer;
-        std::vector<Index> best;
+        KeptSteps kept;
         double seconds = 0;
     };
 

@@ -34,6 +34,7 @@ struct StepData {
     Index step = 0;                 ///< counted from 1
     std::vector<Update> updates{};  ///< one for each parameter
     const OptimizerState* optimizer = nullptr;
+    bool is_spot_checked = false;
 
     /// Of a sequence model's first token in this step.
     Index first_position() const { return cache != nullptr ? cache->length : 0; }

@@ -210,4 +210,12 @@ Digest Engine::digest() const {
     return digest_of<Digest>(digests);
 }
 
+Digest Engine::state_digest(const OptimizerState& optimizer) const {
+    Digest sum = 0;
+    for (const auto& [path, parameter, shard] : state_arrays(parameters_, &optimizer))
+        sum += weight_in_state(path) * parameter->digest(shard);
+    ranks().sum({&sum, 1});
+    return sum;
+}
+
 }  // namespace ganglion

@@ -80,6 +80,10 @@ public:
 
     /// Collective. Equal digests mean equal parameters.
     Digest digest() const;
+    /// Collective. The same for the parameters together with an optimiser's state.
+    Digest state_digest(const OptimizerState& optimizer) const;
+
+    const SpotChecker& spot_checker() const { return runner_.spot_checker(); }
 
     void call_after_tasks(std::function<void(const Task&)> call) {
         runner_.after_task = std::move(call);

@@ -1,5 +1,9 @@
 #include "runtime/parameters.hpp"
 
+#include <cstring>
+#include <numeric>
+#include <utility>
+
 #include "backend/task.hpp"
 
 namespace ganglion {
@@ -82,15 +86,45 @@ void Parameter::read_saved(std::optional<const float*> shard, const Chunk& take)
     });
 }
 
-Digest Parameter::digest() const {
+Digest Parameter::digest(std::optional<const float*> shard) const {
+    const StoredIn array{shard.value_or(values()), precision};
     Digest sum = 0;
-    read_saved({}, [&](Range chunk, std::span<float> host) {
-        for (Index row = 0; row < chunk.size(); ++row) {
-            sum += digest_of<float>(host.subspan(row * columns.size(), columns.size()),
-                                    (chunk.begin + row) * width() + columns.begin);
+    std::vector<Fold> folds;
+    Index results = 0;
+    for (const MatrixBlock& block : shard ? shard_blocks() : blocks()) {
+        const Range own = intersect(block.rows, shard ? owned : saved);
+        for (const auto& [stored, plain] : sections_of({&block, 1}, own)) {
+            const auto [one, count, panels, panel] = stored.size;
+            folds.push_back({{0, count * panels},
+                             64,
+                             panel,
+                             {},
+                             HashValues{{array.from(stored.offset).data, precision},
+                                        count,
+                                        stored.stride[1],
+                                        stored.stride[2],
+                                        own.begin * width() + columns.begin + plain.offset,
+                                        width(),
+                                        panel}});
+            results += panel;
+        }
+        // A file pads the shorter rows of a ghost layer with zeros.
+        for (Index row = own.begin; layer->ghost() && row < own.end; ++row) {
+            for (Index column = block.columns.end; column < width(); ++column)
+                sum += element_hash(row * width() + column, 0);
+        }
+    }
+    if (folds.empty()) return sum;
+    std::vector<float> room(2 * results);
+    backend_->download_through(room, [&](float* next) {
+        for (Fold& fold : folds) {
+            fold.states = std::exchange(next, next + 2 * fold.columns);
+            backend_->run(fold);
         }
     });
-    return sum;
+    std::vector<Digest> parts(results);
+    std::memcpy(parts.data(), room.data(), results * sizeof(Digest));
+    return std::accumulate(parts.begin(), parts.end(), sum);
 }
 
 ParameterStore::ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend,
@@ -114,6 +148,21 @@ OptimizerState::OptimizerState(const ParameterStore& parameters, Backend& backen
         while (parameter.trained() && own.size() < names_.size())
             own.push_back(backend.allocate(parameter.shard_floats));
     }
+}
+
+std::vector<SavedArray> state_arrays(const ParameterStore& parameters,
+                                     const OptimizerState* optimizer) {
+    std::vector<SavedArray> arrays;
+    for (const Parameter& parameter : parameters) {
+        const std::string name = parameter.layer->name + "/" + parameter.name();
+        arrays.push_back({"/layers/" + name, &parameter, {}});
+        if (optimizer == nullptr || !parameter.trained()) continue;
+        for (std::size_t which = 0; which < optimizer->names().size(); ++which) {
+            arrays.push_back({"/optimizer/" + name + "/" + optimizer->names()[which], &parameter,
+                              optimizer->array(parameter, which)});
+        }
+    }
+    return arrays;
 }
 
 }  // namespace ganglion

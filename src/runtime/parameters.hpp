@@ -42,8 +42,8 @@ public:
     /// Shows `take` those rows.
     void read_saved(std::optional<const float*> shard, const Chunk& take) const;
 
-    /// This rank's part of the digest of the values.
-    Digest digest() const;
+    /// This rank's part of the digest of the values, or else of a shard. The back end computes it.
+    Digest digest(std::optional<const float*> shard = {}) const;
 
 private:
     using Blocks = std::span<const MatrixBlock>;
@@ -56,6 +56,13 @@ private:
 
     Backend* backend_;
     Buffer values_;
+};
+
+/// A parameter's values, or else an array of which this rank has a shard.
+struct SavedArray {
+    std::string path;  ///< in a checkpoint
+    const Parameter* parameter;
+    std::optional<float*> shard;
 };
 
 /// All parameters of a network on one rank, in job order.
@@ -98,5 +105,12 @@ private:
     std::vector<std::string> names_;
     std::vector<std::vector<Buffer>> arrays_;
 };
+
+/// A run's state: each parameter's values, and the optimiser's arrays if there is an optimiser.
+std::vector<SavedArray> state_arrays(const ParameterStore& parameters,
+                                     const OptimizerState* optimizer);
+
+/// The digest of a state is the sum of each array's digest times this odd number.
+inline Digest weight_in_state(const std::string& path) { return digest_of<char>(path) | 1U; }
 
 }  // namespace ganglion

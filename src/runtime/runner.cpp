@@ -89,7 +89,12 @@ ReductionTree& Runner::tree(const TreeShape& shape) {
 
 void Runner::perform(const Task& /*task*/) {
     const Task& task = memory_.task(next_);
-    backend_.run(task);
+    if (step_->is_spot_checked) {
+        const std::optional<std::size_t> layer = program_->instructions[next_].origin.layer;
+        spot_checker_.run(task, layer ? &graph_.layers[*layer] : nullptr);
+    } else {
+        backend_.run(task);
+    }
     if (after_task) after_task(task);
     carrier_.progress();
 }
@@ -135,6 +140,8 @@ void Runner::perform(const auto& /*operation*/) {
 void Runner::run(const StepData& data) {
     step_ = &data;
     next_ = 0;
+    if (data.is_spot_checked)
+        spot_checker_.begin_round(element_hash(data.step, groups_.all.rank()));
     memory_.find_homes(data, queue_ ? queue_->upload(*program_, data) : nullptr);
     const StepGoal& goal = program_->step.goal;
     if (queue_ && goal.trains() && !goal.traced &&
@@ -155,7 +162,8 @@ void Runner::run_training_on_gpu() {
         run_up_to(pause_);
     };
     // A replay runs no code on the host, so it can neither time the layers nor count the bytes.
-    const bool needs_host = calls_host_ || waits_after_layers_ || after_task;
+    const bool needs_host =
+        calls_host_ || waits_after_layers_ || after_task || step_->is_spot_checked;
     queue_->start(work, needs_host);
     if (!calls_host_) groups_.all.count_sent(sent_after - groups_.all.traffic().bytes_sent);
 }

@@ -5,6 +5,7 @@
 #include "backend/carrier.hpp"
 #include "runtime/program_memory.hpp"
 #include "runtime/step_queue.hpp"
+#include "spot_check/spot_checker.hpp"
 
 namespace ganglion {
 
@@ -62,6 +63,9 @@ public:
         return queue_ ? queue_->take_failure() : std::nullopt;
     }
 
+    /// It has the result of the latest step that was spot-checked.
+    const SpotChecker& spot_checker() const { return spot_checker_; }
+
     /// Collective the first time that a shape is asked for.
     ReductionTree& tree(const TreeShape& shape);
 
@@ -94,6 +98,7 @@ private:
     Carrier& carrier_;
     std::unique_ptr<const Program> program_;
     ProgramMemory memory_;
+    SpotChecker spot_checker_{backend_};
     std::size_t next_ = 0;   ///< the instruction to run
     std::size_t pause_ = 0;  ///< the one before which run() stops
     bool calls_host_ = false;

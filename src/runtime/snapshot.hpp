@@ -4,12 +4,6 @@
 
 namespace ganglion {
 
-/// A parameter's values, or else an array of which this rank has a shard.
-struct SavedArray {
-    const Parameter* parameter;
-    std::optional<const float*> shard;
-};
-
 /// A copy, in the back end's memory, of the rows that this rank saves of some arrays. It can be
 /// read while later steps run, without waiting for them.
 class Snapshot {

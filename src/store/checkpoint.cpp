@@ -11,21 +11,6 @@
 namespace ganglion {
 namespace {
 
-/// Calls body(path, parameter, shard) for each parameter's values, with no shard, and for the
-/// optimiser's state if there is an optimiser.
-template <class Body>
-void for_each_array(const Engine& engine, const OptimizerState* optimizer, Body body) {
-    for (const Parameter& parameter : engine.parameters()) {
-        body(layer_path(*parameter.layer, parameter.name()), parameter, std::nullopt);
-        if (optimizer == nullptr || !parameter.trained()) continue;
-        for (std::size_t which = 0; which < optimizer->names().size(); ++which) {
-            body(fmt::format("/optimizer/{}/{}/{}", parameter.layer->name, parameter.name(),
-                             optimizer->names()[which]),
-                 parameter, optimizer->array(parameter, which));
-        }
-    }
-}
-
 /// Calls body(path, values) for each list in a record's history.
 template <class Record, class Body>
 void for_each_list(Record& record, Body body) {
@@ -47,6 +32,34 @@ template <class Record, class Body>
 void for_each_latest(Record& record, Body body) {
     body("/run/test_scores", record.history.test.latest);
     body("/run/validation_scores", record.history.validation.latest);
+}
+
+// Digests are stored as the signed integers that have their bits.
+
+void store_digests(Contents& contents, const Communicator& ranks, const History& history) {
+    std::vector<Index> steps;
+    std::vector<Index> states;
+    for (const auto& [step, digest] : history.states) {
+        steps.push_back(step);
+        states.push_back(static_cast<Index>(digest));
+    }
+    contents.add(ranks, "/run/digests/step", steps);
+    contents.add(ranks, "/run/digests/state", states);
+    contents.add(ranks, "/run/digests/batch",
+                 std::vector<Index>(history.batches.begin(), history.batches.end()));
+}
+
+}  // namespace
+
+void read_digests(const StoredFile& stored, History& history) {
+    if (!stored.has("/run/digests/step")) return;
+    const auto steps = stored.tensor("/run/digests/step").read_all<Index>();
+    const auto states = stored.tensor("/run/digests/state").read_all<Index>();
+    const auto batches = stored.tensor("/run/digests/batch").read_all<Index>();
+    if (steps.size() != states.size() || std::ssize(batches) != stored.step)
+        throw InputError(stored.path().string() + ":/run/digests has lists of the wrong lengths");
+    for (std::size_t i = 0; i < steps.size(); ++i) history.states[steps[i]] = states[i];
+    history.batches.assign(batches.begin(), batches.end());
 }
 
 RunRecord record_in(const StoredFile& stored) {
@@ -73,10 +86,21 @@ RunRecord record_in(const StoredFile& stored) {
         throw InputError(fmt::format("{} is at step {}, but its history has another length",
                                      stored.path().string(), stored.step));
     }
+    record.history.batches.assign(stored.step, 0);
+    read_digests(stored, record.history);
     return record;
 }
 
-}  // namespace
+Digest state_digest_in(const StoredFile& checkpoint) {
+    Digest sum = 0;
+    for (const std::string& path : checkpoint.tensors()) {
+        if (!path.starts_with("/layers/") && !path.starts_with("/optimizer/")) continue;
+        const StoredTensor tensor = checkpoint.tensor(path);
+        if (tensor.element() == Element::float32)
+            sum += weight_in_state(path) * tensor.digest().value_or(0);
+    }
+    return sum;
+}
 
 Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,
                              const RunRecord& record) {
@@ -92,6 +116,7 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
     for_each_latest(record, [&](const char* group, const std::optional<Score>& score) {
         if (score) store_score(contents, ranks, group, *score);
     });
+    store_digests(contents, ranks, record.history);
     store_preparation(contents, ranks, record.data);
     for (const GraphNode& layer : engine.graph().layers) {
         if (!layer.ghost()) continue;
@@ -100,11 +125,8 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
                      window_table(windows));
         contents.add(ranks, layer_path(layer, "block_start"), block_starts(windows));
     }
-    for_each_array(engine, &optimizer,
-                   [&](const std::string& path, const Parameter& parameter,
-                       std::optional<const float*> shard) {
-                       contents.entries.push_back(parameter_entry(path, parameter, shard));
-                   });
+    for (const auto& [path, parameter, shard] : state_arrays(engine.parameters(), &optimizer))
+        contents.entries.push_back(parameter_entry(path, *parameter, shard));
     return contents;
 }
 
@@ -112,12 +134,7 @@ std::optional<Contents> copied_checkpoint_contents(const Engine& engine,
                                                    const OptimizerState& optimizer,
                                                    const RunRecord& record) {
     constexpr double spare_bytes = 256 << 20;  // for what CUDA and NCCL allocate meanwhile
-    std::vector<SavedArray> arrays;
-    for_each_array(engine, &optimizer,
-                   [&](const std::string& /*path*/, const Parameter& parameter,
-                       std::optional<const float*> shard) {
-                       arrays.push_back({&parameter, shard});
-                   });
+    const std::vector<SavedArray> arrays = state_arrays(engine.parameters(), &optimizer);
     const double bytes = static_cast<double>(Snapshot::floats_for(arrays)) * sizeof(float);
     if (!gpus_have_room(engine.ranks(), bytes + spare_bytes)) return {};
     std::shared_ptr<const Snapshot> copy;
@@ -186,11 +203,8 @@ void read_parameters(Engine& engine, const Path& file, const OptimizerState* opt
     engine.ranks().agree([&] {
         const StoredFile input(file);
         if (input.text_attribute("/run", "math") == "fast") engine.mark_inexact();
-        for_each_array(
-            engine, optimizer,
-            [&](const std::string& path, const Parameter& parameter, std::optional<float*> shard) {
-                read_rows(shaped_tensor(input, path, parameter.shape()), parameter, shard);
-            });
+        for (const auto& [path, parameter, shard] : state_arrays(engine.parameters(), optimizer))
+            read_rows(shaped_tensor(input, path, parameter->shape()), *parameter, shard);
     });
 }
 

@@ -13,6 +13,8 @@ struct History {
     std::vector<double> seconds;  ///< of training, up to the end of each step
     Scores test;
     Scores validation;
+    std::vector<Digest> batches;     ///< batch_digest() of each step, or 0 if it was not recorded
+    std::map<Index, Digest> states;  ///< Engine::state_digest() after some of the steps
 
     Index steps() const { return std::ssize(loss); }
 };
@@ -25,6 +27,12 @@ struct RunRecord {
     Index arithmetic = 0;                 ///< of the file that it was read from
     std::optional<Digest> init_digest{};  ///< of the weights in the file `train.init`
 };
+
+RunRecord record_in(const StoredFile& stored);
+/// Gives a history the digests of batches and states that a checkpoint lists, if it lists any.
+void read_digests(const StoredFile& stored, History& history);
+/// Engine::state_digest() of a checkpoint, from the digests that its tensors carry.
+Digest state_digest_in(const StoredFile& checkpoint);
 
 /// Collective. The entries refer to the engine's parameters.
 Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,

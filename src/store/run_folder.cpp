@@ -224,6 +224,22 @@ void RunFolder::set_aside(const Path& damaged) {
     opened_->rename_file(damaged.filename(), free_name(damaged, ".damaged").filename());
 }
 
+std::optional<Index> RunFolder::set_aside_from(Index step, Index given_step) {
+    require_lock();
+    std::map<Index, Path> files = numbered_files(folder_, "checkpoint");
+    while (!files.empty() && files.rbegin()->first >= step &&
+           (files.size() > 1 || files.begin()->first > given_step)) {
+        const Path suspect = files.extract(std::prev(files.end())).mapped();
+        opened_->rename_file(suspect.filename(), free_name(suspect, ".suspect").filename());
+    }
+    for (const char* link : {latest_name, best_name}) {
+        if (!fs::exists(folder_ / link)) opened_->remove_file(link);
+    }
+    if (files.empty()) return {};
+    point_link(latest_name, files.rbegin()->second);
+    return files.rbegin()->first;
+}
+
 void RunFolder::point_link(const char* name, const Path& checkpoint) {
     const Path link = folder_ / name;
     if (is_foreign_link(link)) keep_foreign(link);
@@ -235,9 +251,9 @@ void RunFolder::point_link(const char* name, const Path& checkpoint) {
     }
 }
 
-void RunFolder::make_latest(Path checkpoint, Index step, Index keep,
-                            const std::vector<Index>& best) {
+void RunFolder::make_latest(Path checkpoint, Index step, Index keep, const KeptSteps& kept) {
     require_lock();
+    const std::vector<Index>& best = kept.best;
     const Path latest = folder_ / latest_name;
     if (checkpoint == latest) {
         checkpoint = folder_ / numbered_name("checkpoint", step);
@@ -254,8 +270,11 @@ void RunFolder::make_latest(Path checkpoint, Index step, Index keep,
     }
     std::erase_if(own,
                   [&](const auto& item) { return !own_names_.contains(item.second.filename()); });
+    const auto untrusted = own.lower_bound(kept.before);
+    const Index trusted = untrusted != own.begin() ? std::prev(untrusted)->first : -1;
     for (; std::ssize(own) > keep; own.erase(own.begin())) {
-        if (std::find(best.begin(), best.end(), own.begin()->first) == best.end())
+        const Index oldest = own.begin()->first;
+        if (oldest != trusted && std::find(best.begin(), best.end(), oldest) == best.end())
             opened_->remove_file(own.begin()->second.filename());
     }
     write_list();

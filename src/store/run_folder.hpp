@@ -34,6 +34,12 @@ bool is_name_of_a_run_file(const std::string& name);
 /// Whether an existing file is one that a run keeps in its folder, or a link to one.
 bool belongs_to_a_run(const Path& file);
 
+/// Checkpoints that are kept, however many newer ones there are.
+struct KeptSteps {
+    std::vector<Index> best{};  ///< best.h5 points at the first
+    Index before = 0;  ///< the newest from before this step, at which the hardware was sound
+};
+
 /// The right to write a run folder, which one job holds at a time.
 ///
 /// The folder keeps a list of the files that its run has made, and only those are ever replaced or
@@ -52,11 +58,14 @@ public:
 
     /// Renames a checkpoint to NAME.damaged, so that it is neither resumed nor counted.
     void set_aside(const Path& damaged);
+    /// Likewise renames those from `step` on to NAME.suspect, and points latest.h5 at the newest
+    /// that is left. The oldest always stays if it is from no later than `given_step`. Returns the
+    /// step of the newest that is left.
+    std::optional<Index> set_aside_from(Index step, Index given_step);
 
     /// Points latest.h5 at `checkpoint`, and removes all but the `keep` newest checkpoints that the
     /// run has made. If `checkpoint` is latest.h5 itself, it first gets the name of its `step`.
-    /// The checkpoints of the `best` steps are never removed, and best.h5 points at the first.
-    void make_latest(Path checkpoint, Index step, Index keep, const std::vector<Index>& best = {});
+    void make_latest(Path checkpoint, Index step, Index keep, const KeptSteps& kept = {});
 
     /// Throws a RunError if the folder was removed or replaced, so that it may be another job's.
     void require_lock() const;

@@ -72,6 +72,9 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     std::iota(samples.begin(), samples.end(), 0);
     const Dataset whole = data.train.subset(samples);
 
+    const auto digested = trainer.state().digest_samples(whole);
+    trainer.state().record.job.fit.output.digest_every = job.fit.output.digest_every;
+
     time_steps(trainer, whole, seconds / 10, 1);
     engine.restart_costs(false);
     const Traffic before = engine.ranks().traffic();

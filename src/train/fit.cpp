@@ -61,7 +61,7 @@ public:
                 (options_.resume || !options_.output.trace_steps.empty()))
                 throw SettingError("output.dir", "is needed to resume or to trace");
         });
-        state_.attach(data_);
+        digested_ = state_.attach(data_);
         state_.record.job.fit = options_;
         if (!options_.output.dir.empty()) open_run_folder();
         const bool resumed = options_.resume && output_ && resume(*output_);
@@ -70,6 +70,8 @@ public:
         } else if (!resumed && begin) {
             begin();
         }
+        first_step_ = trainer_.steps();
+        state_.spot_rounds.hasten();
         total_ = state_.plan_length(options_, data_.train.size());
         if (trainer_.steps() < total_ && !best_.is_out_of_patience()) check_can_learn();
         if (trainer_.steps() < total_ && best_.last_is_irregular())
@@ -128,6 +130,12 @@ private:
     Decision ending_any_save(Saver& saver, const std::function<Decision()>& work) {
         try {
             return work();
+        } catch (const HardwareError& error) {
+            if (!output_) throw;
+            const std::optional<Index> sound = output_->set_aside_from(clean_step(), first_step_);
+            throw on_all_ranks(HardwareError(fmt::format(
+                "{}. On other hardware, --resume {}", error.what(),
+                sound ? fmt::format("continues from step {}", *sound) : "starts again")));
         } catch (const std::exception& error) {
             const auto* own = dynamic_cast<const Error*>(&error);
             if (engine_.ranks().size() == 1 || (own != nullptr && own->on_all_ranks))
@@ -135,6 +143,13 @@ private:
             if (output_) output_->abandon_save();
             throw;
         }
+    }
+
+    /// Checkpoints from before this step are trusted. Until this launch has had a clean round of
+    /// spot checks, it is the step that the launch began from.
+    Index clean_step() const {
+        const SpotRounds& rounds = state_.spot_rounds;
+        return rounds.are_on() ? std::max(rounds.last_clean(), first_step_) : 0;
     }
 
     void open_run_folder() {
@@ -169,7 +184,9 @@ private:
             for (const std::string& cause : causes)
                 say("warning: falling back from a damaged checkpoint, kept as *.damaged: " + cause);
             say(fmt::format("Resuming from {} at step {}", file.string(), trainer_.steps()));
-            output.resumed_from(file, trainer_.steps(), damaged, best_.steps_to_keep());
+            output.resumed_from(
+                file, trainer_.steps(), damaged,
+                {best_.steps_to_keep(), state_.spot_rounds.are_on() ? trainer_.steps() : 0});
             unsaved_ = false;
             return true;
         }
@@ -350,7 +367,8 @@ private:
     /// run that has no folder.
     void save(Saver& saver, bool may_overlap) {
         trainer_.settle();
-        if (std::exchange(unsaved_, false)) saver.save(best_.steps_to_keep(), may_overlap);
+        if (std::exchange(unsaved_, false))
+            saver.save({best_.steps_to_keep(), is_finished() ? 0 : clean_step()}, may_overlap);
     }
 
     Trainer& trainer_;
@@ -363,6 +381,8 @@ private:
     Index validate_every_;
     BestSoFar best_;
     std::vector<HeldOut> held_out_;
+    std::shared_ptr<const DigestedData> digested_;
+    Index first_step_ = 0;
     Index total_ = 0;
     std::optional<RunOutput> output_;
     bool unsaved_ = true;

@@ -7,6 +7,7 @@ units += {
     'memory.cpp',
     'optimizer.cpp',
     'saver.cpp',
+    'spot_rounds.cpp',
     'stopping.cpp',
     'trainer.cpp',
     'trainer_files.cpp',

@@ -4,7 +4,7 @@
 
 namespace ganglion {
 
-void Saver::save(std::vector<Index> best, bool may_overlap) {
+void Saver::save(KeptSteps kept, bool may_overlap) {
     finish();
     Engine& engine = state_.engine;
     if (output_ == nullptr) {
@@ -12,12 +12,14 @@ void Saver::save(std::vector<Index> best, bool may_overlap) {
         require_finite_state(engine.ranks(), state_.checkpoint(), state_.steps());
         return monitor_.note_save(began, seconds_since_launch());
     }
+    if (state_.is_digest_due()) state_.record_state();
+    state_.spot_rounds.hasten();  // so that the checkpoint is soon trusted
     if (may_overlap && engine.backend().asynchronous())
         copy_ = copied_checkpoint_contents(engine, state_.optimizer, state_.record);
     Contents contents = copy_ ? *copy_ : state_.checkpoint();
     store_path_starts(contents, engine.ranks(), state_.record.job,
                       state_.record.job.fit.output.dir);
-    output_->begin_save(std::move(contents), state_.steps(), std::move(best));
+    output_->begin_save(std::move(contents), state_.steps(), std::move(kept));
     monitor_.note_start_of_save(seconds_since_launch());
     if (!copy_) finish();
 }

@@ -16,8 +16,8 @@ public:
         : state_(state), output_(output), monitor_(monitor) {}
 
     /// Saves the present state. If it `may_overlap` with later steps, those must need no memory
-    /// that the GPU has not yet allocated. `best` is as for RunFolder::make_latest.
-    void save(std::vector<Index> best, bool may_overlap);
+    /// that the GPU has not yet allocated.
+    void save(KeptSteps kept, bool may_overlap);
     /// Works on a save that is under way, for as long as the GPU is busy.
     void go_on();
     /// Completes it.

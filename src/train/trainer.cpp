@@ -72,6 +72,12 @@ void Trainer::run_step(const Dataset& train, bool traced) {
     Engine& engine = state_->engine;
     Evaluator& evaluator = state_->evaluator;
     const TrainOptions& options = state_->options();
+    // This comes as late as it can, so that it covers any change that a program makes between
+    // steps.
+    if (state_->is_digest_due()) {
+        settle();
+        state_->record_state();
+    }
     state_->balance_classes(train);
     StepData& data = state_->step;
     data.step = steps() + 1;
@@ -93,8 +99,11 @@ void Trainer::run_step(const Dataset& train, bool traced) {
     data.divisor = static_cast<float>(evaluator.divisor(train, samples, augment_from(0)));
     evaluator.load_batch(train, samples.subspan(goal.share.own.begin, goal.share.samples()), data,
                          augment_from(goal.share.own.begin));
+    data.is_spot_checked = state_->spot_rounds.is_due(data.step);
     engine.run_step(goal, data);
+    state_->record_batch(train, samples);
     ++state_->unread_losses;
+    if (data.is_spot_checked) state_->spot_rounds.conclude(data.step);
     if (!traced) return;
     state_->traced_rows.clear();
     for (const Index sample : samples) state_->traced_rows.push_back(train.row(sample));
@@ -106,6 +115,7 @@ void Trainer::read_losses(Index left) {
         const float loss = state_->engine.take_loss();
         if (!std::isfinite(loss)) {
             state_->unread_losses = 0;
+            state_->record.history.batches.resize(steps());
             state_->engine.recover();
             throw on_all_ranks(RunError(fmt::format(
                 "the loss is {} at step {}; try a lower train.lr, or scale the data",

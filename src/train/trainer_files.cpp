@@ -126,6 +126,8 @@ void TrainerState::restore(const Path& sound_checkpoint) {
     if (!record.data.digest) record.data = stored.data;
     if (options().class_weights.balanced) evaluator.set_class_weights(record.data.class_weights);
     record.history = std::move(stored.history);
+    has_new_state = true;
+    spot_rounds.hasten();
     seconds_offset = (steps() > 0 ? record.history.seconds.back() : 0) - now();
 }
 

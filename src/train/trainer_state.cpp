@@ -50,12 +50,13 @@ TrainerState::TrainerState(Engine& network, const TrainOptions& options, std::un
       own_loss(std::move(loss)),
       optimizer(engine.parameters(), engine.backend(), options) {}
 
-void TrainerState::attach(const Data& data) {
+std::shared_ptr<const DigestedData> TrainerState::attach(const Data& data) {
     evaluator.check(data.train, options().augment);
     if (data.test) evaluator.check(*data.test);
     if (data.validation) evaluator.check(*data.validation);
     engine.ranks().agree([&] { check_monitor(data); });
-    const Digest digest = data.train.digest();
+    std::shared_ptr<const DigestedData> digested = digest_samples(data.train);
+    const Digest digest = digested->whole;
     for (const Digest other : engine.ranks().all_gather(digest)) {
         if (other != digest)
             throw on_all_ranks(InputError("the ranks have read different training data"));
@@ -69,6 +70,34 @@ void TrainerState::attach(const Data& data) {
     if (data.validation) record.data.validation_digest = data.validation->digest();
     describe_data(data.train);
     balance_classes(data.train);
+    return digested;
+}
+
+std::shared_ptr<const DigestedData> TrainerState::digest_samples(const Dataset& train) {
+    auto digested = std::make_shared<const DigestedData>(train);
+    digested_ = digested;
+    return digested;
+}
+
+void TrainerState::record_batch(const Dataset& train, std::span<const Index> samples) {
+    const std::shared_ptr<const DigestedData> known = digested_.lock();
+    const bool is_known = known && &known->data == &train;
+    std::vector<SampleDigest> each;
+    each.reserve(samples.size());
+    for (const Index sample : samples)
+        each.push_back(is_known ? known->samples[sample] : sample_digest(train, sample));
+    record.history.batches.resize(steps());
+    record.history.batches.push_back(batch_digest(each));
+}
+
+bool TrainerState::is_digest_due() const {
+    const Index every = record.job.fit.output.digest_every;
+    return every > 0 && (has_new_state || steps() % every == 0);
+}
+
+void TrainerState::record_state() {
+    record.history.states[steps()] = engine.state_digest(optimizer);
+    has_new_state = false;
 }
 
 void TrainerState::check_monitor(const Data& data) const {

@@ -2,9 +2,11 @@
 
 #include <set>
 
+#include "data/digests.hpp"
 #include "scores/evaluator.hpp"
 #include "store/checkpoint.hpp"
 #include "train/batches.hpp"
+#include "train/spot_rounds.hpp"
 
 namespace ganglion {
 
@@ -13,8 +15,17 @@ namespace ganglion {
 struct TrainerState {
     TrainerState(Engine& network, const TrainOptions& options, std::unique_ptr<Loss> loss);
 
-    /// Checks the data and notes its digests.
-    void attach(const Data& data);
+    /// Checks the data and notes its digests. The result is as that of digest_samples().
+    [[nodiscard]] std::shared_ptr<const DigestedData> attach(const Data& data);
+    /// While the result lives, a step on this dataset need not compute its samples' digests.
+    [[nodiscard]] std::shared_ptr<const DigestedData> digest_samples(const Dataset& train);
+    /// Notes in the record the digest of the next step's batch.
+    void record_batch(const Dataset& train, std::span<const Index> samples);
+    /// Whether the present state is to have its digest in the record. So is any that the record has
+    /// not yet led to, such as the first.
+    bool is_digest_due() const;
+    /// Needs every step to be settled.
+    void record_state();
     /// Notes in the record what a checkpoint says about the training data, but for its digest.
     void describe_data(const Dataset& train);
 
@@ -52,11 +63,15 @@ struct TrainerState {
     std::unique_ptr<Loss> own_loss;
     OptimizerState optimizer;
     StepData step;
+    SpotRounds spot_rounds{engine};
+    bool has_new_state = true;  ///< no step or digest has followed its start or its restoring
     Index unread_losses = 0;
     std::vector<Index> traced_rows;  ///< the rows, in their file, of the latest traced batch
 
 private:
     void check_monitor(const Data& data) const;
+
+    std::weak_ptr<const DigestedData> digested_;
 };
 
 }  // namespace ganglion

@@ -107,6 +107,31 @@ def test_a_signal_from_its_owner_ends_a_chain(job):
     assert "the chain ends" in log and "ExitCode=75:0" in log and "Restarts=0" in log
 
 
+def test_a_chain_excludes_a_node_that_computes_wrongly(job):
+    """The cluster has one node, so the job then waits, until the test takes the exclusion back."""
+    keys = sets(train={"steps": 300}, output={"checkpoint_every": 10})
+    Path("faulty.sh").write_text(
+        f"""#!/bin/sh
+        [ -e mended ] || export FAULTY_KERNEL="$SLURM_PROCID dense_forward 25"
+        OMPI_COMM_WORLD_RANK=1 exec {BUILD}/tests/ganglion_emulated "$@"
+        """
+    )
+    Path("faulty.sh").chmod(0o755)
+    log = inside(
+        "with-slurm",
+        f"""export GANGLION=$PWD/faulty.sh
+        id=$(sbatch --parsable {TWO_RANKS} {BATCH}/slurm-chain.sh {job} run {" ".join(keys)})
+        until scontrol show job $id | grep -qE 'Restarts=1|FAILED'; do sleep 0.5; done
+        scontrol show job $id && touch mended
+        for _ in $(seq 20); do scontrol update JobId=$id StartTime=now ExcNodeList= && break; sleep 0.5; done
+        until scontrol show job $id | grep -qE 'JobState=(COMPLETED|FAILED)'; do sleep 0.5; done""",
+    )
+    assert "host node computes wrongly" in log and "ExcNodeList=node" in log
+    assert "Resuming from run/checkpoint-00000020.h5" in log
+    train("unbroken", *keys)
+    assert_same_bits("unbroken/latest.h5", "run/latest.h5")
+
+
 MPIRUN = "mpirun -q --bind-to none -H near:2,far:2 $GANGLION"
 
 

@@ -120,3 +120,11 @@ def test_the_sweep_leaves_the_users_files():
     assert done.returncode == 0 and Path("results/run/notes").read_text() == "mine"
     made = ["bench-1.json", "bench-2.json", "digest-1.txt", "digest-2.txt"]
     assert sorted(os.listdir("results")) == [*made, "run"]
+
+
+@pytest.mark.parametrize(("before", "after"), [("(null)", "n7"), ("n[1-2]", "n[1-2],n7")])
+def test_the_chain_goes_on_without_a_node_that_computes_wrongly(before, after):
+    srun = 'echo "error: host n7 computes wrongly: a spot check" >&2; exit 4'
+    record = f"'ReqNodeList=(null) ExcNodeList={before}'"
+    done, asked = under_slurm("slurm-chain.sh", "a.toml", "run", srun=srun, job_record=record)
+    assert done.returncode == 4 and asked == [f"update JobId=7 ExcNodeList={after}", "requeue 7"]

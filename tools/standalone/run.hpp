@@ -14,6 +14,8 @@ public:
           trainer_(network, job.train),
           length_(trainer_.state().plan_length(job.fit, data_.size())) {}
 
+    TrainerState& state() { return trainer_.state(); }
+    const Dataset& data() const { return data_; }
     bool finished() const { return trainer_.steps() >= length_; }
 
     /// Takes some steps as a fit does, and waits for the last. Returns the losses of all so far.
@@ -30,6 +32,7 @@ private:
     Dataset data_;
     Trainer trainer_;
     Index length_;
+    std::shared_ptr<const DigestedData> digested_ = trainer_.state().digest_samples(data_);
 };
 
 }  // namespace ganglion::standalone

@@ -10,6 +10,7 @@ namespace gpu {
 CudaBackend::CudaBackend(const Gpu& opened, Math math, bool cuda_aware)
     : Backend(BackendKind::cuda),
       name_(opened.name),
+      number_(opened.number),
       cuda_aware_(cuda_aware),
       device_{{}, opened.processors, opened.generation},
       tensor_cores_(*this, device_, math) {

@@ -15,6 +15,9 @@ public:
     CudaBackend(const Gpu& opened, Math math, bool cuda_aware);
 
     std::string target() const override { return name_; }
+    std::string device_name() const override {
+        return "GPU " + std::to_string(number_) + ", " + name_;
+    }
     void wait() override;
     bool is_busy() override { return !device_.stream.is_done(); }
     void run(const Task& task) override;
@@ -76,6 +79,7 @@ private:
     Transit& free_transit();
 
     std::string name_;
+    int number_;
     bool cuda_aware_;
     Device device_;
     TensorCores tensor_cores_;

@@ -1,4 +1,4 @@
-#include "backend/rounded_product.hpp"
+#include "backend/reference/rounded_product.hpp"
 
 #include "backend/reference/reference_backend.hpp"
 #include "backend/tensor_core.hpp"
@@ -31,6 +31,8 @@ private:
     std::vector<float> values_;
 };
 
+}  // namespace
+
 float sum_of_products(const RoundedProduct& task, const float* left, const float* right) {
     const Index leaf = task.leaf();
     return ordered_sum(task.leaves(), 1, [&](float zero, Index number) {
@@ -39,8 +41,6 @@ float sum_of_products(const RoundedProduct& task, const float* left, const float
         });
     });
 }
-
-}  // namespace
 
 void ReferenceBackend::compute(const RoundedProduct& task) {
     const ProductResult& out = task.out;

@@ -13,10 +13,12 @@ from ._core import request_stop, stop_on_signals
 from ._core import version as __version__
 from ._network import Network, diff, load, verify
 from ._ranks import rank, ranks
-from ._results import Error, InputError, Result, RunError
+from ._replays import bisect, replay
+from ._results import Error, HardwareError, InputError, Result, RunError
 
 __all__ = [
     "Error",
+    "HardwareError",
     "InputError",
     "Layer",
     "Network",
@@ -24,10 +26,12 @@ __all__ = [
     "Result",
     "RunError",
     "__version__",
+    "bisect",
     "diff",
     "load",
     "rank",
     "ranks",
+    "replay",
     "request_stop",
     "stop_on_signals",
     "verify",

@@ -19,6 +19,10 @@ class RunError(Error, RuntimeError):
     """A failure while running."""
 
 
+class HardwareError(RunError):
+    """A spot check has found that a core or a GPU computes wrongly."""
+
+
 class Result(dict[str, Any]):
     """What the program's `--json` gives, as keys and as attributes. It prints as the program
     does."""

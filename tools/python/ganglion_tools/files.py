@@ -145,6 +145,16 @@ class StoredFile:
             if len(each) and not np.isnan(each[-1])
         }
 
+    def state_digests(self) -> dict[int, str]:
+        """The digests of the parameters and the optimiser's state that the run has recorded, by
+        step."""
+        group = self.hdf5.get("run/digests")
+        if group is None:
+            return {}
+        digests = group["state"][()].astype(np.int64).view(np.uint64)
+        pairs = zip(group["step"][()].tolist(), digests.tolist(), strict=True)
+        return {step: f"{digest:016x}" for step, digest in pairs}
+
     def tensors(self) -> dict[str, h5py.Dataset]:
         paths: list[str] = []
         self.hdf5.visit(paths.append)

@@ -2,7 +2,7 @@
 
 import argparse
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from .layers import Layer
 from .markup import Markup, abridged, note_on_abridging, picture, table, tag
 from .outcomes import Outcome, score_cards
 from .outputs import writing
+from .replays import Replay, digest_sections, read_replay
 from .summaries import dead_neurons, differences
 from .terminal import exiting_on_errors, printable
 
@@ -219,7 +220,7 @@ def label_of(number: int) -> str:
     return (label_of(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
 
 
-def page(run: Run, *more: Run) -> str:
+def page(run: Run, *more: Run, replays: Sequence[Replay] = ()) -> str:
     """The HTML for the runs side by side, and for the first one's model. Of exactly two runs, it
     also maps where their tensors differ."""
     with contextlib.ExitStack() as stack:
@@ -233,6 +234,7 @@ def page(run: Run, *more: Run) -> str:
         sections = list(result_sections([first, *others]))
         if first.newest:
             trace = stack.enter_context(run.trace()) if run.steps("trace") else None
+            sections += digest_sections(first.newest, replays)
             sections += model_sections(first.newest, trace)
         for each in others:
             sections += compare_runs(first, each, len(others) == 1)
@@ -253,11 +255,21 @@ def main() -> None:
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("others", metavar="OTHER_RUN", nargs="*")
     parser.add_argument("--out", help="default: report.html in RUN")
+    parser.add_argument(
+        "--replay",
+        metavar="FILE",
+        nargs="+",
+        action="extend",
+        default=[],
+        help="outputs of ganglion replay --json for RUN",
+    )
     options = parser.parse_args()
     out = Path(options.out or Path(options.run, "report.html"))
     runs = [Run(folder) for folder in (options.run, *options.others)]
-    with writing(out, [run.folder / "metrics.csv" for run in runs]) as draft:
-        draft.write_text(page(*runs), encoding="utf-8", errors="replace")
+    replays = [read_replay(path) for path in options.replay]
+    inputs = [*(run.folder / "metrics.csv" for run in runs), *map(Path, options.replay)]
+    with writing(out, inputs) as draft:
+        draft.write_text(page(*runs, replays=replays), encoding="utf-8", errors="replace")
     print(printable(out))
 
 

@@ -1,0 +1,1 @@
+units += {'spot_check': files('probe.cpp', 'spot_checker.cpp', 'spots.cpp')}
