@@ -50,8 +50,8 @@ libraries = [
 public_includes = include_directories('include')
 private_includes = include_directories('.', 'src')
 
-# A folder's sources are compiled as one unit, which takes a third of the time. So the names in
-# their anonymous namespaces must differ.
+# The sources of a folder, or of several, are compiled as one unit, which takes a fraction of the
+# time. So the names in their anonymous namespaces must differ.
 as_one_unit = ['unity=on', 'unity_size=1000']
 add_project_arguments(cpp.get_supported_arguments('-Wno-subobject-linkage'), language: 'cpp')
 units = {}
@@ -67,7 +67,21 @@ own_headers = declare_dependency(
 core_objects = []
 # GCC 12 reports an overflow that cannot happen in fmt 9's parser.
 quiet_fmt = meson.get_compiler('cpp').get_supported_arguments('-Wno-stringop-overflow')
-foreach name, sources : units
+unit_groups = {
+  'inputs': ['base', 'data', 'job', 'machine'],
+  'messages': ['collectives', 'comm'],
+  'programs': ['compile', 'layers', 'passes', 'plan', 'program', 'spot_check'],
+  'runs': ['compare', 'hdf5', 'output', 'predict', 'runtime', 'scores', 'store', 'train'],
+}
+grouped_units = {}
+foreach folder, sources : units
+  name = folder
+  foreach group, folders : unit_groups
+    name = folder in folders ? group : name
+  endforeach
+  grouped_units += {name: grouped_units.get(name, []) + sources}
+endforeach
+foreach name, sources : grouped_units
   core_objects += static_library(
     name,
     sources,

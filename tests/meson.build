@@ -27,20 +27,21 @@ kernel_trials = static_library(
   dependencies: own_headers,
   override_options: as_one_unit + ['optimization=2'],
 )
-test_libraries = []
-foreach name, sources : test_units
-  test_libraries += static_library(
-    name + '_tests',
-    sources,
-    include_directories: emulator_headers,
-    dependencies: [own_headers, boost_test],
-    override_options: as_one_unit + ['optimization=0'],
-  )
+unit_sources = []
+foreach folder, sources : test_units
+  unit_sources += sources
 endforeach
+unit_cases = static_library(
+  'unit_cases',
+  unit_sources,
+  include_directories: emulator_headers,
+  dependencies: [own_headers, boost_test],
+  override_options: ['unity=on', 'unity_size=24', 'optimization=0'],
+)
 unit_tests = executable(
   'unit_tests',
   'unit/main.cpp',
-  link_whole: test_libraries,
+  link_whole: unit_cases,
   link_with: [command_line, kernel_trials],
   dependencies: [emulated_dep, boost_test],
   override_options: quick_build,

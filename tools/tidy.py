@@ -22,6 +22,7 @@ ALONE = re.compile(r"^int main\(|foreach_target|BOOST_TEST_MODULE", re.MULTILINE
 # The first of these that a source's path starts with is its part. Any other has its folder.
 PARTS = {
     "src/backend/cuda/absent": "library",
+    "src/backend/cuda/nccl_absent": "library",
     "src/backend/cuda": "cuda",
     "src/backend": "backend",
     "src/cli": "program",

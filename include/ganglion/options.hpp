@@ -162,7 +162,7 @@ struct OutputOptions {
     std::vector<Index> trace_steps{};
     std::vector<std::string> trace_layers{};   ///< empty: all
     std::vector<std::string> trace_tensors{};  ///< empty: all
-    Index digest_every = 200;                  ///< steps between digests of the state; 0 for none
+    Index digest_every = 500;                  ///< steps between digests of the state; 0 for none
 };
 
 /// How long to train, and what to write on the way.

@@ -21,6 +21,19 @@ std::optional<Index> earliest_of(std::initializer_list<std::optional<Index>> ste
     return first;
 }
 
+/// Leaves out the keys that only choose scores, and the name of the file of the first weights.
+std::vector<std::string> changes_in_work(const Job& a, Job b) {
+    b.train.monitor = a.train.monitor;
+    b.train.validate_every = a.train.validate_every;
+    if (!a.init.file.empty() && !b.init.file.empty()) b.init.file = a.init.file;
+    return result_changes(a, b);
+}
+
+bool choose_the_same_samples(const Job& a, const Job& b) {
+    return a.train.batch == b.train.batch && a.train.shuffle == b.train.shuffle &&
+           a.init.seed == b.init.seed;
+}
+
 class Bisector {
 public:
     Bisector(const Context& context, const Path& a, const Path& b,
@@ -40,10 +53,10 @@ public:
         if (!last) {
             result_.cause = fmt::format("the runs agree as far as both go, which is to step {}",
                                         result_.shared_steps);
-        } else if (*last <= 1 && !difference_in_work().empty()) {
-            part_at(1, difference_in_work());
+        } else if (*last <= 1 && !difference_in_work(1).empty()) {
+            part_at(1, difference_in_work(1));
         } else if (last == other_batch_ && changes_.empty()) {
-            part_at(*last, difference_in_work());
+            part_at(*last, difference_in_work(*last));
         } else {
             replay_both(last_equal_state(a, b, *last), std::max<Index>(*last, 1));
         }
@@ -61,8 +74,10 @@ private:
         std::optional<Index> first;
         for (const StoredRun& run : runs_) {
             for (const auto& [step, file] : run.checkpoints) {
-                if (step <= result_.shared_steps && find_damage(context_.communicator(), file))
-                    first = earliest_of({first, step});
+                if (step > result_.shared_steps) continue;
+                for (const std::string& path : damaged_tensors(context_.communicator(), file)) {
+                    if (is_in_state(path)) first = earliest_of({first, step});
+                }
             }
         }
         return first;
@@ -92,7 +107,7 @@ private:
                 fault->first_step.value_or(to),
                 fmt::format("{} is not what its job computes: {}", faulty_run, fault->cause));
         }
-        const std::string cause = difference_in_work();
+        const std::string cause = difference_in_work(parted.value_or(to));
         part_at(
             parted.value_or(to),
             !cause.empty() ? cause
@@ -104,10 +119,13 @@ private:
                       from));
     }
 
-    /// How the runs were given different work. It is empty if they were not.
-    std::string difference_in_work() {
+    /// How the runs were given different work, if they part at that step. It is empty if they were
+    /// not.
+    std::string difference_in_work(Index step) {
         const auto& [a, b] = runs_;
-        if (!changes_.empty()) return "the settings differ: " + join(changes_, "; ");
+        const bool by_batch =
+            step > 1 && step == other_batch_ && choose_the_same_samples(a.record.job, b.record.job);
+        if (!changes_.empty() && !by_batch) return "the settings differ: " + join(changes_, "; ");
         if (a.record.arithmetic != b.record.arithmetic)
             return fmt::format("the arithmetic versions differ: {} and {}", a.record.arithmetic,
                                b.record.arithmetic);
@@ -157,7 +175,7 @@ private:
     const std::vector<std::string>& overrides_;
     std::array<StoredRun, 2> runs_;
     std::array<std::unique_ptr<Replayer>, 2> replayers_;
-    std::vector<std::string> changes_ = result_changes(runs_[0].record.job, runs_[1].record.job);
+    std::vector<std::string> changes_ = changes_in_work(runs_[0].record.job, runs_[1].record.job);
     std::optional<Index> other_batch_ =
         first_other_batch(runs_[0].record.history, runs_[1].record.history);
     Bisection result_;

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <ganglion/float_mode.hpp>
 
-#include "base/descriptor.hpp"
 #include "base/paths.hpp"
 #include "base/text.hpp"
 #include "comm/stall_limit.hpp"
@@ -14,6 +13,7 @@
 #include "job/validate.hpp"
 #include "machine/machine.hpp"
 #include "output/progress.hpp"
+#include "store/weights.hpp"
 #include "train/job_setup.hpp"
 #include "train/stopping.hpp"
 
@@ -30,6 +30,13 @@ Job job_to_replay(const Context& context, const StoredRun& run,
             throw InputError(
                 run.place.string() +
                 " cannot be replayed: run.math = \"fast\" does not give the same bits");
+        if (const Index own = arithmetic_version(job.model.precision);
+            run.record.arithmetic != own) {
+            throw InputError(
+                fmt::format("{} has arithmetic version {}, and this release has {}; replay it with "
+                            "the release that made it",
+                            run.place.string(), run.record.arithmetic, own));
+        }
         for (const std::string& setting : overrides) {
             if (setting.starts_with("run.math") ||
                 !(setting.starts_with("run.") || setting.starts_with("data.")))
@@ -45,7 +52,6 @@ Job job_to_replay(const Context& context, const StoredRun& run,
     job.file.clear();
     job.data.test = job.data.validation = {};
     job.train.patience.reset();
-    job.train.monitor = Monitor::loss;
     job.fit.output.digest_every = 0;
     job.fit.from = run.newest();
     return job;
@@ -75,6 +81,7 @@ public:
         if (run_.checkpoints.contains(result_.from) && result_.from > 0) {
             const Path& file = run_.checkpoints.at(result_.from);
             require_sound(context_.communicator(), file);
+            state_.record.job.init.file.clear();  // what that file holds by now does not matter
             state_.restore(file);
         } else {
             begin_from_nothing();
@@ -109,15 +116,22 @@ public:
 private:
     Digest state_digest() const { return state_.engine.state_digest(state_.optimizer); }
 
-    /// The first weights stand in for a checkpoint of step 0, unless their file is gone.
+    bool still_exists(const Path& file) const {
+        std::error_code gone;
+        return context_.communicator().max(std::filesystem::exists(file, gone) ? 0 : 1) == 0;
+    }
+
+    /// The first weights stand in for a checkpoint of step 0, unless their file is gone or has
+    /// changed.
     Index starting_step(Index from, Index to) const {
         const auto later = run_.checkpoints.upper_bound(from);
         if (later != run_.checkpoints.begin()) return std::prev(later)->first;
         const Path& init = run_.record.job.init.file;
-        const bool is_gone = !init.empty() && !name_is_taken(file_and_member(init).first);
-        if (context_.communicator().max(is_gone ? 1 : 0) == 0) return 0;
+        if (init.empty()) return 0;
+        const std::optional<Digest> held = weights_digest(context_.communicator(), init);
+        if (held && *held == run_.record.init_digest.value_or(*held)) return 0;
         const std::string cause =
-            fmt::format("{}, which has the run's first weights, is missing", init.string());
+            fmt::format("{} no longer has the run's first weights", init.string());
         if (later->first >= to)
             throw on_all_ranks(InputError(
                 fmt::format("{}, and there is no checkpoint from before step {}", cause, to)));
@@ -171,7 +185,9 @@ private:
     bool check_state(Index step) {
         const auto expected = recorded_.states.find(step);
         if (expected == recorded_.states.end()) return true;
-        const bool is_saved = run_.checkpoints.contains(step);
+        // A run that is going on may have removed a checkpoint since.
+        const bool is_saved =
+            run_.checkpoints.contains(step) && still_exists(run_.checkpoints.at(step));
         // The values of a checkpoint are compared too, since they may not be those of its digests.
         if (is_saved && step > result_.from)
             result_.first = compare_with_checkpoint(state_, run_.checkpoints.at(step));
@@ -181,7 +197,7 @@ private:
             result_.state_digest = expected->second;
             return true;
         }
-        if (!result_.first)
+        if (!result_.first && still_exists(run_.newest()))
             result_.first = find_flipped_bit(state_, expected->second, run_.newest());
         return differs(step, result_.first ? describe_wrong_element(*result_.first)
                              : step == 0
@@ -233,6 +249,8 @@ StoredRun open_run(const Context& context, const Path& place) {
     // A run that is going on may save between the moments at which two ranks look.
     context.communicator().require_same(
         fmt::format("step {} of {}", run.value().steps(), place.string()));
+    for (const std::string& cause : run.value().unreadable)
+        context.say("warning: left out: " + cause);
     return std::move(run).value();
 }
 

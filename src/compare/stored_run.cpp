@@ -18,18 +18,19 @@ std::optional<Index> first_step_where(const std::vector<Value>& a, const std::ve
 }  // namespace
 
 StoredRun::StoredRun(const Path& its_place) : place(its_place) {
-    const StoredFile last(checkpoint_in(place));
-    last.require_checkpoint();
-    record = record_in(last);
-    std::error_code not_a_folder;
-    if (std::filesystem::is_directory(place, not_a_folder))
-        checkpoints = numbered_files(place, "checkpoint");
-    checkpoints[last.step] = last.path();
-    for (const auto& [step, path] : checkpoints) {
-        const StoredFile file(path);
-        if (file.step != step)
-            throw InputError(path.string() + " holds step " + std::to_string(file.step));
-        record.history.states[step] = state_digest_in(file);
+    std::vector<Path> files = checkpoints_in(place);
+    if (files.empty()) files = {checkpoint_in(place)};
+    for (const Path& path : files) {
+        try {
+            const StoredFile file(path);
+            file.require_checkpoint();
+            if (checkpoints.empty()) record = record_in(file);
+            record.history.states[file.step] = state_digest_in(file);
+            checkpoints[file.step] = path;
+        } catch (const InputError& error) {
+            if (checkpoints.empty() && path == files.back()) throw;
+            unreadable.emplace_back(error.what());
+        }
     }
 }
 

@@ -19,6 +19,7 @@ struct StoredRun {
     std::map<Index, Path> checkpoints;
     /// Of the newest checkpoint. Its states include those that the checkpoints hold.
     RunRecord record;
+    std::vector<std::string> unreadable;  ///< why some of a folder's checkpoints are left out
 };
 
 /// The first step after which the recorded states differ, among those that both have.

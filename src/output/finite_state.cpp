@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include "runtime/parameters.hpp"
 
 namespace ganglion {
 namespace {
@@ -14,16 +15,11 @@ bool are_finite(std::span<const float> values) {
     return flawed == 0;
 }
 
-bool holds_state(const Entry& entry) {
-    return entry.element == Element::float32 &&
-           (entry.path.starts_with("/layers/") || entry.path.starts_with("/optimizer/"));
-}
-
 }  // namespace
 
 FiniteWatch::FiniteWatch(Contents& checkpoint, Index step) : step_(step) {
     for (Entry& entry : checkpoint.entries) {
-        if (!holds_state(entry)) continue;
+        if (entry.element != Element::float32 || !is_in_state(entry.path)) continue;
         entry.produce = [this, number = std::ssize(paths_),
                          produce = std::move(entry.produce)](const Entry::Sink& sink) {
             produce([&](const Slab& slab, const void* values) {

@@ -110,6 +110,11 @@ private:
 std::vector<SavedArray> state_arrays(const ParameterStore& parameters,
                                      const OptimizerState* optimizer);
 
+/// Whether a checkpoint's tensor lies in one of the groups that hold those arrays.
+inline bool is_in_state(const std::string& path) {
+    return path.starts_with("/layers/") || path.starts_with("/optimizer/");
+}
+
 /// The digest of a state is the sum of each array's digest times this odd number.
 inline Digest weight_in_state(const std::string& path) { return digest_of<char>(path) | 1U; }
 

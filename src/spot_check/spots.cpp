@@ -100,7 +100,8 @@ public:
             if (task.bias != nullptr)
                 sum +=
                     read_(task.bias, task.bias_by_column ? batch * task.columns() + column : row);
-            activate_all(task.activation, &sum, &sum, 1);
+            // ReLU must not hide an overflow, about which tensor cores promise nothing.
+            if (std::isfinite(sum)) activate_all(task.activation, &sum, &sum, 1);
             const ProductResult& out = task.out;
             spots.push_back({out.values(),
                              out.first + out.batches.offset(batch) + out.rows.offset(row) + column,

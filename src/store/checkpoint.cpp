@@ -94,7 +94,7 @@ RunRecord record_in(const StoredFile& stored) {
 Digest state_digest_in(const StoredFile& checkpoint) {
     Digest sum = 0;
     for (const std::string& path : checkpoint.tensors()) {
-        if (!path.starts_with("/layers/") && !path.starts_with("/optimizer/")) continue;
+        if (!is_in_state(path)) continue;
         const StoredTensor tensor = checkpoint.tensor(path);
         if (tensor.element() == Element::float32)
             sum += weight_in_state(path) * tensor.digest().value_or(0);

@@ -227,6 +227,13 @@ void RunFolder::set_aside(const Path& damaged) {
 std::optional<Index> RunFolder::set_aside_from(Index step, Index given_step) {
     require_lock();
     std::map<Index, Path> files = numbered_files(folder_, "checkpoint");
+    for (const auto& item : fs::directory_iterator(folder_)) {
+        const std::string name = item.path().filename();
+        // An earlier fault has left the given checkpoint as the trusted one.
+        if (name.ends_with(".suspect") &&
+            step_in(name.substr(0, name.find('.')) + ".h5", "checkpoint") > given_step)
+            step = std::max(step, given_step + 1);
+    }
     while (!files.empty() && files.rbegin()->first >= step &&
            (files.size() > 1 || files.begin()->first > given_step)) {
         const Path suspect = files.extract(std::prev(files.end())).mapped();

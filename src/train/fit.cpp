@@ -146,10 +146,12 @@ private:
     }
 
     /// Checkpoints from before this step are trusted. Until this launch has had a clean round of
-    /// spot checks, it is the step that the launch began from.
+    /// spot checks, it is the step that the launch began from, unless a run had finished there.
     Index clean_step() const {
         const SpotRounds& rounds = state_.spot_rounds;
-        return rounds.are_on() ? std::max(rounds.last_clean(), first_step_) : 0;
+        return rounds.are_on()
+                   ? std::max(rounds.last_clean(), first_step_ + (extends_a_finished_run_ ? 1 : 0))
+                   : 0;
     }
 
     void open_run_folder() {
@@ -181,6 +183,9 @@ private:
                 continue;
             }
             state_.restore(file);
+            const FitOptions earlier = read_record(engine_.ranks(), file).job.fit;
+            extends_a_finished_run_ =
+                trainer_.steps() >= earlier.steps.value_or(earlier.epochs.value_or(1) * per_epoch_);
             for (const std::string& cause : causes)
                 say("warning: falling back from a damaged checkpoint, kept as *.damaged: " + cause);
             say(fmt::format("Resuming from {} at step {}", file.string(), trainer_.steps()));
@@ -226,6 +231,8 @@ private:
     }
 
     void step(Saver& saver) {
+        if (trainer_.steps() + 1 == total_)
+            state_.spot_rounds.hasten();  // a finished run is trusted
         const std::vector<Index>& traced = options_.output.trace_steps;
         const Index number = trainer_.steps() + 1;
         if (output_ && std::find(traced.begin(), traced.end(), number) != traced.end()) {
@@ -385,6 +392,7 @@ private:
     Index first_step_ = 0;
     Index total_ = 0;
     std::optional<RunOutput> output_;
+    bool extends_a_finished_run_ = false;
     bool unsaved_ = true;
     bool has_advanced_ = false;  ///< this launch has done a step or a whole evaluation
     bool has_stepped_ = false;

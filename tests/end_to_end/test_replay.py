@@ -57,11 +57,33 @@ def test_ranges_start_from_the_nearest_checkpoint(job):
     assert "holds no checkpoint" in refused("replay", ".")
 
 
+def test_a_validated_run_with_damaged_checkpoints(job):
+    keys = sets(
+        data={"validation_fraction": 0.2},
+        train={"monitor": "accuracy", "patience": 9},
+        output={"checkpoint_every": 5, "keep": 9},
+    )
+    train("a", *keys)
+    train("b", *keys, "--set", "train.validate_every=4")
+    Path("a/checkpoint-00000005.h5").write_bytes(b"cut short")
+    with h5py.File("a/checkpoint-00000015.h5", "r+") as file:
+        file["run/seconds"][0] += 1
+    result = run("replay", "a", "--from", 10)
+    assert result["identical"] and result["from"] == 10 and "left out" in result["log"]
+    assert run("bisect", "a", "b")["identical"]
+    change_sample("data.h5", slice(0, 8))
+    train("c", *keys, "--set", "train.validate_every=4")
+    assert "the data differs" in run("bisect", "a", "c", status=1)["cause"]
+
+
 def test_moved_data_and_missing_first_weights(job):
     train("first")
     keys = sets(train={"init": "first/latest.h5"}, output={"checkpoint_every": 20})
     train("run", *keys)
     assert run("replay", "run")["from"] == 0
+    shutil.rmtree("first")
+    train("first", "--set", "train.seed=9")
+    assert run("replay", "run")["from"] == 20
     shutil.rmtree("first")
     Path("data.h5").rename("moved.h5")
     assert "data.h5" in refused("replay", "run")

@@ -48,8 +48,11 @@ def test_the_run_resumes_from_a_trusted_checkpoint_and_ends_on_the_true_digest(i
     assert "step 31 on rank 2" in error and error.endswith("continues from step 20")
     assert Path("run/checkpoint-00000030.h5.suspect").exists()
     assert Path("run/latest.h5").resolve().name == "checkpoint-00000020.h5"
+    assert failure("0 conv_forward 1", "--resume", *keys).endswith("continues from step 20")
     assert train("run", "--resume", *keys, ranks=2)["digest"] == train("true", *keys)["digest"]
     assert len(list(Path("run").glob("checkpoint-*.h5"))) == keep
+    longer = ("--resume", *keys, "--set", "train.steps=70")
+    assert failure("0 conv_forward 1", *longer).endswith("continues from step 60")
 
 
 def test_a_gpu_is_named_and_its_save_is_not_published(job):

@@ -7,6 +7,7 @@
 #include <deque>
 #include <thread>
 
+#include "backend/cuda/capture.hpp"
 #include "backend/cuda/cuda_backend.hpp"
 #include "backend/cuda/nccl_library.hpp"
 #include "base/clock.hpp"
@@ -129,6 +130,11 @@ public:
             communicator_.await_within_limit(
                 [this] { return communicator_.is_ready() && messages_.is_done(); },
                 "carry the messages of the start-up test");
+            // An error of NCCL's in a step's capture would end the job, so it had better come now.
+            const Capture discarded(messages_);
+            communicator_.begin_group(parcels, messages_);
+            communicator_.await_within_limit([this] { return communicator_.is_ready(); },
+                                             "put messages into a CUDA graph");
         } catch (const RunError&) {
             communicator_.abort();
             throw;

@@ -20,28 +20,33 @@ endif
 
 emulator_headers = include_directories('include')
 emulator_needs = [core_dep, dependency('boost', modules: ['context']), dl]
-emulated_backend = static_library(
-  'emulated_backend',
-  'bfloat16_kernels.cpp',
-  'cublas.cpp',
-  'cublas_lt.cpp',
-  'device.cpp',
-  'graphs.cpp',
-  'kernels.cpp',
-  'memory.cpp',
-  'mpi.cpp',
-  'nccl.cpp',
-  'nccl_links.cpp',
-  'streams.cpp',
-  'tensor_cores.cpp',
-  'threads.cpp',
-  cuda_host_sources,
-  nccl_sources,
-  include_directories: emulator_headers,
-  cpp_args: emulator_args,
-  dependencies: emulator_needs,
-  override_options: ['optimization=2'],
-)
+emulated_backend = []
+foreach name, sources : {
+  'emulated_kernels': ['kernels.cpp', 'threads.cpp'],
+  'emulated_bfloat16': ['bfloat16_kernels.cpp'],
+  'emulated_host': cuda_host_sources + nccl_sources,
+  'emulator': [
+    'cublas.cpp',
+    'cublas_lt.cpp',
+    'device.cpp',
+    'graphs.cpp',
+    'memory.cpp',
+    'mpi.cpp',
+    'nccl.cpp',
+    'nccl_links.cpp',
+    'streams.cpp',
+    'tensor_cores.cpp',
+  ],
+}
+  emulated_backend += static_library(
+    name,
+    sources,
+    include_directories: emulator_headers,
+    cpp_args: emulator_args,
+    dependencies: emulator_needs,
+    override_options: as_one_unit + ['optimization=2'],
+  )
+endforeach
 # In place of internal_dep. The back end looks cuBLAS and NCCL up among the program's own symbols.
 emulated_dep = declare_dependency(
   link_whole: emulated_backend,

@@ -35,7 +35,7 @@ namespace {
 
 std::string last_error;
 
-ncclResult_t failure(ncclResult_t result, std::string cause) {
+ncclResult_t failing_with(ncclResult_t result, std::string cause) {
     last_error = std::move(cause);
     return result;
 }
@@ -66,7 +66,7 @@ Attempt begin_group(const std::shared_ptr<Connection>& connection,
     };
     if (is_planted("kill")) std::raise(SIGKILL);
     if (is_planted("freeze")) sleep(1000);
-    if (is_planted("error")) connection->error = failure(ncclSystemError, "a planted fault");
+    if (is_planted("error")) connection->error = failing_with(ncclSystemError, "a planted fault");
     const bool moves = !is_planted("lose") && !is_planted("error");
     return [connection, moves,
             attempt = connection->links->begin(transfers, is_captured, is_planted("corrupt"))] {
@@ -96,7 +96,8 @@ struct ncclComm {
     bool was_queried = false;
 
     ncclResult_t begin(std::function<ncclResult_t()> work) {
-        if (unfinished) return failure(ncclInvalidUsage, "the call before is still in progress");
+        if (unfinished)
+            return failing_with(ncclInvalidUsage, "the call before is still in progress");
         unfinished = std::move(work);
         was_queried = false;
         return ncclInProgress;
@@ -112,8 +113,9 @@ struct ncclComm {
             error = result;
         }
         if (error == ncclSuccess && connection->links->lost_peer >= 0) {
-            error = failure(ncclRemoteError, fmt::format("the connection to rank {} was closed",
-                                                         connection->links->lost_peer));
+            error = failing_with(
+                ncclRemoteError,
+                fmt::format("the connection to rank {} was closed", connection->links->lost_peer));
         }
         return error;
     }
@@ -122,14 +124,17 @@ struct ncclComm {
 namespace {
 
 ncclResult_t add_transfer(const Transfer& transfer, ncclComm_t comm, cudaStream_t stream) {
-    if (!open_group) return failure(ncclInvalidUsage, "the emulator takes calls only in groups");
+    if (!open_group)
+        return failing_with(ncclInvalidUsage, "the emulator takes calls only in groups");
     OpenGroup& group = *open_group;
     if (group.comm != nullptr && (group.comm != comm || group.stream != stream))
-        group.error = failure(ncclInvalidUsage, "a group has two communicators or two streams");
+        group.error =
+            failing_with(ncclInvalidUsage, "a group has two communicators or two streams");
     if (transfer.peer < 0 || transfer.peer >= comm->connection->links->ranks)
-        group.error = failure(ncclInvalidArgument, "there is no such peer");
+        group.error = failing_with(ncclInvalidArgument, "there is no such peer");
     if (transfer.bytes == 0 || !is_device_memory(transfer.place, transfer.bytes))
-        group.error = failure(ncclInvalidArgument, "a buffer is empty, or is not on the device");
+        group.error =
+            failing_with(ncclInvalidArgument, "a buffer is empty, or is not on the device");
     group.comm = comm;
     group.stream = stream;
     group.transfers.push_back(transfer);
@@ -160,15 +165,15 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t* comm, int ranks, ncclUniqueId id, int rank,
                                     ncclConfig_t* config) {
-    if (config->blocking != 0) return failure(ncclInvalidUsage, "the emulator never blocks");
+    if (config->blocking != 0) return failing_with(ncclInvalidUsage, "the emulator never blocks");
     *comm = new ncclComm;
     if (strikes(rank, "absent")) return (*comm)->begin([] { return ncclInProgress; });
     const Links* links =
         ((*comm)->connection->links = std::make_unique<Links>(id.internal, rank, ranks)).get();
     return (*comm)->begin([links] {
         if (!links->have_all_joined()) return ncclInProgress;
-        if (strikes(links->rank, "refuse")) return failure(ncclSystemError, "a planted fault");
-        return links->has_shared_gpu() ? failure(ncclInvalidUsage, "two ranks have one GPU")
+        if (strikes(links->rank, "refuse")) return failing_with(ncclSystemError, "a planted fault");
+        return links->has_shared_gpu() ? failing_with(ncclInvalidUsage, "two ranks have one GPU")
                                        : ncclSuccess;
     });
 }
@@ -194,13 +199,13 @@ ncclResult_t ncclCommAbort(ncclComm_t comm) {
 ncclResult_t ncclCommDestroy(ncclComm_t comm) { return ncclCommAbort(comm); }
 
 ncclResult_t ncclGroupStart() {
-    if (open_group) return failure(ncclInvalidUsage, "the emulator has no nested groups");
+    if (open_group) return failing_with(ncclInvalidUsage, "the emulator has no nested groups");
     open_group.emplace();
     return ncclSuccess;
 }
 
 ncclResult_t ncclGroupEnd() {
-    if (!open_group) return failure(ncclInvalidUsage, "no group is open");
+    if (!open_group) return failing_with(ncclInvalidUsage, "no group is open");
     OpenGroup group = std::move(*open_group);
     open_group.reset();
     if (group.error != ncclSuccess || group.comm == nullptr) return group.error;

@@ -10,7 +10,7 @@ namespace ganglion::testing {
 namespace {
 
 /// Its first layers are read again by its last ones, across any stages between them.
-constexpr const char* long_skips = R"(
+constexpr const char* far_readers = R"(
 layer = [
   { name = "a", type = "conv", filters = 8, kernel = 3, padding = 1 },
   { name = "b", type = "conv", filters = 8, kernel = 3, padding = 1 },
@@ -67,7 +67,7 @@ BOOST_AUTO_TEST_CASE(a_mismatch_and_a_deadlock_are_errors) {
 
 BOOST_AUTO_TEST_CASE(the_messages_of_every_layout_fit_into_one_order) {
     Draws draws(31);
-    const std::array texts{small_dense, small_resnet, small_gpt, long_skips, long_skips};
+    const std::array texts{small_dense, small_resnet, small_gpt, far_readers, far_readers};
     const std::array splits{"auto", "rows", "filters"};
     const std::array grids{"auto", "neurons", "grid"};
     for (int round = 0; round < 150; ++round) {
@@ -91,7 +91,7 @@ BOOST_AUTO_TEST_CASE(the_messages_of_every_layout_fit_into_one_order) {
 
 BOOST_AUTO_TEST_CASE(equal_replicas_take_the_estimated_time_and_hide_part_of_their_sums) {
     const Job job = job_on("cuda", small_dense,
-                           {"model.input=4096", "layer.dense1.size=4096", "layer.dense2.size=4096",
+                           {"model.input=4096", "layer.layer1.size=4096", "layer.layer2.size=4096",
                             "data.synthetic=0", "data.train=\"unread.h5\"", "train.batch=65536",
                             "train.sample_grain=256", "run.replicas=16"});
     const StepTime simulated = simulate_step(job, 16);

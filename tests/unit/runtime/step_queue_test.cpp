@@ -158,7 +158,7 @@ BOOST_AUTO_TEST_CASE(a_save_is_written_during_the_next_steps) {
     const TemporaryFolder folder;
     QueuedRun run(context,
                   job_on("cuda", small_dense,
-                         {"layer.dense1.size=600", "layer.dense2.size=600", "train.batch=1"}));
+                         {"layer.layer1.size=600", "layer.layer2.size=600", "train.batch=1"}));
     std::vector<Index> steps_with_file;
     run.trainer.set_callbacks({.after_step = [&](Index step, float /*loss*/) {
         if (std::filesystem::exists(folder.root / numbered_name("checkpoint", 4)))
