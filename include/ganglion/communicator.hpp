@@ -69,7 +69,7 @@ public:
     /// with its message.
     void await(const std::function<bool()>& is_done, const char* awaited) const;
     /// Every long wait calls `check` while that lives, and the launch ends likewise if it throws.
-    void watch(std::weak_ptr<const std::function<void()>> check) const;
+    void watch(const std::weak_ptr<const std::function<void()>>& check) const;
     void count_sent(Index bytes) const;
 
     /// The ranks that pass the same colour, in the order that they have here.

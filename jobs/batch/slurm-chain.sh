@@ -60,7 +60,11 @@ if ((status == 75)); then
 elif ((status == 4)); then
     faulty=$(sed -n 's/^error: host \([^ ]*\) computes wrongly.*/\1/p' "$notes/log")
     excluded=$(scontrol show job "$SLURM_JOB_ID" | sed -n 's/.*ExcNodeList=\([^ (][^ ]*\).*/\1,/p')
+    # Only a job that is waiting can exclude a node. Requeuing sends this script a TERM, and it then
+    # has Slurm's KillWait to finish. If it is killed sooner, the job stays on hold.
+    trap '' TERM
+    scontrol requeuehold "$SLURM_JOB_ID"
     scontrol update "JobId=$SLURM_JOB_ID" "ExcNodeList=$excluded$faulty"
-    scontrol requeue "$SLURM_JOB_ID"
+    scontrol release "$SLURM_JOB_ID"
 fi
 exit "$status"

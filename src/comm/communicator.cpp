@@ -152,8 +152,8 @@ void Communicator::await(const std::function<bool()>& is_done, const char* await
     transport().await(is_done, awaited);
 }
 
-void Communicator::watch(std::weak_ptr<const std::function<void()>> check) const {
-    transport().watch(std::move(check));
+void Communicator::watch(const std::weak_ptr<const std::function<void()>>& check) const {
+    transport().watch(check);
 }
 
 void Communicator::count_sent(Index bytes) const { state_->account->traffic.bytes_sent += bytes; }

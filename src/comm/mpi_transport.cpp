@@ -138,8 +138,8 @@ public:
         detector_->await(is_done, awaited);
     }
 
-    void watch(std::weak_ptr<const std::function<void()>> check) override {
-        detector_->add_check(std::move(check));
+    void watch(const std::weak_ptr<const std::function<void()>>& check) override {
+        detector_->add_check(check);
     }
 
     void set_timeout(double seconds) override { detector_->set_limit(seconds); }

@@ -36,8 +36,7 @@ public:
     /// Lets the messages that are under way move on, without waiting for any.
     virtual void progress() {}
     /// See the calls of Communicator that have these names.
-    virtual void watch(std::weak_ptr<const std::function<void()>> /*check*/) {
-    }  // NOLINT(performance-unnecessary-value-param)
+    virtual void watch(const std::weak_ptr<const std::function<void()>>& /*check*/) {}
     virtual void await(const std::function<bool()>& is_done, const char* /*awaited*/) {
         while (!is_done()) std::this_thread::yield();
     }

@@ -121,9 +121,9 @@ def test_a_chain_excludes_a_node_that_computes_wrongly(job):
         "with-slurm",
         f"""export GANGLION=$PWD/faulty.sh
         id=$(sbatch --parsable {TWO_RANKS} {BATCH}/slurm-chain.sh {job} run {" ".join(keys)})
-        until scontrol show job $id | grep -qE 'Restarts=1|FAILED'; do sleep 0.5; done
-        scontrol show job $id && touch mended
-        for _ in $(seq 20); do scontrol update JobId=$id StartTime=now ExcNodeList= && break; sleep 0.5; done
+        until scontrol show job $id | grep -qE 'ExcNodeList=node|FAILED'; do sleep 0.5; done
+        sleep 2 && scontrol show job $id && touch mended
+        scontrol update JobId=$id StartTime=now ExcNodeList=
         until scontrol show job $id | grep -qE 'JobState=(COMPLETED|FAILED)'; do sleep 0.5; done""",
     )
     assert "host node computes wrongly" in log and "ExcNodeList=node" in log

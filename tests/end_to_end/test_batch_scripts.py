@@ -127,4 +127,5 @@ def test_the_chain_goes_on_without_a_node_that_computes_wrongly(before, after):
     srun = 'echo "error: host n7 computes wrongly: a spot check" >&2; exit 4'
     record = f"'ReqNodeList=(null) ExcNodeList={before}'"
     done, asked = under_slurm("slurm-chain.sh", "a.toml", "run", srun=srun, job_record=record)
-    assert done.returncode == 4 and asked == [f"update JobId=7 ExcNodeList={after}", "requeue 7"]
+    assert done.returncode == 4
+    assert asked == ["requeuehold 7", f"update JobId=7 ExcNodeList={after}", "release 7"]

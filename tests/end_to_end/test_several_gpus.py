@@ -42,7 +42,7 @@ def planted(fault):
 @pytest.mark.parametrize("model", ["images", "sequences"], ids=["resnet", "gpt"])
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_each_transport_gives_the_serial_digest(model, precision):
-    """CI runs each rank count under one transport. EVERY_TRANSPORT=1 runs both, and plain layouts."""
+    """CI gives each rank count one transport. EVERY_TRANSPORT=1 runs both, and more layouts."""
     job = STORED / f"bfloat16_{model}.toml"
     keys = sets(model={"precision": precision}, train={"steps": 4}, data={"synthetic": 64})
     digest = train("serial", *keys, job=job)["digest"]

@@ -36,7 +36,7 @@ struct Loopback {
         backend->download(buffer.get(), values);
         return values;
     }
-    bool ends_with(const char* cause) const {
+    auto ends_with(const char* cause) const {
         return fails_with<RunError>(
             [&] {
                 carrier->finish(0);

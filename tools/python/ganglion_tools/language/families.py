@@ -177,7 +177,9 @@ def gpt2(config: Config) -> Family:
     norm = {"type": "layer_norm", "eps": config.number("layer_norm_epsilon")}
     up = model.dense(hidden, activation=config.activation("activation_function"))
     model.block = block_of(
-        norm, model.attention(heads=heads), [{"name": "up", **up}, {"name": "down", **model.dense(width)}]
+        norm,
+        model.attention(heads=heads),
+        [{"name": "up", **up}, {"name": "down", **model.dense(width)}],
     )
     model.first = [{"name": "positions", "type": "position_embedding", "vocabulary": positions}]
     model.add_ends(config, "wte", norm)
