@@ -70,7 +70,6 @@ public:
         } else if (!resumed && begin) {
             begin();
         }
-        first_step_ = trainer_.steps();
         state_.spot_rounds.hasten();
         total_ = state_.plan_length(options_, data_.train.size());
         if (trainer_.steps() < total_ && !best_.is_out_of_patience()) check_can_learn();
@@ -90,8 +89,8 @@ public:
             save_seconds, state_.late_steps);
         Progress progress({total_, state_.options().batch, data_.train.size()}, trainer_.steps(),
                           seconds_since_launch());
-        Saver saver(state_, output_ ? &*output_ : nullptr, monitor);
-        const Decision decision = ending_any_save(saver, [&] {
+        Saver saver(state_, output_ ? &*output_ : nullptr, monitor, extends_a_finished_run_);
+        const Decision decision = saver.guard([&] {
             Decision latest = between_steps(monitor, saver, progress);
             while (!stops(latest) && trainer_.steps() < total_) {
                 step(saver);
@@ -124,35 +123,6 @@ public:
 
 private:
     void say(const std::string& line) const { engine_.context().say(line); }
-
-    /// After an error that all ranks share, a save that is under way is completed, so that the
-    /// folder is as a CPU would have left it.
-    Decision ending_any_save(Saver& saver, const std::function<Decision()>& work) {
-        try {
-            return work();
-        } catch (const HardwareError& error) {
-            if (!output_) throw;
-            const std::optional<Index> sound = output_->set_aside_from(clean_step(), first_step_);
-            throw on_all_ranks(HardwareError(fmt::format(
-                "{}. On other hardware, --resume {}", error.what(),
-                sound ? fmt::format("continues from step {}", *sound) : "starts again")));
-        } catch (const std::exception& error) {
-            const auto* own = dynamic_cast<const Error*>(&error);
-            if (engine_.ranks().size() == 1 || (own != nullptr && own->on_all_ranks))
-                saver.finish();
-            if (output_) output_->abandon_save();
-            throw;
-        }
-    }
-
-    /// Checkpoints from before this step are trusted. Until this launch has had a clean round of
-    /// spot checks, it is the step that the launch began from, unless a run had finished there.
-    Index clean_step() const {
-        const SpotRounds& rounds = state_.spot_rounds;
-        return rounds.are_on()
-                   ? std::max(rounds.last_clean(), first_step_ + (extends_a_finished_run_ ? 1 : 0))
-                   : 0;
-    }
 
     void open_run_folder() {
         engine_.ranks().on_first_rank([&] {
@@ -375,7 +345,8 @@ private:
     void save(Saver& saver, bool may_overlap) {
         trainer_.settle();
         if (std::exchange(unsaved_, false))
-            saver.save({best_.steps_to_keep(), is_finished() ? 0 : clean_step()}, may_overlap);
+            saver.save({best_.steps_to_keep(), is_finished() ? 0 : saver.clean_step()},
+                       may_overlap);
     }
 
     Trainer& trainer_;
@@ -389,7 +360,6 @@ private:
     BestSoFar best_;
     std::vector<HeldOut> held_out_;
     std::shared_ptr<const DigestedData> digested_;
-    Index first_step_ = 0;
     Index total_ = 0;
     std::optional<RunOutput> output_;
     bool extends_a_finished_run_ = false;

@@ -1,8 +1,32 @@
 #include "train/saver.hpp"
 
+#include <fmt/format.h>
+
 #include "store/stored_paths.hpp"
 
 namespace ganglion {
+
+Decision Saver::guard(const std::function<Decision()>& steps) {
+    try {
+        return steps();
+    } catch (const HardwareError& error) {
+        if (output_ == nullptr) throw;
+        const std::optional<Index> sound = output_->set_aside_from(clean_step(), first_step_);
+        throw on_all_ranks(HardwareError(
+            fmt::format("{}. On other hardware, --resume {}", error.what(),
+                        sound ? fmt::format("continues from step {}", *sound) : "starts again")));
+    } catch (const std::exception& error) {
+        const auto* own = dynamic_cast<const Error*>(&error);
+        if (state_.engine.ranks().size() == 1 || (own != nullptr && own->on_all_ranks)) finish();
+        if (output_ != nullptr) output_->abandon_save();
+        throw;
+    }
+}
+
+Index Saver::clean_step() const {
+    const SpotRounds& rounds = state_.spot_rounds;
+    return rounds.are_on() ? std::max(rounds.last_clean(), first_clean_step_) : 0;
+}
 
 void Saver::save(KeptSteps kept, bool may_overlap) {
     finish();

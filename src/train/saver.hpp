@@ -11,9 +11,21 @@ namespace ganglion {
 /// a time, during the next steps. All calls are collective.
 class Saver {
 public:
-    /// Without `output`, it only checks that the state is finite.
-    Saver(TrainerState& state, RunOutput* output, StopMonitor& monitor)
-        : state_(state), output_(output), monitor_(monitor) {}
+    /// Without `output`, it only checks that the state is finite. The present state `is_trusted` if
+    /// a run has finished with it.
+    Saver(TrainerState& state, RunOutput* output, StopMonitor& monitor, bool is_trusted)
+        : state_(state),
+          output_(output),
+          monitor_(monitor),
+          first_clean_step_(first_step_ + (is_trusted ? 1 : 0)) {}
+
+    /// Runs the steps. After a HardwareError, it sets the checkpoints aside that are not trusted.
+    /// After any other error that all ranks share, it completes a save that is under way, so that
+    /// the folder is as a CPU would have left it.
+    Decision guard(const std::function<Decision()>& steps);
+    /// Checkpoints from before this step are trusted, since spot checks have been clean since. It
+    /// is not collective.
+    Index clean_step() const;
 
     /// Saves the present state. If it `may_overlap` with later steps, those must need no memory
     /// that the GPU has not yet allocated.
@@ -29,6 +41,8 @@ private:
     TrainerState& state_;
     RunOutput* output_;
     StopMonitor& monitor_;
+    Index first_step_ = state_.steps();
+    Index first_clean_step_;        ///< until this fit has had a clean round
     std::optional<Contents> copy_;  ///< that the save under way writes
 };
 
