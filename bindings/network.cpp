@@ -64,6 +64,49 @@ Printed fit_session(Session& session, Job job, const DataMap& data, bool resume,
         cli::describe(session.fit(job, {data, callbacks, keep_gradients}), job.train.monitor));
 }
 
+/// Each has tokens and weights.
+using ExampleList = std::vector<std::pair<std::vector<Index>, std::vector<float>>>;
+
+std::vector<Example> examples_in(const ExampleList& list) {
+    std::vector<Example> examples;
+    examples.reserve(list.size());
+    for (const auto& [tokens, weights] : list) examples.push_back({tokens, weights});
+    return examples;
+}
+
+std::vector<Printed> generate_in(Session& session, const std::vector<Prompt>& prompts,
+                                 const GenerateOptions& options, const TokenizerCall& tokenizer) {
+    std::vector<Printed> results;
+    for (const Generated& each : session.generate(prompts, options, tokenizer))
+        results.push_back(printed(cli::describe(each, options)));
+    return results;
+}
+
+void bind_prompts(py::module_& module) {
+    py::class_<Prompt>(module, "Prompt")
+        .def(py::init([](std::vector<Index> tokens, std::string text, std::string messages,
+                         std::string place) {
+            return Prompt{std::move(tokens), std::move(text), std::move(messages),
+                          std::move(place)};
+        }));
+    py::class_<GenerateOptions>(module, "GenerateOptions")
+        .def(py::init([](Index count, double temperature, Index top_k, double top_p, Index seed,
+                         std::optional<Index> window, Index samples, std::vector<std::string> stop,
+                         bool chat, Index batch) {
+            return GenerateOptions{.count = count,
+                                   .temperature = temperature,
+                                   .top_k = top_k,
+                                   .seed = seed,
+                                   .window = window,
+                                   .top_p = top_p,
+                                   .samples = samples,
+                                   .stop = std::move(stop),
+                                   .chat = chat,
+                                   .logprobs = true,
+                                   .batch = batch};
+        }));
+}
+
 void bind_replays(py::module_& module) {
     module.def(
         "replay",
@@ -161,6 +204,7 @@ void bind_network(py::module_& module) {
     bind_jobs(module);
     bind_replays(module);
     bind_layers(module);
+    bind_prompts(module);
     using Ranks = std::shared_ptr<Context>;
     py::class_<Session>(module, "Session")
         .def_static(
@@ -185,18 +229,20 @@ void bind_network(py::module_& module) {
                 return printed_score(session.evaluate(samples), "test", session);
             },
             WithoutGil())
+        .def("generate", generate_in, WithoutGil())
         .def(
-            "generate",
-            [](Session& session, std::string prompt, std::vector<Index> tokens, Index count,
-               double temperature, Index top_k, Index seed, std::optional<Index> window) {
-                const Generated made = session.generate({std::move(tokens), std::move(prompt),
-                                                         count, temperature, top_k, seed, window});
-                return printed({made.text.value_or(format_list(made.tokens)),
-                                {{"tokens", made.tokens},
-                                 {"text", cli::or_null(made.text)},
-                                 {"ended", made.ended}}});
+            "step",
+            [](Session& session, const ExampleList& list) {
+                return session.step(examples_in(list));
             },
             WithoutGil())
+        .def(
+            "logprobs",
+            [](Session& session, const ExampleList& list) {
+                return session.logprobs(examples_in(list));
+            },
+            WithoutGil())
+        .def("pretrained", [](Session& session) { return session.network().engine().pretrained(); })
         .def(
             "digest", [](Session& session) { return format_digest(session.network().digest()); },
             WithoutGil())

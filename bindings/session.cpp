@@ -210,6 +210,8 @@ std::pair<Values, std::vector<Index>> Session::outputs_of(const Dataset& data,
     });
     Values outputs{wanted->shape};
     outputs.shape.insert(outputs.shape.begin(), data.size());
+    if (!wanted->starts.empty())
+        outputs.shape = {wanted->starts.back(), std::ssize(wanted->neurons)};
     std::vector<Index> classes;
     const bool is_first = ranks().rank() == 0;
     wanted->compute(probabilities, [&](const PredictedRows& rows) {
@@ -254,23 +256,55 @@ Score Session::evaluate(const Samples& samples) {
     return score(evaluator, scored.value(), 1).value_or(Score());
 }
 
-Generated Session::generate(const GenerateOptions& options) {
+std::vector<Generated> Session::generate(const std::vector<Prompt>& prompts,
+                                         const GenerateOptions& options,
+                                         const TokenizerCall& tokenizer) {
+    return Generator(network_->engine(), {record().job, record().data, {}}, tokenizer)
+        .run(prompts, options);
+}
+
+Dataset Session::dataset_of(const std::vector<Example>& examples) const {
+    std::optional<Dataset> data;
+    ranks().agree([&] {
+        data.emplace(examples);
+        check_inputs(*data, ModelInterface::of(network_->engine().graph(), {}));
+    });
+    ranks().require_same("examples with the digest " + format_digest(data.value().digest()));
+    return std::move(data).value();
+}
+
+std::vector<std::vector<float>> Session::logprobs(const std::vector<Example>& examples) {
+    predicted_.reset();
+    return ganglion::logprobs(*network_, dataset_of(examples));
+}
+
+float Session::step(const std::vector<Example>& examples) {
     const StallLimit limit(ranks(), network_->engine().options());
-    return ganglion::generate(*context_, record(), "the network", options,
-                              [&](Index /*window*/) -> Engine& { return network_->engine(); });
+    const Dataset data = dataset_of(examples);
+    if (!trainer_) trainer_ = new_trainer();
+    predicted_.reset();
+    const float loss =
+        trainer_->step_on(record().job.data.pack ? data.packed(network_->model()) : data);
+    is_trained_ = true;
+    // No fit can go on with this run, since its steps no longer follow from one dataset.
+    trainer_->state().record.data.digest.reset();
+    folder_.clear();
+    return loss;
+}
+
+std::unique_ptr<Trainer> Session::new_trainer() const {
+    auto trainer = std::make_unique<Trainer>(*network_, record_.job.train);
+    trainer->state().note_origin(record_.job);
+    trainer->state().record.job.data = record_.job.data;
+    trainer->state().record.data = record_.data;
+    return trainer;
 }
 
 void Session::save(const Path& checkpoint) {
     const StallLimit limit(ranks(), network_->engine().options());
-    std::optional<Trainer> unstarted;
-    if (!trainer_) {
-        unstarted.emplace(*network_, record_.job.train);
-        unstarted->state().note_origin(record_.job);
-        unstarted->state().record.job.data = record_.job.data;
-        unstarted->state().record.data = record_.data;
-    }
-    (trainer_ ? *trainer_ : unstarted.value())
-        .state()
+    const std::unique_ptr<Trainer> unstarted = trainer_ ? nullptr : new_trainer();
+    (trainer_ ? trainer_ : unstarted)
+        ->state()
         .save(checkpoint, {files_read_.begin(), files_read_.end()});
 }
 

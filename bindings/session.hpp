@@ -3,6 +3,7 @@
 #include <ganglion/analysis.hpp>
 
 #include "bindings/sources.hpp"
+#include "predict/tokenizer.hpp"
 #include "train/trainer_state.hpp"
 
 namespace ganglion::python {
@@ -31,7 +32,11 @@ public:
     std::pair<Values, std::vector<Index>> predict(const Samples& samples, const std::string& layer,
                                                   bool probabilities);
     Score evaluate(const Samples& samples);
-    Generated generate(const GenerateOptions& options);
+    std::vector<Generated> generate(const std::vector<Prompt>& prompts,
+                                    const GenerateOptions& options, const TokenizerCall& tokenizer);
+    /// One step of the optimiser on all of these examples. It continues the present run.
+    float step(const std::vector<Example>& examples);
+    std::vector<std::vector<float>> logprobs(const std::vector<Example>& examples);
     /// A layer's outputs for the data of the latest predict(), or in the latest step after that.
     Values activations(const std::string& layer);
     void save(const Path& checkpoint);
@@ -44,6 +49,9 @@ private:
     void start_network(const Job& job);
     void note_inputs(const Job& job);
     Dataset read(const Samples& samples);
+    Dataset dataset_of(const std::vector<Example>& examples) const;
+    /// A trainer for a run that no fit has begun.
+    std::unique_ptr<Trainer> new_trainer() const;
     std::pair<Values, std::vector<Index>> outputs_of(const Dataset& data, const std::string& layer,
                                                      bool probabilities);
     std::optional<Preparation> preparation_for(const Job& job) const;

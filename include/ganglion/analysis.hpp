@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include <ganglion/network.hpp>
 #include <ganglion/trainer.hpp>
 
 namespace ganglion {
@@ -132,6 +133,7 @@ struct PredictOptions {
     std::vector<Range> neurons{};  ///< the neurons to write; by default all
     RunOptions run{};
     bool keep_shape = false;  ///< writes each sample in the layer's shape, and not as one row
+    bool logprobs = false;    ///< writes what logprobs() gives, in place of a layer's outputs
 };
 
 /// Collective. Reads data in the way that a checkpoint's training data was read. A table's columns
@@ -145,10 +147,23 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
 std::optional<Score> predict(const Context& context, const Path& checkpoint, const Dataset& data,
                              const PredictOptions& options);
 
+/// Collective. For each sample of a sequence model, the log probability of each token after those
+/// before it. That of the first token is 0.
+std::vector<std::vector<float>> logprobs(Network& network, const Dataset& data);
+
+/// The start of a sequence. Exactly one of its first three fields is not empty.
+struct Prompt {
+    std::vector<Index> tokens{};
+    std::string text{};
+    std::string messages{};            ///< a JSON list of objects with a `role` and a `content`
+    std::string place = "the prompt";  ///< what an error calls it
+};
+
 /// What generate() continues, and how it chooses each token.
 struct GenerateOptions {
     std::vector<Index> tokens{};  ///< the start of the sequence
-    std::string prompt{};         ///< in place of `tokens`, for a model that was trained on text
+    std::string prompt{};         ///< in place of `tokens`, for a model that has a tokenizer or was
+                                  ///< trained on text
     Index count = 200;
     double temperature = 1;  ///< 0 always takes the likeliest token
     Index top_k = 0;         ///< if not 0, only this many of the likeliest tokens are drawn from
@@ -158,19 +173,35 @@ struct GenerateOptions {
     std::optional<Index> window{};
     bool keep_logits = false;
     RunOptions run{};
+    double top_p = 1;  ///< draws from the fewest of the likeliest tokens that have this probability
+    Index samples = 1;                ///< for each prompt
+    std::vector<std::string> stop{};  ///< a sequence ends once its new text has one of these
+    bool chat = false;                ///< takes a prompt's text as a user's message
+    bool logprobs = false;
+    Index batch = 32;  ///< the most sequences that are under way at once; it changes no result
 };
 
-/// The result of generate(), which is the same on every rank.
+/// A result of generate(), which is the same on every rank.
 struct Generated {
-    std::vector<Index> tokens{};               ///< the new tokens
-    std::optional<std::string> text{};         ///< the new text, if the model was trained on text
+    std::vector<Index> tokens{};        ///< the new tokens
+    std::optional<std::string> text{};  ///< their text, if the model can give it, up to any stop
     std::vector<std::vector<float>> logits{};  ///< each new token's logits, with `keep_logits`
-    bool ended = false;                        ///< the last token is one of Model::end_tokens
+    bool ended = false;                        ///< by one of Model::end_tokens, or by a stop
+    /// If asked for: what logprobs() gives for each new token, whatever the temperature.
+    std::vector<float> logprobs{};
+    std::vector<Index> prompt_tokens{};
 };
 
-/// Collective. Continues a sequence until it has `count` new tokens or draws an end token. Its
-/// logits have the bits that predict() gives.
-Generated generate(const Context& context, const Path& checkpoint, const GenerateOptions& options);
+/// Collective. Continues a sequence until it has `count` new tokens or has ended. Its
+/// logits have the bits that predict() gives. `model` is a checkpoint, a run folder or an imported
+/// folder.
+Generated generate(const Context& context, const Path& model, const GenerateOptions& options);
+
+/// Collective. Continues many prompts, in place of the one in `options`, and returns `samples`
+/// results for each in turn. A result depends only on its prompt, the options and its number among
+/// those samples.
+std::vector<Generated> generate(const Context& context, const Path& model,
+                                const std::vector<Prompt>& prompts, const GenerateOptions& options);
 
 /// One layer's share of a step. Times are means over the steps, on the slowest rank. Bytes are
 /// summed over the ranks.

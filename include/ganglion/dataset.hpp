@@ -49,12 +49,22 @@ struct DataNames {
     bool decimal_commas = false;
 };
 
+/// Tokens of any number, for a model that learns the next token.
+struct Example {
+    std::vector<Index> tokens{};
+    /// Of each token as a target; if empty, all are 1. The first token is never a target.
+    std::vector<float> weights{};
+};
+
 /// Samples, with or without targets. Copies and subsets share the values.
 class Dataset {
 public:
     /// From memory: inputs [samples][features], and targets [samples] or [samples][size].
     Dataset(Index samples, std::vector<float> inputs, std::vector<float> targets = {});
     Dataset(std::shared_ptr<const Array> inputs, std::shared_ptr<const Array> targets);
+
+    /// From examples in memory. A sample is one example.
+    explicit Dataset(const std::vector<Example>& examples);
 
     Index size() const;
     Index features() const;
@@ -71,6 +81,9 @@ public:
     Dataset scaled(Scaling scaling) const;
     const Scaling& scaling() const { return scaling_; }
 
+    /// For examples: what `data.pack` does. A sample of the result is a row of several, for this
+    /// model.
+    Dataset packed(const Model& model) const;
     /// Reorders inputs that are stored as [samples, rows, columns, channels].
     Dataset channels_first() const;
 

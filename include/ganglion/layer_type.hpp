@@ -31,7 +31,8 @@ struct LayerKey {
     std::string name;
     std::variant<bool*, Index*, float*, double*, std::string*, Extent*, std::optional<Index>*,
                  std::optional<Extent>*, std::optional<Connectivity>*, std::vector<Index>*,
-                 PaddingMode*, Interpolation*, std::optional<Statistics>*, Blocks>
+                 PaddingMode*, Interpolation*, std::optional<Statistics>*, Blocks,
+                 std::optional<bool>*, std::optional<float>*, std::optional<RotaryScaling>*>
         field;
     bool required = false;  ///< if not, the field's initial value is the default
 };

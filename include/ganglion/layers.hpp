@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include <compare>
 #include <ganglion/shape.hpp>
 
 namespace ganglion {
@@ -217,6 +218,8 @@ struct Concat {
     std::string name{};
     Activation activation = Activation::identity;
     LayerOptions options{};
+    /// If set, each input is cut into this many equal parts, and the first parts of all come first.
+    std::optional<Index> groups{};
 };
 
 /// An activation function alone.
@@ -267,6 +270,32 @@ struct PositionEmbedding {
     LayerOptions options{};
 };
 
+/// Llama 3's way to stretch rotary positions over a longer context. A pair of features that makes
+/// fewer than `low_freq_factor` turns in `original_positions` turns `factor` times as slowly. One
+/// that makes more than `high_freq_factor` keeps its rate, and those in between are interpolated.
+struct RotaryScaling {
+    double factor = 1;
+    double low_freq_factor = 1;
+    double high_freq_factor = 4;
+    Index original_positions = 8192;
+
+    auto operator<=>(const RotaryScaling&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+/// An RMS norm over each head of queries and of keys, in the layout that Attention's first part
+/// writes. All heads of queries share one weight, and so do all heads of keys.
+struct QkNorm {
+    static constexpr std::string_view type = "qk_norm";
+    std::string name{};
+    Index heads = 0;
+    std::optional<Index> kv_heads{};
+    std::optional<Index> head_size{};
+    float eps = 1e-6F;
+    std::optional<Index> grain{};  ///< as in Attention
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
 /// Self-attention with several heads. It stands for three layers: NAME_qkv is a dense layer that
 /// makes the queries, keys and values, NAME_heads attends, and NAME is the dense output layer.
 struct Attention {
@@ -283,6 +312,12 @@ struct Attention {
     LayerOptions options{};
     /// The heads of keys and values in one leaf of the projections' sums. It changes the bits.
     std::optional<Index> grain{};
+    std::optional<Index> window{};  ///< a query sees only this many of the latest keys
+    std::optional<RotaryScaling> rotary_scaling{};
+    std::optional<float> qk_norm{};     ///< if set, a QkNorm with this `eps` follows NAME_qkv
+    std::optional<bool> output_bias{};  ///< of the output layer; by default `options.bias`
+    /// If true, LoRA gives the queries, keys and values one adapter together, and not one each.
+    std::optional<bool> fused_qkv{};
 };
 
 }  // namespace ganglion

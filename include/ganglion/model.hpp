@@ -7,6 +7,7 @@
 #include <vector>
 
 #include <ganglion/layers.hpp>
+#include <optional>
 
 namespace ganglion {
 
@@ -15,6 +16,16 @@ class LayerType;
 /// The arithmetic of a model. With `bfloat16`, products round their factors to that type and most
 /// activations are stored in it, while trained weights and the optimiser stay in float32.
 enum class Precision { float32, bfloat16 };
+
+/// Low-rank adapters, which are trained while all the model's own layers are frozen. An adapter
+/// adds `alpha` / `rank` * B * A * x to a dense layer's output, and B starts at zero.
+struct Lora {
+    Index rank = 8;
+    double alpha = 8;
+    /// Names, or patterns with `*`. By default, all dense and attention layers but the last.
+    std::vector<std::string> layers{};
+    double dropout = 0;  ///< of an adapter's input
+};
 
 /// A description of a network. It holds no weights and does not depend on the ranks.
 struct Model {
@@ -30,6 +41,9 @@ struct Model {
     std::vector<Index> end_tokens;
 
     Precision precision = Precision::float32;
+    std::optional<Lora> lora;
+    /// The names of layers to freeze, or patterns with `*`. In a job file, it is a key of [train].
+    std::vector<std::string> freeze;
 
     Model() = default;
     /// Makes a model with no layers, for samples of this shape.
@@ -53,6 +67,9 @@ struct Model {
         layers.push_back(std::move(layer));
         return *this;
     }
+
+    /// Whether it has `lora` or `freeze`.
+    bool is_partly_frozen() const { return lora || !freeze.empty(); }
 
     /// Gives ghost connectivity to the dense layers between the first and the last.
     Model& ghost(Index block_count = 8, Index halo_width = 1) {

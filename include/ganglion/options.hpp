@@ -56,6 +56,7 @@ struct DataOptions {
     bool standardize_targets = false;
     /// The encoding of tables and texts that have no byte order mark. By default it is UTF-8.
     std::string encoding{};
+    bool pack = false;  ///< fills each row of training data with several examples
 };
 
 /// Where a network's initial weights come from. The seed also drives dropout and shuffling.
@@ -69,7 +70,7 @@ struct InitOptions {
 /// `custom` marks a run that a program trained with a Loss of its own.
 enum class LossKind { cross_entropy, mse, l1_lmax, custom, bce, l1, huber };
 enum class Optimizer { sgd, adam, adamw };
-enum class Schedule { constant, cosine, step };
+enum class Schedule { constant, cosine, step, linear };
 /// Which parameters get weight decay. `matrices` leaves out the biases and the norms.
 enum class Decay { all, matrices };
 /// The validation score that picks the best step. A per-class score is averaged over the classes.

@@ -83,6 +83,8 @@ public:
 
     /// Trains on the next batch and returns its loss.
     float step(const Dataset& train);
+    /// The same for a batch that is all of this data, in order, whatever `batch` and `shuffle` say.
+    float step_on(const Dataset& batch);
 
     Score evaluate(const Dataset& data);
 
@@ -109,7 +111,9 @@ public:
     TrainerState& state() const { return *state_; }
 
 private:
-    void run_step(const Dataset& train, bool traced);
+    float checked_step(const Dataset& train, std::span<const Index> samples);
+    void start_step(const Dataset& train, std::span<const Index> samples);
+    void run_step(const Dataset& train, std::span<const Index> samples, bool traced);
     /// Moves the losses of all but the last `left` steps into the history.
     void read_losses(Index left);
 

@@ -29,14 +29,18 @@ GANGLION_EVERYWHERE inline float softmax_exp(float x) {
 }
 
 struct AttentionArrays : AttentionArraysOf<float> {
+    GANGLION_EVERYWHERE Range keys_seen(Index token) const {
+        return seen_by(sequences[token], token - sequences[token].first_token);
+    }
+
     /// `a` is a column of a tensor of tokens, and `b` one of keys or values.
     GANGLION_EVERYWHERE float dot(const float* a, const float* b) const {
         float sum = 0;
-        for (Index f = 0; f < size; ++f) sum = std::fma(a[f * tokens()], b[f * key_stride()], sum);
+        for (Index f = 0; f < size; ++f) sum = std::fma(a[f * tokens()], b[f * key_stride], sum);
         return sum + 0.0F;
     }
     GANGLION_EVERYWHERE float score(Index head, Index token, Index key) const {
-        return dot(qkv + queries_at(head) + token, keys_of(head, token / length) + key) * scale;
+        return dot(qkv + queries_at(head) + token, keys_of(head, sequences[token]) + key) * scale;
     }
 
     // These three work on a column of a tensor of tokens.
@@ -55,20 +59,20 @@ struct AttentionArrays : AttentionArraysOf<float> {
 
 struct AttentionForward : AttentionArrays {
     GANGLION_EVERYWHERE void operator()(Index head, Index token) const {
-        const Index seen = visible(token % length);
+        const Range seen = keys_seen(token);
         float top = -INFINITY;
-        for (Index key = 0; key < seen; ++key) {
+        for (Index key = seen.begin; key < seen.end; ++key) {
             const float each = score(head, token, key);
             top = each > top ? each : top;
         }
         float* const sums = output + head * size * tokens() + token;
         float total = 0;
         clear(sums);
-        for (Index key = 0; key < seen; ++key) {
+        for (Index key = seen.begin; key < seen.end; ++key) {
             const float weight = softmax_exp(score(head, token, key) - top);
             total += weight;
             add_multiple(sums, dropout.apply(weight, head, token, key),
-                         values_of(head, token / length) + key, key_stride());
+                         values_of(head, sequences[token]) + key, key_stride);
         }
         largest[head * tokens() + token] = top;
         finish(sums, inverse[head * tokens() + token] = 1 / total);
@@ -76,7 +80,7 @@ struct AttentionForward : AttentionArrays {
 
     static constexpr const char* name = "attention_forward";
     void operands(const auto& visit) {
-        visit.reads(qkv, keys, dropout.step).writes(output, largest, inverse);
+        visit.reads(qkv, keys, sequences, dropout.step).writes(output, largest, inverse);
     }
 };
 
@@ -92,14 +96,14 @@ struct AttentionBackward : AttentionArrays {
     /// The gradient of a score from before its scaling, given its weight.
     GANGLION_EVERYWHERE float slope(Index head, Index token, Index key, float its_weight) const {
         const float direct =
-            dot(delta + head * size * tokens() + token, values_of(head, token / length) + key);
+            dot(delta + head * size * tokens() + token, values_of(head, sequences[token]) + key);
         return its_weight *
                (dropout.apply(direct, head, token, key) - means[head * tokens() + token]) * scale;
     }
 
     static constexpr const char* name = "attention_backward";
     void operands(const auto& visit) {
-        visit.reads(qkv, keys, output, largest, inverse, delta, dropout.step)
+        visit.reads(qkv, keys, sequences, output, largest, inverse, delta, dropout.step)
             .writes(gradient, means);
     }
 };
@@ -114,9 +118,10 @@ struct QueryGradient : AttentionBackward {
         means[head * tokens() + token] = mean;
         float* const sums = gradient + queries_at(head) + token;
         clear(sums);
-        for (Index key = 0; key < visible(token % length); ++key) {
+        const Range seen = keys_seen(token);
+        for (Index key = seen.begin; key < seen.end; ++key) {
             add_multiple(sums, slope(head, token, key, weight(head, token, key)),
-                         keys_of(head, token / length) + key, key_stride());
+                         keys_of(head, sequences[token]) + key, key_stride);
         }
         finish(sums, 1);
     }
@@ -125,15 +130,15 @@ struct QueryGradient : AttentionBackward {
 /// The gradients of a key and its value, as sums over the group's heads and then the queries.
 struct KeyGradient : AttentionBackward {
     GANGLION_EVERYWHERE void operator()(Index group, Index key_token) const {
-        const Index key = key_token % length;
-        const Index first_token = key_token - key;
+        const Sequence own = sequences[key_token];
+        const Index key = key_token - own.first_token;
+        const Range queries = seeing(own, {key, key + 1}).shifted(own.first_token);
         float* const key_sums = gradient + keys_at(group) + key_token;
         float* const value_sums = key_sums + size * tokens();
         clear(key_sums);
         clear(value_sums);
         for (Index head = group * group_heads; head < (group + 1) * group_heads; ++head) {
-            for (Index token = causal ? key_token : first_token; token < first_token + length;
-                 ++token) {
+            for (Index token = queries.begin; token < queries.end; ++token) {
                 const float its_weight = weight(head, token, key);
                 add_multiple(key_sums, slope(head, token, key, its_weight),
                              qkv + queries_at(head) + token, tokens());

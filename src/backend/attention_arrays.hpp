@@ -4,6 +4,7 @@
 
 #include "backend/operand.hpp"
 #include "backend/random.hpp"
+#include "backend/sequence.hpp"
 
 namespace ganglion {
 
@@ -34,23 +35,34 @@ struct AttentionDropout {
     }
 };
 
-/// A group is some heads of queries that share one head of keys and values. A token is a sample's
-/// number times `length`, plus the position of the query.
+/// Some of a sequence's tokens, which one block of a GPU's threads works on.
+struct SequencePart {
+    Sequence sequence;
+    int first;  ///< counted from the sequence's first token
+
+    constexpr int token() const { return sequence.first_token + first; }
+    /// From there to the end of the sequence.
+    constexpr int count() const { return sequence.length - first; }
+};
+
+/// A group is some heads of queries that share one head of keys and values. A query is numbered
+/// from the first token of its Sequence, and a key by its position.
 template <class Value>
 struct AttentionArraysOf {
     Index groups;
     Index group_heads;
     Index size;  ///< of a head
     Index samples;
-    Index length;          ///< the queries of a sample
-    Index first_position;  ///< of the first query, after that many keys; the runner sets it
+    Index length;  ///< the tokens of a sample
     bool causal;
+    Index window;  ///< the most keys that a query sees
     float scale;
-    Operand<const Value>
-        qkv;  ///< [group][its heads of queries, its keys, its values][size][tokens]
-    /// The first group's keys and then its values, each [size][sample][key_capacity].
+    Operand<const Sequence> sequences;  ///< of each token
+    /// [group][its heads of queries, its keys, its values][size][tokens]
+    Operand<const Value> qkv;
+    /// The first group's keys and then its values, each [size][key_stride].
     Operand<const Value> keys;
-    Index key_capacity;
+    Index key_stride;
     Index group_stride;     ///< between the keys of two groups
     Operand<Value> output;  ///< [head][size][tokens]
     Out largest;            ///< [head][tokens]: what each query's scores are measured from
@@ -59,20 +71,42 @@ struct AttentionArraysOf {
 
     constexpr Index heads() const { return groups * group_heads; }
     constexpr Index tokens() const { return samples * length; }
-    constexpr Index key_stride() const { return samples * key_capacity; }
-    /// How many keys the query at a position of this step sees.
-    constexpr Index visible(Index query) const {
-        return first_position + (causal ? query + 1 : length);
+
+    /// The keys that a query sees.
+    constexpr Range seen_by(const Sequence& sequence, Index query) const {
+        const Index end = sequence.first_position + (causal ? query + 1 : sequence.length);
+        return {end > window ? end - window : 0, end};
     }
+    /// The keys that any of some queries sees.
+    constexpr Range seen_by(const Sequence& sequence, Range queries) const {
+        return {seen_by(sequence, queries.begin).begin, seen_by(sequence, queries.end - 1).end};
+    }
+    /// The queries that see any of some keys, in a step that has no cache.
+    constexpr Range seeing(const Sequence& sequence, Range some_keys) const {
+        return intersect(Range{causal ? some_keys.begin : 0, some_keys.end - 1 + window},
+                         {0, sequence.length});
+    }
+
+    /// Each sequence is cut into parts of `part` tokens. This is the first that starts at `token`
+    /// or later. After the last, it starts at tokens().
+    constexpr SequencePart part_from(Index token, Index part) const {
+        const SequencePart none{{static_cast<std::int32_t>(tokens())}, 0};
+        if (token >= tokens()) return none;
+        const Sequence own = sequences[token];
+        const auto first = static_cast<int>(round_up(token - own.first_token, part));
+        if (first < own.length) return {own, first};
+        return own.end_token() < tokens() ? SequencePart{sequences[own.end_token()], 0} : none;
+    }
+
     /// Where a head's queries start, in `qkv` or in its gradient.
     constexpr Index queries_at(Index head) const {
         return (head + head / group_heads * 2) * size * tokens();
     }
-    constexpr const Value* keys_of(Index head, Index sample) const {
-        return keys + head / group_heads * group_stride + sample * key_capacity;
+    constexpr const Value* keys_of(Index head, const Sequence& sequence) const {
+        return keys + head / group_heads * group_stride + sequence.first_key;
     }
-    constexpr const Value* values_of(Index head, Index sample) const {
-        return keys_of(head, sample) + size * key_stride();
+    constexpr const Value* values_of(Index head, const Sequence& sequence) const {
+        return keys_of(head, sequence) + size * key_stride;
     }
     /// Where a group's keys start, in `qkv` or in its gradient. Its values follow them.
     constexpr Index keys_at(Index group) const {

@@ -7,6 +7,7 @@
 #include "backend/attention.hpp"
 #include "backend/channel_formulas.hpp"
 #include "backend/check_formulas.hpp"
+#include "backend/head_norm_formulas.hpp"
 #include "backend/loss_formulas.hpp"
 #include "backend/norm_formulas.hpp"
 #include "backend/sequence_formulas.hpp"
@@ -31,7 +32,9 @@ struct Map {
                  SampleLosses<MeanSquare>, SampleLosses<MeanPlusMax>, SampleLosses<Huber>,
                  SampleLosses<BinaryCrossEntropy>, OneHot, CheckLoss, ClipGradients,
                  JoinStates<CrossEntropy>, JoinStates<LabelCrossEntropy>, JoinStates<MeanPlusMax>,
-                 JoinStates<SampleMoments>, JoinStates<MomentGradients>, GatherValues>
+                 JoinStates<SampleMoments>, JoinStates<MomentGradients>, GatherValues,
+                 StoreKeys<float>, StoreKeys<Bfloat16>, HeadInverses, HeadNormOutput,
+                 HeadProjections, HeadNormInputGradient>
         formula;
 
     void operands(const OperandVisitor& visit) {
@@ -80,7 +83,7 @@ struct Fold {
     Operand<void> states;  ///< the results: one State of the formula for each column
     std::variant<CrossEntropy, MeanSquare, MeanPlusMax, PixelCrossEntropy, SampleMoments,
                  MomentGradients, LabelCrossEntropy, PositionSums, Huber, BinaryCrossEntropy,
-                 PlainSum, HashValues>
+                 PlainSum, HashValues, HeadNormWeightTerms>
         formula;
 
     void operands(const OperandVisitor& visit) {

@@ -246,13 +246,14 @@ struct SampleLosses {
     Kind loss;  ///< only its settings are used
     Operand<const typename Kind::State> sums;
     Out losses;
+    In weights;  ///< of the samples; null if all are 1
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index sample) const {
-        losses[sample] = loss.loss(sums[sample]);
+        losses[sample] = loss.loss(sums[sample]) * (weights != nullptr ? weights[sample] : 1);
     }
 
     static constexpr const char* name = "sample_losses";
-    void operands(const auto& visit) { visit.reads(sums).writes(losses); }
+    void operands(const auto& visit) { visit.reads(sums, weights).writes(losses); }
 };
 
 /// Computes the gradient of the mean of the samples' losses.
@@ -262,15 +263,18 @@ struct LossGradient {
     Operand<const typename Kind::State> sums;
     StoredOut gradient;
     In divisor;  ///< the number of samples that count, in all replicas
+    In weights;  ///< as in SampleLosses
 
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
-        gradient.set(row * loss.samples + sample, loss.slope(row, sample, sums[sample]) / *divisor);
+        const float weight = weights != nullptr ? weights[sample] : 1;
+        gradient.set(row * loss.samples + sample,
+                     loss.slope(row, sample, sums[sample]) * weight / *divisor);
     }
 
     static constexpr const char* name = "loss_gradient";
     void operands(const auto& visit) {
         loss.operands(visit);
-        visit.reads(sums, divisor).writes(gradient);
+        visit.reads(sums, divisor, weights).writes(gradient);
     }
 };
 

@@ -13,6 +13,10 @@ namespace ganglion {
 /// A query takes its keys in blocks of this many, counted from the first position.
 constexpr int key_block = 64;
 
+/// A query's ceiling before its first key. It is finite, so that a block of keys that all lie
+/// before the query's window changes nothing.
+constexpr float lowest_ceiling = -0x1p127F;
+
 /// 2^x for x up to about 0, within 1.1e-4, which is far less than the rounding to bfloat16 that
 /// follows. It is exact for a whole number. Below 2^-60 it is 0, which keeps subnormal numbers out
 /// of the sums.
@@ -46,7 +50,7 @@ struct RoundedAttention : AttentionArraysOf<Bfloat16> {
 struct RoundedAttentionForward : RoundedAttention {
     static constexpr const char* name = "attention_forward";
     void operands(const OperandVisitor& visit) {
-        visit.reads(qkv, keys, dropout.step).writes(output, largest, inverse);
+        visit.reads(qkv, keys, sequences, dropout.step).writes(output, largest, inverse);
     }
 };
 
@@ -73,7 +77,7 @@ struct RoundedAttentionBackward : RoundedAttention {
 
     static constexpr const char* name = "attention_backward";
     void operands(const OperandVisitor& visit) {
-        visit.reads(qkv, keys, output, largest, inverse, delta, dropout.step)
+        visit.reads(qkv, keys, sequences, output, largest, inverse, delta, dropout.step)
             .writes(gradient, shifts);
     }
 };

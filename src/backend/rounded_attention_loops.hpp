@@ -23,7 +23,7 @@ struct AttentionRoom {
 GANGLION_EVERYWHERE inline float head_product(const RoundedAttention& task, const Bfloat16* own,
                                               const Bfloat16* other) {
     return add_by_chain(0, task.size, [&](Index f) {
-        return FactorPair{own[f * task.tokens()], other[f * task.key_stride()]};
+        return FactorPair{own[f * task.tokens()], other[f * task.key_stride]};
     });
 }
 
@@ -45,18 +45,20 @@ GANGLION_EVERYWHERE inline void store_column(const RoundedAttention& task, const
 
 GANGLION_EVERYWHERE inline void attend(const RoundedAttention& task, Index head, Index token,
                                        AttentionRoom room) {
-    const Index sample = token / task.length;
-    const Index seen = task.visible(token % task.length);
+    const Sequence own = task.sequences[token];
+    const Range seen = task.seen_by(own, token - own.first_token);
     const Bfloat16* const query = task.qkv + task.queries_at(head) + token;
     float* const weights = room.weights;
-    float ceiling = -INFINITY;
+    float ceiling = lowest_ceiling;
     float total = 0;
     for (Index f = 0; f < task.size; ++f) room.sums[f] = 0;
-    for (Index first = 0; first < seen; first += key_block) {
-        const Index count = std::min<Index>(seen - first, +key_block);
+    for (Index first = seen.begin - seen.begin % key_block; first < seen.end; first += key_block) {
+        const Index count = std::min<Index>(seen.end - first, +key_block);
         float most = -INFINITY;
         for (Index i = 0; i < count; ++i) {
-            weights[i] = head_product(task, query, task.keys_of(head, sample) + first + i);
+            weights[i] = first + i < seen.begin
+                             ? -INFINITY
+                             : head_product(task, query, task.keys_of(head, own) + first + i);
             most = weights[i] > most ? weights[i] : most;
         }
         const float raised = task.raised(ceiling, most);
@@ -69,8 +71,8 @@ GANGLION_EVERYWHERE inline void attend(const RoundedAttention& task, Index head,
         for (Index i = 0; i < count; ++i)
             weights[i] = task.dropout.apply(weights[i], head, token, first + i);
         for (Index f = 0; f < task.size; ++f) room.sums[f] *= shrink;
-        add_weighted(room.sums, task.size, weights, count, task.values_of(head, sample) + first,
-                     task.key_stride());
+        add_weighted(room.sums, task.size, weights, count, task.values_of(head, own) + first,
+                     task.key_stride);
     }
     task.largest[head * task.tokens() + token] = ceiling;
     task.inverse[head * task.tokens() + token] = 1 / total;
@@ -83,15 +85,14 @@ GANGLION_EVERYWHERE inline void attend(const RoundedAttention& task, Index head,
 GANGLION_EVERYWHERE inline void find_slope(const RoundedAttentionBackward& task, Index head,
                                            Index token, Index key, AttentionRoom room, Index i) {
     room.weights[i] = room.slopes[i] = 0;
-    if (key >= task.visible(token % task.length)) return;
-    const Index sample = token / task.length;
+    const Sequence own = task.sequences[token];
+    if (!task.seen_by(own, token - own.first_token).contains(key)) return;
     const Index query = head * task.tokens() + token;
-    const float exponential =
-        task.exponential(head_product(task, task.qkv + task.queries_at(head) + token,
-                                      task.keys_of(head, sample) + key),
-                         task.largest[query]);
+    const float exponential = task.exponential(
+        head_product(task, task.qkv + task.queries_at(head) + token, task.keys_of(head, own) + key),
+        task.largest[query]);
     const float direct = head_product(task, task.delta + head * task.size * task.tokens() + token,
-                                      task.values_of(head, sample) + key);
+                                      task.values_of(head, own) + key);
     room.weights[i] = task.dropout.apply(exponential * task.inverse[query], head, token, key);
     room.slopes[i] = task.slope(exponential, task.dropout.apply(direct, head, token, key),
                                 task.inverse[query], task.shifts[query]);
@@ -99,13 +100,14 @@ GANGLION_EVERYWHERE inline void find_slope(const RoundedAttentionBackward& task,
 
 GANGLION_EVERYWHERE inline void find_query_gradient(const RoundedAttentionBackward& task,
                                                     Index head, Index token, AttentionRoom room) {
-    const Index seen = task.visible(token % task.length);
+    const Sequence own = task.sequences[token];
+    const Range seen = task.seen_by(own, token - own.first_token);
     for (Index f = 0; f < task.size; ++f) room.sums[f] = 0;
-    for (Index first = 0; first < seen; first += key_block) {
-        const Index count = std::min<Index>(seen - first, +key_block);
+    for (Index first = seen.begin - seen.begin % key_block; first < seen.end; first += key_block) {
+        const Index count = std::min<Index>(seen.end - first, +key_block);
         for (Index i = 0; i < count; ++i) find_slope(task, head, token, first + i, room, i);
-        add_weighted(room.sums, task.size, room.slopes, count,
-                     task.keys_of(head, token / task.length) + first, task.key_stride());
+        add_weighted(room.sums, task.size, room.slopes, count, task.keys_of(head, own) + first,
+                     task.key_stride);
     }
     store_column(task, room.sums, task.scale, task.gradient + task.queries_at(head) + token);
 }
@@ -114,15 +116,17 @@ GANGLION_EVERYWHERE inline void find_query_gradient(const RoundedAttentionBackwa
 /// of queries that can see the key.
 GANGLION_EVERYWHERE inline void find_key_gradient(const RoundedAttentionBackward& task, Index group,
                                                   Index key_token, AttentionRoom room) {
-    const Index key = key_token % task.length;
+    const Sequence own = task.sequences[key_token];
+    const Index key = key_token - own.first_token;
+    const Range queries = task.seeing(own, {key, key + 1});
     const Index size = task.size;
     const Index tokens = task.tokens();
     for (Index f = 0; f < 2 * size; ++f) room.sums[f] = 0;
     for (Index head = group * task.group_heads; head < (group + 1) * task.group_heads; ++head) {
-        for (Index first = task.causal ? key - key % key_block : 0; first < task.length;
+        for (Index first = queries.begin - queries.begin % key_block; first < queries.end;
              first += key_block) {
-            const Index count = std::min<Index>(task.length - first, +key_block);
-            const Index token = key_token - key + first;
+            const Index count = std::min<Index>(queries.end - first, +key_block);
+            const Index token = own.first_token + first;
             for (Index i = 0; i < count; ++i) find_slope(task, head, token + i, key, room, i);
             add_weighted(room.sums, size, room.slopes, count,
                          task.qkv + task.queries_at(head) + token, tokens);

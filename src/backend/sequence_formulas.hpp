@@ -1,10 +1,12 @@
 #pragma once
 
-// The formulas of embeddings and of rotary positions. Tensors are [feature][sample][position].
+// The formulas of embeddings, of rotary positions and of the cache of keys. Tensors are
+// [feature][token].
 
 #include <cmath>
 
 #include "backend/dense_tasks.hpp"
+#include "backend/sequence.hpp"
 
 namespace ganglion {
 
@@ -55,68 +57,96 @@ struct AddToRows {
     void operands(const auto& visit) { visit.reads(plan).updates(delta, gradient); }
 };
 
-/// A row of this Map is one feature of one sample.
 struct AddPositions {
     StoredIn x;  ///< may be null, for zeros
     In table;    ///< [position][feature]
+    Operand<const Sequence> sequences;
     StoredOut out;
     Index features;
-    Index samples;
-    Index positions;
+    Index tokens;
 
-    GANGLION_EVERYWHERE void operator()(Index row, Index position) const {
-        const Index i = row * positions + position;
-        out.set(i, (x ? x[i] : 0.0F) + table[position * features + row / samples]);
+    GANGLION_EVERYWHERE void operator()(Index feature, Index token) const {
+        const Index i = feature * tokens + token;
+        out.set(
+            i, (x ? x[i] : 0.0F) + table[sequences[token].position_of(token) * features + feature]);
     }
 
     static constexpr const char* name = "add_positions";
-    void operands(const auto& visit) { visit.reads(x, table).writes(out); }
+    void operands(const auto& visit) { visit.reads(x, table, sequences).writes(out); }
 };
 
-/// Folds over the samples. A column is a place in the table of AddPositions.
+/// Folds over the samples. A column is a place in the table of AddPositions, and a sample's term is
+/// the sum over its sequences, in order.
 struct PositionSums {
     using State = float;
-
     StoredIn delta;
+    Operand<const Sequence> sequences;
     Index features;
     Index samples;
-    Index positions;
+    Index length;  ///< of a sample
 
     GANGLION_EVERYWHERE State term(Index sample, Index column) const {
-        return delta[(column % features * samples + sample) * positions + column / features] + 0.0F;
+        const Index position = column / features;
+        const Index first = column % features * samples * length + position;
+        float sum = 0;
+        for (Index token = sample * length; token < (sample + 1) * length;
+             token += sequences[token].length) {
+            if (position < sequences[token].length) sum += delta[first + token];
+        }
+        return sum;
     }
     GANGLION_EVERYWHERE static State join(State a, State b) { return a + b; }
 
     static constexpr const char* name = "position_sums";
-    void operands(const auto& visit) { visit.reads(delta); }
+    void operands(const auto& visit) { visit.reads(delta, sequences); }
 };
 
 /// Turns each pair of a query's or a key's features by an angle that grows with its position, and
-/// copies the values. Feature f pairs with f + size / 2. A row is one feature of one sample.
+/// copies the values. Feature f pairs with f + size / 2.
 struct Rotate {
     StoredIn x;  ///< as AttentionArrays::qkv
     StoredOut out;
-    In angles;        ///< [cosine, sine][size / 2][position]
+    In angles;        ///< [cosine, sine][size / 2][token]
     float direction;  ///< -1 for the adjoint
     Index group_heads;
     Index size;
-    Index samples;
-    Index positions;
+    Index tokens;
 
-    GANGLION_EVERYWHERE void operator()(Index row, Index position) const {
+    GANGLION_EVERYWHERE void operator()(Index row, Index token) const {
         const Index half = size / 2;
-        const Index feature = row / samples % size;
-        const bool is_value = row / samples / size % (group_heads + 2) == group_heads + 1;
-        const Index i = row * positions + position;
-        const float* const cosine = angles + feature % half * positions + position;
-        const float sine = cosine[half * positions] * (feature < half ? -direction : direction);
-        const float partner = x[i + (feature < half ? half : -half) * samples * positions];
+        const Index feature = row % size;
+        const bool is_value = row / size % (group_heads + 2) == group_heads + 1;
+        const Index i = row * tokens + token;
+        const float* const cosine = angles + feature % half * tokens + token;
+        const float sine = cosine[half * tokens] * (feature < half ? -direction : direction);
+        const float partner = x[i + (feature < half ? half : -half) * tokens];
         const float turned = std::fma(sine, partner, *cosine * x[i]);
         out.set(i, is_value ? x[i] : turned);
     }
 
     static constexpr const char* name = "rotate";
     void operands(const auto& visit) { visit.reads(x, angles).writes(out); }
+};
+
+/// Copies each token's keys and values to its own column of a cache. A row is one of the cache's.
+template <class Value>
+struct StoreKeys {
+    Operand<const Value> keys;  ///< the first group's, in AttentionArrays::qkv
+    Operand<const Sequence> sequences;
+    Operand<Value> cache;  ///< [group][key, value][size][columns]
+    Index group_rows;      ///< of the cache
+    Index group_stride;    ///< in `keys`
+    Index tokens;
+    Index columns;
+
+    GANGLION_EVERYWHERE void operator()(Index row, Index token) const {
+        const Sequence own = sequences[token];
+        cache[row * columns + own.first_key + own.position_of(token)] =
+            keys[row / group_rows * group_stride + row % group_rows * tokens + token];
+    }
+
+    static constexpr const char* name = "store_keys";
+    void operands(const auto& visit) { visit.reads(keys, sequences).writes(cache); }
 };
 
 }  // namespace ganglion

@@ -9,11 +9,17 @@
 
 namespace ganglion {
 
-/// The numbers of one step that kernels need besides the batch, and the loss that they find.
+/// What a training step reports to the host.
+struct StepOutcome {
+    float loss = 0;
+    float gradient_norm = NAN;  ///< before clipping; NaN unless the step measures it
+};
+
+/// The numbers of one step that kernels need besides the batch, and what they find.
 struct alignas(16) StepNumbers {
     std::uint32_t step = 0;  ///< the low bits, which are all that random numbers use
     float divisor = 1;       ///< as StepData::divisor
-    float loss = 0;
+    StepOutcome outcome{};
 };
 
 /// Folds the values of one column.
@@ -42,7 +48,7 @@ struct CheckLoss {
         const float loss = *sum / numbers->divisor;
         const bool is_finite = std::abs(loss) < INFINITY;
         if (column == 0) {
-            numbers->loss = loss;
+            numbers->outcome.loss = loss;
             if (!is_finite) *halted = 1;
         } else if (!is_finite || *halted != 0) {
             rules[column - 1].kind = Update::Kind::none;
@@ -53,19 +59,22 @@ struct CheckLoss {
     void operands(const auto& visit) { visit.reads(sum).updates(numbers, rules, halted); }
 };
 
-/// Scales each parameter's gradient, so that the norm of all together is at most `limit`.
+/// Scales each parameter's gradient, so that the norm of all together is at most `limit`. With an
+/// infinite limit it only reports that norm.
 struct ClipGradients {
     In squares;  ///< the sum over all parameters
     float limit;
+    Operand<StepNumbers> numbers;
     Operand<Update> rules;
 
     GANGLION_EVERYWHERE void operator()(Index /*row*/, Index parameter) const {
         const float norm = std::sqrt(*squares) + 1e-6F;  // as in PyTorch
-        rules[parameter].scale = norm <= limit ? 1 : limit / norm;
+        rules[parameter].scale = norm <= limit || limit == INFINITY ? 1 : limit / norm;
+        if (parameter == 0) numbers->outcome.gradient_norm = std::sqrt(*squares);
     }
 
     static constexpr const char* name = "clip";
-    void operands(const auto& visit) { visit.reads(squares).updates(rules); }
+    void operands(const auto& visit) { visit.reads(squares).updates(numbers, rules); }
 };
 
 }  // namespace ganglion

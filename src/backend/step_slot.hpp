@@ -4,6 +4,7 @@
 #include <span>
 
 #include <ganglion/shape.hpp>
+#include "backend/step_formulas.hpp"
 
 namespace ganglion {
 
@@ -33,11 +34,11 @@ public:
     virtual void replay() = 0;
     virtual void forget_capture() = 0;
 
-    /// Marks the end of the work that uses the inputs. `loss` is null or lies among them, and is
+    /// Marks the end of the work that uses the inputs. `outcome` is null or lies among them, and is
     /// copied to the host after that work.
-    virtual void end(const float* loss) = 0;
+    virtual void end(const StepOutcome* outcome) = 0;
     /// Waits until the step has ended.
-    virtual float loss() = 0;
+    virtual StepOutcome outcome() = 0;
 };
 
 }  // namespace ganglion

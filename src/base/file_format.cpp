@@ -24,8 +24,8 @@ constexpr ForeignFormat netcdf3{"a netCDF-3 file", "convert it to netCDF-4 with 
 constexpr ForeignFormat json{"a JSON file", to_csv_or_tokens};
 constexpr ForeignFormat json_lines{
     "a JSON Lines file",
-    "for a language model, make tokens of its records' texts, as with `jq -r .text FILE | "
-    "ganglion-tokenize MODEL - tokens.npy`. Save a table as CSV"};
+    "for a language model, make examples of its records with `ganglion-tokenize MODEL FILE "
+    "examples.h5`. Save a table as CSV"};
 
 struct Signature {
     std::string_view magic;

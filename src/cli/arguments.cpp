@@ -125,7 +125,8 @@ void add_predict(CLI::App& app, Arguments& arguments) {
     CLI::App& command =
         add_command(app, arguments, "predict", "Write a layer's outputs for a dataset");
     PredictOptions& options = arguments.predict;
-    command.add_option("CHECKPOINT", arguments.file, "A checkpoint or a run folder")->required();
+    command.add_option("MODEL", arguments.file, "A checkpoint, a run folder or an imported folder")
+        ->required();
     command.add_option("DATA", arguments.other, "The inputs, and perhaps their targets")
         ->required();
     command.add_option("--out", arguments.out, "An HDF5 file, a .npy, a .csv or a .tsv")
@@ -144,13 +145,16 @@ void add_predict(CLI::App& app, Arguments& arguments) {
         "Write only these neurons, such as 17,40:50 (50 is left out)");
     command.add_flag("--keep-shape", options.keep_shape,
                      "Write each sample in the layer's shape, and not as one row");
+    command.add_flag("--logprobs", options.logprobs,
+                     "Write each token's log probability, in place of a layer's outputs");
     add_run_options(command, options.run);
 }
 
 void add_generate(CLI::App& app, Arguments& arguments) {
-    CLI::App& command = add_command(app, arguments, "generate", "Continue a sequence");
+    CLI::App& command = add_command(app, arguments, "generate", "Continue some prompts");
     GenerateOptions& options = arguments.generate;
-    command.add_option("CHECKPOINT", arguments.file, "A checkpoint or a run folder")->required();
+    command.add_option("MODEL", arguments.file, "A checkpoint, a run folder or an imported folder")
+        ->required();
     command.add_option("--prompt", options.prompt, "The text to continue");
     command
         .add_option_function<std::string>(
@@ -158,13 +162,29 @@ void add_generate(CLI::App& app, Arguments& arguments) {
             [&options](const std::string& list) { options.tokens = parse_tokens(list); },
             "The tokens to continue")
         ->type_name("N[,N...]");
+    command
+        .add_option("--prompts", arguments.prompts,
+                    "JSON Lines, each with tokens, a prompt or messages")
+        ->type_name("FILE")
+        ->excludes("--prompt", "--tokens");
+    command.add_flag("--chat", options.chat,
+                     "Take each prompt as a user's message; with none, read messages from stdin");
     command.add_option("--count", options.count, "The most tokens to add")->capture_default_str();
     command.add_option("--temperature", options.temperature, "0 always takes the likeliest token")
         ->capture_default_str();
     command.add_option("--top-k", options.top_k,
                        "Draw only from this many of the likeliest tokens");
+    command.add_option("--top-p", options.top_p,
+                       "Draw only from the likeliest tokens that together have this probability");
+    command.add_option("--stop", options.stop, "End a sequence at this text; repeatable")
+        ->allow_extra_args(false);
+    command.add_option("--samples", options.samples, "Continuations of each prompt")
+        ->capture_default_str();
+    command.add_option("--batch", options.batch, "The most sequences that are under way at once")
+        ->capture_default_str();
     command.add_option("--seed", options.seed, "Seeds the draws")->capture_default_str();
     command.add_option("--window", options.window, "The most tokens that the model sees at once");
+    command.add_flag("--logprobs", options.logprobs, "Also give each new token's log probability");
     command.add_flag("--logits", options.keep_logits, "With --json, also give each token's logits");
     add_run_options(command, options.run);
 }

@@ -27,6 +27,7 @@ struct Arguments {
     std::string targets;
     PredictOptions predict;
     GenerateOptions generate;
+    std::string prompts;
     DataOptions table;
     std::string neuron;
     std::vector<Index> rank_counts;

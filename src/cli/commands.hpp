@@ -48,6 +48,7 @@ Outcome describe(const Verification& result, int ranks);
 Json json_of(const Difference& first);
 Outcome describe(const Replay& result);
 Outcome describe(const Bisection& result);
+Outcome describe(const Generated& result, const GenerateOptions& options);
 Outcome describe(const FitResult& result, Monitor monitor);
 /// Collective. What `diff` prints, which only rank 0 has.
 Outcome compare_files(const Context& context, const Path& a, const Path& b,

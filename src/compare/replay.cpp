@@ -210,7 +210,7 @@ private:
     const StoredRun& run_ = source_.run_;
     const History& recorded_ = run_.record.history;
     Replay result_;
-    JobSetup setup_{context_, source_.job_, source_.train().size()};
+    JobSetup setup_{context_, source_.job_, source_.train()};
     TrainerState& state_ = setup_.trainer.state();
     std::shared_ptr<const DigestedData> digested_ = state_.digest_samples(source_.train());
     bool has_other_data_ = false;

@@ -75,7 +75,7 @@ private:
 
     void start(std::unique_ptr<JobSetup>& setup, const Context& context, const Job& job) const {
         setup.reset();
-        setup = std::make_unique<JobSetup>(context, job, data_.train.size());
+        setup = std::make_unique<JobSetup>(context, job, data_.train);
         setup->load_first_weights();
         setup->trainer.state().plan_length(job.fit, data_.train.size());
     }

@@ -101,8 +101,8 @@ void add_clipping(ProgramBuilder& program, const Views& gradients, float limit) 
     if (totals.size() == 0) return;
     const View sum = program.scratch(1);
     program.add(Fold{{0, totals.size()}, 1, 1, sum, PlainSum{totals}});
-    program.add(
-        Map{1, std::ssize(program.step.parameters), ClipGradients{sum, limit, program.rules()}});
+    program.add(Map{1, std::ssize(program.step.parameters),
+                    ClipGradients{sum, limit, program.numbers(), program.rules()}});
 }
 
 }  // namespace ganglion

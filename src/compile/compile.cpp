@@ -80,9 +80,10 @@ void add_inference(ProgramBuilder& program) {
     pipeline.receive_inputs(microbatch);
     microbatch.add_forward();
     pipeline.send_outputs(microbatch);
-    pipeline.share_final_output(microbatch);
+    const bool has_outputs = program.step.goal.kind != StepGoal::Kind::remember;
+    if (has_outputs) pipeline.share_final_output(microbatch);
     pipeline.finish();
-    microbatch.add_loss();
+    if (has_outputs) microbatch.add_loss();
 }
 
 std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> chunk_floats) {

@@ -67,7 +67,7 @@ void Gradients::finish() {
             program_.program.results.parameter_gradients[parameter.index] =
                 ProgramBuilder::keep(own.total);
     }
-    program_.enter(Phase::update);
+    program_.enter(Phase::totals);
     if (step_.goal.clip_norm) add_clipping(program_, totals, *step_.goal.clip_norm);
     for (const ParameterLayout& parameter : step_.parameters) {
         if (totals[parameter.index])

@@ -77,8 +77,8 @@ View Microbatch::gather_output(const GraphNode& reader, std::size_t source,
 void Microbatch::keep_output(const GraphNode& layer) {
     const StepGoal& goal = step_.goal;
     const bool is_whole = step_.microbatches() == 1;
-    const bool saves_memory = goal.trains() && (!is_whole || step_.placement.recompute);
-    if ((saves_memory && !goal.traced) ||
+    if ((goal.trains() && step_.saves_memory() && !goal.traced) ||
+        goal.kind == StepGoal::Kind::remember ||
         goal.only_output.value_or(layer.position) != layer.position)
         return;
     TensorId& result = results_.outputs[layer.position];

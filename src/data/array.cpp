@@ -27,6 +27,7 @@ public:
         std::copy_n(start_of(row, columns), columns.size(), out);
     }
 
+    void read_list(Range places, float* out) const override { read(0, places, out); }
     KeptType kept_type() const override {
         if (sizeof(Value) == 1) return KeptType::byte;
         return sizeof(Value) == 4 ? KeptType::float32 : KeptType::float64;

@@ -22,6 +22,7 @@ constexpr Index bytes_of(KeptType kept_type) {
 struct ReadMode {
     bool precise = false;  ///< keep the digits that float32 would lose
     bool gaps = false;     ///< read a missing value as NaN, and do not refuse it
+    bool tokens = false;   ///< they may stay in any large file, and one list of them has no limit
 
     /// How to keep an array of `shape` whose file has the type `stored`. A single column
     /// always keeps its digits, because it may hold classes that are large whole numbers.
@@ -48,6 +49,7 @@ public:
         bool numeric_classes = false;  ///< as in DataNames
         std::string alphabet{};        ///< the same
         bool is_one_text = false;      ///< the rows are consecutive windows of it
+        bool is_packed = false;        ///< a row may have several examples
         /// Until they are spread, these columns hold positions in their lists of values.
         std::vector<Categories> categories{};
         std::vector<double> fill{};      ///< what has taken the place of missing values
@@ -73,6 +75,10 @@ public:
     virtual void read(Index row, Range columns, float* out) const = 0;
     /// The same values before they are rounded to float32, as far as kept_type() keeps them.
     virtual void read(Index row, Range columns, double* out) const = 0;
+    /// Consecutive values of an array that has one axis.
+    virtual void read_list(Range places, float* out) const {
+        for (Index place = places.begin; place < places.end; ++place) read(place, {0, 1}, out++);
+    }
     virtual KeptType kept_type() const = 0;
 
     /// Whether most values are zeros that no file holds, as when categories are spread. Work on all

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "data/file_array.hpp"
 #include "job/graph.hpp"
 
 namespace ganglion {
@@ -20,6 +21,20 @@ float from_small_float(std::uint64_t bits, unsigned exponent_bits, unsigned frac
     if (exponent == top && exponent_bits == 4 && fraction == 7) size = NAN;
     if (exponent == top && exponent_bits != 4) size = fraction == 0 ? INFINITY : NAN;
     return bits >> (exponent_bits + fraction_bits) != 0 ? -size : size;
+}
+
+/// Null unless the rest of the stream is a large array of whole numbers that lie plainly in a file.
+SharedArray open_tokens(const Stream& stream, NumberType type, const std::vector<Index>& shape) {
+    auto bytes = static_cast<double>(type.bytes);
+    for (const Index extent : shape) bytes *= static_cast<double>(extent);
+    if (type.floating() || stream.known_bytes() <= held_bytes ||
+        bytes != static_cast<double>(stream.known_bytes()))
+        return nullptr;
+    Array::About about;
+    about.remark(stream.name(), "it is read as it is needed");
+    const auto size = static_cast<Index>(std::filesystem::file_size(stream.name()));
+    return open_in_place(stream.name(), shape, about, stream.name(), size - stream.known_bytes(),
+                         type);
 }
 
 }  // namespace
@@ -49,6 +64,9 @@ double NumberType::decode(const std::uint8_t* from) const {
 
 SharedArray read_values(Stream& stream, NumberType type, const std::vector<Index>& shape,
                         bool column_major, ReadMode mode) {
+    if (SharedArray array =
+            mode.tokens && !column_major ? open_tokens(stream, type, shape) : nullptr)
+        return array;
     Bytes bytes = stream.take_values(shape, type.bytes);
     if (type.kept_type() == KeptType::byte && !column_major)
         return hold(stream.name(), shape, std::move(bytes));

@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "data/categories.hpp"
+#include "data/examples.hpp"
 #include "data/tokens.hpp"
 #include "job/graph.hpp"
 
@@ -87,6 +88,48 @@ void check_tokens(const Dataset& data, const ModelInterface& model) {
     }
 }
 
+/// Each token must be below `count`, which is `what` the model has.
+void check_example_tokens(const Dataset& data, Index count, std::string_view what) {
+    const Examples& examples = *examples_of(data);
+    ExampleRow row;
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        examples.read_row(data.row(sample), row);
+        const auto wrong = std::find_if_not(row.tokens.begin(), row.tokens.end(),
+                                            [&](float token) { return is_index(token, count); });
+        if (wrong == row.tokens.end()) continue;
+        throw InputError(fmt::format(
+            "{}: position {} of example {} has the token {}, but {} the whole numbers 0 to {}",
+            examples.name(), wrong - row.tokens.begin(), data.row(sample), *wrong, what,
+            count - 1));
+    }
+}
+
+void check_examples(const Dataset& data, const ModelInterface& model) {
+    const Examples& examples = *examples_of(data);
+    if (model.positions == 0)
+        throw InputError(examples.name() +
+                         ": examples need a model whose first layer is an embedding");
+    for (Index sample = 0; sample < data.size(); ++sample) {
+        const Index length = examples.length(data.row(sample));
+        if (length <= model.positions) continue;
+        throw InputError(
+            fmt::format("{}: example {} has {}, but model.input is {}. Raise that to {}, or make "
+                        "the file with ganglion-tokenize --positions {} --too-long cut",
+                        examples.name(), data.row(sample), counted(length, "token"),
+                        model.positions, examples.width(), model.positions));
+    }
+    if (model.vocabulary > 0) check_example_tokens(data, model.vocabulary, "the vocabulary has");
+}
+
+void check_next_tokens(const Dataset& data, const ModelInterface& model) {
+    if (model.loss != LossKind::cross_entropy)
+        throw SettingError(
+            "train.loss",
+            "must be cross_entropy, since the targets of examples are their next tokens");
+    if (model.output.size() < model.vocabulary)
+        check_example_tokens(data, model.output.size(), "the last layer has outputs for");
+}
+
 }  // namespace
 
 ModelInterface ModelInterface::of(const Graph& graph, const TrainOptions& train) {
@@ -100,7 +143,19 @@ ModelInterface ModelInterface::of(const Graph& graph, const TrainOptions& train)
     return model;
 }
 
+bool has_examples(const Dataset& data) { return examples_of(data) != nullptr; }
+
 bool counts_any_target(const Dataset& data, const ModelInterface& model) {
+    if (const Examples* examples = examples_of(data)) {
+        ExampleRow row;
+        for (Index sample = 0; sample < data.size(); ++sample) {
+            examples->read_row(data.row(sample), row);
+            for (std::size_t i = 0; i < row.tokens.size(); ++i) {
+                if (row.weights[i] != 0 && !model.ignores(row.tokens[i])) return true;
+            }
+        }
+        return false;
+    }
     std::vector<float> labels(data.target_width());
     for (Index sample = 0; sample < data.size(); ++sample) {
         data.read_targets(sample, {0, data.target_width()}, labels.data());
@@ -112,6 +167,7 @@ bool counts_any_target(const Dataset& data, const ModelInterface& model) {
 }
 
 void check_inputs(const Dataset& data, const ModelInterface& model) {
+    if (has_examples(data)) return check_examples(data, model);
     if (model.positions > 0) return check_tokens(data, model);
     const Shape input = model.input;
     const Array& array = data.input_array();
@@ -146,6 +202,7 @@ void check_inputs(const Dataset& data, const ModelInterface& model) {
 }
 
 void check_targets(const Dataset& data, const ModelInterface& model) {
+    if (has_examples(data)) return check_next_tokens(data, model);
     const Shape output = model.output;
     const Index outputs = output.size();
     if (data.target_width() == 0) {

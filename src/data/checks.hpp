@@ -27,12 +27,16 @@ struct ModelInterface {
     }
 };
 
+/// Whether the data is a list of examples, whose targets are their next tokens.
+bool has_examples(const Dataset& data);
+
 enum class TargetKind { values, classes, pixel_classes };
 
 /// A single target for each sample, or for each position of a sequence, is a class. The exception
 /// is a model with one output and a loss other than cross entropy, for which it is a value. Under
 /// cross entropy, one target for each pixel of the output is that pixel's class.
 inline TargetKind target_kind(const Dataset& data, const ModelInterface& model) {
+    if (has_examples(data)) return TargetKind::classes;
     const Shape output = model.output;
     const bool entropy = model.loss == LossKind::cross_entropy;
     if (data.target_width() == model.columns_per_sample() && (output.size() > 1 || entropy))
@@ -48,7 +52,7 @@ inline std::vector<Index> channels_last_extents(Shape image) {
     return extents;
 }
 
-/// False if `train.ignore_class` leaves no target.
+/// False if `train.ignore_class`, or weights of 0, leave no target.
 bool counts_any_target(const Dataset& data, const ModelInterface& model);
 
 void check_inputs(const Dataset& data, const ModelInterface& model);

@@ -3,6 +3,7 @@
 #include <ganglion/float_mode.hpp>
 
 #include "data/array.hpp"
+#include "data/examples.hpp"
 
 namespace ganglion {
 namespace {
@@ -25,6 +26,7 @@ public:
     explicit SampleHasher(const Dataset& data) : data_(data) {}
 
     std::array<Digest, 2> parts_of(Index sample) {
+        if (const Examples* examples = examples_of(data_)) return parts_of(*examples, sample);
         const Array& inputs = data_.input_array();
         return {
             data_.scaling().precise_mean.empty() ? part_of(inputs, sample, floats_)
@@ -33,6 +35,15 @@ public:
     }
 
 private:
+    /// Each row counts as 2^31 values wide, and where its examples end counts too.
+    std::array<Digest, 2> parts_of(const Examples& examples, Index sample) {
+        const Index first = sample << 31;
+        examples.read_row(data_.row(sample), row_);
+        Digest ends = 0;
+        for (const Range example : row_.examples) ends += element_hash(-1 - first - example.end, 0);
+        return {digest_of<float>(row_.tokens, first) + ends, digest_of<float>(row_.weights, first)};
+    }
+
     template <class Value>
     Digest part_of(const Array& array, Index sample, std::vector<Value>& values) {
         const Range all = Range{0, array.width()}.shifted(sample * array.width());
@@ -58,6 +69,7 @@ private:
     std::vector<float> floats_;
     std::vector<double> doubles_;
     std::vector<ValueRun> runs_;
+    ExampleRow row_;
 };
 
 SampleDigest joined_parts(const std::array<Digest, 2>& parts) {

@@ -57,6 +57,7 @@ public:
     KeptType kept_type() const override { return place_.type.kept_type(); }
     void read(Index row, Range columns, float* out) const override { copy(row, columns, out); }
     void read(Index row, Range columns, double* out) const override { copy(row, columns, out); }
+    void read_list(Range places, float* out) const override { copy(0, places, out); }
 
     void prefetch(Index row, Range columns) const override {
         if (pages_ != nullptr)

@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "data/categories.hpp"
 #include "data/classes.hpp"
+#include "data/example_file.hpp"
 #include "data/file_array.hpp"
 #include "data/hdf5_array.hpp"
 #include "data/images.hpp"
@@ -136,6 +137,15 @@ private:
 }  // namespace
 
 Dataset load_files(const DataFiles& files, const Expectation& expected) {
+    const auto on_each_rank = [&](const std::function<void()>& work) {
+        expected.node != nullptr ? expected.node->agree(work) : work();
+    };
+    std::optional<Dataset> examples;
+    on_each_rank([&] {
+        if (holds_examples(files.x)) examples = read_examples(files, expected);
+    });
+    if (examples) return *examples;
+
     const auto load = [&] {
         Arrays arrays =
             DataSource(files.x).read(files.y.empty() ? TableUse::both : TableUse::inputs, expected);
@@ -153,10 +163,8 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
     Arrays arrays;
     if (shared) {
         arrays = load_once(*expected.node, load);
-    } else if (expected.node != nullptr) {
-        expected.node->agree([&] { arrays = load(); });
     } else {
-        arrays = load();
+        on_each_rank([&] { arrays = load(); });
     }
     return arranged(arrays, expected);
 }

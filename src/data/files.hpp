@@ -56,7 +56,8 @@ struct Expectation {
     /// Means and codes need all of their digits.
     ReadMode input_mode() const {
         const bool has_codes = !options.categorical.empty() || !names.categories.empty();
-        return {precise_inputs || options.missing == Missing::mean || has_codes, allows_gaps()};
+        return {precise_inputs || options.missing == Missing::mean || has_codes, allows_gaps(),
+                model && model->positions > 0};
     }
     ReadMode target_mode() const {
         return {options.standardize_targets, role == DataRole::prediction || allows_gaps()};

@@ -68,7 +68,7 @@ public:
         const KeptType kept_type =
             encoding_.changes_values() ? KeptType::float64 : type_.kept_type();
         const Index value_bytes = kept_type == KeptType::byte ? 1 : 4;
-        if (!shape_.empty() && shape_[0] <= size_limit &&
+        if (!shape_.empty() && (shape_[0] <= size_limit || (mode_.tokens && shape_.size() == 1)) &&
             product(shape_) * value_bytes > held_bytes) {
             if (SharedArray array = read_in_place()) return array;
             if (SharedArray array = spill(

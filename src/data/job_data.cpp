@@ -223,6 +223,10 @@ Data load_data_on(const Communicator* node, const Job& job, const Preparation& g
     data.validation = other_data("validation", options.validation_fraction);
     for_each_part(data, [&](std::string_view /*role*/, const Dataset& part) {
         if (counts_any_target(part, model)) return;
+        if (!model.ignore_class)
+            throw InputError(fmt::format("{}: none of {} has a target whose weight is not 0",
+                                         part.input_array().name(),
+                                         counted(part.size(), "example")));
         throw SettingError("train.ignore_class",
                            fmt::format("leaves no target in the {} from {}",
                                        counted(part.size(), "sample"), part.target_array().name()));
@@ -230,6 +234,7 @@ Data load_data_on(const Communicator* node, const Job& job, const Preparation& g
     data.notes = notes;
     note_untrained_categories(data);
     prepare_parts(data, model, given);
+    if (options.pack) data.train = data.train.packed(job.model);
     return data;
 }
 

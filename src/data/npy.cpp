@@ -117,7 +117,9 @@ std::string npy_header(const std::vector<Index>& shape) {
     constexpr std::size_t length = 118;  // so that the values start at byte 128
     const std::string fields =
         fmt::format("{{'descr': '{}f4', 'fortran_order': False, 'shape': ({}), }}",
-                    std::endian::native == std::endian::big ? '>' : '<', fmt::join(shape, ", "));
+                    std::endian::native == std::endian::big ? '>' : '<',
+                    shape.size() == 1 ? fmt::format("{},", shape[0])
+                                      : fmt::format("{}", fmt::join(shape, ", ")));
     return std::string(npy_magic) + std::string{1, 0, length, 0} +
            fmt::format("{:{}}\n", fields, length - 1);
 }

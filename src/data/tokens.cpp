@@ -80,17 +80,16 @@ public:
           tokens_(std::move(tokens)),
           first_(first) {}
 
-    void read(Index row, Range columns, float* out) const override { copy(row, columns, out); }
-    void read(Index row, Range columns, double* out) const override { copy(row, columns, out); }
-    KeptType kept_type() const override { return tokens_->kept_type(); }
-
-private:
-    template <class Value>
-    void copy(Index row, Range columns, Value* out) const {
+    void read(Index row, Range columns, float* out) const override {
+        tokens_->read_list(columns.shifted(first_ + row * width()), out);
+    }
+    void read(Index row, Range columns, double* out) const override {
         for (Index column = columns.begin; column < columns.end; ++column)
             tokens_->read(first_ + row * width() + column, {0, 1}, out++);
     }
+    KeptType kept_type() const override { return tokens_->kept_type(); }
 
+private:
     SharedArray tokens_;
     Index first_;
 };

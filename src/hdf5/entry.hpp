@@ -62,6 +62,9 @@ struct Attribute {
     std::variant<Index, Digest, std::string> value;
 };
 
+/// The attribute that holds Contents::linked_file.
+constexpr const char* linked_file_name = "frozen_file";
+
 /// All that a file holds. It must be the same on every rank, except for what the entries produce.
 struct Contents {
     std::vector<std::string> groups{};  ///< those with attributes, and those that may be empty
@@ -69,6 +72,10 @@ struct Contents {
     std::vector<Entry> entries{};
     /// If set, this group gets an attribute with the bytes a second at which the file was written.
     std::string save_rate_group{};
+    /// Tensors that another file in the same folder has, under the same paths. They become external
+    /// links, and the root gets an attribute that names the file.
+    std::string linked_file{};
+    std::vector<std::string> linked_paths{};
 
     /// Adds a small tensor, all of which rank 0 writes.
     template <class Values>

@@ -96,13 +96,18 @@ bool InputFile::has(const std::string& object) const {
 }
 
 std::vector<std::string> InputFile::tensors() const {
-    std::vector<std::string> links;
-    const auto note = [](hid_t /*group*/, const char* name, const H5L_info_t* link, void* list) {
-        if (link->type == H5L_TYPE_HARD)
-            static_cast<std::vector<std::string>*>(list)->push_back(std::string("/") + name);
+    struct Found {
+        bool has_linked_file;
+        std::vector<std::string> links;
+    } found{text_attribute("/", linked_file_name).has_value(), {}};
+    const auto note = [](hid_t /*group*/, const char* name, const H5L_info_t* link, void* state) {
+        auto& [has_linked_file, list] = *static_cast<Found*>(state);
+        if (link->type == H5L_TYPE_HARD || (link->type == H5L_TYPE_EXTERNAL && has_linked_file))
+            list.push_back(std::string("/") + name);
         return herr_t{0};
     };
-    if (H5Lvisit(*file_, H5_INDEX_NAME, H5_ITER_INC, note, &links) < 0) fail("");
+    if (H5Lvisit(*file_, H5_INDEX_NAME, H5_ITER_INC, note, &found) < 0) fail("");
+    std::vector<std::string>& links = found.links;
     std::erase_if(links, [&](const std::string& link) {
         const Handle object(H5Oopen(*file_, link.c_str(), H5P_DEFAULT));
         if (object < 0) fail(link);

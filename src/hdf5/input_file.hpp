@@ -116,7 +116,7 @@ public:
     /// The length that the file's own header claims.
     Index bytes() const;
     bool has(const std::string& object) const;
-    /// The paths of all datasets, sorted.
+    /// The paths of all datasets, sorted. Of links, only those to a Contents::linked_file count.
     std::vector<std::string> tensors() const;
     StoredTensor tensor(const std::string& object) const;
     std::string text(const std::string& object) const;

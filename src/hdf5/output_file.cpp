@@ -184,6 +184,12 @@ private:
             const Handle group(note(H5Oopen(handle_, attribute.group.c_str(), H5P_DEFAULT)));
             attach(group, attribute.name, attribute.value);
         }
+        if (!contents_.linked_file.empty())
+            attach(Handle(note(H5Oopen(handle_, "/", H5P_DEFAULT))), linked_file_name,
+                   contents_.linked_file);
+        for (const std::string& path : contents_.linked_paths)
+            note(H5Lcreate_external(contents_.linked_file.c_str(), path.c_str(), handle_,
+                                    path.c_str(), links, H5P_DEFAULT));
         const Handle creation(H5Pcreate(H5P_DATASET_CREATE));
         H5Pset_alloc_time(creation, H5D_ALLOC_TIME_EARLY);
         H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER);
@@ -285,7 +291,7 @@ void FileWriter::abandon() { work_->abandon(); }
 
 Index file_bytes(const Contents& contents) {
     constexpr Index metadata = 4096;  // more than one entry's headers take
-    Index bytes = 4 * metadata;
+    Index bytes = (4 + std::ssize(contents.linked_paths)) * metadata;
     for (const Attribute& attribute : contents.attributes) {
         if (const auto* text = std::get_if<std::string>(&attribute.value))
             bytes += 2 * std::ssize(*text);

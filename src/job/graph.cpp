@@ -8,6 +8,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "job/fine_tuning.hpp"
 #include "job/layer_registry.hpp"
 #include "job/validate.hpp"
 #include "job/wiring.hpp"
@@ -26,6 +27,9 @@ GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
     layer.inputs = std::move(inputs);
     const Index first_positions = type->reads_tokens() ? graph.model.input.size() : 0;
     layer.positions = graph.layers.empty() ? first_positions : graph.positions();
+    if (!graph.layers.empty())
+        layer.own_position =
+            graph.layers.back().own_position + (graph.layers.back().is_adapter ? 0 : 1);
     for (LayerInput& input : layer.inputs) {
         if (input.source || layer.positions == 0) continue;
         if (!type->reads_tokens())
@@ -110,7 +114,8 @@ void add_node(Graph& graph, const std::shared_ptr<LayerType>& type, GraphNode la
 /// Adds a layer of the job, or the parts that it stands for.
 void add_layer(Graph& graph, const std::shared_ptr<LayerType>& type, const Wiring& wiring,
                std::vector<LayerInput> inputs, const ModelOutline& outline) {
-    const GraphNode whole = next_node(graph, type, inputs);
+    GraphNode whole = next_node(graph, type, inputs);
+    whole.is_adapter = graph.model.lora && wiring.has(adapted_name(whole.name));
     const Layers parts = type->parts(whole);
     if (parts.empty()) return add_node(graph, type, whole, outline);
     parts[0]->options.inputs = type->options.inputs;
@@ -136,6 +141,31 @@ void check_all_are_read(const Graph& graph) {
     }
 }
 
+Graph resolve_layers(const Model& model, int ranks) {
+    check_size("model.input", model.input);
+    const Layers types = layers_of(model);
+    if (types.empty()) throw SettingError("layer", "is missing: add a [[layer]]");
+
+    Graph graph{model, {}};
+    graph.model.layers.clear();
+    if (model.blocks == blocks_from_ranks) graph.model.blocks = ranks;
+    Wiring wiring(types);
+    const std::span all(types);
+    for (std::size_t i = 0; i < types.size(); ++i) {
+        add_layer(graph, types[i], wiring, wiring.next_inputs(graph),
+                  {graph.model, all.first(i), all.subspan(i + 1), {}, ranks});
+    }
+    check_all_are_read(graph);
+
+    if (model.connectivity == Connectivity::ghost &&
+        std::none_of(graph.layers.begin(), graph.layers.end(), std::mem_fn(&GraphNode::ghost))) {
+        throw SettingError("model.connectivity",
+                           "= \"ghost\" reaches no layer: it covers the dense layers except the "
+                           "first and the last. Add a hidden layer, or set it on a layer");
+    }
+    return graph;
+}
+
 }  // namespace
 
 std::string_view GraphNode::type_name() const { return type_name_of(*type); }
@@ -145,8 +175,9 @@ NeuronWeights GraphNode::weights_of(Index neuron) const {
         weights.tied_to ? fan_in : product(std::span(parameters[0].shape).subspan(1));
     if (!weights.transposed_groups) return {{neuron, neuron + 1}, {0, width}};
     const Index neurons = output.channels / *weights.transposed_groups;
+    const Index runs = std::min(neurons, width);  // fewer if neurons share their weights
     return {even_part(parameters[0].shape[0], *weights.transposed_groups, neuron / neurons),
-            even_part(width, neurons, neuron % neurons)};
+            even_part(width, runs, neuron % runs)};
 }
 
 std::string GraphNode::key(std::string_view setting) const {
@@ -213,26 +244,10 @@ std::string default_layer_name(std::size_t position) {
 }
 
 Graph resolve(const Model& model, int ranks) {
-    check_size("model.input", model.input);
-    const Layers types = layers_of(model);
-    if (types.empty()) throw SettingError("layer", "is missing: add a [[layer]]");
-
-    Graph graph{model, {}};
-    graph.model.layers.clear();
-    if (model.blocks == blocks_from_ranks) graph.model.blocks = ranks;
-    Wiring wiring(types);
-    const std::span all(types);
-    for (std::size_t i = 0; i < types.size(); ++i) {
-        add_layer(graph, types[i], wiring, wiring.next_inputs(graph),
-                  {graph.model, all.first(i), all.subspan(i + 1), {}, ranks});
-    }
-    check_all_are_read(graph);
-
-    if (model.connectivity == Connectivity::ghost &&
-        std::none_of(graph.layers.begin(), graph.layers.end(), std::mem_fn(&GraphNode::ghost))) {
-        throw SettingError("model.connectivity",
-                           "= \"ghost\" reaches no layer: it covers the dense layers except the "
-                           "first and the last. Add a hidden layer, or set it on a layer");
+    Graph graph = resolve_layers(model, ranks);
+    for (const auto rewrite : {with_adapters, with_frozen_layers}) {
+        if (const std::optional<Model> changed = rewrite(graph))
+            graph = resolve_layers(*changed, ranks);
     }
     return graph;
 }

@@ -12,6 +12,7 @@
 #include <ganglion/layer_type.hpp>
 #include <ganglion/options.hpp>
 
+#include <array>
 #include "base/arithmetic.hpp"
 
 namespace ganglion {
@@ -55,6 +56,7 @@ struct LayerInput {
 /// How a layer's weights are arranged.
 struct WeightForm {
     bool are_random = false;
+    bool can_be_adapted = false;  ///< by LoRA
     /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
     std::optional<Index> transposed_groups;
     Index input_grain = input_leaf;  ///< the leaf length of a sum over the layer's inputs
@@ -78,11 +80,18 @@ struct SplitHints {
     double attention_cost = 0;  ///< the multiply-adds of one position that involve no weight
 };
 
+/// How an input is made of queries, keys and values: [group][its queries, its keys, its values].
+struct QkvForm {
+    Index groups = 1;
+    std::array<Index, 3> sizes{};  ///< of one group's
+};
+
 /// What a layer asks of a sequence model's tokens.
 struct SequenceNeeds {
     Index vocabulary = 0;  ///< how many different tokens the layer takes, if it reads them
     std::optional<Index> position_limit;  ///< the longest sequence that it can take
     bool looks_ahead = false;             ///< whether an output depends on later positions
+    std::optional<QkvForm> qkv;  ///< set if each of the three is to get an adapter of its own
 };
 
 /// Which values share the mean that a norm subtracts.
@@ -105,6 +114,8 @@ struct GraphNode {
     bool learns = false;             ///< it uses a parameter that is trained
     bool needs_gradient = false;     ///< it learns, or some layer that it depends on does
     Precision precision = Precision::float32;  ///< the model's
+    bool is_adapter = false;                   ///< it is a part of one of Model::lora's adapters
+    Index own_position = 0;                    ///< among the layers that are not
 
     // Its type's resolve() sets these.
     /// Of its output and of that output's gradient. It starts as the widest of its inputs'.
@@ -125,6 +136,10 @@ struct GraphNode {
     const LayerOptions& options() const { return type->options; }
     bool ghost() const { return weights.blocks > 0; }
     std::string_view type_name() const;
+    /// Keys its random numbers. Adapters leave those of the other layers as they were.
+    Index random_key() const {
+        return is_adapter ? (Index{1} << 23) + static_cast<Index>(position) : own_position;
+    }
     /// The layer must have a parameter.
     NeuronWeights weights_of(Index neuron) const;
     /// For one sample, going forward.

@@ -69,6 +69,7 @@ void visit_train_keys(Visitor& visit, Job& job) {
     visit_unless_default(visit, "huber_delta", train.huber_delta, 1.0F);
     visit_unless_default(visit, "monitor", train.monitor, Monitor::loss);
     visit("patience", train.patience);
+    visit("freeze", job.model.freeze);
 }
 
 template <class Visitor>
@@ -80,6 +81,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("halo", job.model.halo);
         visit("end_tokens", job.model.end_tokens);
         visit_unless_default(visit, "precision", job.model.precision, Precision::float32);
+        visit("lora", job.model.lora);
     } else if (section == "data") {
         visit("train", job.data.train);
         visit("test", job.data.test);
@@ -102,6 +104,7 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit_unless_default(visit, "missing", job.data.missing, Missing::error);
         visit("categorical", job.data.categorical);
         visit_unless_default(visit, "standardize_targets", job.data.standardize_targets, false);
+        visit_unless_default(visit, "pack", job.data.pack, false);
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {
@@ -132,6 +135,26 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("trace_tensors", output.trace_tensors);
     }
 }
+
+template <class Visitor>
+void visit_keys(Visitor& visit, Lora& lora) {
+    visit("rank", lora.rank);
+    visit("alpha", lora.alpha);
+    visit("layers", lora.layers);
+    visit_unless_default(visit, "dropout", lora.dropout, 0.0);
+}
+
+template <class Visitor>
+void visit_keys(Visitor& visit, RotaryScaling& scaling) {
+    visit("factor", scaling.factor);
+    visit("low_freq_factor", scaling.low_freq_factor);
+    visit("high_freq_factor", scaling.high_freq_factor);
+    visit("original_positions", scaling.original_positions);
+}
+
+/// A value that is a small table of its own.
+template <class Value>
+concept KeyTable = std::is_same_v<Value, Lora> || std::is_same_v<Value, RotaryScaling>;
 
 /// All of a layer's keys but `type`.
 template <class Visitor>

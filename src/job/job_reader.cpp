@@ -142,6 +142,8 @@ struct Value {
 
     void read(DataFiles& field) const;
     void read(Augment& field) const;
+    template <KeyTable Table>
+    void read(Table& field) const;
 
     template <class Field>
     void read(BlocksKey<Field> blocks) const {
@@ -248,6 +250,13 @@ void Value::read(Augment& field) const {
     KeyReader reader(*this);
     reader("flip", field.flip);
     reader("shift", field.shift);
+    reader.refuse_unknown();
+}
+
+template <KeyTable Table>
+void Value::read(Table& field) const {
+    KeyReader reader(*this);
+    visit_keys(reader, field);
     reader.refuse_unknown();
 }
 

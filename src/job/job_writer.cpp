@@ -51,6 +51,8 @@ std::string text(Augment augment) {
 
 template <class Value>
 std::string text(const std::vector<Value>& values);
+template <KeyTable Table>
+std::string text(Table table);
 
 template <class Value>
 std::string text(const std::optional<Value>& value) {
@@ -101,6 +103,16 @@ struct KeyWriter {
     }
 };
 
+template <KeyTable Table>
+std::string text(Table table) {
+    KeyWriter writer;
+    visit_keys(writer, table);
+    std::vector<std::string> parts;
+    parts.reserve(writer.settings.size());
+    for (const Setting& each : writer.settings) parts.push_back(each.key + " = " + each.value);
+    return "{ " + join(parts) + " }";
+}
+
 /// The settings that can change a run's results, by their full keys.
 std::map<std::string, std::string> result_settings(Job job) {
     job.init.file = job.init.file.filename();
@@ -130,7 +142,7 @@ std::map<std::string, std::string> result_settings(Job job) {
          {"train.steps", "train.epochs", "data.train", "data.test", "data.validation", "data.label",
           "data.id", "data.ignore", "data.delimiter", "data.decimal", "data.header", "data.classes",
           "data.categorical", "data.encoding", "model.end_tokens", "train.init_data",
-          "train.patience"})
+          "train.patience", "train.freeze"})
         map.erase(key);
     return map;
 }

@@ -1,5 +1,6 @@
 units += {
   'job': files(
+    'fine_tuning.cpp',
     'graph.cpp',
     'job_document.cpp',
     'job_reader.cpp',

@@ -28,7 +28,7 @@ constexpr auto names(LossKind /*kind*/) {
     return words("cross_entropy", "mse", "l1_lmax", "custom", "bce", "l1", "huber");
 }
 constexpr auto names(Optimizer /*kind*/) { return words("sgd", "adam", "adamw"); }
-constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step"); }
+constexpr auto names(Schedule /*kind*/) { return words("constant", "cosine", "step", "linear"); }
 constexpr auto names(BackendKind /*kind*/) { return words("reference", "openmp", "cuda"); }
 constexpr auto names(ConvSplit /*kind*/) { return words("auto", "rows", "filters"); }
 constexpr auto names(DenseSplit /*kind*/) { return words("neurons", "grid", "auto"); }

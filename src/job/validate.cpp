@@ -9,6 +9,7 @@
 #include "base/text.hpp"
 #include "base/text_file.hpp"
 #include "job/graph.hpp"
+#include "job/learning_rate.hpp"
 #include "job/names.hpp"
 
 namespace ganglion {
@@ -271,8 +272,8 @@ std::vector<std::string> idle_settings(const Job& job) {
     note(!sgd && train.momentum != 0, "train.momentum", "the sgd optimizer");
     note(sgd && train.betas != plain.betas, "train.betas", "adam or adamw");
     note(sgd && train.eps != plain.eps, "train.eps", "adam or adamw");
-    note(train.schedule != Schedule::cosine && train.min_lr != 0, "train.min_lr",
-         "the cosine schedule");
+    note(!decays_to_its_end(train.schedule) && train.min_lr != 0, "train.min_lr",
+         "the cosine or the linear schedule");
     note(!stepped && train.step_size, "train.step_size", "the step schedule");
     note(!stepped && train.gamma != plain.gamma, "train.gamma", "the step schedule");
     note(train.loss != LossKind::huber && train.huber_delta != 1, "train.huber_delta",

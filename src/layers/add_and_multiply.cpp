@@ -54,7 +54,7 @@ public:
                                            other.name, format_shape(other.shape)));
         }
         // A residual sum goes on through many layers, whose roundings would add up.
-        if (std::is_same_v<Spec, Add>) layer.storage = Precision::float32;
+        if (std::is_same_v<Spec, Add> && !layer.is_adapter) layer.storage = Precision::float32;
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {

@@ -1,32 +1,16 @@
 // Self-attention. Its projections are dense layers of their own, and this file has the part between
-// them. A rank owns whole groups: a head of keys and values, with the heads of queries that use it.
+// them.
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
 
 #include "job/layer_registry.hpp"
 #include "job/validate.hpp"
-#include "layers/op.hpp"
+#include "layers/heads.hpp"
 #include "partition/ghost_windows.hpp"
 
 namespace ganglion {
 namespace {
-
-struct HeadCounts {
-    Index groups = 1;
-    Index group_heads = 1;
-    Index size = 1;
-    Index leaf_groups = 1;  ///< in a leaf of the sums that the projections take over the heads
-
-    Index group_inputs() const { return (group_heads + 2) * size; }
-    Index group_outputs() const { return group_heads * size; }
-};
-
-/// In bfloat16 the leaves are long. If there can be 8 or 4 equal ones, as many ranks are even.
-Index long_leaf_groups(Index groups) {
-    const bool has_quarters = groups > most_long_leaves && groups % 8 == 4;
-    return divide_up(groups, has_quarters ? 4 : most_long_leaves);
-}
 
 /// `Value` is the type of the queries, the keys and the values. The two tasks are of its precision.
 template <class Value, class Forward, class Backward>
@@ -42,7 +26,7 @@ public:
         const bool keeps_copy = step.goal.trains() && layer.activation != Activation::identity;
         const View own_output = keeps_copy ? program.tensor(placed.writes, layer.storage) : output;
         arrays_ = arrays(qkv, own_output);
-        if (step.goal.new_positions) extend_cache(qkv);
+        if (step.goal.cache_columns > 0) extend_cache();
         program.add(Forward{{arrays_}});
         if (keeps_copy) program.copy(own_output, output);
     }
@@ -65,10 +49,11 @@ private:
     View new_qkv() { return program.tensor(placed.input().reads, layer.precision); }
 
     View rotate(const View& from, const View& to, float direction) {
-        const View angles = program.angles({spec_.rotary_base, counts_.size, step.positions});
-        program.add(Map{to.size() / step.positions, step.positions,
-                        Rotate{from, to, angles, direction, counts_.group_heads, counts_.size,
-                               slots.size(), step.positions}});
+        const View angles = program.angles(
+            {spec_.rotary_base, counts_.size, spec_.rotary_scaling.value_or(RotaryScaling())});
+        program.add(
+            Map{to.size() / samples, samples,
+                Rotate{from, to, angles, direction, counts_.group_heads, counts_.size, samples}});
         return to;
     }
 
@@ -80,17 +65,18 @@ private:
                 .size = counts_.size,
                 .samples = slots.size(),
                 .length = step.positions,
-                .first_position = 0,
                 .causal = spec_.causal,
+                .window = spec_.window.value_or(size_limit),
                 .scale = default_bound(counts_.size),
+                .sequences = program.sequences(),
                 .qkv = qkv,
                 .keys = qkv.from(counts_.group_outputs() * samples),
-                .key_capacity = step.positions,
+                .key_stride = samples,
                 .group_stride = counts_.group_inputs() * samples,
                 .output = output,
                 .largest = statistics.part(0, queries_),
                 .inverse = statistics.from(queries_),
-                .dropout = {{step.seed, Purpose::dropout, static_cast<Index>(layer.position)},
+                .dropout = {{step.seed, Purpose::dropout, layer.random_key()},
                             static_cast<std::uint32_t>(rate * 0x1p32),
                             static_cast<float>(1 / (1 - rate)),
                             rate > 0 ? program.step_number() : View(),
@@ -100,18 +86,16 @@ private:
     }
 
     /// Appends the new keys and values to the cache, and has the kernel read them all from there.
-    void extend_cache(const View& qkv) {
-        const Index capacity = step.goal.cache_capacity;
-        const Index rows = 2 * counts_.size * slots.size();
-        const View cache = program.cache(layer, groups_ * rows * capacity);
-        const Position size{1, groups_, rows, step.positions};
-        program.copy(qkv.part({counts_.group_outputs() * samples,
-                               size,
-                               {0, arrays_.group_stride, step.positions, 1}}),
-                     cache.part({0, size, {0, rows * capacity, capacity, 1}}).at_first_position(1));
+    void extend_cache() {
+        const Index columns = step.goal.cache_columns;
+        const Index rows = 2 * counts_.size;
+        const View cache = program.cache(layer, groups_ * rows * columns);
+        program.add(Map{groups_ * rows, samples,
+                        StoreKeys<Value>{arrays_.keys, arrays_.sequences, cache, rows,
+                                         arrays_.group_stride, samples, columns}});
         arrays_.keys = cache;
-        arrays_.key_capacity = capacity;
-        arrays_.group_stride = rows * capacity;
+        arrays_.key_stride = columns;
+        arrays_.group_stride = rows * columns;
     }
 
     const Attention& spec_;
@@ -127,62 +111,73 @@ public:
         return {{"heads", &spec_.heads, true},       {"kv_heads", &spec_.kv_heads},
                 {"head_size", &spec_.head_size},     {"causal", &spec_.causal},
                 {"rotary_base", &spec_.rotary_base}, {"dropout", &spec_.dropout},
-                {"projections", &spec_.projections}, {"grain", &spec_.grain}};
+                {"projections", &spec_.projections}, {"grain", &spec_.grain},
+                {"window", &spec_.window},           {"rotary_scaling", &spec_.rotary_scaling},
+                {"qk_norm", &spec_.qk_norm},         {"output_bias", &spec_.output_bias},
+                {"fused_qkv", &spec_.fused_qkv}};
     }
 
     Layers parts(const GraphNode& layer) override {
-        count_heads(layer);
+        check_keys(layer);
         if (!spec_.projections) return {};
         Attention middle = spec_;
         middle.name = name + "_heads";
         middle.projections = false;
         middle.activation = Activation::identity;
         middle.options = {};
-        LayerOptions own = options;
-        own.inputs.clear();
-        LayerOptions first = own;
+        middle.qk_norm.reset();
+        middle.output_bias.reset();
+        LayerOptions last = options;
+        last.inputs.clear();
+        LayerOptions first = last;
         first.slope = default_slope;
-        return layers_of(Model(layer.input)
-                             .add(Dense{.name = name + "_qkv",
-                                        .size = counts_.groups * counts_.group_inputs(),
-                                        .grain = counts_.leaf_groups * counts_.group_inputs(),
-                                        .connectivity = Connectivity::broadcast,
-                                        .options = first})
-                             .add(middle)
-                             .add(Dense{.name = name,
-                                        .size = layer.input.size(),
-                                        .activation = activation,
-                                        .connectivity = Connectivity::broadcast,
-                                        .options = own}));
+        last.bias = spec_.output_bias.value_or(options.bias);
+        Model chain(layer.input);
+        chain.add(Dense{.name = name + "_qkv",
+                        .size = counts_.groups * counts_.group_inputs(),
+                        .grain = counts_.leaf_groups * counts_.group_inputs(),
+                        .connectivity = Connectivity::broadcast,
+                        .options = first});
+        if (spec_.qk_norm) {
+            chain.add(QkNorm{.name = name + "_qk_norm",
+                             .heads = spec_.heads,
+                             .kv_heads = spec_.kv_heads,
+                             .head_size = spec_.head_size,
+                             .eps = *spec_.qk_norm,
+                             .grain = spec_.grain,
+                             .options = {.frozen = options.frozen,
+                                         .lr_scale = options.lr_scale,
+                                         .weight_decay = options.weight_decay}});
+        }
+        chain.add(middle).add(Dense{.name = name,
+                                    .size = layer.input.size(),
+                                    .activation = activation,
+                                    .connectivity = Connectivity::broadcast,
+                                    .options = last});
+        return layers_of(chain);
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
-        count_heads(layer);
-        if (layer.input.size() != counts_.groups * counts_.group_inputs()) {
-            throw SettingError(
-                layer.key("projections"),
-                fmt::format("= false needs an input of {} queries, keys and values, not {}",
-                            counts_.groups * counts_.group_inputs(), layer.input.size()));
-        }
+        check_keys(layer);
+        if (spec_.qk_norm || spec_.output_bias)
+            throw SettingError(layer.key(spec_.qk_norm ? "qk_norm" : "output_bias"),
+                               "needs projections = true");
+        if (!spec_.fused_qkv.value_or(false))
+            layer.sequence.qkv =
+                QkvForm{counts_.groups, {counts_.group_outputs(), counts_.size, counts_.size}};
         layer.output = spec_.heads * counts_.size;
         layer.grain = counts_.leaf_groups * counts_.group_outputs();
         layer.round_products();
         layer.split.column_parallel = true;
         layer.sequence.looks_ahead = !spec_.causal;
-        layer.split.attention_cost = static_cast<double>(layer.output.size()) *
-                                     static_cast<double>(layer.positions) * (spec_.causal ? 1 : 2);
+        const Index twice_the_keys = std::min(layer.positions * (spec_.causal ? 1 : 2),
+                                              2 * spec_.window.value_or(size_limit));
+        layer.split.attention_cost =
+            static_cast<double>(layer.output.size()) * static_cast<double>(twice_the_keys);
     }
 
     LayerPlacement place(const GraphNode& layer, const PlacementRequest& request) const override {
-        LayerPlacement placed;
-        placed.owners = split_leaves(layer.output.channels, layer.grain, request.ranks);
-        placed.writes = channel_layout(layer.output, Order::samples_last, placed.owners);
-        Split inputs = placed.owners;
-        for (Index& start : inputs.starts)
-            start = start / counts_.group_outputs() * counts_.group_inputs();
-        placed.input().reads = channel_layout(layer.input, Order::samples_last, inputs);
-        placed.input().terms = terms_of(placed.input().reads);
-        return placed;
+        return counts_.place(layer, request.ranks);
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
@@ -200,35 +195,30 @@ public:
 
 private:
     /// Checks the keys, and fills in their defaults.
-    void count_heads(const GraphNode& layer) {
-        require_sequence(layer);
-        const Index heads = spec_.heads;
-        const Index groups = spec_.kv_heads.value_or(heads);
-        check_between(layer.key("heads"), heads, 1, size_limit);
-        check_between(layer.key("kv_heads"), groups, 1, heads);
-        if (heads % groups != 0)
-            throw SettingError(layer.key("kv_heads"),
-                               fmt::format("is {}, which must divide the {} heads", groups, heads));
-        const Index parts = spec_.projections ? heads : heads + 2 * groups;
-        if (!spec_.head_size && layer.input.size() % parts != 0) {
-            throw SettingError(layer.key("heads"),
-                               fmt::format("is {}, but its input of {} does not divide into {} "
-                                           "equal parts; change it, or set head_size",
-                                           heads, layer.input.size(), parts));
-        }
-        counts_ = {groups, heads / groups, spec_.head_size.value_or(layer.input.size() / parts)};
-        check_between(layer.key("head_size"), counts_.size, 1, size_limit / (3 * heads));
+    void check_keys(const GraphNode& layer) {
+        counts_ = HeadCounts::of(layer, {spec_.heads, spec_.kv_heads, spec_.head_size, spec_.grain},
+                                 !spec_.projections);
         check_fraction(layer.key("dropout"), spec_.dropout);
         check_not_negative(layer.key("rotary_base"), spec_.rotary_base);
         if (spec_.rotary_base > 0 && counts_.size % 2 != 0) {
             throw SettingError(layer.key("rotary_base"),
                                fmt::format("needs heads of an even size, not {}", counts_.size));
         }
-        counts_.leaf_groups =
-            spec_.grain.value_or(layer.is_in_bfloat16() ? long_leaf_groups(groups) : 1);
-        check_between(layer.key("grain"), counts_.leaf_groups, 1, groups);
-        spec_.kv_heads = groups;
-        spec_.head_size = counts_.size;
+        check_between(layer.key("window"), spec_.window.value_or(1), 1, size_limit);
+        if (spec_.window && !spec_.causal)
+            throw SettingError(layer.key("window"), "needs causal = true");
+        check_not_negative(layer.key("qk_norm"), spec_.qk_norm.value_or(0));
+        if (spec_.rotary_scaling) check_scaling(layer.key("rotary_scaling"), *spec_.rotary_scaling);
+    }
+
+    void check_scaling(const std::string& key, const RotaryScaling& scaling) const {
+        const auto [factor, low, high, positions] = scaling;
+        if (spec_.rotary_base == 0) throw SettingError(key, "needs a rotary_base");
+        if (factor > 0 && factor < 1e30 && low >= 0 && low < high && high < 1e30 && positions > 0)
+            return;
+        throw SettingError(key,
+                           "needs a factor and original_positions above 0, and a high_freq_factor "
+                           "above its low_freq_factor");
     }
 
     HeadCounts counts_;

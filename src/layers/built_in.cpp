@@ -35,6 +35,7 @@ std::vector<LayerRegistration> built_in_layers() {
         BUILT_IN(embedding_type),           //
         BUILT_IN(position_embedding_type),  //
         BUILT_IN(attention_type),           //
+        BUILT_IN(qk_norm_type),             //
     };
 }
 

@@ -39,6 +39,7 @@ public:
         if (layer.is_in_bfloat16()) spec_.grain = spec_.grain.value_or(long_leaf(spec_.size));
         layer.resolve_grain(spec_.grain);
         layer.round_products();
+        layer.weights.can_be_adapted = true;
         spec_.connectivity = spec_.connectivity.value_or(
             is_hidden(model) ? model.settings.connectivity : Connectivity::broadcast);
         if (spec_.connectivity == Connectivity::ghost) {
@@ -185,8 +186,8 @@ private:
     static ParameterSpec::Initialiser first_values(GraphNode& layer, Purpose purpose) {
         if (!layer.ghost() || layer.options().init_std)
             return random_values(layer, purpose, default_bound(layer.fan_in));
-        return [windows = GhostWindows::of(layer), position = static_cast<Index>(layer.position),
-                purpose](std::uint64_t seed, Index neuron, Range /*columns*/, float* values) {
+        return [windows = GhostWindows::of(layer), position = layer.random_key(), purpose](
+                   std::uint64_t seed, Index neuron, Range /*columns*/, float* values) {
             const RandomStream stream(seed, purpose, position);
             const Runs window = windows.window(windows.block_of(neuron));
             for (const Range run : purpose == Purpose::weight ? window : Runs{{0, 1}}) {

@@ -24,7 +24,7 @@ private:
         for (const Box& box : to.plan().boxes) {
             const DropoutMask mask{
                 step.seed,
-                static_cast<Index>(layer.position),
+                layer.random_key(),
                 program.step_number(),
                 rate_,
                 layer.output,

@@ -38,10 +38,14 @@ void add_built_in(const LossViews& views, Formula formula) {
     if constexpr (requires { formula.mix; })
         formula.mix.weights = program.constants(goal.loss_settings.class_weights);
     const View sums = fold_over_neurons(program, views.tree, formula);
-    program.add(Map{1, samples, SampleLosses<Formula>{formula, sums, views.losses}});
+    if (goal.cache_columns > 0) program.program.results.loss_sums = ProgramBuilder::keep(sums);
+    const View weights =
+        goal.weighted ? program.load(WeightFeed{views.targets.columns}, samples) : View();
+    program.add(Map{1, samples, SampleLosses<Formula>{formula, sums, views.losses, weights}});
     for (const View& gradient : views.gradients)
-        program.add(Map{own.size(), samples,
-                        LossGradient<Formula>{formula, sums, gradient, program.divisor()}});
+        program.add(
+            Map{own.size(), samples,
+                LossGradient<Formula>{formula, sums, gradient, program.divisor(), weights}});
 }
 
 /// A program's own loss works in host memory, and sends its own messages.

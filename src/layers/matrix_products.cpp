@@ -49,6 +49,7 @@ void add_input_gradient(const MatrixProducts& of, Range rows, const View& delta,
         DenseBackward task = backward_task(of, rows, delta);
         task.input_gradient = gradient;
         task.postponed = rows.size();
+        if (!of.layer.learns) task.input = {};  // which frees a frozen layer's input early
         return of.program.add(task);
     }
     const Index inputs = of.matrix.columns.size();

@@ -199,7 +199,7 @@ ParameterSpec spec_of(const NeuronParameter& parameter, const GraphNode& layer,
                       Index first_column) {
     std::vector shape{layer.output.channels};
     if (parameter.per_neuron > 1) shape.push_back(parameter.per_neuron);
-    const auto position = static_cast<Index>(layer.position);
+    const auto position = layer.random_key();
     return {parameter.name, shape,
             [=](std::uint64_t seed, Index neuron, Range columns, float* values) {
                 RandomStream(seed, Purpose::weight, position)

@@ -48,7 +48,7 @@ ParameterSpec::Initialiser constant_values(float value) {
 
 ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, float bound) {
     layer.weights.are_random = true;
-    const auto position = static_cast<Index>(layer.position);
+    const Index position = layer.random_key();
     const std::optional<float> deviation = layer.options().init_std;
     if (deviation && purpose == Purpose::bias) return constant_values(0);
     return [=](std::uint64_t seed, Index neuron, Range columns, float* values) {
@@ -60,9 +60,8 @@ ParameterSpec::Initialiser random_values(GraphNode& layer, Purpose purpose, floa
 
 ParameterSpec::Initialiser normal_values(GraphNode& layer) {
     layer.weights.are_random = true;
-    return [position = static_cast<Index>(layer.position),
-            deviation = layer.options().init_std.value_or(1)](std::uint64_t seed, Index row,
-                                                              Range columns, float* values) {
+    return [position = layer.random_key(), deviation = layer.options().init_std.value_or(1)](
+               std::uint64_t seed, Index row, Range columns, float* values) {
         RandomStream(seed, Purpose::weight, position).normal(row, columns, deviation, values);
     };
 }

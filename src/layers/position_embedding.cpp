@@ -21,21 +21,21 @@ public:
         const View rows = own_rows();
         program.copy(program.values(weight_).part(0, rows.size()), rows);
         const View table = program.fetch(placed.output.edge.copies, rows);
-        program.add(
-            Map{features_ * slots.size(), step.positions,
-                AddPositions{layer.source() ? input : View(), table.at_first_position(features_),
-                             output, features_, slots.size(), step.positions}});
+        program.add(Map{features_, samples,
+                        AddPositions{layer.source() ? input : View(), table, sequences_, output,
+                                     features_, samples}});
     }
 
     void parameter_gradients(const BackwardViews& views) override {
         const View rows = own_rows();
         const Views terms = make_terms(program, placed.output, rows);
         for (const View& term : terms) {
-            program.add(Fold{{0, slots.size()},
-                             step.goal.sample_grain,
-                             term.size(),
-                             term,
-                             PositionSums{views.delta, features_, slots.size(), step.positions}});
+            program.add(Fold{
+                {0, slots.size()},
+                step.goal.sample_grain,
+                term.size(),
+                term,
+                PositionSums{views.delta, sequences_, features_, slots.size(), step.positions}});
         }
         add_terms(program, placed.output.edge, terms, rows);
         const View gradient = program.gradient(weight_);
@@ -49,6 +49,7 @@ private:
 
     const ParameterLayout& weight_ = parameters[0];
     Index features_ = placed.owners.of(rank).size();
+    View sequences_ = program.sequences();
 };
 
 class PositionEmbeddingLayer final : public SpecLayer<PositionEmbedding> {

@@ -26,14 +26,15 @@ std::vector<Monitor> validation_columns(const RunRecord& record) {
 
 }  // namespace
 
-Metrics::Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch)
+Metrics::Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch, bool has_norms)
     : record_(record),
       steps_per_epoch_(steps_per_epoch),
+      has_norms_(has_norms),
       file_(std::make_unique<PartialFile>(file)) {
     file_->append("step,epoch,loss,lr,test_loss,test_accuracy,seconds");
     for (const Monitor column : validation_columns(record))
         file_->append(fmt::format(",validation_{}", name_of(column)));
-    file_->append("\n");
+    file_->append(has_norms ? ",gradient_norm\n" : "\n");
     catch_up();
     file_->publish();
 }
@@ -60,6 +61,8 @@ void Metrics::catch_up() {
             text += score_cell(history.test, column, step);
         fmt::format_to(out, ",{:.4f}", history.seconds[written_]);
         for (const Monitor column : columns) text += score_cell(history.validation, column, step);
+        if (const float norm = history.gradient_norm_of(step); has_norms_)
+            text += std::isnan(norm) ? "," : fmt::format(",{}", norm);
         text += '\n';
         if (text.size() > 1 << 20) file_->append(std::exchange(text, {}));
     }

@@ -12,7 +12,7 @@ class PartialFile;
 /// launch cannot leave a row missing or repeated.
 class Metrics {
 public:
-    Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch);
+    Metrics(const Path& file, const RunRecord& record, Index steps_per_epoch, bool has_norms);
     Metrics(const Metrics&) = delete;
     Metrics& operator=(const Metrics&) = delete;
     ~Metrics();
@@ -23,6 +23,7 @@ public:
 private:
     const RunRecord& record_;
     Index steps_per_epoch_;
+    bool has_norms_;  ///< of the gradients
     Index written_ = 0;
     std::unique_ptr<PartialFile> file_;
 };

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include <utility>
 #include "base/text.hpp"
 
 namespace ganglion {
@@ -21,7 +22,7 @@ bool Progress::is_due(double time) const {
 }
 
 std::optional<std::string> Progress::next_line(std::span<const float> losses, double time,
-                                               const std::string& score) {
+                                               const std::string& score, Measures measures) {
     const auto real = [](Index count) { return static_cast<double>(count); };
     const Index step = std::ssize(losses);
     if (step == last_step_ && score.empty()) return {};
@@ -33,10 +34,17 @@ std::optional<std::string> Progress::next_line(std::span<const float> losses, do
             fmt::format("  epoch {}  loss {:#.6g}", divide_up(step, steps_per_epoch()),
                         std::accumulate(losses.end() - window, losses.end(), 0.0) / real(window));
     }
+    if (!std::isnan(measures.gradient_norm))
+        line += fmt::format("  grad norm {:#.4g}", measures.gradient_norm);
     if (step > last_step_) {
-        const double pace = real(samples_in(step) - samples_in(last_step_)) / (time - last_time_);
-        line += fmt::format("  {} samples/s", pace < 100 ? fmt::format("{:.1f}", pace)
-                                                         : format_count(std::llround(pace)));
+        const Index done = measures.tokens > 0
+                               ? measures.tokens - std::exchange(last_tokens_, measures.tokens)
+                               : samples_in(step) - samples_in(last_step_);
+        const double pace = real(done) / (time - last_time_);
+        line +=
+            fmt::format("  {} {}/s",
+                        pace < 100 ? fmt::format("{:.1f}", pace) : format_count(std::llround(pace)),
+                        measures.tokens > 0 ? "tokens" : "samples");
         const double left = (time - start_) / real(step - first_step_) * real(plan_.steps - step);
         if (step < plan_.steps) line += fmt::format("  {} left", format_seconds(left));
     }

@@ -3,6 +3,7 @@
 #include <span>
 #include <string>
 
+#include <cmath>
 #include <ganglion/trainer.hpp>
 
 namespace ganglion {
@@ -18,6 +19,11 @@ public:
         Index samples = 1;  ///< in an epoch
     };
 
+    struct Measures {
+        float gradient_norm;  ///< of the latest step; NaN if it is not known
+        Index tokens;         ///< in this launch so far; 0 unless it is a sequence model
+    };
+
     /// `step` is the number of steps that earlier launches have done.
     Progress(const Plan& plan, Index step, double time);
 
@@ -27,7 +33,8 @@ public:
     /// `losses` has every step of the run so far. The line shows the mean of the latest twentieth
     /// of them, and of 20 at most, so that the number does not depend on when lines are printed.
     std::optional<std::string> next_line(std::span<const float> losses, double time,
-                                         const std::string& score = "");
+                                         const std::string& score = "",
+                                         Measures measures = {NAN, 0});
 
 private:
     Index steps_per_epoch() const { return divide_up(plan_.samples, plan_.batch); }
@@ -35,7 +42,8 @@ private:
 
     Plan plan_;
     Index first_step_;
-    Index last_step_;  ///< at the last line
+    Index last_step_;        ///< at the last line
+    Index last_tokens_ = 0;  ///< likewise
     double start_;
     double last_time_;
 };

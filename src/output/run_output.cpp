@@ -5,6 +5,7 @@
 #include "base/clock.hpp"
 #include "base/text.hpp"
 #include "hdf5/output_file.hpp"
+#include "store/frozen.hpp"
 
 namespace ganglion {
 
@@ -67,6 +68,18 @@ double RunOutput::trial_save(Contents checkpoint) {
                     : now() - began;
 }
 
+void RunOutput::save_frozen(const Engine& engine) {
+    frozen_file_ = frozen_file_name(engine);
+    const Path file = options_.output.dir / frozen_file_;
+    // Only rank 0 looks for a file that may not exist; see list_checkpoints().
+    std::error_code absent;
+    if (ranks_.max(folder_ && std::filesystem::exists(file, absent) ? 1 : 0) > 0 &&
+        is_sound_frozen_file(ranks_, file))
+        return;
+    claim(frozen_file_);
+    write([&] { write_file(ranks_, file, frozen_contents(engine), [this] { require_lock(); }); });
+}
+
 void RunOutput::begin_save(Contents checkpoint, Index step, KeptSteps kept) {
     checkpoint.save_rate_group = "/run";
     save_ = std::make_unique<Save>(ranks_, claim(numbered_name("checkpoint", step)),
@@ -123,9 +136,10 @@ void RunOutput::save_trace(const Contents& trace, Index step) {
     write([&] { write_file(ranks_, file, trace, [this] { require_lock(); }); });
 }
 
-void RunOutput::start_metrics(const RunRecord& record, Index steps_per_epoch) {
+void RunOutput::start_metrics(const RunRecord& record, Index steps_per_epoch, bool has_norms) {
     manage([&](RunFolder& folder) {
-        metrics_ = std::make_unique<Metrics>(folder.claim("metrics.csv"), record, steps_per_epoch);
+        metrics_ = std::make_unique<Metrics>(folder.claim("metrics.csv"), record, steps_per_epoch,
+                                             has_norms);
     });
 }
 

@@ -30,6 +30,11 @@ public:
     /// accurate only if the job has a time limit.
     double trial_save(Contents checkpoint);
 
+    /// Saves the frozen weights for all checkpoints to link to, unless the folder has them already.
+    void save_frozen(const Engine& engine);
+    /// The name of that file; empty before save_frozen().
+    const std::string& frozen_file() const { return frozen_file_; }
+
     /// Begins to save a checkpoint. No other save may be under way.
     void begin_save(Contents checkpoint, Index step, KeptSteps kept);
     bool is_saving() const { return save_ != nullptr; }
@@ -45,7 +50,7 @@ public:
     void save_trace(const Contents& trace, Index step);
 
     /// Writes metrics.csv anew. `record` must outlive this object.
-    void start_metrics(const RunRecord& record, Index steps_per_epoch);
+    void start_metrics(const RunRecord& record, Index steps_per_epoch, bool has_norms);
     /// Appends the rows of the latest steps. It is not collective, and only rank 0 does anything.
     void flush_metrics() const;
 
@@ -89,6 +94,7 @@ private:
     std::optional<RunFolder> folder_;   ///< on rank 0
     std::unique_ptr<Metrics> metrics_;  ///< on rank 0
     Path newest_;
+    std::string frozen_file_;
     std::unique_ptr<Save> save_;
 };
 

@@ -6,6 +6,7 @@
 #include "comm/stall_limit.hpp"
 #include "data/checks.hpp"
 #include "data/data_files.hpp"
+#include "data/examples.hpp"
 #include "data/files.hpp"
 #include "data/gaps.hpp"
 #include "data/scaling.hpp"
@@ -13,10 +14,12 @@
 #include "job/validate.hpp"
 #include "layers/losses.hpp"
 #include "partition/ghost_windows.hpp"
+#include "predict/logprobs.hpp"
 #include "predict/predict.hpp"
 #include "scores/scoring.hpp"
 #include "store/checkpoint.hpp"
 #include "store/run_folder.hpp"
+#include "store/stored_model.hpp"
 
 namespace ganglion {
 namespace {
@@ -45,6 +48,20 @@ void blank_out_gaps(const RunRecord& record, const Dataset& data, PredictedRows&
         blank(rows.values, slot, NAN);
         blank(rows.classes, slot, -1);
     }
+}
+
+/// Keeps only the columns of a batch that hold a token of an example. `width` values belong to
+/// each.
+template <class Value>
+void drop_padding(const Predictions& wanted, Range samples, Index width,
+                  std::vector<Value>& values) {
+    if (wanted.starts.empty() || values.empty()) return;
+    const Index each = std::ssize(values) / samples.size();
+    std::vector<Value> kept;
+    for (Index slot = 0; slot < samples.size(); ++slot)
+        std::copy_n(&values[slot * each], wanted.length_of(samples.begin + slot) * width,
+                    std::back_inserter(kept));
+    values = std::move(kept);
 }
 
 /// Runs the data through the network, and gathers the outputs of the layer at `position` on rank 0.
@@ -82,6 +99,8 @@ void compute_predictions(Engine& engine, const RunRecord& record, std::size_t po
                     finished(neuron, gathered[slot * span.size() + neuron - span.begin]));
         }
         blank_out_gaps(record, wanted.data, rows);
+        drop_padding(wanted, rows.samples, std::ssize(wanted.neurons), rows.values);
+        drop_padding(wanted, rows.samples, 1, rows.classes);
         take(rows);
         return true;
     });
@@ -114,9 +133,13 @@ void fit_length(Model& model, const Dataset& data) {
     if (graph.positions() == 0) return;
     if (const std::optional<Index> limit = graph.position_limit();
         limit && data.features() > *limit) {
+        Index sample = 0;
+        const Examples* examples = examples_of(data);
+        while (examples != nullptr && examples->length(sample) < data.features()) ++sample;
         throw InputError(
             fmt::format("{}: sample {} has {} positions, but the model has learnt only {}",
-                        data.input_array().name(), data.row(0), data.features(), *limit));
+                        data.input_array().name(), examples != nullptr ? sample : data.row(0),
+                        data.features(), *limit));
     }
     model.input = data.features();
 }
@@ -150,6 +173,9 @@ Dataset as_trained(const Dataset& data, const DataRecord& record) {
 std::optional<Dataset> samples_to_score(const Dataset& data, const Job& job,
                                         const ModelInterface& model) {
     if (job.train.loss == LossKind::custom) return {};
+    if (has_examples(data) &&
+        (model.loss != LossKind::cross_entropy || model.output.size() < model.vocabulary))
+        return {};
     const std::optional<Dataset> scored = complete_samples(data, job.data.missing == Missing::drop);
     if (scored) check_targets(*scored, model);
     return scored && counts_any_target(*scored, model) ? scored : std::nullopt;
@@ -179,6 +205,10 @@ std::unique_ptr<Predictions> predictions_of(Engine& engine, const RunRecord& rec
     if (layer.positions > 0 && options.neurons.empty())
         predictions.shape = {layer.positions, layer.output.size()};
     predictions.positions = layer.positions;
+    if (has_examples(data)) {
+        predictions.starts = starts_of(data);
+        predictions.shape.clear();
+    }
     predictions.keep_shape = options.keep_shape;
     if (record.data.pixel_classes) {
         predictions.pixel_shape = engine.graph().output().extents();
@@ -197,9 +227,8 @@ Dataset load_for_prediction(const Context& context, const Path& checkpoint, cons
     Expectation expected;
     ranks.agree([&] {
         validate(table);
-        const StoredFile stored(best_checkpoint_in(checkpoint));
-        stored.require_checkpoint();
-        expected = prediction_expectation(stored.job(), stored.data(), table);
+        const RunRecord stored = StoredModel::glance_at(checkpoint).record;
+        expected = prediction_expectation(stored.job, stored.data, table);
         expected.node = &node;
     });
     std::optional<Dataset> data;
@@ -213,8 +242,8 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     const StandardFloatMode mode;
     const Communicator& ranks = context.communicator();
     const StallLimit limit(ranks, options.run);
-    const Path file = sound_model_in(context, checkpoint);
-    RunRecord record = read_record(ranks, file);
+    StoredModel stored = StoredModel::open(context, checkpoint);
+    RunRecord& record = stored.record;
     ranks.on_first_rank([&] {
         std::vector<Path> kept = inputs_of(record.job);
         for (const Path& each : files_of(data)) kept.push_back(each);
@@ -224,16 +253,24 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     std::optional<Dataset> scored;
     ranks.agree([&] {
         fit_length(record.job.model, data);
+        if (options.logprobs)
+            check_language_model(resolve(record.job.model, 1), stored.file.string(),
+                                 "give log probabilities");
+        if (has_examples(data)) starts_of(data);
         const ModelInterface model =
             ModelInterface::of(resolve(record.job.model, 1), record.job.train);
         check_inputs(data, model);
-        inputs = as_trained(data, record.data);
+        inputs = options.logprobs ? as_plain_examples(data) : as_trained(data, record.data);
         scored = samples_to_score(data, record.job, model);
     });
     if (const auto note = describe_fill(data, record.data.fill, "given")) context.say(*note);
-    const Network network = read_network(context, file, record.job, options.run);
-    write_predictions(ranks, options.out,
-                      *predictions_of(network.engine(), record, inputs.value(), options));
+    const Network network = stored.network(context, options.run);
+    if (options.logprobs) {
+        write_predictions(ranks, options.out, logprobs_of(network.engine(), inputs.value()));
+    } else {
+        write_predictions(ranks, options.out,
+                          *predictions_of(network.engine(), record, inputs.value(), options));
+    }
     if (!scored) return {};
     Evaluator evaluator(network.engine(), record.job.train, nullptr, network.layers().size() - 1);
     if (record.job.train.class_weights.balanced)

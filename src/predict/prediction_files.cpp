@@ -34,6 +34,9 @@ std::vector<std::string> target_names(const Predictions& predictions) {
 }
 
 std::vector<Index> stored_shape(const Predictions& predictions) {
+    if (predictions.logprobs) return {predictions.starts.back()};
+    if (!predictions.starts.empty())
+        return {predictions.starts.back(), std::ssize(predictions.neurons)};
     std::vector<Index> shape =
         predictions.keep_shape ? predictions.shape : std::vector{std::ssize(predictions.neurons)};
     if (predictions.positions > 0) shape = {predictions.positions, std::ssize(predictions.neurons)};
@@ -66,21 +69,27 @@ void write_as_hdf5(const Communicator& ranks, const Path& file, const Prediction
         for (Index sample = 0; sample < data.size(); ++sample) ids += data.id(sample) + "\n";
         contents.add(ranks, "/id", ids);
     }
-    contents.add(ranks, "/neurons", predictions.neurons);
+    const std::vector<Index>& starts = predictions.starts;
+    if (!starts.empty()) contents.add(ranks, "/starts", starts);
+    if (!predictions.logprobs) contents.add(ranks, "/neurons", predictions.neurons);
     if (!predictions.shape.empty()) contents.add(ranks, "/shape", predictions.shape);
     std::vector<Index> classes;
     const auto produce_outputs = [&](const Entry::Sink& sink) {
         predictions.compute(false, [&](const PredictedRows& rows) {
-            if (ranks.rank() == 0) sink(rows_of(shape, rows.samples), rows.values.data());
+            const Range place = starts.empty()
+                                    ? rows.samples
+                                    : Range{starts[rows.samples.begin], starts[rows.samples.end]};
+            if (ranks.rank() == 0) sink(rows_of(shape, place), rows.values.data());
             classes.insert(classes.end(), rows.classes.begin(), rows.classes.end());
         });
     };
-    const std::vector<Index> class_shape(shape.begin(),
-                                         shape.begin() + (predictions.positions > 0 ? 2 : 1));
+    const std::vector<Index> class_shape(
+        shape.begin(), shape.begin() + (predictions.positions > 0 && starts.empty() ? 2 : 1));
     const auto produce_classes = [&](const Entry::Sink& sink) {
         if (ranks.rank() == 0) sink(rows_of(class_shape, {0, shape[0]}), classes.data());
     };
-    contents.entries.push_back({"/output", Element::float32, shape, produce_outputs});
+    contents.entries.push_back(
+        {predictions.logprobs ? "/logprobs" : "/output", Element::float32, shape, produce_outputs});
     if (predictions.classifier)
         contents.entries.push_back({"/class", Element::int64, class_shape, produce_classes});
     if (predictions.classify_pixels)
@@ -120,7 +129,8 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
     if (predictions.classifier) header += fmt::format("{}class", delimiter);
     for (std::size_t i = 0; i < width; ++i) {
         const Index neuron = predictions.neurons[i];
-        const std::string name = !targets.empty() ? targets[i]
+        const std::string name = predictions.logprobs ? "logprob"
+                                 : !targets.empty()   ? targets[i]
                                  : predictions.logits
                                      ? class_name(predictions, predictions.yes_or_no ? 1 : neuron)
                                      : fmt::format("{}_{}", predictions.layer, neuron);
@@ -128,21 +138,24 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
     }
     const auto encode = [&](const PredictedRows& rows) {
         std::string text;
-        const Index each = std::max<Index>(positions, 1);
-        for (Index slot = 0; slot < rows.samples.size() * each; ++slot) {
-            const Index sample = rows.samples.begin + slot / each;
+        std::vector<float> tokens;
+        for (Index slot = 0, sample = rows.samples.begin, position = 0; sample < rows.samples.end;
+             ++slot) {
             text += csv_text(predictions.data.id(sample));
             if (positions > 0) {
-                float token = 0;
-                predictions.data.read_inputs(sample, {slot % each, slot % each + 1}, &token);
-                text +=
-                    fmt::format("{0}{1}{0}{2}", delimiter, slot % each, static_cast<Index>(token));
+                tokens.resize(predictions.length_of(sample));
+                if (position == 0)
+                    predictions.data.read_inputs(sample, {0, std::ssize(tokens)}, tokens.data());
+                text += fmt::format("{0}{1}{0}{2}", delimiter, position,
+                                    static_cast<Index>(tokens[position]));
             }
             if (predictions.classifier)
                 text += delimiter + csv_text(class_name(predictions, rows.classes[slot]));
             for (const float value : std::span(rows.values).subspan(slot * width, width))
                 text += delimiter + (std::isnan(value) ? "" : fmt::format("{}", value));
             text += '\n';
+            position = (position + 1) % predictions.length_of(sample);
+            if (position == 0) ++sample;
         }
         return text;
     };
@@ -158,6 +171,11 @@ void check_prediction_file(const PredictOptions& options, const std::vector<Path
     const bool is_table = lower_extension(file) == ".csv" || lower_extension(file) == ".tsv";
     if (options.keep_shape && (is_table || !options.neurons.empty()))
         throw InputError("--keep-shape needs an .h5 or .npy file, and all neurons");
+    if (options.logprobs &&
+        (options.keep_shape || !options.neurons.empty() || !options.layer.empty()))
+        throw InputError(
+            "--logprobs takes the place of a layer's outputs, so leave out --layer, --neurons and "
+            "--keep-shape");
     const Path folder = std::filesystem::absolute(file).parent_path();
     if (file.empty() || std::filesystem::is_directory(file) || access(folder.c_str(), W_OK) != 0)
         throw InputError(fmt::format("--out {} is not a file that can be written", file.string()));

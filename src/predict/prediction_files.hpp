@@ -39,6 +39,15 @@ struct Predictions {
     std::vector<Index> pixel_shape{};
     std::function<void(const Take& take)> classify_pixels{};
     Index positions = 0;  ///< of a sequence model
+    /// If the data is a list of examples: where each starts among the rows of the file, which are
+    /// its tokens. The last is their number.
+    std::vector<Index> starts{};
+    bool logprobs = false;  ///< the only value of each token is its log probability
+
+    /// How many rows of values a sample has.
+    Index length_of(Index sample) const {
+        return starts.empty() ? std::max<Index>(positions, 1) : starts[sample + 1] - starts[sample];
+    }
 };
 
 /// Throws an InputError unless predictions can be written as these options ask.

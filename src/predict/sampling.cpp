@@ -6,32 +6,63 @@
 #include "backend/random.hpp"
 
 namespace ganglion {
+namespace {
 
-Index sample_token(std::span<const float> logits, const GenerateOptions& options, Index turn) {
+struct Choice {
+    float logit;
+    Index token;
+    double weight = 0;  ///< in proportion to its probability
+};
+
+bool is_likelier(const Choice& a, const Choice& b) {
+    return a.logit > b.logit || (a.logit == b.logit && a.token < b.token);
+}
+
+/// Keeps the fewest of the likeliest that together have this share of the weight.
+void keep_nucleus(std::vector<Choice>& candidates, double share) {
+    double total = 0;
+    for (const Choice& each : candidates) total += each.weight;
+    // Lighter ones cannot be needed even all together, and so are not sorted.
+    const double least = (1 - share) * total / static_cast<double>(candidates.size());
+    std::erase_if(candidates,
+                  [&](const Choice& each) { return each.weight < least && each.weight < 1; });
+    std::sort(candidates.begin(), candidates.end(), is_likelier);
+    std::size_t kept = 1;
+    for (double sum = candidates[0].weight; kept < candidates.size() && sum < share * total; ++kept)
+        sum += candidates[kept].weight;
+    candidates.resize(kept);
+}
+
+}  // namespace
+
+Index sample_token(std::span<const float> logits, const GenerateOptions& options, Index turn,
+                   Index sample) {
     if (!std::all_of(logits.begin(), logits.end(), [](float each) { return std::isfinite(each); }))
         throw on_all_ranks(
             RunError(fmt::format("the logits of new token {} are not finite", turn + 1)));
     const Index best = std::max_element(logits.begin(), logits.end()) - logits.begin();
     if (options.temperature == 0) return best;
-    std::vector<Index> tokens(logits.size());
-    std::iota(tokens.begin(), tokens.end(), 0);
-    if (options.top_k > 0 && options.top_k < std::ssize(tokens)) {
-        std::partial_sort(tokens.begin(), tokens.begin() + options.top_k, tokens.end(),
-                          [&](Index a, Index b) {
-                              return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-                          });
-        tokens.resize(options.top_k);
+
+    std::vector<Choice> candidates(logits.size());
+    for (Index token = 0; token < std::ssize(logits); ++token)
+        candidates[token] = {logits[token], token};
+    if (options.top_k > 0 && options.top_k < std::ssize(candidates)) {
+        std::partial_sort(candidates.begin(), candidates.begin() + options.top_k, candidates.end(),
+                          is_likelier);
+        candidates.resize(options.top_k);
     }
-    std::vector<double> totals;
-    totals.reserve(tokens.size());
+    for (Choice& each : candidates)
+        each.weight = math::exp((double{each.logit} - logits[best]) / options.temperature);
+    if (options.top_p < 1) keep_nucleus(candidates, options.top_p);
+
     double total = 0;
-    for (const Index token : tokens)
-        totals.push_back(total +=
-                         math::exp((double{logits[token]} - logits[best]) / options.temperature));
+    for (Choice& each : candidates) each.weight = total += each.weight;
     constexpr Index steps = Index{1} << 52;
-    const Index draw = RandomStream(options.seed, Purpose::sampling).below(steps, turn, 0);
+    const Index draw = RandomStream(options.seed, Purpose::sampling).below(steps, turn, sample);
     const double point = total * static_cast<double>(draw) / static_cast<double>(steps);
-    return tokens[std::upper_bound(totals.begin(), totals.end() - 1, point) - totals.begin()];
+    return std::partition_point(candidates.begin(), candidates.end() - 1,
+                                [&](const Choice& each) { return each.weight <= point; })
+        ->token;
 }
 
 }  // namespace ganglion

@@ -55,9 +55,20 @@ View ProgramBuilder::constants(const std::vector<float>& values) {
     return program.view(id);
 }
 
-View ProgramBuilder::angles(const AngleFeed& feed) {
-    View& view = angles_[feed];
-    if (!view) view = load(feed, feed.size * feed.positions).named(nullptr, "angles");
+View ProgramBuilder::sequences() {
+    constexpr Index floats = sizeof(Sequence) / sizeof(float);
+    View& view = sequences_[origin.microbatch];
+    if (!view)
+        view = load(sequence_feed(), floats * samples(), ValueType::record)
+                   .named(nullptr, "sequences");
+    return view;
+}
+
+View ProgramBuilder::angles(const Rotation& rotation) {
+    View& view = angles_[{rotation, origin.microbatch}];
+    if (!view)
+        view = load(AngleFeed{rotation, sequence_feed()}, rotation.size * samples())
+                   .named(nullptr, "angles");
     return view;
 }
 

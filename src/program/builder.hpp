@@ -52,7 +52,9 @@ public:
     View zeros(Index floats);
     /// It is left out if there are no values.
     View constants(const std::vector<float>& values);
-    View angles(const AngleFeed& feed);
+    /// The Sequence of each of the microbatch's tokens.
+    View sequences();
+    View angles(const Rotation& rotation);
     View values(const ParameterLayout& parameter);
     /// The array for a parameter's gradient, all of which its layer must write. Every call gives
     /// the same until take_gradient(). Nothing reads that of a parameter which is not trained.
@@ -115,12 +117,16 @@ private:
     static constexpr Index numbers_floats = sizeof(StepNumbers) / sizeof(float);
     static constexpr Index rule_floats = sizeof(Update) / sizeof(float);
 
+    SequenceFeed sequence_feed() const {
+        return {Range{0, samples()}.shifted(slots().begin * step.positions), step.positions};
+    }
     /// The tensor that another home keeps.
     View kept_by(Home home, std::size_t owner, std::size_t which, Index count,
                  Precision precision = Precision::float32);
 
     std::map<Index, View> zeros_;
-    std::map<AngleFeed, View> angles_;
+    std::map<Index, View> sequences_;  ///< by microbatch
+    std::map<std::pair<Rotation, Index>, View> angles_;
     std::map<std::size_t, View> gradients_;  ///< by parameter
     std::map<std::tuple<Home, std::size_t, std::size_t>, View> elsewhere_;
     View numbers_;

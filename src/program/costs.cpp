@@ -51,8 +51,9 @@ Work arithmetic_of(const RoundedProduct& task) {
 
 /// That many products of the size of the scores.
 Work score_products(const auto& task, Index count) {
-    return {real_product(count, task.heads(), task.tokens(), task.size, task.length) /
-            (task.causal ? 2 : 1)};
+    const double keys =
+        std::min(real_product(task.length) / (task.causal ? 2 : 1), real_product(task.window));
+    return {real_product(count, task.heads(), task.tokens(), task.size, keys)};
 }
 
 Work arithmetic_of(const AttentionForward& task) { return score_products(task, 2); }

@@ -50,10 +50,11 @@ View gather(ProgramBuilder& program, const Edge& edge, const View& owned,
     const int rank = program.step.rank;
     const SumGroup* group = edge.group_of(rank);
     if (group == nullptr) return program.fetch(edge.copies, owned, precision);
+    const Index width = owned.plan().samples;
     View all = program.tensor(boxes_of(group->features, edge.copies.to.shape), Order::samples_last,
-                              program.samples(), precision.value_or(owned.precision()));
+                              width, precision.value_or(owned.precision()));
     program.exchange(edge.copies, {owned}, all);
-    all_gather(program, Peers::stage, part_in(edge, *group, rank, program.samples()), all);
+    all_gather(program, Peers::stage, part_in(edge, *group, rank, width), all);
     return all;
 }
 

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <numbers>
 
+#include <algorithm>
 #include "backend/step_formulas.hpp"
 
 namespace ganglion {
@@ -46,6 +47,26 @@ void fill_from(const TargetFeed& feed, const StepData& step, std::span<float> ou
     for (Index row = 0; row * count < std::ssize(out); ++row)
         std::copy_n(&step.targets[row * feed.all_columns + feed.columns.begin], count,
                     &out[row * count]);
+}
+
+void fill_from(const WeightFeed& feed, const StepData& step, std::span<float> out) {
+    std::copy_n(&step.weights[feed.columns.begin], out.size(), out.begin());
+}
+
+/// That of a token of the microbatch.
+Sequence sequence_in(const SequenceFeed& feed, const StepData& step, Index token) {
+    const auto first = static_cast<std::int32_t>(token - token % feed.positions);
+    if (step.sequences.empty()) return {first, static_cast<std::int32_t>(feed.positions), 0, first};
+    Sequence own = step.sequences[feed.tokens.begin + token];
+    own.first_token -= static_cast<std::int32_t>(feed.tokens.begin);
+    own.first_key -= static_cast<std::int32_t>(feed.tokens.begin);
+    return own;
+}
+
+void fill_from(const SequenceFeed& feed, const StepData& step, std::span<float> out) {
+    for (Index token = 0; token < feed.tokens.size(); ++token)
+        new (reinterpret_cast<Sequence*>(out.data()) + token)
+            Sequence(sequence_in(feed, step, token));
 }
 
 void copy_integers(const std::vector<std::int32_t>& numbers, std::span<float> out) {
@@ -96,33 +117,63 @@ void fill_from(const TokenSumsFeed& feed, const StepData& step, std::span<float>
     copy_integers(numbers, out);
 }
 
-/// Pair f turns by base^(-2f / size) radians a position.
-std::vector<float> rotary_angles(double base, Index size, Range positions) {
-    const Index count = size / 2 * positions.size();
-    std::vector<float> angles(2 * count);
-    for (Index pair = 0, i = 0; pair < size / 2; ++pair) {
-        const double exponent = -2 * static_cast<double>(pair) / static_cast<double>(size);
-        const double rate = math::exp(exponent * math::log(base)) / (2 * std::numbers::pi);
-        for (Index position = positions.begin; position < positions.end; ++position, ++i) {
+/// Without scaling, pair f turns by base^(-2f / size) radians a position.
+double turns_per_position(const Rotation& rotation, Index pair) {
+    const double exponent = -2 * static_cast<double>(pair) / static_cast<double>(rotation.size);
+    const double rate = math::exp(exponent * math::log(rotation.base)) / (2 * std::numbers::pi);
+    const auto [factor, low, high, positions] = rotation.scaling;
+    const double kept =
+        std::clamp((rate * static_cast<double>(positions) - low) / (high - low), 0.0, 1.0);
+    return factor == 1 ? rate : kept * rate + (1 - kept) * rate / factor;
+}
+
+/// [cosine, sine][size / 2][position], for at least this many positions.
+const std::vector<std::vector<float>>& angle_table(const Rotation& rotation, Index positions) {
+    thread_local std::map<Rotation, std::vector<std::vector<float>>> tables;
+    std::vector<std::vector<float>>& rows = tables[rotation];
+    rows.resize(rotation.size);
+    const Index half = rotation.size / 2;
+    for (Index pair = 0; pair < half && std::ssize(rows[pair]) < positions; ++pair) {
+        const double rate = turns_per_position(rotation, pair);
+        for (Index position = std::ssize(rows[pair]); position < positions; ++position) {
             const double turns = math::detail::fraction(static_cast<double>(position) * rate);
-            angles[i] = static_cast<float>(math::detail::rough_cosine_of_turns(turns));
-            angles[count + i] = static_cast<float>(math::detail::rough_sine_of_turns(turns));
+            rows[pair].push_back(static_cast<float>(math::detail::rough_cosine_of_turns(turns)));
+            rows[half + pair].push_back(
+                static_cast<float>(math::detail::rough_sine_of_turns(turns)));
         }
     }
-    return angles;
+    return rows;
 }
 
 void fill_from(const AngleFeed& feed, const StepData& step, std::span<float> out) {
-    // Every training step asks for the same angles.
-    thread_local std::map<std::pair<double, Index>, std::pair<Range, std::vector<float>>> cache;
-    auto& [held, angles] = cache[{feed.base, feed.size}];
-    const Range positions = Range{0, feed.positions}.shifted(step.first_position());
-    if (std::exchange(held, positions) != positions)
-        angles = rotary_angles(feed.base, feed.size, positions);
-    std::copy_n(angles.begin(), out.size(), out.begin());
+    const Index tokens = feed.of.tokens.size();
+    for (Index token = 0; token < tokens;) {
+        const Sequence own = sequence_in(feed.of, step, token);
+        const auto& rows = angle_table(feed.rotation, own.first_position + own.length);
+        for (Index row = 0; row < std::ssize(rows); ++row)
+            std::copy_n(&rows[row][own.first_position], own.length, &out[row * tokens + token]);
+        token += own.length;
+    }
 }
 
 }  // namespace
+
+void StepData::add_sequence(std::span<const float> its_tokens, Index earlier,
+                            std::optional<Index> first_key) {
+    const Sequence own{static_cast<std::int32_t>(tokens.size()),
+                       static_cast<std::int32_t>(its_tokens.size()),
+                       static_cast<std::int32_t>(earlier),
+                       static_cast<std::int32_t>(first_key.value_or(std::ssize(tokens)))};
+    tokens.insert(tokens.end(), its_tokens.begin(), its_tokens.end());
+    sequences.resize(tokens.size(), own);
+}
+
+void StepData::pad_to(Index count, Index positions) {
+    constexpr std::array<float, 32> zeros{};
+    while (std::ssize(tokens) < count)
+        add_sequence(std::span(zeros).first(
+            std::min({std::ssize(zeros), positions, count - std::ssize(tokens)})));
+}
 
 void fill(const Feed& feed, const StepData& step, std::span<float> out) {
     std::visit([&](const auto& each) { fill_from(each, step, out); }, feed);

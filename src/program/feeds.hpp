@@ -7,26 +7,28 @@
 
 #include <ganglion/loss.hpp>
 
+#include <optional>
+#include "backend/sequence.hpp"
 #include "backend/tensor.hpp"
 
 namespace ganglion {
 
 class OptimizerState;
 
-/// The keys and values of a sequence so far, as each attention layer has them on this rank.
-struct KeyValueCache {
-    Index length = 0;  ///< how many positions it has before this step
-    std::map<std::size_t, Buffer> layers{};
-};
+/// The keys and values of the sequences so far, as each attention layer has them on this rank.
+using KeyValueCache = std::map<std::size_t, Buffer>;
 
 struct StepData {
     /// read_inputs(sample, features, out) supplies a run of the features of one of this replica's
     /// samples. Each rank asks only for those that its first layer reads.
     std::function<void(Index sample, Range features, float* out)> read_inputs{};
-    std::vector<float> tokens{};     ///< a sequence model's inputs, as [sample][position]
-    KeyValueCache* cache = nullptr;  ///< for StepGoal::new_positions
+    std::vector<float> tokens{};  ///< a sequence model's inputs, as [sample][position]
+    /// The Sequence of each of those tokens. If it is empty, each sample is one sequence.
+    std::vector<Sequence> sequences{};
+    KeyValueCache* cache = nullptr;  ///< for StepGoal::cache_columns
     /// [this rank's outputs, or its pixels][samples], or only [samples] for StepGoal::labels.
     std::vector<float> targets{};
+    std::vector<float> weights{};  ///< of each target, for StepGoal::weighted
     /// What the sum of the losses is divided by: the samples of all replicas, less the ignored.
     float divisor = 1;
     Loss* own_loss = nullptr;  ///< for LossKind::custom
@@ -36,8 +38,14 @@ struct StepData {
     const OptimizerState* optimizer = nullptr;
     bool is_spot_checked = false;
 
-    /// Of a sequence model's first token in this step.
-    Index first_position() const { return cache != nullptr ? cache->length : 0; }
+    /// Appends tokens that see only each other, and any `earlier` ones from column `first_key` of
+    /// the cache on.
+    void add_sequence(std::span<const float> its_tokens, Index earlier = 0,
+                      std::optional<Index> first_key = {});
+    /// Appends padding, until there are `count` tokens. It comes in short sequences, which cost
+    /// attention little and fit a model of `positions`. Their keys go to the columns of their own
+    /// numbers.
+    void pad_to(Index count, Index positions);
 };
 
 // Each feed is an array that the host works out from the StepData. Instructions take all that
@@ -63,6 +71,19 @@ struct TargetFeed {
     Range columns;
 };
 
+/// Some of StepData::weights.
+struct WeightFeed {
+    static constexpr const char* name = "load_weights";
+    Range columns;
+};
+
+/// The Sequence of each of a microbatch's tokens, whose samples have this many positions.
+struct SequenceFeed {
+    static constexpr const char* name = "load_sequences";
+    Range tokens;
+    Index positions;
+};
+
 struct TokenFeed {
     static constexpr const char* name = "load_tokens";
     Range tokens;
@@ -76,17 +97,24 @@ struct TokenSumsFeed {
     Index grain;
 };
 
-/// Rotate::angles for the step's positions.
-struct AngleFeed {
-    static constexpr const char* name = "load_angles";
+/// How fast each pair of a head's features turns.
+struct Rotation {
     double base;
     Index size;
-    Index positions;
+    RotaryScaling scaling;
 
-    auto operator<=>(const AngleFeed&) const = default;  // NOLINT(modernize-use-nullptr)
+    auto operator<=>(const Rotation&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-using Feed = std::variant<NumbersFeed, InputFeed, TargetFeed, TokenFeed, TokenSumsFeed, AngleFeed>;
+/// Rotate::angles for a microbatch's tokens.
+struct AngleFeed {
+    static constexpr const char* name = "load_angles";
+    Rotation rotation;
+    SequenceFeed of;
+};
+
+using Feed = std::variant<NumbersFeed, InputFeed, TargetFeed, WeightFeed, SequenceFeed, TokenFeed,
+                          TokenSumsFeed, AngleFeed>;
 
 void fill(const Feed& feed, const StepData& step, std::span<float> out);
 

@@ -141,9 +141,8 @@ private:
 
     /// A part of a tensor is [first:end] in values, or [first: its sizes] if it has gaps.
     std::string text_of(ViewId view) {
-        const auto& [tensor, section, position_stride] = program_[view];
+        const auto& [tensor, section] = program_[view];
         std::string name = name_of_tensor(tensor);
-        if (position_stride != 0) name += "@position";
         if (section.count() == program_[tensor].count()) return name;
         if (section.is_packed(program_[tensor].order))
             return fmt::format("{}[{}:{}]", name, section.offset, section.offset + section.count());

@@ -23,7 +23,8 @@ struct StepResults {
     std::vector<TensorId> parameter_gradients;  ///< this rank's shard of each parameter's
     TensorId loss_input{};                      ///< the last layer's output, as the loss reads it
     TensorId losses{};                          ///< of each of this replica's samples
-    TensorId numbers{};                         ///< as NumbersFeed fills it
+    TensorId loss_sums{};  ///< the State of each sample's loss, if the step has a cache
+    TensorId numbers{};    ///< as NumbersFeed fills it
 };
 
 /// A Load that a GPU's host does before the step, into the block of all such.

@@ -26,7 +26,7 @@ StepSetting::StepSetting(const Graph& its_graph, const Placement& its_placement,
       goal(std::move(its_goal)),
       seed(its_seed),
       parameters(lay_out_parameters(graph, placement, coordinates, backend)),
-      positions(goal.new_positions.value_or(graph.columns_per_sample())),
+      positions(goal.positions.value_or(graph.columns_per_sample())),
       microbatch_size(goal.trains() ? ganglion::microbatch_size(
                                           graph, placement.microbatch, placement.stages.ranks(),
                                           goal.share.samples(), goal.sample_grain)

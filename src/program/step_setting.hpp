@@ -33,9 +33,10 @@ struct LossSettings {
 /// What a step is to do.
 struct StepGoal {
     enum class Kind {
-        predict,  ///< the forward pass
-        score,    ///< and each sample's loss
-        train     ///< and the backward pass and the update
+        remember,  ///< as much of the forward pass as fills the cache
+        predict,   ///< the forward pass
+        score,     ///< and each sample's loss
+        train      ///< and the backward pass and the update
     };
 
     Kind kind = Kind::predict;
@@ -48,11 +49,12 @@ struct StepGoal {
     bool traced = false;
     /// If set, only this layer's output can be read afterwards. The others share their memory.
     std::optional<std::size_t> only_output{};
-    bool per_pixel = false;  ///< the targets are a class for each pixel
-    bool labels = false;     ///< the targets are the number of one class for each column
-    /// If set, the step continues a sequence by this many positions, from StepData::cache.
-    std::optional<Index> new_positions{};
-    Index cache_capacity = 0;  ///< the positions that such a cache has room for
+    bool per_pixel = false;            ///< the targets are a class for each pixel
+    bool labels = false;               ///< the targets are the number of one class for each column
+    bool weighted = false;             ///< each column's loss has a factor, in StepData::weights
+    std::optional<Index> positions{};  ///< of a sample, if they are not the model's
+    /// If not 0, keys and values go to StepData::cache, which has room for this many tokens.
+    Index cache_columns = 0;
     LossSettings loss_settings{};
 
     /// A step of training on a batch of `samples`, as one of the replicas takes it. The
@@ -102,6 +104,11 @@ struct StepSetting {
     const LayerPlacement& loss() const {
         return goal.per_pixel ? placement.pixel_loss : placement.loss;
     }
+    /// Whether a training step is to free each layer's output as soon as it can.
+    bool saves_memory() const {
+        return microbatches() > 1 || placement.recompute || graph.model.is_partly_frozen();
+    }
+
     /// Whether one pass of this rank covers every sample and every layer.
     bool has_whole_batch() const {
         return placement.replicas.ranks() == 1 && !placement.pipelined() && microbatches() == 1;

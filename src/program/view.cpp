@@ -16,12 +16,6 @@ View View::box(const Box& box) const {
     return part(Section::within(plan().boxes, plan().samples, plan().order, box));
 }
 
-View View::at_first_position(Index stride) const {
-    View view = *this;
-    view.record_.position_stride = stride;
-    return view;
-}
-
 const View& View::named(const GraphNode* layer, const char* role, const char* suffix) const {
     plan().layer = layer;
     plan().role = role;

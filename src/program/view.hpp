@@ -78,8 +78,6 @@ struct TensorPlan {
 struct ViewRecord {
     TensorId tensor = TensorId::none;
     Section section{};
-    /// How far the view moves for each position that comes before the step's first.
-    Index position_stride = 0;
 
     bool operator==(const ViewRecord&) const = default;
 };
@@ -105,9 +103,6 @@ public:
     View from(Index first) const { return part(Range{first, size()}); }
     /// A box that lies within one of the tensor's.
     View box(const Box& box) const;
-    /// The same view, moved on by `stride` for each position that comes before the step's first.
-    View at_first_position(Index stride) const;
-
     /// Gives the tensor a name for printing.
     const View& named(const GraphNode* layer, const char* role, const char* suffix = "") const;
 

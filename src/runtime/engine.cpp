@@ -79,7 +79,9 @@ StepSetting Engine::setting_for(const StepGoal& goal) const {
 std::unique_ptr<Backend> Engine::open_backend() const {
     ranks().require_same(options_.backend == BackendKind::cuda ? "opening a GPU"
                                                                : "opening a back end on the CPU");
-    const auto one_sample = compile_outline(setting_for({.share = BatchShare::whole(1)}));
+    StepGoal least{.share = BatchShare::whole(1)};
+    if (graph_.positions() > 0) least.positions = 1;
+    const auto one_sample = compile_outline(setting_for(least));
     require_memory(ranks(), options_.backend, program_bytes(*one_sample), "the model");
     const Surroundings surroundings = surroundings_of(ranks());
     std::unique_ptr<Backend> backend;
@@ -108,9 +110,31 @@ std::unique_ptr<Carrier> Engine::open_carrier() const {
     return choose_gpu_carrier(context_, *backend_, options_.gpu_messages, partners);
 }
 
+/// Generation, and batches of examples of any length, come back to the same few goals.
+std::shared_ptr<const Program> Engine::program_for(const StepGoal& goal) {
+    constexpr std::size_t most_programs = 16;
+    constexpr std::size_t most_instructions = 1 << 15;
+    std::deque<std::shared_ptr<const Program>>& recent = recent_programs_;
+    if (std::exchange(recent_chunk_floats_, chunk_floats(ranks())) != chunk_floats(ranks()))
+        recent.clear();
+    const auto known = std::find_if(recent.begin(), recent.end(),
+                                    [&](const auto& each) { return each->step.goal == goal; });
+    if (known != recent.end()) {
+        std::rotate(recent.begin(), known, known + 1);
+    } else {
+        recent.push_front(compile_step(setting_for(goal), recent_chunk_floats_));
+    }
+    std::size_t kept = 1;
+    for (std::size_t size = 0; kept < std::min(recent.size(), most_programs); ++kept) {
+        size += recent[kept]->instructions.size();
+        if (size > most_instructions) break;
+    }
+    recent.resize(kept);
+    return recent.front();
+}
+
 void Engine::run_step(const StepGoal& goal, const StepData& data) {
-    if (program() == nullptr || program()->step.goal != goal)
-        runner_.load(compile_step(setting_for(goal), chunk_floats(ranks())));
+    if (program() == nullptr || program()->step.goal != goal) runner_.load(program_for(goal));
     runner_.run(data);
     if (const auto note = backend_->take_note()) say_on_this_rank(*note);
     if (const auto cause = runner_.take_capture_failure()) {

@@ -2,6 +2,7 @@
 
 #include <ganglion/context.hpp>
 
+#include <deque>
 #include "comm/node.hpp"
 #include "runtime/runner.hpp"
 
@@ -38,6 +39,10 @@ public:
         origin_ = std::move(origin);
         origin_digest_ = digest;
     }
+    /// What `ganglion-import` has recorded of the model that the weights came from, such as its
+    /// tokenizer. It is empty for other weights. Only the Python tools read it.
+    const std::string& pretrained() const { return pretrained_; }
+    void set_pretrained(std::string text) { pretrained_ = std::move(text); }
     /// Whether the weights owe anything to `math = "fast"`, in this launch or in an earlier one.
     bool inexact() const { return inexact_; }
     void mark_inexact() { inexact_ = true; }
@@ -45,8 +50,8 @@ public:
     /// Collective. Runs one step. A traced step pauses before its update, until finish_step().
     void run_step(const StepGoal& goal, const StepData& data);
     void finish_step(const StepData& data) { runner_.resume(data); }
-    /// See Runner::take_loss() and Runner::recover().
-    float take_loss() { return runner_.take_loss(); }
+    /// See Runner::take_outcome() and Runner::recover().
+    StepOutcome take_outcome() { return runner_.take_outcome(); }
     void recover() { runner_.recover(); }
 
     // What the latest step has left, if its goal keeps it.
@@ -68,6 +73,8 @@ public:
     /// The loss of each of this replica's samples, in host memory.
     std::vector<float> sample_losses() const { return download(program()->results.losses); }
 
+    /// The State of each sample's loss, after a step that has a cache.
+    std::vector<float> loss_sums() const { return download(program()->results.loss_sums); }
     /// Collective, the first time. Says which of the last layer's outputs each rank of a stage
     /// has.
     ReductionTree& loss_tree();
@@ -97,6 +104,7 @@ private:
     std::vector<float> download(TensorId id) const;
     void say_on_this_rank(const std::string& note) const;
     StepSetting setting_for(const StepGoal& goal) const;
+    std::shared_ptr<const Program> program_for(const StepGoal& goal);
     std::unique_ptr<Backend> open_backend() const;
     std::unique_ptr<Carrier> open_carrier() const;
 
@@ -109,11 +117,14 @@ private:
     Index seed_;
     InitOptions origin_;
     std::optional<Digest> origin_digest_;
+    std::string pretrained_;
     bool inexact_;
     std::unique_ptr<Backend> backend_;
     ParameterStore parameters_;
     std::unique_ptr<Carrier> carrier_;
     Runner runner_;
+    std::deque<std::shared_ptr<const Program>> recent_programs_;  ///< the latest first
+    Index recent_chunk_floats_ = 0;                               ///< that they were compiled for
 };
 
 }  // namespace ganglion

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include "base/text.hpp"
 #include "comm/gpus.hpp"
 #include "job/names.hpp"
@@ -33,6 +34,58 @@ std::string type_text(const GraphNode& layer, const LayerPlacement& placed) {
                        placed.grid.columns.ranks());
 }
 
+/// A layer of a repeat is called NAME, the number of its repetition, and `_PART`.
+struct Repetition {
+    std::string name;
+    Index number = 0;  ///< 0 for a layer whose name has another form
+    std::string part{};
+
+    explicit Repetition(const std::string& layer) {
+        const std::size_t end = layer.find('_');
+        const std::size_t digits = layer.find_last_not_of("0123456789", end - 1) + 1;
+        if (end == std::string::npos || digits == 0 || digits >= end) return;
+        name = layer.substr(0, digits);
+        part = layer.substr(end);
+        std::from_chars(&layer[digits], &layer[end], number);
+    }
+};
+
+using TableRows = std::vector<std::vector<std::string>>;
+
+/// Whether a row says the same as the one `period` rows before it, of the next repetition.
+bool repeats_row(const TableRows& rows, std::size_t row, std::size_t period) {
+    const Repetition own(rows[row][0]);
+    const Repetition earlier(rows[row - period][0]);
+    return earlier.number > 0 && own.number == earlier.number + 1 && own.name == earlier.name &&
+           own.part == earlier.part &&
+           std::equal(rows[row].begin() + 1, rows[row].end(), rows[row - period].begin() + 1);
+}
+
+/// Puts one row in place of repetitions that only repeat the one before them.
+TableRows without_repetitions(const TableRows& rows) {
+    TableRows kept;
+    for (std::size_t first = 0; first < rows.size();) {
+        const Repetition shown(rows[first][0]);
+        const std::string prefix = fmt::format("{}{}_", shown.name, shown.number);
+        std::size_t period = 1;
+        while (shown.number > 0 && first + period < rows.size() &&
+               rows[first + period][0].starts_with(prefix))
+            ++period;
+        std::size_t end = first + period;
+        while (end < rows.size() && repeats_row(rows, end, period)) ++end;
+        const auto times = static_cast<Index>((end - first) / period);
+        std::copy_n(rows.begin() + static_cast<Index>(first), period, std::back_inserter(kept));
+        if (times > 1) {
+            const std::string last =
+                times > 2 ? fmt::format(" to {}{}", shown.name, shown.number + times - 1) : "";
+            kept.push_back({fmt::format("{}{}{}", shown.name, shown.number + 1, last),
+                            fmt::format("as {}{}", shown.name, shown.number), "", "", "", ""});
+        }
+        first += times * period;
+    }
+    return kept;
+}
+
 std::string layer_table(const Engine& engine) {
     std::vector<std::vector<std::string>> rows{
         {"layer", "type", "output", "weights", "ranks", "rank: neurons"}};
@@ -47,7 +100,7 @@ std::string layer_table(const Engine& engine) {
                         format_count(weight_count(layer)), std::to_string(placed.busy_ranks()),
                         unit + owners_text(owners)});
     }
-    return format_table(rows);
+    return format_table(without_repetitions(rows));
 }
 
 void say_sparsity(const Engine& engine) {
@@ -70,7 +123,9 @@ void warn_of_idle_ranks(const Engine& engine, const GraphNode& layer,
     const Split& owners = placed.work_split();
     const int ranks = owners.ranks();
     const int idle = ranks - placed.busy_ranks();
-    if (idle == 0 || layer.fan_in == 0 || !layer.split.has_grain_key) return;
+    if (idle == 0 || layer.fan_in == 0 || !layer.split.has_grain_key || layer.is_adapter ||
+        Repetition(layer.name).number > 1)
+        return;
     const Index size = owners.total();
     std::string advice = "an aligned cut sends less, and the busiest rank has at most 4% more work";
     if (placed.grid.splits_inputs()) {

@@ -28,7 +28,7 @@ float* ProgramMemory::start_in_home(const TensorPlan& plan, const StepData& data
     if (plan.home == Home::optimizer)
         return data.optimizer->array(parameters_[plan.owner], plan.which);
     if (plan.home == Home::halt_flag) return halted();
-    Buffer& cache = data.cache->layers.try_emplace(plan.owner, no_buffer()).first->second;
+    Buffer& cache = data.cache->try_emplace(plan.owner, no_buffer()).first->second;
     if (!cache) cache = backend_.allocate(plan.floats());
     return cache.get();
 }
@@ -39,14 +39,12 @@ void ProgramMemory::find_homes(const StepData& data, float* block) {
     };
     for (const TensorId id : elsewhere_) move_to(id, start_in_home((*program_)[id], data));
     for (const BlockFeed& feed : program_->block) move_to(feed.tensor, block + feed.place.begin);
-    if (first_position_ != data.first_position()) tasks_.clear();
-    first_position_ = data.first_position();
 }
 
 StoredOut ProgramMemory::values(ViewId id) const {
-    const auto& [tensor, section, position_stride] = (*program_)[id];
+    const auto& [tensor, section] = (*program_)[id];
     const StoredOut all{start(tensor), (*program_)[tensor].precision()};
-    return all ? all.from(section.offset + first_position_ * position_stride) : all;
+    return all ? all.from(section.offset) : all;
 }
 
 std::span<std::byte> ProgramMemory::bytes(ViewId id) const {
@@ -70,12 +68,6 @@ const Task& ProgramMemory::task(std::size_t instruction) {
         return OperandVisitor::Replacement{std::bit_cast<std::uintptr_t>(array.data),
                                            array.precision};
     }));
-    // One program generates every token, and attention needs to know how many came before.
-    std::visit(
-        [this](auto& each) {
-            if constexpr (requires { each.first_position; }) each.first_position = first_position_;
-        },
-        *task);
     return *task;
 }
 

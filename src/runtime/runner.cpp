@@ -18,9 +18,10 @@ const char* activity_of(const Origin& origin) {
         case Phase::backward:
         case Phase::parameter_gradient: return "the backward pass of layer ";
         case Phase::pipeline: return "the messages between stages";
-        case Phase::totals: return "the sum of the gradients of layer ";
-        case Phase::update:
-            return origin.layer ? "the update of layer " : "clipping and the update";
+        case Phase::totals:
+            return origin.layer ? "the sum of the gradients of layer "
+                                : "the norm of the gradients";
+        case Phase::update: return origin.layer ? "the update of layer " : "the update";
     }
     return "";
 }
@@ -38,7 +39,7 @@ Runner::Runner(const RankGroups& groups, const Graph& graph, Backend& backend, C
     if (backend.asynchronous()) queue_.emplace(groups.all, backend);
 }
 
-void Runner::load(std::unique_ptr<const Program> program) {
+void Runner::load(std::shared_ptr<const Program> program) {
     // A traced step holds every gradient, which is more memory than the others should keep.
     if (program_ && program_->step.goal.traced) memory_.free_buffers();
     if (queue_) queue_->forget_work();
@@ -77,8 +78,8 @@ Tensor Runner::result(TensorId id) const {
     return {&backend_, {memory_.start(id), plan.precision()}, plan.boxes, plan.order, plan.samples};
 }
 
-const float* Runner::loss() const {
-    return &reinterpret_cast<const StepNumbers*>(memory_.start(program_->results.numbers))->loss;
+const StepOutcome* Runner::outcome() const {
+    return &reinterpret_cast<const StepNumbers*>(memory_.start(program_->results.numbers))->outcome;
 }
 
 ReductionTree& Runner::tree(const TreeShape& shape) {
@@ -150,7 +151,7 @@ void Runner::run(const StepData& data) {
     } else {
         run_up_to(pause_);
     }
-    if (queue_) queue_->end(goal.trains() ? loss() : nullptr);
+    if (queue_) queue_->end(goal.trains() ? outcome() : nullptr);
 }
 
 void Runner::run_training_on_gpu() {

@@ -42,7 +42,7 @@ public:
            const ParameterStore& parameters);
 
     /// Gives a program's tensors their memory, and drops the program before.
-    void load(std::unique_ptr<const Program> program);
+    void load(std::shared_ptr<const Program> program);
     /// Null before the first load().
     const Program* program() const { return program_.get(); }
 
@@ -53,9 +53,9 @@ public:
     /// One of the program's StepResults.
     Tensor result(TensorId id) const;
 
-    /// The loss of the earliest training step whose loss is unread. On a GPU, one more step may
+    /// The outcome of the earliest training step whose loss is unread. On a GPU, one more step may
     /// have begun by then.
-    float take_loss() { return queue_ ? queue_->take_loss() : *loss(); }
+    StepOutcome take_outcome() { return queue_ ? queue_->take_outcome() : *outcome(); }
     /// After a loss that is not finite: drops those that are unread, and allows updates again.
     void recover();
     /// Says once why a GPU cannot replay the steps.
@@ -78,7 +78,7 @@ public:
     std::function<void(const Task&)> after_task;
 
 private:
-    const float* loss() const;
+    const StepOutcome* outcome() const;
     void assign_lanes(const Program& program);
     void run_training_on_gpu();
     void run_up_to(std::size_t end);
@@ -96,7 +96,7 @@ private:
     const Graph& graph_;
     Backend& backend_;
     Carrier& carrier_;
-    std::unique_ptr<const Program> program_;
+    std::shared_ptr<const Program> program_;
     ProgramMemory memory_;
     SpotChecker spot_checker_{backend_};
     std::size_t next_ = 0;   ///< the instruction to run

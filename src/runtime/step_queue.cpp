@@ -51,16 +51,16 @@ void StepQueue::forget_work() {
     plain_runs_ = replays_ = 0;
 }
 
-void StepQueue::end(const float* loss) {
-    slot().end(loss);
-    if (loss != nullptr) unread_.push_back(&slot());
+void StepQueue::end(const StepOutcome* outcome) {
+    slot().end(outcome);
+    if (outcome != nullptr) unread_.push_back(&slot());
 }
 
-float StepQueue::take_loss() {
+StepOutcome StepQueue::take_outcome() {
     const Activity activity("the wait for the GPU");
     StepSlot* const earliest = unread_.front();
     unread_.pop_front();
-    return earliest->loss();
+    return earliest->outcome();
 }
 
 }  // namespace ganglion

@@ -31,10 +31,10 @@ public:
     /// Says once why a capture has failed. From then on, all work runs plainly.
     std::optional<std::string> take_failure() { return std::exchange(failure_, {}); }
 
-    /// Marks the end of the step's work. `loss` is as in StepSlot::end().
-    void end(const float* loss);
+    /// Marks the end of the step's work. `outcome` is as in StepSlot::end().
+    void end(const StepOutcome* outcome);
     /// Waits for the earliest step whose loss is unread. At most one more may have begun.
-    float take_loss();
+    StepOutcome take_outcome();
     void drop_losses() { unread_.clear(); }
 
 private:

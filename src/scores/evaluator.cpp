@@ -7,6 +7,7 @@
 
 #include "base/text.hpp"
 #include "data/array.hpp"
+#include "scores/example_batches.hpp"
 
 namespace ganglion {
 namespace {
@@ -35,7 +36,8 @@ Evaluator::Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss,
       own_loss_(own_loss),
       only_output_(only_output) {
     const RunOptions& run = engine.options();
-    if (!only_output_ && (run.microbatch > 0 || run.recompute || run.stages > 1))
+    if (!only_output_ && (run.microbatch > 0 || run.recompute || run.stages > 1 ||
+                          engine.graph().model.is_partly_frozen()))
         only_output_ = engine.graph().layers.size() - 1;
 }
 
@@ -68,6 +70,9 @@ Index Evaluator::weighed_classes(const Dataset& data) const {
 
 void Evaluator::check_class_weights(const Dataset& data) const {
     if (!is_weighted_) return;
+    if (has_examples(data))
+        throw SettingError("train.class_weights",
+                           "is not for examples, whose own weights do that work");
     if (model_.loss == LossKind::bce && model_.output.channels > 1) {
         throw SettingError(
             "train.class_weights",
@@ -120,7 +125,16 @@ bool Evaluator::gives_labels(const Dataset& data) const {
     return target_kind(data) == TargetKind::classes && model_.loss != LossKind::custom;
 }
 
-StepGoal Evaluator::with_targets(StepGoal goal, const Dataset& data) const {
+std::optional<Index> Evaluator::positions_of(const Dataset& data,
+                                             std::span<const Index> batch) const {
+    return has_examples(data) ? std::optional(padded_length(data, batch, model_.positions))
+                              : std::nullopt;
+}
+
+StepGoal Evaluator::with_targets(StepGoal goal, const Dataset& data,
+                                 std::span<const Index> batch) const {
+    goal.positions = positions_of(data, batch);
+    goal.weighted = has_examples(data);
     goal.loss_settings = settings_;
     goal.per_pixel = target_kind(data) == TargetKind::pixel_classes;
     goal.labels = gives_labels(data);
@@ -128,7 +142,9 @@ StepGoal Evaluator::with_targets(StepGoal goal, const Dataset& data) const {
 }
 
 void Evaluator::load_inputs(const Dataset& data, std::span<const Index> samples,
-                            StepData& step) const {
+                            const StepGoal& goal, StepData& step) const {
+    if (goal.positions) return load_examples(data, samples, *goal.positions, model_, step);
+    step.sequences.clear();
     step.read_inputs = [&data, samples](Index slot, Range features, float* out) {
         // Shuffled rows are in no cache.
         if (slot + 2 < std::ssize(samples))
@@ -165,6 +181,8 @@ std::vector<float> Evaluator::labels_of(const Dataset& data, std::span<const Ind
 
 double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
                           const BatchAugment& augment) const {
+    if (has_examples(data))
+        return static_cast<double>(std::max<Index>(target_count(data, samples, model_), 1));
     const Index columns = model_.columns_per_sample();
     const std::vector<float>& weights = settings_.class_weights;
     const bool are_labels =
@@ -186,9 +204,11 @@ double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
     return (kept > 0 ? kept : 1) / static_cast<double>(pixels);
 }
 
-void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
+void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples,
+                           const StepGoal& goal, StepData& step,
                            const BatchAugment& augment) const {
-    load_inputs(data, samples, step);
+    load_inputs(data, samples, goal, step);
+    if (has_examples(data)) return;  // whose targets come with their tokens
     if (augment) {
         step.read_inputs = [augment, shape = model_.input, plain = step.read_inputs](
                                Index slot, Range features, float* out) {
@@ -221,11 +241,13 @@ void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples, 
     }
 }
 
-StepGoal Evaluator::goal_for(StepGoal::Kind kind, std::span<const Index> samples) const {
+StepGoal Evaluator::goal_for(StepGoal::Kind kind, const Dataset& data,
+                             std::span<const Index> samples) const {
     return {.kind = kind,
             .share = BatchShare::whole(std::ssize(samples)),
             .loss = model_.loss,
-            .only_output = only_output_};
+            .only_output = only_output_,
+            .positions = positions_of(data, samples)};
 }
 
 LossBatch Evaluator::latest_outputs() {
@@ -234,8 +256,9 @@ LossBatch Evaluator::latest_outputs() {
 }
 
 LossBatch Evaluator::outputs(const Dataset& data, std::span<const Index> samples) {
-    load_inputs(data, samples, step_);
-    engine_.run_step(goal_for(StepGoal::Kind::predict, samples), step_);
+    const StepGoal goal = goal_for(StepGoal::Kind::predict, data, samples);
+    load_inputs(data, samples, goal, step_);
+    engine_.run_step(goal, step_);
     return latest_outputs();
 }
 
@@ -248,6 +271,8 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
         features += layer.output.size() * model_.columns_per_sample();
     const Index replicas = engine_.options().replicas;
     Index batch = std::max(least_batch, std::clamp<Index>((1 << 21) / features, 1, 256) * replicas);
+    // Short examples go together, or each would take a pass over all the weights.
+    if (has_examples(data)) batch = std::max(batch, 512 / data.features() * replicas);
     if (const Index most = engine_.options().microbatch) batch = std::min(batch, most * replicas);
     std::vector<Index> samples;
     for (Index first = 0; first < data.size(); first += batch) {
@@ -259,8 +284,10 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
 }
 
 const StepData& Evaluator::run_loss(const Dataset& data, std::span<const Index> samples) {
-    load_batch(data, samples, step_);
-    engine_.run_step(with_targets(goal_for(StepGoal::Kind::score, samples), data), step_);
+    const StepGoal goal =
+        with_targets(goal_for(StepGoal::Kind::score, data, samples), data, samples);
+    load_batch(data, samples, goal, step_);
+    engine_.run_step(goal, step_);
     return step_;
 }
 

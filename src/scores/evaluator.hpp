@@ -13,22 +13,24 @@ namespace ganglion {
 class Evaluator {
 public:
     /// `own_loss` is for LossKind::custom. If `only_output` is set, the other layers' outputs are
-    /// not kept, which saves memory. A layout that is meant to save memory keeps only the last.
+    /// not kept, which saves memory. A layout that is meant to save memory keeps only the last, and
+    /// so does a model that is partly frozen.
     Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss = nullptr,
               std::optional<std::size_t> only_output = {});
 
     /// Gives a step the inputs and the targets of some samples. The dataset and the list of samples
     /// must outlive the step. It is not collective.
-    void load_batch(const Dataset& data, std::span<const Index> samples, StepData& step,
-                    const BatchAugment& augment = {}) const;
+    void load_batch(const Dataset& data, std::span<const Index> samples, const StepGoal& goal,
+                    StepData& step, const BatchAugment& augment = {}) const;
 
     /// What the sum of these samples' losses is divided by: their number, or that of their tokens.
     /// A target that is a class counts by its weight, and an ignored one not at all. It is not
     /// collective.
     double divisor(const Dataset& data, std::span<const Index> samples,
                    const BatchAugment& augment = {}) const;
-    /// Tells a goal the settings of the loss, and in which form load_batch() gives the targets.
-    StepGoal with_targets(StepGoal goal, const Dataset& data) const;
+    /// Tells a goal the settings of the loss, and in which form load_batch() gives the targets of a
+    /// whole batch.
+    StepGoal with_targets(StepGoal goal, const Dataset& data, std::span<const Index> batch) const;
 
     /// The outputs, in host memory. The result has no targets, and is valid until the next call.
     LossBatch outputs(const Dataset& data, std::span<const Index> samples);
@@ -61,10 +63,13 @@ public:
     void check(const Dataset& data, Augment augment = {}) const;
 
 private:
-    StepGoal goal_for(StepGoal::Kind kind, std::span<const Index> samples) const;
+    StepGoal goal_for(StepGoal::Kind kind, const Dataset& data,
+                      std::span<const Index> samples) const;
     /// Classes reach a built-in loss as their numbers, and a program's own loss as ones and zeros.
     bool gives_labels(const Dataset& data) const;
-    void load_inputs(const Dataset& data, std::span<const Index> samples, StepData& step) const;
+    void load_inputs(const Dataset& data, std::span<const Index> samples, const StepGoal& goal,
+                     StepData& step) const;
+    std::optional<Index> positions_of(const Dataset& data, std::span<const Index> batch) const;
     /// Some of the targets of the sample in a slot of the batch, moved as its inputs are.
     void read_targets(const Dataset& data, Index sample, Index slot, Range wanted,
                       const BatchAugment& augment, float* out) const;

@@ -1,6 +1,7 @@
 units += {
   'scores': files(
     'evaluator.cpp',
+    'example_batches.cpp',
     'scoring.cpp',
     'tally.cpp',
   ),

@@ -7,6 +7,7 @@
 #include "comm/activity.hpp"
 #include "comm/merge.hpp"
 #include "data/array.hpp"
+#include "data/examples.hpp"
 #include "data/scaling.hpp"
 #include "layers/losses.hpp"
 #include "scores/tally.hpp"
@@ -63,7 +64,10 @@ public:
             const std::span<const Index> samples = batch.subspan(own.begin, own.size());
             const StepData& step = evaluator_.run_loss(data_, samples);
             const std::vector<float> own_losses = engine_.sample_losses();
-            std::copy(own_losses.begin(), own_losses.end(), &losses[own.begin * each_]);
+            const Index length = std::ssize(own_losses) / own.size();
+            for (Index slot = 0; slot < own.size(); ++slot)
+                std::copy_n(&own_losses[slot * length], length,
+                            &losses[(own.begin + slot) * each_]);
             if (classes_) count_classes(samples, step.targets);
             const std::vector<float> found =
                 values_ ? engine_.final_outputs() : std::vector<float>();
@@ -72,7 +76,11 @@ public:
                             &outputs[row * columns + own.begin * each_]);
         }
         merge_disjoint(replicas, losses);
-        losses_.insert(losses_.end(), losses.begin(), losses.end());
+        for (Index slot = 0; slot < std::ssize(batch); ++slot) {
+            const Index length =
+                examples_ != nullptr ? examples_->length(data_.row(batch[slot])) : each_;
+            std::copy_n(&losses[slot * each_], length, std::back_inserter(losses_));
+        }
         merge_disjoint(replicas, outputs);
         if (!outputs.empty()) add_values(batch, outputs);
     }
@@ -102,7 +110,7 @@ private:
                 classes_->add(static_cast<Index>(truths[i]), found[i]);
         };
         if (prediction_ == Prediction::top_class)
-            return count(evaluator_.labels_of(data_, samples),
+            return count(examples_ != nullptr ? targets : evaluator_.labels_of(data_, samples),
                          predicted_classes(evaluator_.latest_outputs()));
         const std::vector<float> outputs = engine_.final_outputs();
         if (prediction_ == Prediction::pixel_class)
@@ -132,6 +140,7 @@ private:
 
     Evaluator& evaluator_;
     const Dataset& data_;
+    const Examples* examples_ = examples_of(data_);
     Engine& engine_ = evaluator_.engine();
     const ModelInterface& model_ = evaluator_.model();
     Prediction prediction_ = prediction_for(model_, data_);

@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "comm/gpus.hpp"
 #include "runtime/snapshot.hpp"
+#include "store/frozen.hpp"
 #include "store/run_folder.hpp"
 #include "store/weights.hpp"
 
@@ -49,6 +50,17 @@ void store_digests(Contents& contents, const Communicator& ranks, const History&
                  std::vector<Index>(history.batches.begin(), history.batches.end()));
 }
 
+constexpr const char* gradient_norms_path = "/run/gradient_norm";
+
+/// Those that a checkpoint holds itself.
+std::vector<SavedArray> own_arrays(const Engine& engine, const OptimizerState& optimizer,
+                                   const std::string& frozen_file) {
+    std::vector<SavedArray> arrays = state_arrays(engine.parameters(), &optimizer);
+    if (!frozen_file.empty())
+        std::erase_if(arrays, [](const SavedArray& each) { return is_frozen(*each.parameter); });
+    return arrays;
+}
+
 }  // namespace
 
 void read_digests(const StoredFile& stored, History& history) {
@@ -88,6 +100,8 @@ RunRecord record_in(const StoredFile& stored) {
     }
     record.history.batches.assign(stored.step, 0);
     read_digests(stored, record.history);
+    if (stored.has(gradient_norms_path))
+        record.history.gradient_norms = stored.tensor(gradient_norms_path).read_all<float>();
     return record;
 }
 
@@ -103,7 +117,7 @@ Digest state_digest_in(const StoredFile& checkpoint) {
 }
 
 Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,
-                             const RunRecord& record) {
+                             const RunRecord& record, const std::string& frozen_file) {
     const Communicator& ranks = engine.ranks();
     Contents contents =
         common_contents(engine, checkpoint_format, record.job, record.data, record.history.steps());
@@ -117,6 +131,15 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
         if (score) store_score(contents, ranks, group, *score);
     });
     store_digests(contents, ranks, record.history);
+    if (!record.history.gradient_norms.empty())
+        contents.add(ranks, gradient_norms_path, record.history.gradient_norms);
+    if (!frozen_file.empty()) {
+        contents.linked_file = frozen_file;
+        for (const Entry& entry : frozen_contents(engine).entries)
+            contents.linked_paths.push_back(entry.path);
+    } else if (!engine.pretrained().empty()) {
+        contents.add(ranks, pretrained_path, engine.pretrained());
+    }
     store_preparation(contents, ranks, record.data);
     for (const GraphNode& layer : engine.graph().layers) {
         if (!layer.ghost()) continue;
@@ -125,21 +148,22 @@ Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimiz
                      window_table(windows));
         contents.add(ranks, layer_path(layer, "block_start"), block_starts(windows));
     }
-    for (const auto& [path, parameter, shard] : state_arrays(engine.parameters(), &optimizer))
+    for (const auto& [path, parameter, shard] : own_arrays(engine, optimizer, frozen_file))
         contents.entries.push_back(parameter_entry(path, *parameter, shard));
     return contents;
 }
 
 std::optional<Contents> copied_checkpoint_contents(const Engine& engine,
                                                    const OptimizerState& optimizer,
-                                                   const RunRecord& record) {
+                                                   const RunRecord& record,
+                                                   const std::string& frozen_file) {
     constexpr double spare_bytes = 256 << 20;  // for what CUDA and NCCL allocate meanwhile
-    const std::vector<SavedArray> arrays = state_arrays(engine.parameters(), &optimizer);
+    const std::vector<SavedArray> arrays = own_arrays(engine, optimizer, frozen_file);
     const double bytes = static_cast<double>(Snapshot::floats_for(arrays)) * sizeof(float);
     if (!gpus_have_room(engine.ranks(), bytes + spare_bytes)) return {};
     std::shared_ptr<const Snapshot> copy;
     engine.ranks().agree([&] { copy = std::make_shared<Snapshot>(engine.backend(), arrays); });
-    Contents contents = checkpoint_contents(engine, optimizer, record);
+    Contents contents = checkpoint_contents(engine, optimizer, record, frozen_file);
     const std::span entries = std::span(contents.entries).last(arrays.size());
     for (std::size_t i = 0; i < arrays.size(); ++i) {
         entries[i].produce = [copy, i, parameter = arrays[i].parameter](const Entry::Sink& sink) {
@@ -182,17 +206,6 @@ void require_sound(const Communicator& ranks, const Path& file) {
         throw on_all_ranks(InputError("not a sound checkpoint: " + *damage));
 }
 
-Path sound_model_in(const Context& context, const Path& place) {
-    Path file;
-    context.communicator().agree([&] { file = best_checkpoint_in(place); });
-    require_sound(context.communicator(), file);
-    if (file != place && file.filename() == RunFolder::best_name) {
-        context.say(fmt::format("Using {}, the best step; {} is the last", file.string(),
-                                (place / RunFolder::latest_name).string()));
-    }
-    return file;
-}
-
 RunRecord read_record(const Communicator& ranks, const Path& file) {
     RunRecord record;
     ranks.agree([&] { record = record_in(StoredFile(file)); });
@@ -203,6 +216,7 @@ void read_parameters(Engine& engine, const Path& file, const OptimizerState* opt
     engine.ranks().agree([&] {
         const StoredFile input(file);
         if (input.text_attribute("/run", "math") == "fast") engine.mark_inexact();
+        engine.set_pretrained(pretrained_in(input));
         for (const auto& [path, parameter, shard] : state_arrays(engine.parameters(), optimizer))
             read_rows(shaped_tensor(input, path, parameter->shape()), *parameter, shard);
     });
@@ -214,11 +228,6 @@ Network read_network(const Context& context, const Path& file, const Job& job,
     read_parameters(network.engine(), file);
     network.engine().set_origin({job.init.seed, file});
     return network;
-}
-
-Network load_network(const Context& context, const Path& checkpoint, const RunOptions& run) {
-    const Path file = sound_model_in(context, checkpoint);
-    return read_network(context, file, read_record(context.communicator(), file).job, run);
 }
 
 }  // namespace ganglion

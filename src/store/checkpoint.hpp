@@ -16,7 +16,18 @@ struct History {
     std::vector<Digest> batches;     ///< batch_digest() of each step, or 0 if it was not recorded
     std::map<Index, Digest> states;  ///< Engine::state_digest() after some of the steps
 
+    /// Of each step, as far as any has measured it. NaN stands for one that has not.
+    std::vector<float> gradient_norms;
+
     Index steps() const { return std::ssize(loss); }
+    float gradient_norm_of(Index step) const {
+        return step > 0 && step <= std::ssize(gradient_norms) ? gradient_norms[step - 1] : NAN;
+    }
+    /// For the latest step.
+    void note_gradient_norm(float norm) {
+        gradient_norms.resize(steps(), NAN);
+        gradient_norms.back() = norm;
+    }
 };
 
 /// All of a checkpoint but its weights and the optimiser's state.
@@ -34,14 +45,16 @@ void read_digests(const StoredFile& stored, History& history);
 /// Engine::state_digest() of a checkpoint, from the digests that its tensors carry.
 Digest state_digest_in(const StoredFile& checkpoint);
 
-/// Collective. The entries refer to the engine's parameters.
+/// Collective. The entries refer to the engine's parameters. With a `frozen_file`, the checkpoint
+/// links to all that frozen_contents() has.
 Contents checkpoint_contents(const Engine& engine, const OptimizerState& optimizer,
-                             const RunRecord& record);
+                             const RunRecord& record, const std::string& frozen_file);
 /// Collective. The same, but the entries own a copy of the values on the GPU, so that training can
 /// go on while they are written. There is none if some GPU has no room for it.
 std::optional<Contents> copied_checkpoint_contents(const Engine& engine,
                                                    const OptimizerState& optimizer,
-                                                   const RunRecord& record);
+                                                   const RunRecord& record,
+                                                   const std::string& frozen_file);
 
 /// Collective. Describes the damage to a checkpoint, if it has any. Throws for a file that is not a
 /// checkpoint, or that comes from a newer release.
@@ -49,10 +62,6 @@ std::optional<std::string> find_damage(const Communicator& ranks, const Path& fi
 
 /// Collective. Refuses a checkpoint that is not sound.
 void require_sound(const Communicator& ranks, const Path& file);
-
-/// Collective. The sound checkpoint to use as a model: `place` itself, or the best of a run folder,
-/// or else its newest. The user is told if that is the best.
-Path sound_model_in(const Context& context, const Path& place);
 
 /// This and the functions below are collective. They do not check digests: call require_sound
 /// first.

@@ -61,8 +61,8 @@ Values whole_activations(const Engine& engine, std::size_t position, bool gradie
         if (program == nullptr || is_split || program->results.outputs[position] == TensorId::none)
             throw InputError(
                 "there are no activations to read: read them straight after a step or predict(). "
-                "With "
-                "microbatches or run.recompute, a step keeps them only after keep_gradients()");
+                "With microbatches, run.recompute, model.lora or train.freeze, a step keeps them "
+                "only after keep_gradients()");
     });
     // Outside training, each replica has the whole batch.
     return whole_values(

@@ -1,6 +1,7 @@
 units += {
   'store': files(
     'checkpoint.cpp',
+    'frozen.cpp',
     'layer_values.cpp',
     'output_guard.cpp',
     'preparation.cpp',
@@ -8,6 +9,7 @@ units += {
     'schedule_file.cpp',
     'scores.cpp',
     'stored_file.cpp',
+    'stored_model.cpp',
     'stored_paths.cpp',
     'trace.cpp',
     'weights.cpp',

@@ -25,7 +25,8 @@ void refuse_if_other_kind(const Path& output, OutputKind kind) {
     if (!is_hdf5(output)) return;
     const InputFile file(output);
     const std::string format = file.text_attribute("/", "format").value_or("");
-    const bool has_predictions = file.has("/output") && file.has("/neurons");
+    const bool has_predictions = (file.has("/output") && file.has("/neurons")) ||
+                                 (file.has("/logprobs") && file.text_attribute("/", "layer"));
     if (format == checkpoint_format ? kind == OutputKind::checkpoint
                                     : has_predictions && kind == OutputKind::predictions)
         return;

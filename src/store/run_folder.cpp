@@ -131,6 +131,7 @@ bool is_name_of_a_run_file(const std::string& name) {
     static const std::set<std::string> fixed{
         RunFolder::latest_name, RunFolder::best_name, "metrics.csv", "STOP", lock_name, list_name};
     return fixed.contains(name) ||
+           (name.starts_with("frozen-") && name.ends_with(".h5") && name.size() == 26) ||
            name == numbered_name("checkpoint", step_in(name, "checkpoint")) ||
            name == numbered_name("trace", step_in(name, "trace"));
 }

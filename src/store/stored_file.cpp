@@ -180,6 +180,15 @@ StoredFile::StoredFile(const Path& path)
     }
     arithmetic = required("arithmetic_version");
     step = required("step");
+    const std::optional<std::string> frozen = text_attribute("/", linked_file_name);
+    std::error_code ignored;
+    if (!frozen ||
+        std::filesystem::exists(std::filesystem::canonical(path).parent_path() / *frozen, ignored))
+        return;
+    throw ForeignFile(fmt::format(
+        "{} needs its run's frozen weights, {}, in the same folder. Copy that file too, or make a "
+        "checkpoint that stands alone with ganglion-export RUN OUT.h5 --standalone",
+        path.string(), *frozen));
 }
 
 void StoredFile::require_checkpoint() const {

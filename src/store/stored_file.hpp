@@ -45,7 +45,8 @@ Entry parameter_entry(std::string path, const Parameter& parameter,
 /// "/layers/NAME/TENSOR"
 std::string layer_path(const GraphNode& layer, std::string_view tensor);
 
-/// The error for an undamaged file of another kind, or from a newer release.
+/// The error for an undamaged file of another kind, from a newer release, or without its frozen
+/// weights.
 class ForeignFile : public InputError {
 public:
     using InputError::InputError;

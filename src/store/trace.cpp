@@ -29,8 +29,8 @@ Entry tensor_entry(std::string path, const Tensor& tensor, Shape shape, BatchSha
 
 /// A sequence is stored as in PyTorch: [sample][position][feature].
 Entry sequence_entry(std::string path, const Tensor& tensor, const GraphNode& layer,
-                     BatchShare share) {
-    const auto produce = [tensor, positions = layer.positions, share](const Entry::Sink& sink) {
+                     Index positions, BatchShare share) {
+    const auto produce = [tensor, positions, share](const Entry::Sink& sink) {
         if (share.idle()) return;
         for (const Box& box : tensor.boxes) {
             const std::vector<float> values = tensor.download(box);
@@ -39,10 +39,8 @@ Entry sequence_entry(std::string path, const Tensor& tensor, const GraphNode& la
                  values.data());
         }
     };
-    return {std::move(path),
-            Element::float32,
-            {share.batch, layer.positions, layer.output.size()},
-            produce};
+    return {
+        std::move(path), Element::float32, {share.batch, positions, layer.output.size()}, produce};
 }
 
 }  // namespace
@@ -52,8 +50,9 @@ Entry activation_entry(const Engine& engine, std::size_t position, bool gradient
     const std::string path = layer_path(layer, gradient ? "activation_grad" : "activation");
     const Tensor tensor = gradient ? engine.output_gradient(position) : engine.output(position);
     const BatchShare share = engine.program()->step.goal.share;
-    return layer.positions > 0 ? sequence_entry(path, tensor, layer, share)
-                               : tensor_entry(path, tensor, layer.output, share);
+    return layer.positions > 0
+               ? sequence_entry(path, tensor, layer, engine.program()->step.positions, share)
+               : tensor_entry(path, tensor, layer.output, share);
 }
 
 Contents trace_contents(const Engine& engine, const RunRecord& record,

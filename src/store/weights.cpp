@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 #include <ganglion/network.hpp>
 
+#include <set>
 #include "base/text.hpp"
+#include "job/fine_tuning.hpp"
 #include "job/validate.hpp"
+#include "store/frozen.hpp"
 #include "store/stored_file.hpp"
 
 namespace ganglion {
@@ -59,6 +62,26 @@ InputFile open_weights(const Path& path) {
         throw InputError(error.what() + (hdf5 ? "" : remedy));
     }
     throw InputError(path.string() + " holds Keras weights, whose kernels are transposed" + remedy);
+}
+
+/// Without its adapters, a checkpoint's weights would be those from before its training.
+void refuse_lost_adapters(const InputFile& file, const Graph& graph,
+                          const std::vector<std::string>& skip) {
+    if (!is_stored_file(file.path())) return;
+    const StoredFile stored(file.path());
+    if (stored.text("/job").find("\nlora = {") == std::string::npos) return;
+    const std::vector<std::string> list = graph.layer_names();
+    const std::set<std::string> own(list.begin(), list.end());
+    for (const std::string& name : stored.layer_names()) {
+        const std::string base = adapted_name(name);
+        if (own.contains(name) || !own.contains(base) ||
+            std::find(skip.begin(), skip.end(), base) != skip.end())
+            continue;
+        throw InputError(fmt::format(
+            "{} has an adapter on layer {}, which this job would lose. Give the job that run's "
+            "model.lora, or merge the adapters with ganglion-export and import the result",
+            file.path().string(), base));
+    }
 }
 
 }  // namespace
@@ -130,13 +153,17 @@ void load_weights(Network& network, const Path& file, const std::vector<std::str
     Engine& engine = network.engine();
     const InitOptions init{engine.origin().seed, file, skip};
     std::vector<std::function<void()>> readers;
+    std::string pretrained;
     // Nothing is overwritten until every rank has found every tensor.
     engine.ranks().agree([&] {
         validate(init, engine.graph());
         const InputFile input = open_weights(file);
+        refuse_lost_adapters(input, engine.graph(), skip);
+        pretrained = pretrained_in(input);
         for (const Parameter& parameter : engine.parameters()) {
             const GraphNode& layer = *parameter.layer;
             if (std::find(skip.begin(), skip.end(), layer.name) != skip.end()) continue;
+            if (layer.is_adapter && !input.has("/layers/" + layer.name)) continue;
             try {
                 readers.push_back(find_source(input, layer, parameter));
             } catch (const InputError& error) {
@@ -148,6 +175,7 @@ void load_weights(Network& network, const Path& file, const std::vector<std::str
     engine.ranks().agree([&] {
         for (const auto& read : readers) read();
     });
+    engine.set_pretrained(std::move(pretrained));
     engine.set_origin(init, weights_digest(engine.ranks(), file));
 }
 

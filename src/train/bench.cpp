@@ -59,7 +59,7 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
     const StandardFloatMode mode;
     const StallLimit limit(context.communicator(), job.run);
     const Data data = prepare_job(context, job);
-    JobSetup setup(context, job, data.train.size());
+    JobSetup setup(context, job, data.train);
     setup.load_first_weights();
     Trainer& trainer = setup.trainer;
     Engine& engine = setup.network.engine();

@@ -14,6 +14,7 @@
 #include "scores/scoring.hpp"
 #include "store/output_guard.hpp"
 #include "train/learning_checks.hpp"
+#include "train/memory.hpp"
 #include "train/saver.hpp"
 #include "train/stopping.hpp"
 
@@ -81,9 +82,14 @@ public:
     }
 
     FitResult run() {
+        state_.measures_norm = reports_gradient_norm(engine_.graph(), state_.options());
+        state_.tokens = 0;
+        if (output_ && engine_.graph().model.is_partly_frozen()) output_->save_frozen(engine_);
         const double save_seconds =
-            output_ && trainer_.steps() < total_ ? output_->trial_save(state_.checkpoint()) : 0;
-        if (output_) output_->start_metrics(state_.record, per_epoch_);
+            output_ && trainer_.steps() < total_
+                ? output_->trial_save(state_.linked_checkpoint(output_->frozen_file()))
+                : 0;
+        if (output_) output_->start_metrics(state_.record, per_epoch_, state_.measures_norm);
         StopMonitor monitor(
             options_, [&] { return output_ && output_->asks_to_stop(); }, seconds_since_launch(),
             save_seconds, state_.late_steps);
@@ -196,7 +202,10 @@ private:
     }
 
     void say_progress(Progress& progress, const std::string& score = "") const {
-        if (const auto line = progress.next_line(history_.loss, seconds_since_launch(), score))
+        const Progress::Measures measures{history_.gradient_norm_of(history_.steps()),
+                                          state_.tokens};
+        if (const auto line =
+                progress.next_line(history_.loss, seconds_since_launch(), score, measures))
             say(*line);
     }
 

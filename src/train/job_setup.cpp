@@ -18,7 +18,7 @@
 namespace ganglion {
 namespace {
 
-Network make_network(const Context& context, const Job& job, Index samples) {
+Network make_network(const Context& context, const Job& job, const Dataset& train) {
     Graph model;
     context.communicator().agree([&] {
         model = resolve(job.model, context.ranks());
@@ -27,7 +27,8 @@ Network make_network(const Context& context, const Job& job, Index samples) {
     });
     const double bytes =
         training_bytes(context.communicator(), model, job.run, job.train,
-                       std::min(job.train.batch, samples), !job.fit.output.trace_steps.empty());
+                       std::min(job.train.batch, train.size()), !job.fit.output.trace_steps.empty(),
+                       has_examples(train) ? std::optional(train.features()) : std::nullopt);
     require_training_memory(context.communicator(), model, job.run, bytes);
     Network network(context, job.model, job.run, job.init.seed);
     network.engine().set_origin(job.init);
@@ -144,8 +145,8 @@ Job with_first_blocks(const Communicator& ranks, Job job) {
     return job;
 }
 
-JobSetup::JobSetup(const Context& context, const Job& job, Index samples)
-    : network(make_network(context, job, samples)), trainer(network, job.train) {
+JobSetup::JobSetup(const Context& context, const Job& job, const Dataset& train)
+    : network(make_network(context, job, train)), trainer(network, job.train) {
     trainer.state().note_origin(job);
 }
 
@@ -156,7 +157,7 @@ void JobSetup::load_first_weights() {
 }
 
 FitResult train_on(const Context& context, const Job& job, const Data& data) {
-    JobSetup setup(context, with_first_blocks(context.communicator(), job), data.train.size());
+    JobSetup setup(context, with_first_blocks(context.communicator(), job), data.train);
     return fit(setup.trainer, data, job.fit, [&] { setup.load_first_weights(); });
 }
 

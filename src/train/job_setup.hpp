@@ -18,7 +18,7 @@ Job with_first_blocks(const Communicator& ranks, Job job);
 /// A job's network and its trainer, with the weights that its seed gives.
 struct JobSetup {
     /// Collective. Checks first that the nodes have the memory for all of it.
-    JobSetup(const Context& context, const Job& job, Index samples);
+    JobSetup(const Context& context, const Job& job, const Dataset& train);
 
     /// Collective. Applies `train.init`.
     void load_first_weights();

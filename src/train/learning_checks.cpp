@@ -4,6 +4,7 @@
 #include <ganglion/error.hpp>
 
 #include "data/tokens.hpp"
+#include "job/learning_rate.hpp"
 
 namespace ganglion {
 namespace {
@@ -48,16 +49,16 @@ void check_model_can_learn(const Graph& model, const Dataset& train, const Train
 
 void check_schedule_lasts(const TrainOptions& train, Index last_step) {
     const Index end = std::max(train.schedule_steps.value_or(last_step), train.warmup_steps);
-    if (train.schedule != Schedule::cosine || train.min_lr > 0 || last_step <= end) return;
+    if (!decays_to_its_end(train.schedule) || train.min_lr > 0 || last_step <= end) return;
     throw SettingError(
         "train.schedule",
-        fmt::format(
-            "is a cosine that ends at step {}, so steps {} to {} would have a learning rate "
-            "of 0 and learn nothing. To train on, start a new run from these weights: set "
-            "train.init to the checkpoint and choose another folder, or in Python give fit "
-            "another schedule_steps. To plan a longer run, set train.schedule_steps at its "
-            "start",
-            end, end + 1, last_step));
+        fmt::format("is a {} that ends at step {}, so steps {} to {} would have a learning rate "
+                    "of 0 and learn nothing. To train on, start a new run from these weights: set "
+                    "train.init to the checkpoint and choose another folder, or in Python give fit "
+                    "another schedule_steps. To plan a longer run, set train.schedule_steps at its "
+                    "start",
+                    train.schedule == Schedule::cosine ? "cosine" : "linear decay", end, end + 1,
+                    last_step));
 }
 
 }  // namespace ganglion

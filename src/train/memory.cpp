@@ -10,13 +10,26 @@
 
 namespace ganglion {
 
+bool reports_gradient_norm(const Graph& graph, const TrainOptions& train) {
+    constexpr Index few_weights = Index{1} << 24;
+    Index trained = 0;
+    for (const GraphNode& layer : graph.layers) {
+        for (const ParameterSpec& parameter : layer.parameters)
+            trained += parameter.trained ? product(parameter.shape) : 0;
+    }
+    return train.clip_norm || graph.model.lora || (graph.positions() > 0 && trained <= few_weights);
+}
+
 double training_bytes(const Communicator& ranks, const Graph& graph, const RunOptions& run,
-                      const TrainOptions& train, Index batch, bool traced) {
+                      const TrainOptions& train, Index batch, bool traced,
+                      std::optional<Index> positions) {
     const Placement placement = place(graph, group_size(run, ranks.size()), run);
     RankCoordinates coordinates = placement.coordinates_of(ranks.rank());
     coordinates.replica = 0;  // which has the most samples
-    const StepGoal goal = StepGoal::training(with_sample_grain(train, graph.model), batch,
-                                             placement.replicas.ranks(), 0, traced);
+    StepGoal goal = StepGoal::training(with_sample_grain(train, graph.model), batch,
+                                       placement.replicas.ranks(), 0, traced);
+    goal.positions = positions;
+    if (reports_gradient_norm(graph, train)) goal.clip_norm = 1;
     return program_bytes(
         *compile_outline({graph, placement, placement.rank_of(coordinates), run.backend, goal}));
 }

@@ -39,8 +39,9 @@ void Saver::save(KeptSteps kept, bool may_overlap) {
     if (state_.is_digest_due()) state_.record_state();
     state_.spot_rounds.hasten();  // so that the checkpoint is soon trusted
     if (may_overlap && engine.backend().asynchronous())
-        copy_ = copied_checkpoint_contents(engine, state_.optimizer, state_.record);
-    Contents contents = copy_ ? *copy_ : state_.checkpoint();
+        copy_ = copied_checkpoint_contents(engine, state_.optimizer, state_.record,
+                                           output_->frozen_file());
+    Contents contents = copy_ ? *copy_ : state_.linked_checkpoint(output_->frozen_file());
     store_path_starts(contents, engine.ranks(), state_.record.job,
                       state_.record.job.fit.output.dir);
     output_->begin_save(std::move(contents), state_.steps(), std::move(kept));

@@ -5,10 +5,12 @@
 #include <ganglion/float_mode.hpp>
 #include <ganglion/trainer.hpp>
 
+#include <numeric>
 #include "base/clock.hpp"
 #include "comm/activity.hpp"
 #include "data/array.hpp"
 #include "data/checks.hpp"
+#include "scores/example_batches.hpp"
 #include "scores/scoring.hpp"
 #include "train/fit.hpp"
 #include "train/learning_checks.hpp"
@@ -37,9 +39,18 @@ void Trainer::set_callbacks(Callbacks callbacks) { state_->callbacks = std::move
 void Trainer::keep_gradients(bool keep) { state_->keeps_gradients = keep; }
 
 float Trainer::step(const Dataset& train) {
+    return checked_step(train, state_->batches.of(steps() + 1, train.size()));
+}
+
+float Trainer::step_on(const Dataset& batch) {
+    std::vector<Index> samples(batch.size());
+    std::iota(samples.begin(), samples.end(), 0);
+    return checked_step(batch, samples);
+}
+
+float Trainer::checked_step(const Dataset& train, std::span<const Index> samples) {
     const StandardFloatMode mode;
     // Only the batch is checked, so that a step's time does not grow with the dataset.
-    const std::span<const Index> samples = state_->batches.of(steps() + 1, train.size());
     state_->evaluator.check(train.subset({samples.begin(), samples.end()}),
                             state_->options().augment);
     state_->engine.ranks().agree([&] {
@@ -47,28 +58,35 @@ float Trainer::step(const Dataset& train) {
         check_schedule_lasts(state_->options(), steps() + 1);
     });
     state_->describe_data(train);
-    start_step(train);
+    start_step(train, samples);
     settle();
     return losses().back();
 }
 
 void Trainer::start_step(const Dataset& train) {
-    if (state_->keeps_gradients) {
-        find_gradients(train);
-        return apply_gradients();
+    const std::span<const Index> samples = state_->batches.of(steps() + 1, train.size());
+    for (const Index next : state_->batches.after(samples)) {
+        train.input_array().read_ahead(train.row(next));
+        train.target_array().read_ahead(train.row(next));
     }
-    run_step(train, false);
-    read_losses(state_->late_steps);
+    start_step(train, samples);
+}
+
+void Trainer::start_step(const Dataset& train, std::span<const Index> samples) {
+    const bool traced = state_->keeps_gradients;
+    run_step(train, samples, traced);
+    read_losses(traced ? 0 : state_->late_steps);
+    if (traced) apply_gradients();
 }
 
 void Trainer::find_gradients(const Dataset& train) {
-    run_step(train, true);
+    run_step(train, state_->batches.of(steps() + 1, train.size()), true);
     settle();
 }
 
 void Trainer::apply_gradients() { state_->engine.finish_step(state_->step); }
 
-void Trainer::run_step(const Dataset& train, bool traced) {
+void Trainer::run_step(const Dataset& train, std::span<const Index> samples, bool traced) {
     Engine& engine = state_->engine;
     Evaluator& evaluator = state_->evaluator;
     const TrainOptions& options = state_->options();
@@ -84,25 +102,22 @@ void Trainer::run_step(const Dataset& train, bool traced) {
     data.updates = update_rules(options, data.step, engine.parameters());
     data.optimizer = &state_->optimizer;
     Activity::set_step(data.step);
-    const std::span<const Index> samples = state_->batches.of(data.step, train.size());
-    for (const Index next : state_->batches.after(samples)) {
-        train.input_array().read_ahead(train.row(next));
-        train.target_array().read_ahead(train.row(next));
-    }
     const Communicator& replicas = engine.groups().counterparts;
-    const StepGoal goal = evaluator.with_targets(
+    StepGoal goal = evaluator.with_targets(
         StepGoal::training(options, std::ssize(samples), replicas.size(), replicas.rank(), traced),
-        train);
+        train, samples);
+    if (state_->measures_norm && !goal.clip_norm) goal.clip_norm = INFINITY;
     const auto augment_from = [&](Index slot) {
         return BatchAugment(options.augment, engine.origin().seed, data.step, slot);
     };
     data.divisor = static_cast<float>(evaluator.divisor(train, samples, augment_from(0)));
-    evaluator.load_batch(train, samples.subspan(goal.share.own.begin, goal.share.samples()), data,
-                         augment_from(goal.share.own.begin));
+    evaluator.load_batch(train, samples.subspan(goal.share.own.begin, goal.share.samples()), goal,
+                         data, augment_from(goal.share.own.begin));
     data.is_spot_checked = state_->spot_rounds.is_due(data.step);
     engine.run_step(goal, data);
     state_->record_batch(train, samples);
     ++state_->unread_losses;
+    if (engine.graph().positions() > 0) state_->tokens += token_count(train, samples);
     if (data.is_spot_checked) state_->spot_rounds.conclude(data.step);
     if (!traced) return;
     state_->traced_rows.clear();
@@ -112,7 +127,7 @@ void Trainer::run_step(const Dataset& train, bool traced) {
 void Trainer::read_losses(Index left) {
     while (state_->unread_losses > left) {
         --state_->unread_losses;
-        const float loss = state_->engine.take_loss();
+        const auto [loss, gradient_norm] = state_->engine.take_outcome();
         if (!std::isfinite(loss)) {
             state_->unread_losses = 0;
             state_->record.history.batches.resize(steps());
@@ -122,6 +137,7 @@ void Trainer::read_losses(Index left) {
                 std::isnan(loss) ? "NaN (not finite)" : "infinite (not finite)", steps() + 1)));
         }
         state_->record.history.loss.push_back(loss);
+        if (!std::isnan(gradient_norm)) state_->record.history.note_gradient_norm(gradient_norm);
         state_->record.history.seconds.push_back(now() + state_->seconds_offset);
     }
 }

@@ -78,7 +78,9 @@ void TrainerState::note_origin(const Job& job) {
 
 Contents TrainerState::trace() const { return trace_contents(engine, record, traced_rows); }
 
-Contents TrainerState::checkpoint() const { return checkpoint_contents(engine, optimizer, record); }
+Contents TrainerState::linked_checkpoint(const std::string& frozen_file) const {
+    return checkpoint_contents(engine, optimizer, record, frozen_file);
+}
 
 void TrainerState::save(const Path& file, std::vector<Path> inputs) const {
     const Communicator& ranks = engine.ranks();

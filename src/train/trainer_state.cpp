@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "data/array.hpp"
 #include "data/data_files.hpp"
+#include "job/learning_rate.hpp"
 #include "job/names.hpp"
 #include "job/validate.hpp"
 #include "partition/microbatches.hpp"
@@ -27,7 +28,7 @@ Job job_of(const Engine& engine, TrainOptions options, bool own_loss) {
             throw SettingError("train.loss", "= \"custom\" needs a program that supplies its Loss");
     });
     double bytes =
-        training_bytes(engine.ranks(), engine.graph(), engine.options(), options, 1, false);
+        training_bytes(engine.ranks(), engine.graph(), engine.options(), options, 1, false, 1);
     for (const Parameter& held : engine.parameters())
         bytes -= static_cast<double>(held.floats()) * sizeof(float);
     require_training_memory(engine.ranks(), engine.graph(), engine.options(), bytes);
@@ -135,7 +136,7 @@ void TrainerState::describe_data(const Dataset& train) {
 
 Index TrainerState::plan_length(const FitOptions& fit, Index samples) {
     const Index total = fit.steps.value_or(fit.epochs.value_or(1) * batches.per_epoch(samples));
-    if (options().schedule == Schedule::cosine && !options().schedule_steps && total > 0)
+    if (decays_to_its_end(options().schedule) && !options().schedule_steps && total > 0)
         record.job.train.schedule_steps = total;
     return total;
 }

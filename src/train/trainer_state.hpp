@@ -29,8 +29,8 @@ struct TrainerState {
     /// Notes in the record what a checkpoint says about the training data, but for its digest.
     void describe_data(const Dataset& train);
 
-    /// The number of steps that `fit` asks for. It also becomes the length of a cosine schedule
-    /// that has none.
+    /// The number of steps that `fit` asks for. It also becomes the length of a cosine or linear
+    /// schedule that has none.
     Index plan_length(const FitOptions& fit, Index samples);
 
     /// Gives the evaluator the balanced class weights, which are counted only once.
@@ -41,7 +41,9 @@ struct TrainerState {
     /// Notes in the record where the job came from, and how it spelt its paths.
     void note_origin(const Job& job);
     Contents trace() const;
-    Contents checkpoint() const;
+    Contents checkpoint() const { return linked_checkpoint(""); }
+    /// See checkpoint_contents().
+    Contents linked_checkpoint(const std::string& frozen_file) const;
     /// Writes a checkpoint outside a run folder. It replaces none of `inputs`, and no file that the
     /// run has read.
     void save(const Path& file, std::vector<Path> inputs = {}) const;
@@ -59,7 +61,9 @@ struct TrainerState {
     Callbacks callbacks;
     std::set<Path> files_read;
     bool keeps_gradients = false;
-    const Index late_steps;  ///< 1 on a GPU, and 0 on a CPU
+    bool measures_norm = false;  ///< of the gradients, even without clipping
+    Index tokens = 0;            ///< that a sequence model's steps have had, without padding
+    const Index late_steps;      ///< 1 on a GPU, and 0 on a CPU
     std::unique_ptr<Loss> own_loss;
     OptimizerState optimizer;
     StepData step;

@@ -78,6 +78,51 @@ private:
     Buffer buffer_ = no_buffer();
 };
 
+/// The Sequence of each of attention's tokens. Often each sample is one, and otherwise they have
+/// any lengths.
+inline std::vector<Sequence> some_sequences(Draws& draws, Index samples, Index length) {
+    const bool are_whole = draws.between(0, 1) == 0;
+    std::vector<Sequence> list;
+    while (std::ssize(list) < samples * length) {
+        const auto first = static_cast<std::int32_t>(list.size());
+        const Index most = length - first % length;
+        const auto count =
+            static_cast<std::int32_t>(are_whole ? most : std::min(most, draws.between(1, length)));
+        list.resize(first + count, {first, count, 0, first});
+    }
+    return list;
+}
+
+/// Gives each sequence some earlier keys, in a cache. Returns whether each of its columns is in
+/// use.
+inline std::vector<bool> place_in_cache(Draws& draws, std::vector<Sequence>& list,
+                                        Index most_earlier) {
+    std::vector<bool> used;
+    for (auto own = list.begin(); own != list.end(); own += own->length) {
+        Sequence placed = *own;
+        placed.first_position =
+            static_cast<std::int32_t>(draws.between(0, draws.between(0, most_earlier)));
+        placed.first_key = static_cast<std::int32_t>(used.size());
+        used.resize(used.size() + placed.first_position + placed.length, true);
+        used.resize(
+            round_up(std::ssize(used) + draws.between(0, 1), draws.between(0, 1) == 0 ? 1 : 8),
+            false);
+        std::fill_n(own, placed.length, placed);
+    }
+    return used;
+}
+
+inline Buffer uploaded_sequences(Backend& backend, const std::vector<Sequence>& list) {
+    std::vector<float> floats(list.size() * sizeof(Sequence) / sizeof(float));
+    std::memcpy(floats.data(), list.data(), list.size() * sizeof(Sequence));
+    return uploaded(backend, floats);
+}
+
+/// A third of causal attention has a window.
+inline Index some_window(Draws& draws, bool causal, Index length) {
+    return causal && draws.between(0, 2) == 0 ? draws.between(1, length) : (Index{1} << 31) - 1;
+}
+
 inline Update some_update(Draws& draws) {
     const bool plain = draws.between(0, 2) == 0;
     if (plain) return {.rate = 0.1F};

@@ -18,10 +18,11 @@ namespace {
 /// The forward pass of one part. Thread i < own_tokens also keeps the statistics of query i.
 class ForwardBlock {
 public:
-    __device__ explicit ForwardBlock(const Part& part)
+    __device__ ForwardBlock(const AttentionArrays& task, const Part& part)
         : part_(part),
-          queries_(part.tokens_of(part.task.qkv + part.queries_at).from_token(part.first_own)),
-          keys_(part.keys(part.visible_keys())),
+          queries_(part.tokens_of(task.qkv + part.queries_at).from_token(part.first_own)),
+          first_key_(static_cast<int>(part.keys_seen().begin)),
+          keys_(part.keys(static_cast<int>(part.keys_seen().end))),
           values_(part.values(keys_.tokens).from_feature(part.first_feature)),
           products_(keys_.from_token(last_tile())) {}
 
@@ -42,7 +43,7 @@ private:
     }
 
     __device__ Pairs pairs(int first) const {
-        return {part_.task, part_.head, part_.sample, first + Patch::first_row(),
+        return {part_.task, part_.head, part_.sequence, first + Patch::first_row(),
                 part_.first_own + Patch::first_own()};
     }
 
@@ -55,8 +56,9 @@ private:
     /// the lowest key wins a tie between +0 and -0.
     __device__ __forceinline__ float find_largest() {
         float top = -INFINITY;
-        for (int first = last_tile(); first >= 0; first -= passing_tokens) {
-            find_scores(first, first > 0 ? keys_.from_token(first - passing_tokens) : values_);
+        for (int first = last_tile(); first >= first_key_; first -= passing_tokens) {
+            find_scores(first, first > first_key_ ? keys_.from_token(first - passing_tokens)
+                                                  : values_.from_token(first));
             pairs(first).hide(scores_, -INFINITY);
             Quad tops{{-INFINITY, -INFINITY, -INFINITY, -INFINITY}};
             scores_.for_each([&](float score, int, int query) {
@@ -78,7 +80,7 @@ private:
     __device__ __forceinline__ float add_values(const Quad& largest, Patch& sums) {
         float* const undropped = tiles().own[1];  // which only the backward pass needs
         float total = 0;
-        for (int first = 0;;) {
+        for (int first = first_key_;;) {
             Patch weights = scores_;
             weights.for_each([&](float& value, int, int query) {
                 value = softmax_exp(value - largest.at[query]);
@@ -107,8 +109,8 @@ private:
         const Index query = part_.first_own + threadIdx.x;
         if (keeps_statistics()) {
             tiles().per_token[threadIdx.x] = statistic;
-            if (part_.first_feature == 0 && query < task.length)
-                array[part_.head * task.tokens() + part_.sample * task.length + query] = statistic;
+            if (part_.first_feature == 0 && query < part_.sequence.length)
+                array[part_.head * task.tokens() + part_.sequence.first_token + query] = statistic;
         }
         __syncthreads();
         return Quad::load(tiles().per_token + Patch::first_own());
@@ -116,6 +118,7 @@ private:
 
     const Part& part_;
     Strip queries_;
+    int first_key_;
     Strip keys_;
     Strip values_;
     TileProducts products_;
@@ -161,10 +164,14 @@ private:
     };
 
     __device__ int heads() const { return owns_keys ? static_cast<int>(task_.group_heads) : 1; }
-    __device__ Place start() const { return {0, owns_keys && task_.causal ? part_.first_own : 0}; }
-    __device__ int end_token() const {
-        return owns_keys ? static_cast<int>(task_.length) : part_.visible_keys();
+    /// The tokens that pass by.
+    __device__ Range others() const {
+        return owns_keys ? task_.seeing(part_.sequence, part_.own()) : part_.keys_seen();
     }
+
+    __device__ Place start() const { return {0, static_cast<int>(others().begin)}; }
+    __device__ int end_token() const { return static_cast<int>(others().end); }
+
     __device__ Place after(Place place) const {
         const int token = place.token + passing_tokens;
         return token < end_token() ? Place{place.head, token}
@@ -201,7 +208,7 @@ private:
     __device__ Pairs pairs(Place place) const {
         const int own = part_.first_own + Patch::first_own();
         const int other = place.token + Patch::first_row();
-        return {task_, part_.head + place.head, part_.sample, owns_keys ? own : other,
+        return {task_, part_.head + place.head, part_.sequence, owns_keys ? own : other,
                 owns_keys ? other : own};
     }
     /// Changes between [passing token][own token] and [key][query].
@@ -228,9 +235,8 @@ private:
 
     /// As in AttentionBackward::slope.
     __device__ __forceinline__ Patch find_slopes(Place place) {
-        const Side others = passing(place);
-        Patch direct =
-            turned(products_.dots<1>(own().of_direct, others.of_direct, others.of_score));
+        const Side other = passing(place);
+        Patch direct = turned(products_.dots<1>(own().of_direct, other.of_direct, other.of_score));
         pairs(place).drop(direct);
         Patch patch = find_weights(place);
         patch.for_each([&](float& value, int key, int query) {
@@ -266,9 +272,24 @@ private:
 /// An A100's shared memory holds three blocks.
 constexpr int resident_blocks = 3;
 
+/// Runs a `Block` on each of the parts that this block of threads takes.
+template <class Block, class Task>
+__device__ __forceinline__ void run_parts(const Task& task, const Parts& parts, Index head,
+                                          bool owns_keys) {
+    const Range tile = parts.tile(task, owns_keys);
+    for (Index token = tile.begin; token < tile.end; ++token) {
+        const SequencePart own = task.part_from(token, own_tokens);
+        token = own.token();
+        if (token >= tile.end) return;
+        const Part part{task, head, own.sequence, parts.first_feature(), own.first};
+        Block(task, part).run();
+        __syncthreads();
+    }
+}
+
 __global__ void __launch_bounds__(block_threads, resident_blocks)
     forward_kernel(AttentionForward task, Parts parts) {
-    ForwardBlock(parts.of_block(task, parts.head(), false)).run();
+    run_parts<ForwardBlock>(task, parts, parts.head(), false);
 }
 
 /// The parts' heads are those of the keys, then of the queries, and then of the values.
@@ -276,13 +297,12 @@ __global__ void __launch_bounds__(block_threads, resident_blocks)
     backward_kernel(AttentionBackward task, Parts parts) {
     const Index head = parts.head() - task.groups;
     if (head < 0) {
-        GradientBlock<Of::keys>(task, parts.of_block(task, parts.head() * task.group_heads, true))
-            .run();
+        run_parts<GradientBlock<Of::keys>>(task, parts, parts.head() * task.group_heads, true);
     } else if (head < task.heads()) {
-        GradientBlock<Of::queries>(task, parts.of_block(task, head, false)).run();
+        run_parts<GradientBlock<Of::queries>>(task, parts, head, false);
     } else {
-        const Index group = head - task.heads();
-        GradientBlock<Of::values>(task, parts.of_block(task, group * task.group_heads, true)).run();
+        run_parts<GradientBlock<Of::values>>(task, parts, (head - task.heads()) * task.group_heads,
+                                             true);
     }
 }
 

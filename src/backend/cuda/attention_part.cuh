@@ -11,23 +11,23 @@ namespace ganglion::gpu::attention {
 struct Part {
     const AttentionArrays& task;
     Index head;  ///< for a block that owns keys, the first of their group
-    Index sample;
+    Sequence sequence;
     int first_feature;
     int first_own;
 
     // These divide, and so are computed once.
     Index queries_at = task.queries_at(head);
-    const float* first_key = task.keys_of(head, sample);
+    const float* first_key = task.keys_of(head, sequence);
 
     __device__ Index head_floats() const { return task.size * task.tokens(); }
 
-    /// The sample's tokens of a head that is [size][tokens].
+    /// The sequence's tokens of a head that is [size][tokens].
     __device__ Strip tokens_of(const float* array) const {
-        return {array + sample * task.length, task.tokens(), static_cast<int>(task.size),
-                static_cast<int>(task.length)};
+        return {array + sequence.first_token, task.tokens(), static_cast<int>(task.size),
+                sequence.length};
     }
     __device__ Strip keys(int count) const {
-        return {first_key, task.key_stride(), static_cast<int>(task.size), count};
+        return {first_key, task.key_stride, static_cast<int>(task.size), count};
     }
     __device__ Strip values(int count) const {
         Strip strip = keys(count);
@@ -35,15 +35,19 @@ struct Part {
         return strip;
     }
 
-    /// How many keys the last of the block's own queries sees.
-    __device__ int visible_keys() const {
-        return static_cast<int>(
-            task.visible(std::min<Index>(first_own + own_tokens, task.length) - 1));
+    __device__ Range own() const {
+        return {first_own, std::min(first_own + own_tokens, sequence.length)};
     }
+
+    /// The keys that the block's own queries see, from the start of a tile.
+    __device__ Range keys_seen() const {
+        const Range seen = task.seen_by(sequence, own());
+        return {seen.begin - seen.begin % passing_tokens, seen.end};
+    }
+
     /// For TileProducts::add_tokens, given the first passing key.
     __device__ int last_key_seen(int first) const {
-        return task.causal ? static_cast<int>(task.first_position) + first_own - first
-                           : passing_tokens;
+        return task.causal ? sequence.first_position + first_own - first : passing_tokens;
     }
     /// Likewise, given the first passing query.
     __device__ int first_query_seeing(int first) const {
@@ -55,17 +59,18 @@ struct Part {
         sums.for_each([&](float& sum, int, int own) { sum = (sum + 0.0F) * factors.at[own]; });
         const int feature = first_feature + Patch::first_row();
         const int token = first_own + Patch::first_own();
-        float* const to = array + feature * task.tokens() + sample * task.length + token;
+        float* const to = array + feature * task.tokens() + sequence.first_token + token;
 #pragma unroll
         for (int f = 0; f < 4; ++f) {
             if (feature + f < task.size)
-                sums.rows[f].store(to + f * task.tokens(), static_cast<int>(task.length) - token);
+                sums.rows[f].store(to + f * task.tokens(), sequence.length - token);
         }
     }
 };
 
-/// Gives each part a block. A block's digits are its slice, its sample, its head, and its tile of
-/// own tokens.
+/// Shares the parts among blocks. A block's digits are its slice, its sample, its head, and a tile
+/// of the sample's tokens. It takes the parts that start in that tile, which is one unless the
+/// sample has several sequences.
 class Parts {
 public:
     Parts(const AttentionArrays& task, Index heads)
@@ -84,13 +89,17 @@ public:
 
     __device__ Index head() const { return digits_(first_ + blockIdx.x)[2]; }
 
-    /// Under a causal mask, the first keys and the last queries have the most work, and so their
-    /// blocks start first.
-    __device__ Part of_block(const AttentionArrays& task, Index head, bool owns_keys) const {
+    /// The block's tile, among all tokens. Under a causal mask, the first keys and the last queries
+    /// have the most work, and so their blocks start first.
+    __device__ Range tile(const AttentionArrays& task, bool owns_keys) const {
         const Position digit = digits_(first_ + blockIdx.x);
-        const Index tile = owns_keys ? digit[3] : tiles_ - 1 - digit[3];
-        return {task, head, digit[1], static_cast<int>(digit[0] * slice_features),
-                static_cast<int>(tile * own_tokens)};
+        const Index first = (owns_keys ? digit[3] : tiles_ - 1 - digit[3]) * own_tokens;
+        return Range{first, std::min(first + own_tokens, task.length)}.shifted(digit[1] *
+                                                                               task.length);
+    }
+
+    __device__ int first_feature() const {
+        return static_cast<int>(digits_(first_ + blockIdx.x)[0] * slice_features);
     }
 
 private:
@@ -104,16 +113,16 @@ private:
 struct Pairs {
     const AttentionArrays& task;
     Index head;
-    Index sample;
+    const Sequence& sequence;
     int first_key;
     int first_query;
 
-    __device__ Index first_token() const { return sample * task.length + first_query; }
+    __device__ Index first_token() const { return sequence.first_token + first_query; }
 
     /// Reads these queries' values from an array [head][tokens].
     __device__ Quad of_queries(const float* array) const {
         const float* const from = array + head * task.tokens() + first_token();
-        const int count = static_cast<int>(task.length) - first_query;
+        const int count = sequence.length - first_query;
         Quad quad;
 #pragma unroll
         for (int query = 0; query < 4; ++query) quad.at[query] = query < count ? from[query] : 0.0F;
@@ -122,12 +131,13 @@ struct Pairs {
 
     /// Overwrites the values of the keys that their query does not see.
     __device__ void hide(Patch& patch, float instead) const {
-        const int queries = static_cast<int>(task.length) - first_query;
-        const int keys = static_cast<int>(task.visible(first_query)) - first_key;
-        if (queries >= 4 && keys >= 4) return;
+        const int queries = sequence.length - first_query;
+        const int keys = static_cast<int>(task.seen_by(sequence, first_query).end) - first_key;
+        const auto window = static_cast<int>(task.window);
+        if (queries >= 4 && keys >= 4 && keys + 3 <= window) return;
         patch.for_each([&](float& value, int key, int query) {
             const int seen = keys + (task.causal ? query : 0);
-            value = key < (query < queries ? seen : 0) ? value : instead;
+            value = query < queries && key < seen && seen - key <= window ? value : instead;
         });
     }
 

@@ -54,7 +54,7 @@ struct Patch {
     }
 };
 
-/// A part of one head of one sample in global memory, as [feature][token]. It may be empty.
+/// A part of one head of one sequence in global memory, as [feature][token]. It may be empty.
 struct Strip {
     const float* data;
     Index stride;

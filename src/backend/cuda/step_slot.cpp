@@ -45,16 +45,17 @@ public:
 
     void forget_capture() override { graph_.reset(); }
 
-    void end(const float* loss) override {
+    void end(const StepOutcome* outcome) override {
         is_busy_ = true;
         ended_.record(device_.stream);
         ended_.precede(copies_);
-        if (loss != nullptr) copies_.copy(loss, loss_.get(), 1, cudaMemcpyDeviceToHost);
+        if (outcome != nullptr)
+            copies_.copy(&outcome->loss, outcome_.get(), 2, cudaMemcpyDeviceToHost);
     }
 
-    float loss() override {
+    StepOutcome outcome() override {
         wait();
-        return loss_[0];
+        return {outcome_[0], outcome_[1]};
     }
 
 private:
@@ -70,7 +71,7 @@ private:
     Index floats_ = 0;
     Growing<pinned_floats> on_host_;
     Growing<device_floats> on_device_;
-    Buffer loss_ = pinned_floats(1);
+    Buffer outcome_ = pinned_floats(2);
     Owned<cudaGraphExec_t> graph_{nullptr, cudaGraphExecDestroy};
     std::array<const float*, 2> scratch_{};
 };

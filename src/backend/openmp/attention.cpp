@@ -3,20 +3,22 @@
 
 #include "backend/openmp/blocking.hpp"
 #include "backend/openmp/openmp_backend.hpp"
+#include "backend/openmp/sequence_parts.hpp"
 #include "backend/openmp/softmax.hpp"
 
 namespace ganglion {
 namespace {
 
-/// One thread's work on one sample, with the keys and values of one group.
+/// One thread's work on one sequence, with the keys and values of one group.
 class GroupAttention {
 public:
-    GroupAttention(const AttentionArrays& task, const Kernels& kernels, Index head, Index sample,
-                   Scratch& scratch)
+    GroupAttention(const AttentionArrays& task, const Kernels& kernels, Index head,
+                   const Sequence& sequence, Scratch& scratch)
         : task_(task),
           kernels_(kernels),
-          sample_(sample),
-          key_count_(task.first_position + task.length),
+          sequence_(sequence),
+          first_held_(keys_of({0, 1}).begin),
+          key_count_(sequence.first_position + sequence.length - first_held_),
           pitch_(round_up(task.size, kernels.lanes)) {
         float* next = scratch.floats(key_count_ * (4 * pitch_ + 2 * widest) + 4 * widest * pitch_);
         const auto take = [&](Index floats) { return std::exchange(next, next + floats); };
@@ -26,20 +28,21 @@ public:
         block_.scores = take(key_count_ * widest);
         block_.slopes = take(key_count_ * widest);
         block_.scale = task.scale;
+        block_.window = static_cast<int>(task.window);
 
         const Index longest = std::max(task.size, widest);
         consecutive_ = scratch.offsets(longest + key_count_);
         by_key_ = consecutive_ + longest;
         std::iota(consecutive_, by_key_, 0);
         for (Index key = 0; key < key_count_; ++key) by_key_[key] = key * pitch_;
-        kernels.transpose(task.keys_of(head, sample), task.key_stride(), keys_, pitch_, task.size,
-                          key_count_);
-        kernels.transpose(task.values_of(head, sample), task.key_stride(), values_, pitch_,
-                          task.size, key_count_);
+        kernels.transpose(task.keys_of(head, sequence) + first_held_, task.key_stride, keys_,
+                          pitch_, task.size, key_count_);
+        kernels.transpose(task.values_of(head, sequence) + first_held_, task.key_stride, values_,
+                          pitch_, task.size, key_count_);
     }
 
     void forward(Index head) {
-        for (Index first = 0; first < task_.length; first += widest) {
+        for (Index first = 0; first < sequence_.length; first += widest) {
             start_block(head, first);
             kernels_.softmax(block_);
             drop(block_.scores, head);
@@ -60,10 +63,10 @@ public:
         std::fill_n(turned_, widest * pitch_, 0.0F);
         const Index end = (group + 1) * task.group_heads;
         for (Index head = end - task.group_heads; head < end; ++head) {
-            for (Index first = 0; first < task.length; first += widest)
+            for (Index first = 0; first < sequence_.length; first += widest)
                 backward_block(task, head, first);
         }
-        float* out = task.gradient + task.queries_at(end - 1) + sample_ * task.length;
+        float* out = task.gradient + task.queries_at(end - 1) + sequence_.first_token;
         for (const float* sums : {key_sums_, value_sums_}) {
             out += task.size * task.tokens();
             kernels_.transpose(sums, pitch_, out, task.tokens(), key_count_, task.size);
@@ -73,13 +76,21 @@ public:
 private:
     static constexpr Index widest = ScoreBlock::widest;
 
+    /// The keys that some queries see, from the start of one of dropout's draws.
+    Range keys_of(Range queries) const {
+        const Range seen = task_.seen_by(sequence_, queries);
+        return {seen.begin - seen.begin % 4, seen.end};
+    }
+
     /// Packs the block's queries, and computes their scores.
     void start_block(Index head, Index first) {
-        count_ = std::min(widest, task_.length - first);
-        token_ = sample_ * task_.length + first;
+        count_ = std::min(widest, sequence_.length - first);
+        token_ = sequence_.first_token + first;
+        const Range seen = keys_of({first, first + count_});
+        first_key_ = seen.begin;
         block_.width = static_cast<int>(round_up(count_, kernels_.lanes));
-        block_.keys = static_cast<int>(task_.visible(first + count_ - 1));
-        block_.first_hidden = static_cast<int>(task_.visible(first));
+        block_.keys = static_cast<int>(seen.size());
+        block_.first_hidden = static_cast<int>(task_.seen_by(sequence_, first).end - seen.begin);
         pack(task_.qkv + task_.queries_at(head), queries_);
         sum_over_features(keys_, queries_, block_.scores);
     }
@@ -116,7 +127,7 @@ private:
         if (task_.dropout.threshold == 0) return;
         for (Index first = 0; first < block_.keys; first += 4) {
             for (Index i = 0; i < count_; ++i) {
-                const auto bits = task_.dropout.draw(head, token_ + i, first);
+                const auto bits = task_.dropout.draw(head, token_ + i, first_key_ + first);
                 for (Index key = first; key < std::min<Index>(first + 4, block_.keys); ++key)
                     weights[key * widest + i] =
                         task_.dropout.apply(weights[key * widest + i], bits[key - first]);
@@ -124,9 +135,12 @@ private:
         }
     }
 
+    /// Where the block's first key lies in an array [key][pitch].
+    Index first_row() const { return (first_key_ - first_held_) * pitch_; }
+
     /// [key][pitch] times [size][widest] gives [key][widest].
     void sum_over_features(const float* rows, const float* packed, float* out) const {
-        multiply({.a = rows,
+        multiply({.a = rows + first_row(),
                   .a_row = pitch_,
                   .a_offsets = consecutive_,
                   .b = packed,
@@ -139,7 +153,7 @@ private:
 
     /// [key][pitch] times [key][widest] gives [size][widest], in `sums_`.
     void sum_over_keys(const float* rows, const float* weights) const {
-        multiply({.a = rows,
+        multiply({.a = rows + first_row(),
                   .a_row = 1,
                   .a_offsets = by_key_,
                   .b = weights,
@@ -159,7 +173,7 @@ private:
                   .b = turned_,
                   .b_term = pitch_,
                   .terms = count_,
-                  .out = sums,
+                  .out = sums + first_row(),
                   .out_row = pitch_,
                   .resumes = true},
                  block_.keys, pitch_);
@@ -186,7 +200,8 @@ private:
 
     const AttentionArrays& task_;
     const Kernels& kernels_;
-    Index sample_;
+    Sequence sequence_;
+    Index first_held_;  ///< the position of the first key that the arrays have
     Index key_count_;
     Index pitch_;  ///< a head's size, rounded up to whole vectors
 
@@ -204,31 +219,43 @@ private:
     Index* by_key_ = nullptr;
 
     ScoreBlock block_;
-    Index count_ = 0;  ///< the block's queries
-    Index token_ = 0;  ///< the first of them
+    Index count_ = 0;      ///< the block's queries
+    Index token_ = 0;      ///< the first of them
+    Index first_key_ = 0;  ///< the first position that they see
 };
 
-Index attention_work(const AttentionArrays& task) {
-    return task.heads() * task.samples * std::max<Index>(task.length, 16) *
-           task.visible(task.length / 2) * (2 * task.size + 32);
+/// Calls body(attention, heads) for each sequence, and for each of `units` equal runs of heads.
+template <class Body>
+void for_each_sequence(Team& team, const Kernels& kernels, const AttentionArrays& task,
+                       const std::vector<SequencePart>& all, Index units, Body body) {
+    const Index count = std::ssize(all);
+    const Index work =
+        task.heads() * score_count(task, all, task.tokens(), 16) * (2 * task.size + 32);
+    team.run(units * count, work, [&](Index number, Scratch& scratch) {
+        const Range heads = even_part(task.heads(), units, number / count);
+        body(GroupAttention(task, kernels, heads.begin, all[number % count].sequence, scratch),
+             heads);
+    });
 }
 
 }  // namespace
 
 void OpenmpBackend::compute(const AttentionForward& task) {
-    team_.run(task.heads() * task.samples, attention_work(task), [&](Index part, Scratch& scratch) {
-        const Index head = part / task.samples;
-        GroupAttention(task, kernels_, head, part % task.samples, scratch).forward(head);
-    });
+    // A group's heads share one copy of its keys, unless that leaves the threads too few tasks.
+    const std::vector<SequencePart> all = parts_of_sequences(task, task.tokens());
+    const bool has_many = task.groups * std::ssize(all) >= 4 * team_.size();
+    for_each_sequence(team_, kernels_, task, all, has_many ? task.groups : task.heads(),
+                      [](GroupAttention attention, Range heads) {
+                          for (Index head = heads.begin; head < heads.end; ++head)
+                              attention.forward(head);
+                      });
 }
 
 void OpenmpBackend::compute(const AttentionBackward& task) {
-    team_.run(
-        task.groups * task.samples, 2 * attention_work(task), [&](Index part, Scratch& scratch) {
-            const Index group = part / task.samples;
-            GroupAttention(task, kernels_, group * task.group_heads, part % task.samples, scratch)
-                .backward(task, group);
-        });
+    for_each_sequence(team_, kernels_, task, parts_of_sequences(task, task.tokens()), task.groups,
+                      [&](GroupAttention attention, Range heads) {
+                          attention.backward(task, heads.begin / task.group_heads);
+                      });
 }
 
 }  // namespace ganglion

@@ -3,12 +3,13 @@
 
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/openmp/rounded_softmax.hpp"
+#include "backend/openmp/sequence_parts.hpp"
 #include "backend/openmp/slab_filling.hpp"
 
 namespace ganglion {
 namespace {
 
-/// Some tokens of one head of one sample, as [feature][token].
+/// Some tokens of one head of one sequence, as [feature][token].
 struct HeadTokens {
     const Bfloat16* start;
     Index stride;
@@ -35,9 +36,12 @@ Range piece_of(Range all, Index length, Index number) {
 /// A thread's work on its own tokens.
 class OwnTokens {
 public:
-    OwnTokens(const RoundedAttention& task, const Kernels& kernels, Scratch& scratch, Index sample,
-              Range own)
-        : task_(task), kernels_(kernels), sample_(sample), own_(own) {
+    OwnTokens(const RoundedAttention& task, const Kernels& kernels, Scratch& scratch,
+              const SequencePart& part)
+        : task_(task),
+          kernels_(kernels),
+          sequence_(part.sequence),
+          own_{part.first, part.first + std::min<Index>(part.count(), Slab::lines)} {
         const std::size_t bytes = sizeof(ScoreTile) + (1 + 2 * steps_) * sizeof(Slab) +
                                   (2 * feature_slabs_ + 1) * sizeof(SlabSums);
         tile_ =
@@ -54,8 +58,8 @@ public:
         ScoreTile& tile = *tile_;
         SlabSums& totals = sums_[2 * feature_slabs_];
         hold(0, queries(head, own_));
-        std::fill_n(tile.ceilings, own_.size(), -INFINITY);
-        for_each_block({0, task_.visible(own_.end - 1)}, [&](Range block) {
+        std::fill_n(tile.ceilings, own_.size(), lowest_ceiling);
+        for_each_block(keys_seen(), [&](Range block) {
             meet_keys(head, block);
             multiply_heads(0, keys(head, block), tile.scores);
             kernels_.exponentials(task_, tile);
@@ -82,7 +86,7 @@ public:
         read_numbers(task, head, own_);
         hold(0, queries(head, own_));
         hold(1, deltas(task, head, own_));
-        for_each_block({0, task.visible(own_.end - 1)}, [&](Range block) {
+        for_each_block(keys_seen(), [&](Range block) {
             meet_keys(head, block);
             multiply_heads(0, keys(head, block), tile_->scores);
             multiply_heads(1, values(head, block), tile_->directs);
@@ -98,7 +102,7 @@ public:
         hold(1, values(heads.begin, own_));
         for (Index head = heads.begin; head < heads.end; ++head) {
             // The queries before the own keys would add zeros, in whole instructions.
-            for_each_block({task.causal ? own_.begin : 0, task.length}, [&](Range block) {
+            for_each_block(task.seeing(sequence_, own_), [&](Range block) {
                 meet_queries(head, block);
                 read_numbers(task, head, block);
                 multiply_heads(0, queries(head, block), tile_->scores);
@@ -114,15 +118,22 @@ public:
     }
 
 private:
-    Index first_token() const { return sample_ * task_.length; }
+    Index first_token() const { return sequence_.first_token; }
+
+    /// By the own queries, in whole blocks.
+    Range keys_seen() const {
+        const Range seen = task_.seen_by(sequence_, own_);
+        return {seen.begin - seen.begin % key_block, seen.end};
+    }
+
     HeadTokens queries(Index head, Range tokens) const {
         return {task_.qkv + task_.queries_at(head) + first_token(), task_.tokens(), tokens};
     }
     HeadTokens keys(Index head, Range tokens) const {
-        return {task_.keys_of(head, sample_), task_.key_stride(), tokens};
+        return {task_.keys_of(head, sequence_), task_.key_stride, tokens};
     }
     HeadTokens values(Index head, Range tokens) const {
-        return {task_.values_of(head, sample_), task_.key_stride(), tokens};
+        return {task_.values_of(head, sequence_), task_.key_stride, tokens};
     }
     HeadTokens deltas(const RoundedAttentionBackward& task, Index head, Range tokens) const {
         return {task.delta + head * task.size * task.tokens() + first_token(), task.tokens(),
@@ -138,20 +149,22 @@ private:
         }
     }
 
+    void note_seen(Index own, Range others, Range block) {
+        tile_->first[own] = static_cast<std::int32_t>(others.begin - block.begin);
+        tile_->end[own] =
+            own < own_.size() ? static_cast<std::int32_t>(others.end - block.begin) : 0;
+    }
+
     /// Notes which of a block's keys each own query sees, and draws their dropout.
     void meet_keys(Index head, Range block) {
         for (Index i = 0; i < ScoreTile::width; ++i) {
-            const Index seen = i < own_.size() ? task_.visible(own_.begin + i) : 0;
-            tile_->first[i] = 0;
-            tile_->end[i] = static_cast<std::int32_t>(seen - block.begin);
+            note_seen(i, task_.seen_by(sequence_, own_.begin + i), block);
         }
         draw(head, own_, block, [&](Index query, Index key) { return &tile_->draws[key][query]; });
     }
     void meet_queries(Index head, Range block) {
         for (Index i = 0; i < ScoreTile::width; ++i) {
-            tile_->first[i] =
-                static_cast<std::int32_t>(task_.causal ? own_.begin + i - block.begin : 0);
-            tile_->end[i] = i < own_.size() ? key_block : 0;
+            note_seen(i, task_.seeing(sequence_, {own_.begin + i, own_.begin + i + 1}), block);
         }
         draw(head, block, own_, [&](Index query, Index key) { return &tile_->draws[query][key]; });
     }
@@ -224,8 +237,8 @@ private:
 
     const RoundedAttention& task_;
     const Kernels& kernels_;
-    Index sample_;
-    Range own_;  ///< positions in the sample
+    Sequence sequence_;
+    Range own_;  ///< counted from the sequence's first token
     Range features_{0, task_.size};
     Index steps_ = divide_up(task_.size, Slab::terms);
     Index feature_slabs_ = divide_up(task_.size, Slab::lines);
@@ -234,17 +247,16 @@ private:
     SlabSums* sums_;  ///< two sets of [feature][own token], and then the totals of the weights
 };
 
-/// Calls body(own tokens, unit) for each slab of tokens, of each sample, of each head or group.
+/// Calls body(own tokens, unit) for each slab of tokens, of each sequence, of each head or group.
 template <class Body>
 void for_own_tokens(Team& team, const Kernels& kernels, const RoundedAttention& task, Index units,
                     Body body) {
-    const Index slabs = divide_up(task.length, Slab::lines);
-    const Index work = task.heads() * task.tokens() * (task.first_position + task.length) *
-                       task.size * 2 * slab_cost;
-    team.run(units * task.samples * slabs, work, [&](Index number, Scratch& scratch) {
-        body(OwnTokens(task, kernels, scratch, number / slabs % task.samples,
-                       piece_of({0, task.length}, Slab::lines, number % slabs)),
-             number / slabs / task.samples);
+    const std::vector<SequencePart> slabs = parts_of_sequences(task, Slab::lines);
+    const Index count = std::ssize(slabs);
+    const Index work =
+        task.heads() * score_count(task, slabs, Slab::lines, 8) * task.size * 4 * slab_cost;
+    team.run(units * count, work, [&](Index number, Scratch& scratch) {
+        body(OwnTokens(task, kernels, scratch, slabs[number % count]), number / count);
     });
 }
 

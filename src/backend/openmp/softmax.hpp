@@ -12,13 +12,28 @@ struct ScoreBlock {
     using Lanes = std::array<float, widest>;
 
     int width = 0;         ///< the queries, rounded up to whole vectors
-    int keys = 0;          ///< that the last query sees
-    int first_hidden = 0;  ///< query i sees the keys below first_hidden + i
+    int keys = 0;          ///< from the first that any query sees, to the last
+    int first_hidden = 0;  ///< query i sees the keys below first_hidden + i,
+    int window = 0;        ///< and at most this many of them
     float scale = 1;
     float* scores = nullptr;  ///< [key][widest], before their scaling
     float* slopes = nullptr;  ///< [key][widest]
     Lanes largest{};
     Lanes inverse{};
+
+    /// The queries that see a key are those from `first` up to `end`.
+    struct Viewers {
+        int first;
+        int end;
+
+        bool contains(int query) const {
+            return static_cast<unsigned>(query - first) < static_cast<unsigned>(end - first);
+        }
+    };
+    Viewers viewers_of(Index key) const {
+        const int first = static_cast<int>(key) - first_hidden + 1;
+        return {first, first + std::min(window, std::max(widest - first, 0))};
+    }
 };
 
 /// Turns the scores into exponentials, and fills `largest` and `inverse`.
@@ -30,19 +45,19 @@ inline void find_weights(ScoreBlock& block) {
     top.fill(-INFINITY);
     for (Index key = 0; key < block.keys; ++key) {
         const float* const row = block.scores + key * ScoreBlock::widest;
-        const int blind = static_cast<int>(key) - block.first_hidden;
+        const ScoreBlock::Viewers viewers = block.viewers_of(key);
         for (int i = 0; i < width; ++i) {
             const float score = row[i] * scale;
             const float higher = score > top[i] ? score : top[i];
-            top[i] = i > blind ? higher : top[i];
+            top[i] = viewers.contains(i) ? higher : top[i];
         }
     }
     for (Index key = 0; key < block.keys; ++key) {
         float* const row = block.scores + key * ScoreBlock::widest;
-        const int blind = static_cast<int>(key) - block.first_hidden;
+        const ScoreBlock::Viewers viewers = block.viewers_of(key);
         for (int i = 0; i < width; ++i) {
             const float weight = softmax_exp(row[i] * scale - top[i]);
-            row[i] = i > blind ? weight : 0.0F;
+            row[i] = viewers.contains(i) ? weight : 0.0F;
             total[i] += row[i];
         }
     }
@@ -63,13 +78,13 @@ inline void find_slopes(const ScoreBlock& block, const float* deltas, const floa
     for (Index key = 0; key < known.keys; ++key) {
         float* __restrict const row = known.scores + key * ScoreBlock::widest;
         float* __restrict const slopes = known.slopes + key * ScoreBlock::widest;
-        const int blind = static_cast<int>(key) - known.first_hidden;
+        const ScoreBlock::Viewers viewers = known.viewers_of(key);
         for (int i = 0; i < known.width; ++i) {
             const float weight =
                 softmax_exp(row[i] * known.scale - known.largest[i]) * known.inverse[i];
             const float slope = weight * (slopes[i] - means[i]) * known.scale;
-            row[i] = i > blind ? weight : 0.0F;
-            slopes[i] = i > blind ? slope : 0.0F;
+            row[i] = viewers.contains(i) ? weight : 0.0F;
+            slopes[i] = viewers.contains(i) ? slope : 0.0F;
         }
     }
 }

@@ -41,6 +41,8 @@ class Team {
 public:
     explicit Team(int threads) : scratch_(threads) {}
 
+    Index size() const { return std::ssize(scratch_); }
+
     /// How many threads to use for `work`, which is counted in multiply-adds at full speed.
     Index threads_for(Index work) const {
         return std::clamp<Index>(work / least_work, 1, std::ssize(scratch_));

@@ -16,7 +16,9 @@ public:
         task_.causal = draws.between(0, 2) > 0;
         // The smallest scale rounds many scores to +0 and -0, which then tie for the largest.
         task_.scale = draws.between(0, 7) == 0 && size < 20 ? 0x1p-149F : 3;
-        task_.key_capacity = length;
+        task_.window = some_window(draws, task_.causal, length);
+        task_.key_stride = task_.tokens();
+        sequences_ = some_sequences(draws, task_.samples, length);
         task_.group_stride = (task_.group_heads + 2) * size * task_.tokens();
         task_.qkv = reals(task_.groups * task_.group_stride);
         task_.keys = task_.qkv + task_.group_heads * size * task_.tokens();
@@ -39,13 +41,14 @@ public:
     }
 
     /// The results of a forward pass that reads a cache, whose unused places are NaN.
-    std::vector<float> generate(Index first_position, Index capacity) {
-        task_.first_position = first_position;
-        task_.key_capacity = capacity;
-        task_.group_stride = 2 * task_.size * task_.key_stride();
+    std::vector<float> generate() {
+        const std::vector<bool> used = place_in_cache(draws_, sequences_, 250);
+        task_.window = some_window(draws_, task_.causal, 150);
+        task_.key_stride = std::ssize(used);
+        task_.group_stride = 2 * task_.size * task_.key_stride;
         std::vector<float> cache = draws_.reals(task_.groups * task_.group_stride);
-        for (Index i = 0; i < std::ssize(cache); ++i) {
-            if (i % capacity >= first_position + task_.length) cache[i] = NAN;
+        for (std::size_t i = 0; i < cache.size(); ++i) {
+            if (!used[i % used.size()]) cache[i] = NAN;
         }
         task_.keys = buffers_.emplace_back(uploaded(backend_, cache)).get();
         return forward();
@@ -60,6 +63,8 @@ private:
 
     /// The output, and its statistics.
     std::vector<float> forward() {
+        task_.sequences = reinterpret_cast<const Sequence*>(
+            buffers_.emplace_back(uploaded_sequences(backend_, sequences_)).get());
         backend_.run(AttentionForward{task_});
         std::vector<float> results(queries() * (task_.size + 2));
         backend_.download(task_.largest, std::span(results).first(queries()));
@@ -72,6 +77,7 @@ private:
     Draws& draws_;
     Uploaded<std::uint32_t> step_;
     std::vector<Buffer> buffers_;
+    std::vector<Sequence> sequences_;
     AttentionArrays task_{};
 };
 
@@ -92,9 +98,7 @@ std::vector<float> training(Backend& backend, Draws draws) {
 std::vector<float> generation(Backend& backend, Draws draws) {
     const Index size = some_count(draws, 1, 140);
     const Index length = draws.between(0, 1) == 0 ? 1 : some_count(draws, 1, 70);
-    const Index first_position = some_count(draws, 0, 250);
-    const Index capacity = some_count(draws, first_position + length, first_position + length + 9);
-    return AttentionTrial(backend, draws, size, length).generate(first_position, capacity);
+    return AttentionTrial(backend, draws, size, length).generate();
 }
 
 }  // namespace

@@ -126,24 +126,25 @@ std::vector<float> rounded_attention(Backend& backend, Draws draws) {
     task.length = LeastLength + some_size(draws, MostLength - LeastLength, 8);
     task.causal = draws.between(0, 2) > 0;
     task.scale = draws.between(0, 1) == 0 ? 1 : 30;
-    task.key_capacity = task.length;
+    task.window = some_window(draws, task.causal, Cached ? 100 : task.length);
+    task.key_stride = task.tokens();
+    std::vector<Sequence> sequences = some_sequences(draws, task.samples, task.length);
     task.group_stride = (task.group_heads + 2) * task.size * task.tokens();
     const Index inputs = task.groups * task.group_stride;
     const Index queries = task.heads() * task.tokens();
     task.qkv = arrays.make(draws.reals(inputs), narrow).narrow();
     task.keys = task.qkv + task.group_heads * task.size * task.tokens();
     if (Cached) {
-        task.first_position = some_size(draws, 150, 8);
-        task.key_capacity = task.first_position + task.length + 8;
-        task.group_stride = 2 * task.size * task.key_stride();
+        const std::vector<bool> used = place_in_cache(draws, sequences, 200);
+        task.key_stride = std::ssize(used);
+        task.group_stride = 2 * task.size * task.key_stride;
         std::vector<float> cache = hard_values(draws, task.groups * task.group_stride);
-        for (Index i = 0; i < std::ssize(cache); ++i) {
-            cache[i] = i % task.key_capacity < task.first_position + task.length
-                           ? std::min(std::abs(cache[i]), 9.0F)
-                           : NAN;
-        }
+        for (std::size_t i = 0; i < cache.size(); ++i)
+            cache[i] = used[i % used.size()] ? std::min(std::abs(cache[i]), 9.0F) : NAN;
         task.keys = arrays.make(cache, narrow).narrow();
     }
+    const Buffer table = uploaded_sequences(backend, sequences);
+    task.sequences = reinterpret_cast<const Sequence*>(table.get());
     const StoredOut output = arrays.zeros(queries * task.size, narrow);
     const StoredOut numbers = arrays.zeros(3 * queries, Precision::float32);
     task.output = output.narrow();
@@ -200,7 +201,7 @@ std::vector<KernelTrial> bfloat16_trials() {
             {"products in bfloat16 with many lines", 14, rounded_product<330, 1, 100>},
             {"products in bfloat16 with many leaves", 20, rounded_product<20, 21, 40>},
             {"attention in bfloat16", 14, rounded_attention<20, 0, 70>},
-            {"attention in bfloat16 with many tokens", 3, rounded_attention<6, 128, 160>},
+            {"attention in bfloat16 with many tokens", 6, rounded_attention<6, 128, 160>},
             {"attention in bfloat16 with large heads", 4, rounded_attention<150, 0, 40>},
             {"attention in bfloat16 with a cache", 10, rounded_attention<20, 0, 20, true>},
             {"values in both precisions", 60, mixed_values}};

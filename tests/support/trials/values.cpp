@@ -84,13 +84,15 @@ std::vector<float> folds(Backend& backend, Draws draws) {
     const Buffer gradient = backend.allocate(7 * size * samples);
     std::vector<float> results;
     const Buffer divisor = uploaded(backend, {7});
+    const Buffer of_samples = uploaded(backend, draws.reals(samples));
+    const float* const weighing = size % 2 == 0 ? of_samples.get() : nullptr;
     const auto try_loss = [&]<class Kind>(const Kind& loss) {
         backend.run(Fold{rows, grain, samples, states.get(), loss});
         const auto* sums = reinterpret_cast<const typename Kind::State*>(states.get());
-        backend.run(
-            Map{size, samples, LossGradient<Kind>{loss, sums, gradient.get(), divisor.get()}});
+        backend.run(Map{size, samples,
+                        LossGradient<Kind>{loss, sums, gradient.get(), divisor.get(), weighing}});
         append(results, backend, gradient, size * samples);
-        backend.run(Map{1, samples, SampleLosses<Kind>{loss, sums, gradient.get()}});
+        backend.run(Map{1, samples, SampleLosses<Kind>{loss, sums, gradient.get(), weighing}});
         append(results, backend, gradient, samples);
     };
     try_loss(CrossEntropy{arrays});

@@ -1,6 +1,7 @@
 test_units += {
   'data': files(
     'augment_test.cpp',
+    'examples_test.cpp',
     'frame_test.cpp',
     'hdf5_data_test.cpp',
     'readers_test.cpp',

@@ -16,12 +16,15 @@ BOOST_AUTO_TEST_CASE(every_registered_type_keeps_the_promises) {
         const std::unique_ptr<LayerType> layer = make_layer(type);
         for (const LayerKey& key : layer->keys()) {
             const char* value = key.name == "groups" ? "5" : key.name == "shape" ? "[3, -1]" : "3";
+            if (types[type] == "qk_norm")
+                value = "2";  // heads, whose queries, keys and values fill the input
             if (key.required) table += ", " + key.name + " = " + value;
         }
         if (layer->joins_inputs()) table += ", inputs = ['layer1', 'layer1']";
         // An embedding can only come first, as it does in every check on sequences.
         if (types[type] == "embedding") continue;
-        const bool needs_sequence = layer->reads_tokens() || types[type] == "attention";
+        const bool needs_sequence =
+            layer->reads_tokens() || types[type] == "attention" || types[type] == "qk_norm";
         const auto check = needs_sequence ? check_on_sequences : check_on_images;
         check(table + " }");
         check(table + ", activation = 'gelu_tanh' }");

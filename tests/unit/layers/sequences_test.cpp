@@ -49,6 +49,27 @@ BOOST_AUTO_TEST_CASE(attention_with_groups_rotation_and_dropout) {
         "{ type = 'attention', heads = 5, head_size = 3, bias = false, init_std = 0.4 }");
 }
 
+BOOST_AUTO_TEST_CASE(attention_with_a_window_scaled_rotation_and_normalised_heads) {
+    check_on_sequences(
+        "{ type = 'attention', heads = 6, kv_heads = 3, head_size = 4, causal = true, window = 3, "
+        "qk_norm = 0.01, output_bias = false, "
+        "rotary_base = 10, rotary_scaling = { factor = 4, original_positions = 30 } }");
+}
+
+BOOST_AUTO_TEST_CASE(adapters_beside_frozen_layers) {
+    check_layers(
+        language_model(5,
+                       "{ type = 'attention', heads = 4, kv_heads = 2, causal = true }, { type = "
+                       "'dense', size = 12, activation = 'tanh' }, { type = 'dense', size = 8 }",
+                       {"model.lora={ rank = 2, alpha = 3, dropout = 0.1 }", "train.clip_norm=1"}));
+}
+
+BOOST_AUTO_TEST_CASE(concat_in_groups) {
+    check_on_sequences(
+        "{ type = 'dense', name = 'other', size = 3 }, { type = 'concat', inputs = ['layer1', "
+        "'other', 'layer1'], groups = 3 }");
+}
+
 BOOST_AUTO_TEST_CASE(layers_for_vectors_act_at_each_position) {
     check_on_sequences(
         "{ type = 'position_embedding', name = 'p', inputs = 'input', size = 12, vocabulary = 9 },"

@@ -33,6 +33,13 @@ BOOST_AUTO_TEST_CASE(a_short_last_batch_counts_as_it_is) {
                "step  6/12  epoch 2  loss 6.00000  5.0 samples/s  " + format_seconds(10) + " left");
 }
 
+BOOST_AUTO_TEST_CASE(a_sequence_model_shows_the_norm_and_the_tokens_since_the_last_line) {
+    Progress progress({2, 1, 2}, 0, 0);
+    progress.next_line(rising_losses(1), 1, "", {9, 500});
+    BOOST_TEST(progress.next_line(rising_losses(2), 3, "", {0.25F, 4500}).value_or("") ==
+               "step 2/2  epoch 1  loss 2.00000  grad norm 0.2500  2,000 tokens/s");
+}
+
 BOOST_AUTO_TEST_CASE(the_high_losses_of_the_first_steps_do_not_linger) {
     std::vector<float> losses(60, 0.25F);
     std::fill_n(losses.begin(), 40, 3.0F);

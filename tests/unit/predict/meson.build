@@ -1,1 +1,1 @@
-test_units += {'predict': files('sampling_test.cpp')}
+test_units += {'predict': files('logprobs_test.cpp', 'sampling_test.cpp')}

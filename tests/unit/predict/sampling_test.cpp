@@ -19,6 +19,10 @@ BOOST_AUTO_TEST_CASE(tokens_come_as_often_as_their_probabilities_say) {
     check({.top_k = 1}, {0, 0, 1, 0});
     check({.temperature = 2}, {1.0 / 9, 2.0 / 9, 3.0 / 9, 3.0 / 9});
     check({.top_k = 3, .seed = 5}, {0, 4.0 / 22, 9.0 / 22, 9.0 / 22});
+    check({.top_p = 0.3}, {0, 0, 1, 0});
+    check({.top_p = 0.75}, {0, 0, 0.5, 0.5});
+    check({.top_p = 0.8}, {0, 4.0 / 22, 9.0 / 22, 9.0 / 22});
+    check({.top_k = 3, .top_p = 0.8}, {0, 0, 0.5, 0.5});  // of what top_k has left
     BOOST_CHECK_THROW(sample_token(std::vector{1.0F, NAN}, {}, 0), RunError);
 }
 

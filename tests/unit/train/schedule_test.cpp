@@ -15,6 +15,11 @@ BOOST_AUTO_TEST_CASE(past_its_end_a_schedule_stays_put) {
     BOOST_TEST(learning_rate(cosine, 6) == 0.625F);
     BOOST_TEST(learning_rate(cosine, 11) == 0.25F);
     BOOST_TEST(learning_rate(cosine, 17) == 0.25F);
+    const TrainOptions linear{
+        .lr = 1, .schedule = Schedule::linear, .warmup_steps = 2, .schedule_steps = 10};
+    BOOST_TEST(learning_rate(linear, 3) == 1);
+    BOOST_TEST(learning_rate(linear, 10) == 0.125F);
+    BOOST_TEST(learning_rate(linear, 12) == 0);
     const TrainOptions stepped{
         .lr = 1, .schedule = Schedule::step, .step_size = 3, .gamma = 0.5, .schedule_steps = 7};
     BOOST_TEST(learning_rate(stepped, 4) == 0.5F);

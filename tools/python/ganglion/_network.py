@@ -17,6 +17,7 @@ from ganglion_tools.layers import Layer, layers_in
 from . import _core
 from ._data import array_of, implied_settings, samples_of, training_data
 from ._jobs import JobLike, changed, job_of
+from ._language import LanguageCalls
 from ._network_source import NetworkSource
 from ._ranks import Ranks, library_call, ranks_of
 from ._results import InputError, Result, RunError
@@ -66,7 +67,7 @@ class Callbacks:
         return call if self.ranks.context.max(function is not None) else None
 
 
-class Network:
+class Network(LanguageCalls):
     """A model's weights, split over the ranks, and the run that trains them.
 
     Every method is collective: all ranks call it with the same arguments and the same whole data,
@@ -95,19 +96,57 @@ class Network:
     ) -> Self:
         """Takes the layers and weights of a PyTorch module whose samples have this shape. The
         weights are those of rank 0's module."""
+
+        def write(folder: str) -> Path:
+            from ganglion_tools.pytorch import from_torch
+
+            return from_torch(module, shape, folder)
+
+        return cls._from_import("Network.from_torch", write, comm, settings)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        model: PathLike,
+        *,
+        positions: int | None = None,
+        precision: str | None = None,
+        comm: Any = None,
+        **settings: Any,
+    ) -> Self:
+        """Imports a language model by its name on Hugging Face, or from a folder, as
+        `ganglion-import` does. It also takes the folder of an earlier import, which is quicker.
+        Keywords override the job's keys, as in `lora={"rank": 8}`."""
+
+        def write(folder: str) -> Path:
+            from ganglion_tools.language.importing import import_model
+            from ganglion_tools.language.pretrained import is_import
+
+            return (
+                Path(model, "job.toml")
+                if is_import(model)
+                else import_model(model, folder, positions)
+            )
+
+        settings |= {"model.input": positions, "precision": precision}
+        return cls._from_import("Network.from_pretrained", write, comm, settings)
+
+    @classmethod
+    def _from_import(
+        cls, call: str, write: Callable[[str], Path], comm: Any, settings: dict[str, Any]
+    ) -> Self:
+        """Rank 0 calls `write` with a temporary folder, and that returns a job file."""
         with library_call():
             ranks = ranks_of(comm)
             # Other nodes are likelier to see the current folder than this one's temporary files.
-            with ranks.agreed("Network.from_torch"):
+            with ranks.agreed(call):
                 folder, job = None, ""
                 if ranks.rank == 0:
-                    from ganglion_tools.pytorch import from_torch
-
                     folder = tempfile.TemporaryDirectory(
                         prefix=".ganglion-", dir="." if ranks.size > 1 else None
                     )
                     try:
-                        job = str(from_torch(module, shape, folder.name).resolve())
+                        job = str(write(folder.name).resolve())
                     except ValueError as error:
                         raise InputError(str(error)) from error
             network = cls(ranks.context.broadcast(job, 0), comm=comm, **settings)
@@ -267,31 +306,6 @@ class Network:
             with self._ranks.agreed("evaluate"):
                 samples = samples_of(x, y)
             return Result(self._session.evaluate(samples))
-
-    def generate(
-        self,
-        prompt: str | Sequence[int] = "",
-        *,
-        tokens: Sequence[int] = (),
-        count: int = 200,
-        temperature: float = 1,
-        top_k: int = 0,
-        seed: int = 1,
-        window: int | None = None,
-    ) -> Result:
-        """Continues a text or a list of tokens, up to one of `model.end_tokens`. The result has the
-        new `tokens` and their `text`."""
-        with library_call():
-            with self._ranks.agreed("generate"):
-                if len(prompt) > 0 and len(tokens) > 0:
-                    raise InputError("give either a prompt or tokens, and not both")
-                text, first = (prompt, tokens) if isinstance(prompt, str) else ("", prompt)
-                numbers = [int(token) for token in first]
-                if any(number != token for number, token in zip(numbers, first, strict=True)):
-                    raise InputError("tokens must be whole numbers")
-            return Result(
-                self._session.generate(text, numbers, count, temperature, top_k, seed, window)
-            )
 
     def save(self, checkpoint: PathLike) -> None:
         """Writes a checkpoint, which `load` and the program's commands take. It may replace an

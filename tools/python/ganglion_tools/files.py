@@ -19,6 +19,7 @@ from .tables import spread
 
 PathLike = str | os.PathLike[str]
 FORMAT_VERSION = 1
+FROZEN_FILE = "frozen_file"
 
 
 def text_of(value: object) -> str:
@@ -45,6 +46,12 @@ class StoredFile:
             self.close()
             raise GanglionError(f"{path} has a newer format; update ganglion-tools")
         self.step = int(attributes["step"])
+        frozen = text_of(attributes.get(FROZEN_FILE, ""))
+        if frozen and not (self.path.resolve().parent / frozen).exists():
+            self.close()
+            raise GanglionError(
+                f"{path} needs its run's frozen weights, {frozen}, in the same folder"
+            )
 
     def close(self) -> None:
         self.hdf5.close()
@@ -155,9 +162,13 @@ class StoredFile:
         pairs = zip(group["step"][()].tolist(), digests.tolist(), strict=True)
         return {step: f"{digest:016x}" for step, digest in pairs}
 
-    def tensors(self) -> dict[str, h5py.Dataset]:
+    def tensors(self, linked: bool = True) -> dict[str, h5py.Dataset]:
+        """All of them by their paths, with or without those that lie in the run's frozen file."""
         paths: list[str] = []
         self.hdf5.visit(paths.append)
+        if linked and FROZEN_FILE in self.hdf5.attrs:
+            groups = [path for path in paths if isinstance(self.hdf5[path], h5py.Group)]
+            paths += [f"{group}/{name}" for group in groups for name in self.hdf5[group]]
         items = {f"/{path}": self.hdf5[path] for path in paths}
         return {path: item for path, item in items.items() if isinstance(item, h5py.Dataset)}
 

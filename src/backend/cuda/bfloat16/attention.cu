@@ -29,12 +29,10 @@ struct HeadBoxes {
 };
 
 /// Which 64 tokens a block owns.
-struct OwnRun {
+struct OwnRun : SequencePart {
     int unit;  ///< a head of queries, or a group
-    int sample;
-    int first;  ///< position
-    int token;  ///< the same, among those of all samples
-    int count;  ///< from there to the end of the sample
+
+    constexpr Range range() const { return {first, first + std::min(count(), +key_block)}; }
 };
 
 struct AttentionLaunch {
@@ -45,14 +43,26 @@ struct AttentionLaunch {
 
     constexpr unsigned blocks() const { return runs * units * static_cast<unsigned>(task.samples); }
 
-    /// With a causal mask, the blocks that have most to do start first.
-    __device__ OwnRun own_run(unsigned block, bool owns_keys) const {
+    /// A block has 64 tokens of a sample, and takes the runs that start among those. With a causal
+    /// mask, the blocks that have most to do start first.
+    __device__ Range tokens_of(unsigned block, bool owns_keys) const {
         const unsigned rank = block / (blocks() / runs);
-        const auto sample = static_cast<int>(block % (blocks() / runs) / units);
-        const auto first = static_cast<int>((owns_keys ? rank : runs - 1 - rank) * key_block);
-        const auto length = static_cast<int>(task.length);
-        return {static_cast<int>(block % units), sample, first, sample * length + first,
-                length - first};
+        const Index first = Index{owns_keys ? rank : runs - 1 - rank} * key_block;
+        return Range{first, std::min(first + key_block, task.length)}.shifted(
+            block % (blocks() / runs) / units * task.length);
+    }
+
+    /// Calls body(own run) for each run that this block of threads takes.
+    template <class Body>
+    __device__ __forceinline__ void for_each_run(bool owns_keys, Body body) const {
+        for (unsigned block = blockIdx.x; block < blocks(); block += gridDim.x) {
+            const Range tokens = tokens_of(block, owns_keys);
+            for (Index token = tokens.begin; token < tokens.end; ++token) {
+                const OwnRun own{task.part_from(token, key_block), static_cast<int>(block % units)};
+                token = own.token();
+                if (token < tokens.end) body(own);
+            }
+        }
     }
 
     template <int Size>
@@ -68,9 +78,15 @@ public:
     __device__ KeyWalk(const AttentionLaunch& launch, const OwnRun& own)
         : launch_(launch),
           own_(own),
-          keys_(launch.task.keys_of(own.unit, own.sample)),
-          seen_(launch.task.visible(std::min<Index>(own.count, +key_block) + own.first - 1)) {
-        fetch(0);
+          keys_(launch.task.keys_of(own.unit, own.sequence)),
+          seen_(launch.task.seen_by(own.sequence, own.range()).end) {
+        fetch(first_turn());
+    }
+
+    /// A turn is the number of a block of keys.
+    __device__ unsigned first_turn() const {
+        return static_cast<unsigned>(launch_.task.seen_by(own_.sequence, own_.first).begin /
+                                     key_block);
     }
 
     /// Returns false after the last block of keys.
@@ -82,17 +98,17 @@ public:
     }
     __device__ __forceinline__ void find_scores(TokenPairs& scores, unsigned turn) const {
         multiply_heads<Size>(scores, HeadBoxes<Size>::own(0), HeadBoxes<Size>::others(turn, 0));
-        const auto end = [&](int token) {
-            return static_cast<int>(launch_.task.visible(own_.first + token) -
-                                    Index{turn} * key_block);
+        const auto seen = [&](int token) {
+            return launch_.task.seen_by(own_.sequence, own_.first + token)
+                .shifted(-Index{turn} * key_block);
         };
-        hide_outside(scores, {0, 0}, {end(own_token()), end(own_token() + 8)});
+        hide_outside(scores, seen(own_token()), seen(own_token() + 8));
     }
     __device__ __forceinline__ void apply_dropout(TokenPairs& values, unsigned turn) const {
         const AttentionDropout& dropout = launch_.task.dropout;
         if (dropout.threshold == 0) return;
         const unsigned kept = kept_pairs([&](int query, int key) {
-            return dropout.apply(1, own_.unit, own_.token + query, turn * key_block + key) != 0;
+            return dropout.apply(1, own_.unit, own_.token() + query, turn * key_block + key) != 0;
         });
         drop(values, kept, dropout.scale);
     }
@@ -101,7 +117,7 @@ private:
     __device__ __forceinline__ void fetch(unsigned turn) const {
         const RoundedAttention& task = launch_.task;
         const Index first = Index{turn} * key_block;
-        const Index stride = task.key_stride();
+        const Index stride = task.key_stride;
         launch_.load<Size>(HeadBoxes<Size>::others(turn, 0),
                            {keys_ + first, stride, seen_ - first});
         launch_.load<Size>(HeadBoxes<Size>::others(turn, 1),
@@ -144,15 +160,14 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 4 : 2)
     rounded_attention_kernel(AttentionLaunch launch) {
     using Room = HeadBoxes<Size>;
     const RoundedAttention& task = launch.task;
-    for (unsigned block = blockIdx.x; block < launch.blocks(); block += gridDim.x) {
-        const OwnRun own = launch.own_run(block, false);
-        launch.load<Size>(Room::own(0), {task.qkv + task.queries_at(own.unit) + own.token,
-                                         task.tokens(), own.count});
+    launch.for_each_run(false, [&](const OwnRun& own) {
+        launch.load<Size>(Room::own(0), {task.qkv + task.queries_at(own.unit) + own.token(),
+                                         task.tokens(), own.count()});
         const KeyWalk<Size> walk(launch, own);
         Fragment sums[Size / 8]{};
         Fragment totals{};
-        float ceilings[2]{-INFINITY, -INFINITY};
-        for (unsigned turn = 0; walk.reach(turn); ++turn) {
+        float ceilings[2]{lowest_ceiling, lowest_ceiling};
+        for (unsigned turn = walk.first_turn(); walk.reach(turn); ++turn) {
             TokenPairs scores;
             walk.find_scores(scores, turn);
 #pragma unroll
@@ -170,16 +185,16 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 4 : 2)
             add_weighted_tokens(sums, scores, Room::others(turn, 1));
         }
         const float inverses[2]{1 / totals[0], 1 / totals[2]};
-        store_tokens(task, task.output + own.unit * task.size * task.tokens() + own.token,
-                     own.count, sums, inverses);
+        store_tokens(task, task.output + own.unit * task.size * task.tokens() + own.token(),
+                     own.count(), sums, inverses);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
             const int token = own_token() + 8 * half;
-            if (threadIdx.x % 4 != 0 || token >= own.count) continue;
-            task.largest[own.unit * task.tokens() + own.token + token] = ceilings[half];
-            task.inverse[own.unit * task.tokens() + own.token + token] = inverses[half];
+            if (threadIdx.x % 4 != 0 || token >= own.count()) continue;
+            task.largest[own.unit * task.tokens() + own.token() + token] = ceilings[half];
+            task.inverse[own.unit * task.tokens() + own.token() + token] = inverses[half];
         }
-    }
+    });
 }
 
 /// What the backward pass needs to know about a query.
@@ -201,20 +216,19 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 3 : 2)
     rounded_query_gradient_kernel(AttentionLaunch launch) {
     using Room = HeadBoxes<Size>;
     const RoundedAttentionBackward& task = launch.task;
-    for (unsigned block = blockIdx.x; block < launch.blocks(); block += gridDim.x) {
-        const OwnRun own = launch.own_run(block, false);
-        const Index start = task.queries_at(own.unit) + own.token;
-        launch.load<Size>(Room::own(0), {task.qkv + start, task.tokens(), own.count});
+    launch.for_each_run(false, [&](const OwnRun& own) {
+        const Index start = task.queries_at(own.unit) + own.token();
+        launch.load<Size>(Room::own(0), {task.qkv + start, task.tokens(), own.count()});
         launch.load<Size>(Room::own(1),
-                          {task.delta + own.unit * task.size * task.tokens() + own.token,
-                           task.tokens(), own.count});
+                          {task.delta + own.unit * task.size * task.tokens() + own.token(),
+                           task.tokens(), own.count()});
         const KeyWalk<Size> walk(launch, own);
         const auto numbers_at = [&](int token) {
-            return numbers_of(task, own.unit, own.token + token, token < own.count);
+            return numbers_of(task, own.unit, own.token() + token, token < own.count());
         };
         const QueryNumbers numbers[2]{numbers_at(own_token()), numbers_at(own_token() + 8)};
         Fragment sums[Size / 8]{};
-        for (unsigned turn = 0; walk.reach(turn); ++turn) {
+        for (unsigned turn = walk.first_turn(); walk.reach(turn); ++turn) {
             TokenPairs scores;
             TokenPairs slopes;
             walk.find_scores(scores, turn);
@@ -229,8 +243,8 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 3 : 2)
             }
             add_weighted_tokens(sums, slopes, Room::others(turn, 0));
         }
-        store_tokens(task, task.gradient + start, own.count, sums, {task.scale, task.scale});
-    }
+        store_tokens(task, task.gradient + start, own.count(), sums, {task.scale, task.scale});
+    });
 }
 
 /// Takes a block's keys through the queries that see them, head after head.
@@ -253,7 +267,7 @@ public:
                 launch_.task.causal ? own_.first : 0};
     }
     __device__ Stop after(Stop stop) const {
-        if (stop.first + key_block < launch_.task.length)
+        if (stop.first + key_block < launch_.task.seeing(own_.sequence, own_.range()).end)
             return {stop.head, stop.first + key_block};
         return {stop.head + 1, first().first};
     }
@@ -265,13 +279,13 @@ public:
         if (after(stop).head < end) fetch(after(stop), turn + 1);
         return stop.head < end;
     }
-    __device__ int token_of(Stop stop) const { return own_.token - own_.first + stop.first; }
+    __device__ int token_of(Stop stop) const { return own_.sequence.first_token + stop.first; }
 
 private:
     __device__ __forceinline__ void fetch(Stop stop, unsigned turn) const {
         const RoundedAttentionBackward& task = launch_.task;
         const Index token = token_of(stop);
-        const Index count = task.length - stop.first;
+        const Index count = own_.sequence.length - stop.first;
         launch_.load<Size>(HeadBoxes<Size>::others(turn, 0),
                            {task.qkv + task.queries_at(stop.head) + token, task.tokens(), count});
         launch_.load<Size>(
@@ -296,12 +310,11 @@ __global__ void __launch_bounds__(attention_threads, 2)
     rounded_key_gradient_kernel(AttentionLaunch launch) {
     using Room = HeadBoxes<Size>;
     const RoundedAttentionBackward& task = launch.task;
-    for (unsigned block = blockIdx.x; block < launch.blocks(); block += gridDim.x) {
-        const OwnRun own = launch.own_run(block, true);
-        const Bfloat16* const keys = task.keys + own.unit * task.group_stride + own.token;
-        launch.load<Size>(Room::own(0), {keys, task.tokens(), own.count});
+    launch.for_each_run(true, [&](const OwnRun& own) {
+        const Bfloat16* const keys = task.keys + own.unit * task.group_stride + own.token();
+        launch.load<Size>(Room::own(0), {keys, task.tokens(), own.count()});
         launch.load<Size>(Room::own(1),
-                          {keys + task.size * task.tokens(), task.tokens(), own.count});
+                          {keys + task.size * task.tokens(), task.tokens(), own.count()});
         const QueryWalk<Size> walk(launch, own);
         Fragment key_sums[Size / 8]{};
         Fragment value_sums[Size / 8]{};
@@ -315,9 +328,11 @@ __global__ void __launch_bounds__(attention_threads, 2)
             TokenPairs weights;
             TokenPairs slopes;
             multiply_heads<Size>(weights, Room::own(0), Room::others(turn, 0));
-            const int first = task.causal ? own.first - stop.first + own_token() : -8;
-            const auto end = static_cast<int>(task.length - stop.first);
-            hide_outside(weights, {first, first + 8}, {end, end});
+            const auto seeing = [&](int key) {
+                return task.seeing(own.sequence, {key, key + 1}).shifted(-stop.first);
+            };
+            hide_outside(weights, seeing(own.first + own_token()),
+                         seeing(own.first + own_token() + 8));
             multiply_heads<Size>(slopes, Room::own(1), Room::others(turn, 1));
             if (drops) drop(slopes, kept, task.dropout.scale);
 #pragma unroll
@@ -332,10 +347,10 @@ __global__ void __launch_bounds__(attention_threads, 2)
             add_weighted_tokens(key_sums, slopes, Room::others(turn, 0));
             add_weighted_tokens(value_sums, weights, Room::others(turn, 1));
         }
-        Bfloat16* const out = task.gradient + task.keys_at(own.unit) + own.token;
-        store_tokens(task, out, own.count, key_sums, {task.scale, task.scale});
-        store_tokens(task, out + task.size * task.tokens(), own.count, value_sums, {1, 1});
-    }
+        Bfloat16* const out = task.gradient + task.keys_at(own.unit) + own.token();
+        store_tokens(task, out, own.count(), key_sums, {task.scale, task.scale});
+        store_tokens(task, out + task.size * task.tokens(), own.count(), value_sums, {1, 1});
+    });
 }
 
 template <int Size>
@@ -359,7 +374,7 @@ bool has_chunks(const RoundedAttentionBackward& task) {
     const auto address = [](const Bfloat16* start) {
         return reinterpret_cast<std::uintptr_t>(start);
     };
-    return (task.length | task.key_capacity | task.group_stride) % 8 == 0 &&
+    return (task.length | task.key_stride | task.group_stride) % 8 == 0 &&
            (address(task.qkv) | address(task.keys) | address(task.delta)) % 16 == 0;
 }
 

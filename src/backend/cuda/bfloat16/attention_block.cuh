@@ -37,7 +37,7 @@ template <int Size>
 __device__ __forceinline__ void start_loading(unsigned box, TokenRun from, unsigned size,
                                               bool in_chunks) {
     const auto count = static_cast<unsigned>(std::min<Index>(from.count, +key_block));
-    if (in_chunks) {
+    if (in_chunks && reinterpret_cast<std::uintptr_t>(from.start) % 16 == 0) {
         const unsigned token = threadIdx.x % 8 * 8;
 #pragma unroll
         for (int i = 0; i < Size; i += attention_threads / 8) {
@@ -104,10 +104,11 @@ __device__ __forceinline__ void add_weighted_tokens(Fragment (&sums)[Count],
     }
 }
 
-/// Gives the scores that are not between `first` and `end` an exponential of 0. Each is given for
-/// the thread's two own tokens.
-__device__ __forceinline__ void hide_outside(TokenPairs& scores, const int (&first)[2],
-                                             const int (&end)[2]) {
+/// Gives the scores outside a range of other tokens an exponential of 0. There is one range for
+/// each of the thread's two own tokens.
+__device__ __forceinline__ void hide_outside(TokenPairs& scores, Range upper, Range lower) {
+    const int first[2]{static_cast<int>(upper.begin), static_cast<int>(lower.begin)};
+    const int end[2]{static_cast<int>(upper.end), static_cast<int>(lower.end)};
     if (first[1] <= 0 && end[0] >= key_block) return;
 #pragma unroll
     for (int i = 0; i < key_block / 2; ++i) {

@@ -81,13 +81,21 @@ bool attention_passes_trial(Backend& backend, Device& device,
                             const RoundedAttentionBackward& like) {
     RoundedAttentionBackward task = like;
     task.groups = task.samples = 1;
-    task.first_position = task.key_capacity - task.length;
+    // With a cache, a few blocks of earlier keys stand for any number.
+    const std::int32_t earlier = like.key_stride == like.tokens() ? 0 : 2 * key_block + 8;
+    const Sequence only{0, static_cast<std::int32_t>(task.length), earlier, 0};
+    task.key_stride = earlier + task.length;
+    const Buffer table = device_floats(task.length * Index{sizeof(Sequence) / sizeof(float)});
+    auto* const sequences = reinterpret_cast<Sequence*>(table.get());
+    for_each(device, "the sequence of a trial", task.length,
+             [=] __device__(Index i) { sequences[i] = only; });
+    task.sequences = sequences;
     const auto awkward = [&](Index heads, Index tokens, std::uint64_t seed) {
         return awkward_heads(device, heads, task.size, tokens,
                              {{seed, Purpose::weight}, seed == 0, false});
     };
     const auto values_in = [](float* floats) { return reinterpret_cast<Bfloat16*>(floats); };
-    const Buffer keys = awkward(2, task.key_capacity, 0);
+    const Buffer keys = awkward(2, task.key_stride, 0);
     const Buffer queries = awkward(task.heads(), task.length, 1);
     const Buffer deltas = awkward(task.heads(), task.length, 2);
     task.keys = values_in(keys.get());

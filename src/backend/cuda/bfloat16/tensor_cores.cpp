@@ -124,9 +124,10 @@ void TensorCores::attend(const RoundedAttentionBackward& task) {
     const AttentionShape shape{task.group_heads,
                                task.size,
                                task.length,
-                               task.key_capacity,
+                               task.window,
                                task.dropout.threshold,
                                task.causal,
+                               task.key_stride == task.tokens(),
                                task.gradient != nullptr,
                                has_chunks(task)};
     const bool fits = task.size <= largest_head_on_tensor_cores;

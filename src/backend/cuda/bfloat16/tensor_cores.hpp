@@ -49,7 +49,7 @@ public:
     const std::set<std::string>& failed_trials() const { return failed_trials_; }
 
 private:
-    using AttentionShape = std::tuple<Index, Index, Index, Index, Index, bool, bool, bool>;
+    using AttentionShape = std::tuple<Index, Index, Index, Index, Index, bool, bool, bool, bool>;
 
     ProductKernel choose(const RoundedProduct& task);
     std::vector<ProductKernel> candidates(const RoundedProduct& task);

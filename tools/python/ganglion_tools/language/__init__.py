@@ -1,1 +1,1 @@
-"""Brings language models of the GPT-2 and Llama families from Hugging Face, and takes them back."""
+"""Brings language models from Hugging Face, prepares their data, and takes them back."""

@@ -1,29 +1,32 @@
-"""Writes a checkpoint of an imported model as a folder that transformers can load."""
+"""Writes a checkpoint of an imported model as a folder that transformers or peft can load."""
 
 import argparse
 import json
 import shutil
 import sys
-from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import ml_dtypes
 import numpy as np
-from safetensors.numpy import save_file
 
 from ..digests import Array
 from ..errors import GanglionError
 from ..files import PathLike, StoredFile, open_checkpoint
 from ..folders import matching, new_files_in
+from ..standalone import write_standalone
 from ..terminal import exiting_on_errors, printable
+from .adapters import Adapters
 from .config import Config, end_tokens
-from .families import Family, family_of, rotary_base
+from .families import family_of
+from .family import Family, Link
 from .fitting import check_fits
-from .hub import ADAPTER, CONFIG, GENERATION, INDEX, SINGLE_FILE, TOKENIZER, WEIGHTS, folder_of
+from .hub import ADAPTER, CONFIG, DESCRIPTION, GENERATION, TOKENIZER, WEIGHTS, folder_of
+from .pretrained import Pretrained
+from .rotary import rotary_keys
+from .tensor_files import Tensors, write_safetensors, write_shards
 from .texts import read_json
 
-SHARD_BYTES = 2**32
-COPIED = [*TOKENIZER, GENERATION, "custom_generate/*", "LICENSE*", "NOTICE*"]
 # Any of these in the output folder could be loaded with the export, or in its place.
 OTHER_MODEL = [
     *(CONFIG, GENERATION, *TOKENIZER, *WEIGHTS, *ADAPTER),
@@ -35,44 +38,70 @@ def precision_of(file: StoredFile) -> str:
     return str(file.job["model"].get("precision", "float32"))
 
 
-def tensor_of(file: StoredFile, path: str) -> Array:
+def rounded(values: Array) -> Array:
+    return np.asarray(values.astype(ml_dtypes.bfloat16))
+
+
+def tensors_of(file: StoredFile, family: Family, adapters: Adapters, link: Link) -> Tensors:
     """In bfloat16, if that changes nothing that the model computes. Products round their weights
     anyway, while biases and norms that have been trained need float32."""
-    values: Array = file.hdf5[path][()]
-    if precision_of(file) == "float32":
-        return values
-    *_, layer, tensor = path.split("/")
-    kind = next(keys["type"] for keys in file.job["layer"] if keys["name"] == layer)
-    narrow: Array = values.astype(ml_dtypes.bfloat16)
-    is_factor = tensor == "weight" and kind in ("dense", "embedding")
-    return narrow if is_factor or np.array_equal(narrow.astype(np.float32), values) else values
+    precision, stored = precision_of(file), file.hdf5[link.path]
+    kind = file.layers[link.layer].type
+    is_factor = link.path.endswith("/weight") and kind in ("dense", "embedding")
+    if precision != "float32" and not is_factor and np.any(rounded(stored[()]) != stored[()]):
+        precision = "float32"
 
+    def compute() -> list[Array]:
+        values = adapters.merged(link, stored[()])
+        return list(link.split(values if precision == "float32" else rounded(values)).values())
 
-def shards_of(file: StoredFile, family: Family) -> Iterator[dict[str, Array]]:
-    shard: dict[str, Array] = {}
-    for link in family.links:
-        if sum(each.nbytes for each in shard.values()) >= SHARD_BYTES:
-            yield shard
-            shard = {}
-        for name, values in link.split(tensor_of(file, link.path)).items():
-            shard[name if name.startswith("lm_head") else family.prefix + name] = values
-    yield shard
+    shapes = {
+        family.full_name(name): shape[::-1] if link.transposed else shape
+        for name, shape in link.parts.items()
+    }
+    return Tensors(shapes, precision, compute)
 
 
 def write_weights(file: StoredFile, family: Family, folder: Path) -> None:
-    places: dict[str, str] = {}
-    for number, shard in enumerate(shards_of(file, family), 1):
-        path = folder / f"model-{number:05}.safetensors"
-        # safetensors makes a file that only its owner can read, so it gets an ordinary file's mode.
-        path.touch()
-        mode = path.stat().st_mode
-        save_file(shard, path, {"format": "pt"})
-        path.chmod(mode)
-        places |= dict.fromkeys(shard, path.name)
-    if number == 1:
-        path.rename(folder / SINGLE_FILE)
-    else:
-        (folder / INDEX).write_text(json.dumps({"metadata": {}, "weight_map": places}))
+    adapters = Adapters(file)
+    if tied := adapters.adapted - {link.layer for link in family.links}:
+        raise GanglionError(
+            f"{file.path} has an adapter on layer {min(tied)}, whose weights are the embedding's, "
+            "so it cannot be merged; export it with --adapter"
+        )
+    write_shards(folder, [tensors_of(file, family, adapters, link) for link in family.links])
+
+
+def check_base_is_unchanged(file: StoredFile, record: Pretrained) -> None:
+    for path, values in record.first_values.items():
+        first = np.array(values, "f4")
+        stored = file.hdf5[path]
+        found = np.ravel(stored[: -(-first.size * len(stored) // stored.size)])[: first.size]
+        if not np.array_equal(found, first) and not np.array_equal(found, rounded(first)):
+            raise GanglionError(
+                f"{file.path}:/{path} is no longer that of {record.name}, so an adapter for that "
+                "model would give other outputs; export merged weights, without --adapter"
+            )
+
+
+def write_adapter(file: StoredFile, family: Family, base: str, folder: Path) -> None:
+    adapters = Adapters(file)
+    if not adapters.adapted:
+        raise GanglionError(f"{file.path} has no adapter; train with model.lora")
+    if record := Pretrained.stored_in(file.hdf5):
+        check_base_is_unchanged(file, record)
+    modules = list(adapters.modules(family))
+    tensors = {
+        f"base_model.model.{name}.lora_{which}.weight": values
+        for name, *pair in modules
+        for which, values in zip("AB", pair, strict=True)
+    }
+    shapes = {name: values.shape for name, values in tensors.items()}
+    write_safetensors(
+        folder / ADAPTER[1], [Tensors(shapes, "float32", lambda: [*tensors.values()])]
+    )
+    settings = adapters.peft_config(family, [name for name, *_ in modules], base)
+    (folder / ADAPTER[0]).write_text(json.dumps(settings, indent=2))
 
 
 def write_settings(file: StoredFile, config: Config, family: Family, folder: Path) -> None:
@@ -80,8 +109,11 @@ def write_settings(file: StoredFile, config: Config, family: Family, folder: Pat
         key: precision_of(file) for key in ("dtype", "torch_dtype") if key in config.keys
     }
     if "rope_parameters" in settings:
-        # Before version 5, transformers reads the base only here.
-        settings["rope_theta"] = rotary_base(config)
+        # Before version 5, transformers reads the base and the scaling only here.
+        rotary = rotary_keys(config)
+        settings["rope_theta"] = rotary["rotary_base"]
+        if "rotary_scaling" in rotary and not settings.get("rope_scaling"):
+            settings["rope_scaling"] = settings["rope_parameters"]
     ends = file.job["model"].get("end_tokens", [])
     ends = ends if isinstance(ends, list) else [ends]
     if ends and ends != end_tokens(config, family.vocabulary):
@@ -103,23 +135,42 @@ def check_tokenizer_fits(file: StoredFile, source: Path, like: PathLike) -> None
         )
 
 
-def export_model(checkpoint: PathLike, out: PathLike, like: PathLike) -> tuple[Path, int]:
-    """`like` is the model that was imported. It supplies the settings and the tokenizer.
+def description_of(
+    file: StoredFile, like: PathLike | None
+) -> tuple[str, AbstractContextManager[Path]]:
+    """The name of the model that was imported, and a folder with its files."""
+    if like is not None:
+        return str(like), nullcontext(folder_of(like, DESCRIPTION))
+    if record := Pretrained.stored_in(file.hdf5):
+        return record.name, record.folder()
+    raise GanglionError(
+        f"{file.path} has no record of a pretrained model; name that model with --like"
+    )
+
+
+def export_model(
+    checkpoint: PathLike, out: PathLike, like: PathLike | None = None, adapter: bool = False
+) -> tuple[Path, int]:
+    """The settings and the tokenizer are those that the import recorded, or else those of `like`.
     Returns the checkpoint that was taken, and its step."""
-    source = folder_of(like, [CONFIG, *COPIED])
-    config = Config(source)
-    family = family_of(config)
-    copied = [name for name in matching(source, COPIED) if (source / name).is_file()]
     with open_checkpoint(checkpoint) as file:
-        check_fits(file, family, like)
-        check_tokenizer_fits(file, source, like)
-        inputs = [file.path, config.path, *(source / name for name in copied)]
-        with new_files_in(out, inputs, OTHER_MODEL) as folder:
-            for name in copied:
-                (folder / name).parent.mkdir(exist_ok=True)
-                shutil.copyfile(source / name, folder / name)
-            write_settings(file, config, family, folder)
-            write_weights(file, family, folder)
+        base, description = description_of(file, like)
+        with description as source:
+            config = Config(source)
+            family = family_of(config)
+            check_fits(file, family, base)
+            check_tokenizer_fits(file, source, base)
+            names = [name for name in matching(source, DESCRIPTION) if (source / name).is_file()]
+            inputs = [file.path, *(source / name for name in names)]
+            with new_files_in(out, inputs, OTHER_MODEL) as folder:
+                for name in set(names) - {Path(CONFIG)}:
+                    (folder / name).parent.mkdir(exist_ok=True)
+                    shutil.copyfile(source / name, folder / name)
+                if adapter:
+                    write_adapter(file, family, base, folder)
+                else:
+                    write_settings(file, config, family, folder)
+                    write_weights(file, family, folder)
         return file.path, file.step
 
 
@@ -131,10 +182,20 @@ def main() -> None:
     )
     parser.add_argument("out", metavar="OUT", type=Path)
     parser.add_argument(
-        "--like", metavar="MODEL", required=True, help="the model that was imported"
+        "--like", metavar="MODEL", help="take the settings and the tokenizer from this model"
+    )
+    form = parser.add_mutually_exclusive_group()
+    form.add_argument("--adapter", action="store_true", help="write only LoRA's adapter, for peft")
+    form.add_argument(
+        "--standalone",
+        action="store_true",
+        help="write the file OUT, as a checkpoint that holds its frozen weights itself",
     )
     options = parser.parse_args()
-    path, step = export_model(options.checkpoint, options.out, options.like)
+    if options.standalone:
+        path, step = write_standalone(options.checkpoint, options.out)
+    else:
+        path, step = export_model(options.checkpoint, options.out, options.like, options.adapter)
     print(f"exported step {step}, from {printable(path)}", file=sys.stderr)
     print(printable(options.out))
 

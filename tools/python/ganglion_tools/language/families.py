@@ -1,15 +1,12 @@
-"""For each family of models: its layers in a job, and where their weights are in its own files."""
+"""Describes each family of models that Ganglion imports, from its config.json."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from ..digests import Array
-from ..errors import GanglionError
 from ..layers import Keys
-from .config import Config, is_positive
+from .config import Config
+from .family import Family
 from .harmless_keys import HARMLESS_KEYS
+from .rotary import rotary_keys
 
 MOST_BLOCKS = 4096
 
@@ -43,114 +40,16 @@ MISTRAL_DEFAULTS = LLAMA_DEFAULTS | {
     "num_key_value_heads": 8,
     "sliding_window": 4096,
 }
-
-
-@dataclass(frozen=True)
-class Link:
-    """One of Ganglion's tensors, as the rows of some of the family's."""
-
-    path: str
-    parts: dict[str, tuple[int, ...]]
-    """The shape of each, with a row for each neuron."""
-    transposed: bool = False
-    groups: tuple[int, int, int] | None = None
-    """For queries, keys and values: the groups, the heads of queries in each, and a head's size."""
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        shapes = list(self.parts.values())
-        return (sum(each[0] for each in shapes), *shapes[0][1:])
-
-    def order(self) -> Array:
-        """Ganglion keeps each group's queries, keys and values together."""
-        rows = np.arange(self.shape[0])
-        if self.groups is None:
-            return rows
-        groups, heads, size = self.groups
-        kinds = np.split(rows, [groups * heads * size, groups * (heads + 1) * size])
-        return np.hstack([each.reshape(groups, -1) for each in kinds]).ravel()
-
-    def join(self, parts: list[Array]) -> Array:
-        parts = [each.T if self.transposed else each for each in parts]
-        for (name, shape), part in zip(self.parts.items(), parts, strict=True):
-            if part.shape != shape:
-                raise GanglionError(
-                    f"{name} has the shape {list(part.shape)}, but config.json means {list(shape)}"
-                )
-        return np.asarray(np.concatenate(parts)[self.order()])
-
-    def split(self, values: Array) -> dict[str, Array]:
-        ends = np.cumsum([shape[0] for shape in self.parts.values()])
-        parts = np.split(values[np.argsort(self.order())], ends[:-1])
-        return {
-            name: np.ascontiguousarray(part.T if self.transposed else part)
-            for name, part in zip(self.parts, parts, strict=True)
-        }
-
-
-@dataclass
-class Family:
-    prefix: str
-    """Of the names of all tensors but the last layer's."""
-    width: int
-    blocks: int
-    kv_heads: int
-    positions: int
-    first: list[Keys] = field(default_factory=list)
-    block: list[Keys] = field(default_factory=list)
-    last: list[Keys] = field(default_factory=list)
-    links: list[Link] = field(default_factory=list)
-    buffers: set[str] = field(default_factory=set)
-    """Masks and tables of angles that older files hold. transformers computes them afresh."""
-    vocabulary: int = 0
-    embedding: str = ""
-    """The name of the embedding's tensor."""
-
-    def leaf_heads(self) -> int:
-        """The heads in a leaf. If there are 4, 8 or more equal leaves, each of 2, 4 or 8 ranks
-        sends one partial sum, as in Megatron."""
-        leaves = self.kv_heads & -self.kv_heads
-        return self.kv_heads // leaves if leaves >= 4 else 1
-
-    def attention(self, **keys: Any) -> Keys:
-        return keys | ({"grain": self.leaf_heads()} if self.leaf_heads() > 1 else {})
-
-    def grain(self, size: int) -> int:
-        """Cuts a layer into leaves of up to 256, which ranks can share as they do the heads."""
-        leaves = self.kv_heads // self.leaf_heads()
-        while size > 256 * leaves:
-            leaves *= 2
-        return -(-size // leaves)
-
-    def link(
-        self, layer: str, modules: dict[str, tuple[int, ...]], bias: bool = False, **how: Any
-    ) -> None:
-        """Notes a layer's weight and bias. In the names, # stands for the number of each block."""
-        for block in range(self.blocks if "#" in layer else 1):
-            path = f"layers/{layer.replace('#', str(block + 1))}"
-            named = {name.replace("#", str(block)): shape for name, shape in modules.items()}
-            self.links.append(
-                Link(f"{path}/weight", {f"{n}.weight": s for n, s in named.items()}, **how)
-            )
-            if bias:
-                self.links.append(
-                    Link(f"{path}/bias", {f"{n}.bias": s[:1] for n, s in named.items()}, **how)
-                )
-
-    def add_ends(self, config: Config, embedding: str, norm: Keys) -> None:
-        vocabulary, is_tied = config.count("vocab_size"), config.flag("tie_word_embeddings")
-        self.vocabulary, self.embedding = vocabulary, f"{embedding}.weight"
-        self.first.insert(
-            0, {"name": "tokens", "type": "embedding", "vocabulary": vocabulary, "size": self.width}
-        )
-        self.link("tokens", {embedding: (vocabulary, self.width)})
-        logits = {"name": "logits", **self.dense(vocabulary, bias=False)}
-        self.last = [{"name": "norm", **norm}, logits | ({"tied": "tokens"} if is_tied else {})]
-        if not is_tied:
-            self.link("logits", {"lm_head": (vocabulary, self.width)})
-
-    def dense(self, size: int, **keys: Any) -> Keys:
-        return {"type": "dense", "size": size, "grain": self.grain(size), **keys}
+QWEN2_DEFAULTS = LLAMA_DEFAULTS | {
+    "vocab_size": 151936,
+    "max_position_embeddings": 32768,
+    "intermediate_size": 22016,
+    "num_key_value_heads": 32,
+    "sliding_window": 4096,
+    "max_window_layers": 28,
+    "eos_token_id": None,
+}
+QWEN3_DEFAULTS = QWEN2_DEFAULTS | {"head_dim": 128}
 
 
 def block_of(norm: Keys, attention: Keys, mlp: list[Keys]) -> list[Keys]:
@@ -178,7 +77,7 @@ def gpt2(config: Config) -> Family:
     up = model.dense(hidden, activation=config.activation("activation_function"))
     model.block = block_of(
         norm,
-        model.attention(heads=heads),
+        model.attention(heads=heads, fused_qkv=True),
         [{"name": "up", **up}, {"name": "down", **model.dense(width)}],
     )
     model.first = [{"name": "positions", "type": "position_embedding", "vocabulary": positions}]
@@ -207,42 +106,23 @@ def gpt2(config: Config) -> Family:
     return model
 
 
-def rotary_base(config: Config) -> float:
-    """transformers takes the first of two tables that is not empty, and its base if it has one."""
-    config.require(rope_interleaved=False)
-    if config.get("partial_rotary_factor") is not None:
-        config.require(partial_rotary_factor=1)
-    plain = {"rope_type": "default", "type": "default", "partial_rotary_factor": 1}
-    tables = {
-        key: config.get(key) for key in ("rope_scaling", "rope_parameters") if config.get(key)
-    }
-    for key, table in tables.items():
-        if not isinstance(table, dict) or any(
-            (name, value) not in plain.items() and not (name == "rope_theta" and is_positive(value))
-            for name, value in table.items()
-        ):
-            raise config.refuse(key, "Ganglion has only rotary positions with no scaling")
-    first: Keys = next(iter(tables.values()), {})
-    config.accounted.add("rope_theta")
-    return float(first.get("rope_theta") or config.number("rope_theta"))
+def refuse_windows(config: Config) -> None:
+    config.require(sliding_window=None, use_sliding_window=False)
+    require_layer_types(config, "full_attention")
 
 
-def require_full_attention(config: Config) -> None:
-    """A job cannot limit the length that `predict` and `generate` take, so any window matters."""
-    if config.get("sliding_window") is not None:
-        raise config.refuse(
-            "sliding_window",
-            'Ganglion has no sliding window; with "sliding_window": null in a copy of the folder, '
-            "the model gives the same outputs for as many positions as the window has",
-        )
-    config.require(use_sliding_window=False, attention_chunk_size=None)
+def require_layer_types(config: Config, *known: str) -> list[str]:
     kinds = config.get("layer_types") or []
-    if not isinstance(kinds, list) or any(kind != "full_attention" for kind in kinds):
-        raise config.refuse("layer_types", 'Ganglion has only "full_attention"')
+    if not isinstance(kinds, list) or any(kind not in known for kind in kinds):
+        raise config.refuse(
+            "layer_types", f"for this model Ganglion has only {' and '.join(known)}"
+        )
+    return kinds
 
 
-def llama(config: Config) -> Family:
-    require_full_attention(config)
+def gated_model(config: Config, bias: bool, mlp_bias: bool, **more: Any) -> Family:
+    """The Llama family. `more` has further keys of its attention."""
+    config.require(attention_chunk_size=None)
     width, hidden, heads = (
         config.count(key) for key in ("hidden_size", "intermediate_size", "num_attention_heads")
     )
@@ -255,13 +135,13 @@ def llama(config: Config) -> Family:
     blocks = config.count("num_hidden_layers", most=MOST_BLOCKS)
     model = Family("model.", width, blocks, groups, config.count("max_position_embeddings"))
     norm = {"type": "rms_norm", "eps": config.number("rms_norm_eps")}
-    bias, mlp_bias = (config.flag(key) for key in ("attention_bias", "mlp_bias"))
     attention = {
         "heads": heads,
         "kv_heads": groups,
         "head_size": size,
-        "rotary_base": rotary_base(config),
+        **rotary_keys(config),
         "bias": bias,
+        **more,
     }
     wide = model.dense(hidden, bias=mlp_bias)
     mlp = [
@@ -283,7 +163,11 @@ def llama(config: Config) -> Family:
         f"layers.#.self_attn.{kind}_proj": (count * size, width) for kind, count in counts.items()
     }
     model.link("block#_attention_qkv", dict(qkv), bias, groups=(groups, heads // groups, size))
-    model.link("block#_attention", {"layers.#.self_attn.o_proj": (width, heads * size)}, bias)
+    if "qk_norm" in more:
+        norms: dict[str, tuple[int, ...]] = {f"layers.#.self_attn.{k}_norm": (size,) for k in "qk"}
+        model.link("block#_attention_qk_norm", norms, stacked=True)
+    output = {"layers.#.self_attn.o_proj": (width, heads * size)}
+    model.link("block#_attention", dict(output), more.get("output_bias", bias))
     for name, shape in {
         "gate": (hidden, width),
         "up": (hidden, width),
@@ -293,15 +177,54 @@ def llama(config: Config) -> Family:
     return model
 
 
+def llama(config: Config) -> Family:
+    refuse_windows(config)
+    return gated_model(config, config.flag("attention_bias"), config.flag("mlp_bias"))
+
+
 def mistral(config: Config) -> Family:
     config.require(attention_bias=False, mlp_bias=False)
-    return llama(config)
+    if config.get("sliding_window") is None:
+        refuse_windows(config)
+        return gated_model(config, False, False)
+    require_layer_types(config, "sliding_attention")
+    return gated_model(config, False, False, window=config.count("sliding_window"))
+
+
+def qwen(config: Config, bias: bool, **more: Any) -> Family:
+    """Any window is for the later blocks, or for those that `layer_types` names."""
+    config.require(mlp_bias=False, use_mrope=False)
+    model = gated_model(config, bias, False, **more)
+    first = config.get("max_window_layers")
+    if config.get("sliding_window") is None or not config.flag("use_sliding_window"):
+        config.accounted.add("use_sliding_window")
+        require_layer_types(config, "full_attention")
+        return model
+    kinds = require_layer_types(config, "full_attention", "sliding_attention")
+    if type(first) is not int or len(kinds) not in (0, model.blocks):
+        key = "max_window_layers" if type(first) is not int else "layer_types"
+        raise config.refuse(key, "it must say for each block whether it has the window")
+    for block in range(model.blocks):
+        if kinds[block] == "sliding_attention" if kinds else block >= first:
+            model.windows[block] = config.count("sliding_window")
+    return model
+
+
+def qwen2(config: Config) -> Family:
+    config.require(attention_bias=True)
+    return qwen(config, True, output_bias=False)
+
+
+def qwen3(config: Config) -> Family:
+    return qwen(config, config.flag("attention_bias"), qk_norm=config.number("rms_norm_eps"))
 
 
 FAMILIES = {
     "gpt2": (gpt2, GPT2_DEFAULTS),
     "llama": (llama, LLAMA_DEFAULTS),
     "mistral": (mistral, MISTRAL_DEFAULTS),
+    "qwen2": (qwen2, QWEN2_DEFAULTS),
+    "qwen3": (qwen3, QWEN3_DEFAULTS),
 }
 
 

@@ -10,13 +10,14 @@ from ..digests import is_whole
 from ..errors import GanglionError
 from ..files import PathLike, StoredFile
 from ..layers import Keys
-from .families import Family
+from .adapters import Adapters
+from .family import Family
 
 # Keys of a layer that set how it starts, trains or is split, and not the function that it computes.
 # `slope`, `blocks` and `halo` matter only to an activation and a connectivity that no family has.
 UNCOMPARED = {
     *("name", "init_std", "frozen", "lr_scale", "weight_decay", "dropout"),
-    *("grain", "input_grain", "slope", "blocks", "halo"),
+    *("grain", "input_grain", "slope", "blocks", "halo", "fused_qkv"),
 }
 DEFAULTS: Keys = {
     "activation": "identity",
@@ -34,6 +35,8 @@ SOURCES = {
     "heads": "num_attention_heads or n_head",
     "kv_heads": "num_key_value_heads",
     "rotary_base": "rope_theta",
+    "rotary_scaling": "rope_scaling",
+    "window": "sliding_window",
 }
 
 
@@ -42,6 +45,8 @@ def check_tensors_fit(file: StoredFile, family: Family, like: PathLike) -> None:
         path[1:]: each for path, each in file.tensors().items() if path.startswith("/layers/")
     }
     needed = {link.path: link.shape for link in family.links}
+    adapters = Adapters(file).own_layers
+    needed |= {path: each.shape for path, each in stored.items() if path.split("/")[1] in adapters}
     for path in sorted(stored.keys() | needed.keys()):
         shape = stored[path].shape if path in stored else None
         if shape != needed.get(path):
@@ -51,35 +56,25 @@ def check_tensors_fit(file: StoredFile, family: Family, like: PathLike) -> None:
             raise GanglionError(f"{file.path}:/{path} fails its digest")
 
 
-def unrolled(family: Family) -> Iterator[Keys]:
-    """The family's layers with each block written out, under the names that a `repeat` gives."""
-    yield from family.first
-    before = family.first[-1]["name"]
-    for block in range(1, family.blocks + 1):
-        names = {each["name"]: f"block{block}_{each['name']}" for each in family.block}
-        names["input"] = before
-        for layer in family.block:
-            inputs = [names[each] for each in layer.get("inputs", [])]
-            yield layer | {"name": names[layer["name"]]} | ({"inputs": inputs} if inputs else {})
-        before = names[family.block[-1]["name"]]
-    yield from family.last
-
-
 def parts_of_attention(layer: Keys, width: int) -> list[Keys]:
     name, heads = layer["name"], layer["heads"]
     middle: Keys = {"kv_heads": heads, "head_size": width // heads, **layer}
     dense = {"type": "dense", "bias": middle.pop("bias", True)}
+    last = dense | {"bias": middle.pop("output_bias", dense["bias"])}
     size = (heads + 2 * middle["kv_heads"]) * middle["head_size"]
+    norm = {key: middle[key] for key in ("heads", "kv_heads", "head_size")}
+    eps = middle.pop("qk_norm", None)
     return [
         {"name": f"{name}_qkv", **dense, "size": size},
+        *([{"name": f"{name}_qk_norm", "type": "qk_norm", **norm, "eps": eps}] if eps else []),
         middle | {"name": f"{name}_heads", "projections": False},
-        {"name": name, **dense, "size": width},
+        {"name": name, **last, "size": width},
     ]
 
 
 def stored_layers(family: Family) -> Iterator[Keys]:
-    """The family's layers as a checkpoint lists them, where attention is three layers."""
-    for layer in unrolled(family):
+    """The family's layers as a checkpoint lists them, where attention is several layers."""
+    for layer in family.unrolled():
         if layer["type"] == "attention":
             yield from parts_of_attention(layer, family.width)
         elif layer["type"] == "position_embedding":
@@ -111,7 +106,8 @@ def is_same(ours: Any, theirs: Any) -> bool:
 
 
 def check_layers_fit(file: StoredFile, family: Family, like: PathLike) -> None:
-    ours, theirs = functions_of(file.job["layer"]), functions_of(list(stored_layers(family)))
+    ours = functions_of(Adapters(file).model_layers())
+    theirs = functions_of(list(stored_layers(family)))
     remedy = "give --like the model that was imported"
     if unmatched := ours.keys() ^ theirs.keys():
         name = min(unmatched)

@@ -26,6 +26,8 @@ TOKENIZER = [
     "chat_template.*",
     "additional_chat_templates/*",
 ]
+# What an export needs besides the weights.
+DESCRIPTION = [CONFIG, *TOKENIZER, GENERATION, "custom_generate/*", "LICENSE*", "NOTICE*"]
 
 
 def folder_of(model: PathLike, files: list[str]) -> Path:

@@ -1,28 +1,37 @@
-"""Writes a job, and the weights that it starts from, for a model of the GPT-2 or Llama family."""
+"""Writes a job, and the weights that it starts from, for a language model from Hugging Face."""
 
 import argparse
 import json
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
+from ..digests import Array
 from ..errors import GanglionError
 from ..files import PathLike
 from ..folders import FIRST_WEIGHTS, matching, write_job
 from ..layers import Keys
 from ..terminal import exiting_on_errors, printable
+from . import pretrained
 from .config import Config, end_tokens
-from .families import Family, family_of
+from .families import family_of
+from .family import Family
 from .hub import ADAPTER, CONFIG, GENERATION, WEIGHTS, folder_of
 from .weights import Weights, check_tensors
 
 PRECISIONS = ("float32", "bfloat16")
 
 
+def inline(value: object) -> str:
+    if not isinstance(value, dict):
+        return json.dumps(value)
+    return "{ " + ", ".join(f"{key} = {inline(each)}" for key, each in value.items()) + " }"
+
+
 def job_text(model: Family, positions: int, ends: list[int], precision: str) -> str:
     def lines(layers: list[Keys], indent: str) -> list[str]:
-        tables = (
-            ", ".join(f"{key} = {json.dumps(v)}" for key, v in each.items()) for each in layers
-        )
-        return [f"{indent}{{ {table} }}," for table in tables]
+        return [f"{indent}{inline(each)}," for each in layers]
 
     repeat = f'  {{ name = "block", type = "repeat", times = {model.blocks}, layers = ['
     layers = [
@@ -32,6 +41,8 @@ def job_text(model: Family, positions: int, ends: list[int], precision: str) -> 
         "  ] },",
         *lines(model.last, "  "),
     ]
+    if model.windows:  # so its blocks differ
+        layers = lines(list(model.unrolled()), "  ")
     keys = ["[model]", f"input = {positions}", *([f"end_tokens = {ends}"] if ends else [])]
     keys += [] if precision == PRECISIONS[0] else [f'precision = "{precision}"']
     train = ["[train]", f'init = "{FIRST_WEIGHTS}"', "batch = 4", "sample_grain = 1"]
@@ -44,6 +55,16 @@ def refuse_adapter(model: PathLike, source: Path) -> None:
             f"{model} has an adapter, in {names[0]}, and Ganglion imports only whole weights; "
             "merge it with peft's merge_and_unload, and save the model in an empty folder"
         )
+
+
+def tensors_of(
+    family: Family, weights: Weights, record: pretrained.Pretrained
+) -> Iterator[tuple[str, Array]]:
+    for link in family.links:
+        values = link.join([*map(weights.read, link.parts)])
+        record.first_values[link.path] = values.flat[: pretrained.FIRST_VALUES].tolist()
+        yield link.path, values
+    yield pretrained.PATH, np.array(record.text().encode())
 
 
 def import_model(
@@ -64,7 +85,7 @@ def import_model(
         )
     weights = Weights(folder_of(model, WEIGHTS), family.prefix)
     check_tensors(weights, family, model)
-    tensors = ((link.path, link.join([*map(weights.read, link.parts)])) for link in family.links)
+    tensors = tensors_of(family, weights, pretrained.Pretrained.of_model(model))
     text = job_text(family, positions, ends, precision)
     return write_job(out, text, tensors, [config.path, *weights.shards])
 

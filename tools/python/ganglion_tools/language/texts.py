@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,8 +22,7 @@ UNPACK = "unpack it first"
 EXTRACT = "save its text as a plain file"
 # The first bytes of a format, with its name and the way on.
 SIGNATURES = {
-    b"PAR1\x15": ("Parquet", "save its column of text as a plain file"),
-    b"ARROW1\0": ("an Arrow table", "save its column of text as a plain file"),
+    b"ARROW1\0": ("an Arrow table", "save it as Parquet or JSON Lines"),
     b"\x1f\x8b": ("compressed with gzip", UNPACK),
     b"\x28\xb5\x2f\xfd": ("compressed with zstd", UNPACK),
     b"\xfd7zXZ\0": ("compressed with xz", UNPACK),
@@ -35,17 +33,7 @@ SIGNATURES = {
     b"\x93NUMPY": ("a NumPy array", "if it holds tokens, use --decode"),
     b"\x89HDF": ("an HDF5 file", "if it holds tokens, use --decode"),
 }
-JSON_LINES = ("JSON Lines", "if each record has a `text`, take that out with `jq -r .text`")
-JSON = ("JSON", "if each record has a `text`, take that out with `jq -r '.[].text'`")
-TABLE = ("a table", "save its column of text as a plain file")
-SUFFIXES = {
-    ".jsonl": JSON_LINES,
-    ".ndjson": JSON_LINES,
-    ".json": JSON,
-    ".csv": TABLE,
-    ".tsv": TABLE,
-    ".arrow": TABLE,
-}
+TABLE_SUFFIXES = (".csv", ".tsv", ".arrow")
 RECORD_KEYS = {"text", "messages", "prompt", "conversations", "instruction"}
 
 
@@ -67,13 +55,7 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
-def first_bytes(source: str) -> bytes:
-    """One byte more than a text may have. `source` is a path, or - for stdin."""
-    with sys.stdin.buffer if source == "-" else open(source, "rb") as file:
-        return file.read(TEXT_BYTES + 1)
-
-
-def decode(source: str, content: bytes, encoding: str) -> str:
+def decode(source: str, content: bytes, encoding: str, errors: str = "strict") -> str:
     """A byte order mark comes before `encoding`."""
     if len(content) > TEXT_BYTES:
         raise GanglionError(
@@ -82,7 +64,7 @@ def decode(source: str, content: bytes, encoding: str) -> str:
     mark = next((each for each in BYTE_ORDER_MARKS if content.startswith(each)), b"")
     encoding = BYTE_ORDER_MARKS.get(mark, encoding)
     try:
-        return content.removeprefix(mark).decode(encoding)
+        return content.removeprefix(mark).decode(encoding, errors)
     except LookupError as error:
         raise GanglionError(
             f"--encoding is {encoding}, which is no encoding of text; cp1252 is an example"
@@ -98,42 +80,17 @@ def decode(source: str, content: bytes, encoding: str) -> str:
         ) from error
 
 
-def read_text(source: str, encoding: str) -> str:
-    return decode(source, first_bytes(source), encoding)
-
-
-def records_in(text: str) -> tuple[str, str] | None:
-    """Whether a text is JSON records. One object that has no key of a record may be a prompt."""
-    text = text.strip()
-    try:
-        first, end = json.JSONDecoder().raw_decode(text)
-    except (ValueError, RecursionError):
-        return None
-    rest = text[end:].lstrip()
-    if isinstance(first, dict) and (rest[0] == "{" if rest else first.keys() & RECORD_KEYS):
-        return JSON_LINES
-    is_list = isinstance(first, list) and first and all(type(each) is dict for each in first)
-    return JSON if is_list and not rest else None
-
-
-def refuse_records(source: str, found: tuple[str, str] | None) -> None:
-    if found:
-        kind, remedy = found
-        raise GanglionError(
-            f"{source} is {kind}, not plain text; {remedy}, "
-            "or give --plain to tokenize every character of it"
-        )
-
-
-def read_plain_text(source: str, encoding: str) -> str:
-    """As `read_text`, but refuses a file whose characters are not the text that it holds."""
-    content = first_bytes(source)
+def plain_text(source: str, content: bytes, encoding: str) -> str:
+    """As `decode`, but refuses a file whose characters are not the text that it holds."""
     for signature, (kind, remedy) in SIGNATURES.items():
         if content.startswith(signature):
             raise GanglionError(f"{source} is {kind}, not plain text; {remedy}")
-    refuse_records(source, SUFFIXES.get(Path(source).suffix.lower()))
+    if Path(source).suffix.lower() in TABLE_SUFFIXES:
+        raise GanglionError(
+            f"{source} is a table, not plain text; save it as Parquet or JSON Lines, "
+            "or give --plain to tokenize every character of it"
+        )
     text = decode(source, content, encoding)
-    refuse_records(source, records_in(text))
     if (zero := text.find("\0")) >= 0:
         line = text.count("\n", 0, zero) + 1
         raise GanglionError(

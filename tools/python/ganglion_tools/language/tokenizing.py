@@ -1,49 +1,42 @@
-"""Writes the tokens of a plain text, as a model's tokenizer makes them, or the text of some tokens.
+"""Makes a model's training data, with its own tokenizer and chat template.
 
-Tokens are a .npy file, an .h5 file with /x, or else numbers with commas between them, which is what
-`ganglion generate` takes and prints. In place of either file, - is stdin or stdout.
+From JSON Lines or Parquet it writes a file of examples. Each record has `messages`, a `prompt` with
+its `completion`, or a `text`.
+
+From a plain text it writes tokens: a .npy file, an .h5 file with /x, or else numbers with commas
+between them, which is what `ganglion generate` takes and prints. - is stdin or stdout.
 """
 
 import argparse
-import json
 import sys
+from itertools import islice
 from pathlib import Path
 
 import h5py
 import numpy as np
-from tokenizers import Tokenizer
 
 from ..digests import Array
 from ..errors import GanglionError
-from ..folders import new_files_in
+from ..folders import new_files_in, refuse_present
 from ..terminal import exiting_on_errors, printable
-from .hub import CONFIG, folder_of
-from .texts import read_json, read_plain_text, read_text
-
-TOKENIZER_FILE = "tokenizer.json"
-
-
-def tokenizer_in(folder: Path) -> Tokenizer:
-    path = folder / TOKENIZER_FILE
-    if not path.exists():
-        raise GanglionError(
-            f"{folder} has no {TOKENIZER_FILE}; save the model's AutoTokenizer with save_pretrained"
-        )
-    description = json.dumps(read_json(path))
-    try:
-        tokenizer = Tokenizer.from_str(description)
-    except Exception as error:  # the library raises nothing narrower
-        raise GanglionError(f"{path} cannot be read: {error}") from error
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return tokenizer
+from .example_file import TOO_LONG, ExampleMaker, show, write_examples
+from .hub import folder_of
+from .pretrained import is_ours, record_of
+from .records import Source, read_records
+from .serving import serve
+from .texts import TEXT_BYTES, decode, plain_text
+from .tokenizer import FILES, ModelTokenizer
 
 
-def vocabulary_of(tokenizer: Tokenizer, folder: Path) -> int:
-    """A model may have spare tokens past its tokenizer's, which it can draw. They have no text."""
-    known: int = max(tokenizer.get_vocab().values(), default=0) + 1
-    size = read_json(folder / CONFIG).get("vocab_size") if (folder / CONFIG).exists() else None
-    return max(known, size) if type(size) is int else known
+def open_tokenizer(model: str) -> tuple[ModelTokenizer, int | None]:
+    """Also returns how many positions the model has, or its job if it has one."""
+    if is_ours(model):
+        record, positions = record_of(model)
+        with record.folder() as folder:
+            return ModelTokenizer(folder), positions
+    tokenizer = ModelTokenizer(folder_of(model, FILES))
+    most = tokenizer.config.get("max_position_embeddings", tokenizer.config.get("n_positions"))
+    return tokenizer, most if type(most) is int else None
 
 
 def read_tokens(source: str, encoding: str, vocabulary: int) -> Array:
@@ -54,7 +47,8 @@ def read_tokens(source: str, encoding: str, vocabulary: int) -> Array:
         elif source.endswith(".npy"):
             tokens = np.ravel(np.load(source))
         else:
-            tokens = np.array(read_text(source, encoding).replace(",", " ").split(), np.int64)
+            text = decode(source, Source(source).read(TEXT_BYTES + 1), encoding)
+            tokens = np.array(text.replace(",", " ").split(), np.int64)
     except (KeyError, ValueError, OverflowError, EOFError) as error:
         raise GanglionError(f"{source} does not hold tokens: {error}") from error
     if (wrong := np.flatnonzero(~np.isin(tokens, np.arange(vocabulary)))).size:
@@ -82,32 +76,74 @@ def write(out: str, content: str | list[int], inputs: list[Path]) -> None:
                 file["x"] = np.array(content, np.int32)
 
 
+def make_examples(options: argparse.Namespace, source: Source, maker: ExampleMaker) -> None:
+    examples = maker.examples(read_records(source, options.encoding))
+    first = list(islice(examples, 1 if options.show is None else options.show + 1))
+    if not first or len(first) <= (options.show or 0):
+        raise GanglionError(f"{source.name} has {len(first)} examples{maker.losses()}")
+    if options.show is not None:
+        show(maker.tokenizer, *first[-1])
+    if options.out is None:
+        return
+    out = Path(options.out)
+    if out.suffix not in (".h5", ".hdf5"):
+        raise GanglionError(
+            f"{source.name} has records, which become a file of examples, so OUT must end in .h5; "
+            "or give --plain to tokenize every character of it"
+        )
+    refuse_present(out.parent, [Path(out.name)])
+    with new_files_in(out.parent, []) as folder:
+        each = (example for part in (first, examples) for _, example in part)
+        count, tokens, targets = write_examples(folder / out.name, each)
+    summary = f"{count:,} examples have {tokens:,} tokens, of which {targets:,} are learnt"
+    print(summary + maker.losses(), file=sys.stderr)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="ganglion-tokenize",
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a name on Hugging Face, a folder, an import or a run")
+    add("source", metavar="IN", help="with --decode, the tokens")
+    add("out", metavar="OUT", nargs="?", help="with --show, it may be left out")
+    add("--decode", action="store_true", help="turn tokens into text")
+    add("--encoding", default="UTF-8", help="of a text with no byte order mark; by default UTF-8")
+    add("--plain", action="store_true", help="take JSON or a table as text, character by character")
+    add("--show", type=int, metavar="N", help="print example N, counted from 0")
+    add("--chat", action="store_true", help="put a prompt and its completion in the chat template")
+    add("--positions", type=int, metavar="N", help="the most tokens of an example")
+    add("--too-long", choices=TOO_LONG, default=TOO_LONG[0], help="what to do with a longer one")
+    options = parser.parse_intermixed_args()
+    if options.out is None and options.show is None:
+        parser.error("give OUT, or --show")
+    if (options.show or 0) < 0 or (options.positions is not None and options.positions < 2):
+        parser.error("--show must be at least 0, and --positions at least 2")
+    return options
+
+
 @exiting_on_errors()
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="ganglion-tokenize", description=__doc__)
-    parser.add_argument("model", metavar="MODEL", help="a folder, or a name on Hugging Face")
-    parser.add_argument("source", metavar="TEXT", help="with --decode, the tokens")
-    parser.add_argument("out", metavar="OUT")
-    parser.add_argument("--decode", action="store_true", help="turn tokens into text")
-    parser.add_argument(
-        "--encoding", default="UTF-8", help="of a text with no byte order mark; by default UTF-8"
-    )
-    parser.add_argument(
-        "--plain", action="store_true", help="take JSON or a table as text, character by character"
-    )
-    options = parser.parse_args()
-    folder = folder_of(options.model, [TOKENIZER_FILE, CONFIG])
-    tokenizer = tokenizer_in(folder)
-    inputs = [
-        folder / TOKENIZER_FILE,
-        *([] if options.source == "-" else [Path(options.source)]),
-    ]
-    if options.decode:
-        tokens = read_tokens(options.source, options.encoding, vocabulary_of(tokenizer, folder))
-        write(options.out, tokenizer.decode(tokens.tolist(), skip_special_tokens=False), inputs)
-    else:
-        read = read_text if options.plain else read_plain_text
-        write(options.out, tokenizer.encode(read(options.source, options.encoding)).ids, inputs)
+    if sys.argv[1:] == ["--serve"]:
+        return serve()
+    options = parse_options()
+    tokenizer, positions = open_tokenizer(options.model)
+    inputs = [tokenizer.path, *([] if options.source == "-" else [Path(options.source)])]
+    source = None if options.decode else Source(options.source)
+    if source and not options.plain and source.has_records(options.encoding):
+        positions = options.positions or positions
+        maker = ExampleMaker(tokenizer, positions, options.too_long, options.chat)
+        return make_examples(options, source, maker)
+    if options.show is not None or options.chat or options.positions:
+        raise GanglionError("--show, --chat and --positions need JSON Lines or Parquet")
+    if source:
+        read = decode if options.plain else plain_text
+        text = read(source.name, source.read(TEXT_BYTES + 1), options.encoding)
+        return write(options.out, tokenizer.encode(text), inputs)
+    tokens = read_tokens(options.source, options.encoding, tokenizer.vocabulary)
+    write(options.out, tokenizer.decode(tokens.tolist()), inputs)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from safetensors import SafetensorError, safe_open
 from ..digests import Array
 from ..errors import GanglionError
 from ..files import PathLike
-from .families import Family
+from .family import Family
 from .hub import CONFIG, INDEX, SINGLE_FILE
 from .texts import read_json
 
