@@ -22,6 +22,8 @@ add_project_arguments(
 )
 # GCC 12 reports an impossible overlap inside std::string's operator+ (its bug 105651).
 add_project_arguments(cpp.get_supported_arguments('-Wno-restrict'), language: 'cpp')
+# GCC would join two rows of a fold into one loop, which it then cannot vectorise.
+add_project_arguments(cpp.get_supported_arguments('-fno-loop-unroll-and-jam'), language: 'cpp')
 
 dl = cpp.find_library('dl', required: false)
 subdir('dependencies/boost_mpi')

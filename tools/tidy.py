@@ -60,6 +60,7 @@ def groups() -> list[tuple[list[str], list[Path]]]:
             if source not in sources[part := part_of(source)]:
                 sources[part].append(source)
                 flags[part] |= dict.fromkeys(word for word in words if word.startswith("-"))
+                flags[part].pop("-fno-loop-unroll-and-jam", None)  # which only GCC knows
     return [(list(flags[part]), sources[part]) for part in sources]
 
 

@@ -64,13 +64,51 @@ struct AllFloat32 {
     }
 };
 
+template <class Formula>
+inline void map_block(const Formula formula, Range rows, Range columns) {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+        for (Index column = columns.begin; column < columns.end; ++column) formula(row, column);
+    }
+}
+
+/// The columns that the loops for a language model's loss take at a time. A compiler vectorises
+/// those only with each part of a State in an array of its own, and with no operand that may be
+/// null.
+constexpr Index loss_columns = 256;
+
+inline void map_block(const LossGradient<LabelCrossEntropy> formula, Range rows, Range columns) {
+    const LabelCrossEntropy& loss = formula.loss;
+    const float divisor = *formula.divisor;
+    std::array<float, loss_columns> shifts;
+    std::array<float, loss_columns> scales;
+    std::array<float, loss_columns> weights;
+    for (Index first = columns.begin; first < columns.end; first += loss_columns) {
+        const Index width = std::min(loss_columns, columns.end - first);
+        for (Index c = 0; c < width; ++c) {
+            const LabelCrossEntropy::State& sum = formula.sums[first + c];
+            const auto seed = LogSumExp().pre(sum.exponentials, sum.target);
+            shifts[c] = seed.shift;
+            scales[c] = seed.scale;
+            weights[c] = formula.weight(first + c);
+        }
+        for (Index row = rows.begin; row < rows.end; ++row) {
+            const LabelTargets targets = loss.label_targets(row);
+            for (Index c = 0; c < width; ++c) {
+                const float slope =
+                    LogSumExp().post(loss.output(row, first + c), {},
+                                     LogSumExp::State<float>{shifts[c], scales[c]}) -
+                    targets(loss.targets[first + c]);
+                formula.gradient.set(row * loss.samples + first + c, slope * weights[c] / divisor);
+            }
+        }
+    }
+}
+
 /// A part of a Map, on the host.
 inline void map_part(const Map& task, Range rows, Range columns) {
     visit_inline(task.formula, [=](auto formula) {
         formula.operands(AllFloat32());
-        for (Index row = rows.begin; row < rows.end; ++row) {
-            for (Index column = columns.begin; column < columns.end; ++column) formula(row, column);
-        }
+        map_block(formula, rows, columns);
     });
 }
 
@@ -124,6 +162,34 @@ inline void fold_leaf(const SampleMoments formula, Range rows, Range columns,
             }
         }
         for (Index c = 0; c < width; ++c) *states++ = {means[c], squares[c], rows.size()};
+    }
+}
+
+inline void fold_leaf(const LabelCrossEntropy formula, Range rows, Range columns,
+                      LabelCrossEntropy::State* states) {
+    using State = LabelCrossEntropy::State;
+    std::array<std::array<float, loss_columns>, 4> parts;
+    const auto load = [&](Index c) {
+        return State{{parts[0][c], parts[1][c]}, parts[2][c], parts[3][c]};
+    };
+    const auto store = [&](Index c, const State& state) {
+        parts[0][c] = state.exponentials.shift;
+        parts[1][c] = state.exponentials.scale;
+        parts[2][c] = state.target;
+        parts[3][c] = state.weighted;
+    };
+    for (Index first = columns.begin; first < columns.end; first += loss_columns) {
+        const Index width = std::min(loss_columns, columns.end - first);
+        for (Index c = 0; c < width; ++c) store(c, formula.term(rows.begin, first + c));
+        for (Index row = rows.begin + 1; row < rows.end; ++row) {
+            const LabelTargets targets = formula.label_targets(row);
+            for (Index c = 0; c < width; ++c) {
+                const State term = LabelCrossEntropy::term_of(formula.output(row, first + c),
+                                                              targets(formula.targets[first + c]));
+                store(c, LabelCrossEntropy::join(load(c), term));
+            }
+        }
+        for (Index c = 0; c < width; ++c) *states++ = load(c);
     }
 }
 

@@ -55,6 +55,18 @@ struct TargetMix {
     }
 };
 
+/// The target of one class, as a function of a sample's label.
+struct LabelTargets {
+    float number;
+    float if_equal;
+    float otherwise;
+
+    constexpr float operator()(float label) const {
+        const float mixed = label == number ? if_equal : otherwise;
+        return label < 0 ? 0 : mixed;
+    }
+};
+
 /// -sum(target * log softmax(output)), computed in a single reduction. With `Labels`, the targets
 /// are the number of one class for each sample, and a sample whose number is negative does not
 /// count.
@@ -68,16 +80,19 @@ struct CrossEntropyOf : LossArrays {
 
     TargetMix mix{};
 
+    constexpr LabelTargets label_targets(Index row) const {
+        return {static_cast<float>(first + row), mix(first + row, 1), mix(first + row, 0)};
+    }
     constexpr float target(Index row, Index sample) const {
-        if constexpr (!Labels) return mix(first + row, LossArrays::target(row, sample));
-        const float label = targets[sample];
-        const float mixed = mix(first + row, label == static_cast<float>(first + row) ? 1 : 0);
-        return label < 0 ? 0 : mixed;
+        return Labels ? label_targets(row)(targets[sample])
+                      : mix(first + row, LossArrays::target(row, sample));
+    }
+    constexpr static State term_of(float value, float wanted) {
+        const float product = wanted * value;
+        return {{value, 1}, wanted, wanted == 0 ? 0.0F : product};
     }
     GANGLION_EVERYWHERE State term(Index row, Index sample) const {
-        const float wanted = target(row, sample);
-        const float product = wanted * output(row, sample);
-        return {{output(row, sample), 1}, wanted, wanted == 0 ? 0.0F : product};
+        return term_of(output(row, sample), target(row, sample));
     }
     GANGLION_EVERYWHERE static State join(const State& a, const State& b) {
         return {LogSumExp()(a.exponentials, b.exponentials), a.target + b.target,
@@ -265,10 +280,10 @@ struct LossGradient {
     In divisor;  ///< the number of samples that count, in all replicas
     In weights;  ///< as in SampleLosses
 
+    constexpr float weight(Index sample) const { return weights != nullptr ? weights[sample] : 1; }
     GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
-        const float weight = weights != nullptr ? weights[sample] : 1;
         gradient.set(row * loss.samples + sample,
-                     loss.slope(row, sample, sums[sample]) * weight / *divisor);
+                     loss.slope(row, sample, sums[sample]) * weight(sample) / *divisor);
     }
 
     static constexpr const char* name = "loss_gradient";

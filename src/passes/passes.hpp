@@ -23,7 +23,8 @@ void overlap_messages(Program& program);
 /// launch.
 void fuse(Program& program);
 
-/// Where a copy is the last use of a tensor, lets the copy's readers use that tensor itself.
+/// Lets a copy's readers use the original, if they cannot tell the difference. A sum, a product or
+/// the loss's gradient overwrites an input that nothing reads later.
 void drop_copies(Program& program);
 
 /// Where a kernel cannot take an operand in bfloat16, gives it a copy in float32, and rounds what

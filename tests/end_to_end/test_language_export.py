@@ -59,7 +59,7 @@ def assert_refused(cause, checkpoint="run"):
         ({"hidden_act": "gelu"}, 'activation = "silu" .* "gelu"'),
         ({"num_attention_heads": 2, "num_key_value_heads": 1, "head_dim": 12}, "head"),
         ({"is_causal": False}, "is_causal"),
-        ({"model_type": "mistral"}, "sliding_window"),
+        ({"model_type": "mistral", "sliding_window": 3}, "window"),
     ],
 )
 def test_a_model_of_the_same_shapes_and_other_settings_is_refused(change, cause):

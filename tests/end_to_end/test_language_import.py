@@ -74,7 +74,7 @@ def test_old_and_new_ways_to_write_a_configuration_give_one_model():
         ("llama", {"layer_types": ["sliding_attention"]}, "layer_types"),
         ("llama", {"rope_interleaved": True}, "rope_interleaved"),
         ("llama", {"rope_parameters": {"partial_rotary_factor": 0.5}}, "rope_parameters"),
-        ("mistral", {}, "sliding_window is left out, which means 4096"),
+        ("llama", {"sliding_window": 4}, "sliding_window"),
         ("mistral", {"sliding_window": None, "mlp_bias": True}, "mlp_bias"),
     ],
 )

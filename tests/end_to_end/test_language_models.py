@@ -185,7 +185,9 @@ def test_the_commands_go_from_a_text_to_a_run_and_back_and_overwrite_nothing():
     ):
         failed = command(f"language.{words[0]}", *words[1:])
         assert failed.returncode == 2 and "already has" in failed.stderr
-    assert "ganglion-tokenize" in refused("generate", "npy", "--prompt", "the")
+    assert len(run("generate", "npy", "--prompt", "the", "--count", 3)["tokens"]) == 3
+    no_tools = {"environment": {"PATH": "/usr/bin"}}
+    assert "ganglion-tokenize" in refused("generate", "npy", "--prompt", "the", **no_tools)
 
     other = copy.deepcopy(CONFIGS["gpt2"])
     other.n_layer = 1

@@ -28,6 +28,8 @@ ENVIRONMENT = {
     "HWLOC_COMPONENTS": "-linuxio",
     "HWLOC_PLUGINS_PATH": os.devnull,
     "OMP_WAIT_POLICY": "passive",
+    "PATH": f"{ROOT}/tests/support/bin:{os.environ['PATH']}",
+    "TESTS_PYTHON": sys.executable,
 }
 
 

@@ -127,6 +127,17 @@ std::vector<Slope> measure_slopes(const Context& context, const Job& job) {
         trainer.find_gradients(data);
         return double{trainer.state().record.history.loss.back()};
     };
+    // An adapter's second matrix starts at zero, which would hide the first one's gradient.
+    for (const Parameter& parameter : engine.parameters()) {
+        if (!parameter.layer->is_adapter) continue;
+        const Index width = parameter.columns.size();
+        parameter.write(parameter.values(), [&](Range, std::span<float> values) {
+            for (Index i = 0; i < std::ssize(values); ++i)
+                values[i] = direction(7 * (parameter.rows.begin + i / width) +
+                                      3 * (parameter.columns.begin + i % width)) /
+                            3;
+        });
+    }
     std::vector<Slope> slopes;
     for (const Parameter& parameter : engine.parameters()) {
         if (!parameter.trained()) continue;

@@ -43,7 +43,8 @@ double operations_a_second(const Kernels& kernels) {
                         .b = values.get(),
                         .terms = terms,
                         .leaf = terms,
-                        .out = values.get()};
+                        .out = values.get(),
+                        .prefetch = reinterpret_cast<const char*>(values.get())};
         for (Index call = 0; call < calls; ++call) tiles.with_rows[rows](tile);
     });
     return static_cast<double>(2 * calls * cores * terms * rows * kernels.vectors * kernels.lanes) /

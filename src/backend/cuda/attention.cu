@@ -189,7 +189,7 @@ private:
     /// After the last head, it is empty.
     __device__ Side passing(Place place) const {
         return (owns_keys ? queries(place.head) : keys())
-            .from_token(place.head < heads() ? place.token : end_token());
+            .from_token(place.head < heads() ? place.token : part_.sequence.length);
     }
     /// The strip that add_tile reads first.
     __device__ Strip opening(Place place) const {

@@ -17,16 +17,15 @@ train = { loss = "mse", batch = 2 }
 
 BOOST_AUTO_TEST_SUITE(drop_copies_pass)
 
-BOOST_AUTO_TEST_CASE(the_last_input_of_a_sum_takes_its_gradient_as_it_is) {
+BOOST_AUTO_TEST_CASE(a_sum_overwrites_an_input_and_both_take_its_gradient_as_it_is) {
     PlainStep step({}, 1, residual_layers);
     BOOST_TEST(step.after({fuse, drop_copies}, {"forward of c", "backward"}) == R"(
 forward of c:
-  c.output: float32[4x2] = add(a.output, b.output) then relu
+  b.output = add(a.output, b.output) then relu
 backward of c:
-  c.output_grad = activation_gradient(c.output, c.output_grad) relu
-  b.output_grad: float32[4x2] = copy(c.output_grad)
+  c.output_grad = activation_gradient(b.output, c.output_grad) relu
 backward of b:
-  a.output_grad: float32[4x2], b.weight = dense_backward(a.output, b.output_grad, numbers[16:28], b.weight)
+  a.output_grad: float32[4x2], b.weight = dense_backward(a.output, c.output_grad, numbers[16:28], b.weight)
 backward of a:
   a.output_grad = add(a.output_grad, c.output_grad)
 )");
