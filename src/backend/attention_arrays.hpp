@@ -98,6 +98,16 @@ struct AttentionArraysOf {
         return own.end_token() < tokens() ? SequencePart{sequences[own.end_token()], 0} : none;
     }
 
+    /// A sample's tokens are also cut into tiles of `part`. This is the first part that starts at
+    /// `token` or later, if that is within the tile of token `inside`; otherwise it has no tokens.
+    constexpr SequencePart part_in_tile(int token, int inside, int part) const {
+        const int in_sample = inside % static_cast<int>(length);
+        const int end = inside - in_sample +
+                        std::min(in_sample - in_sample % part + part, static_cast<int>(length));
+        const SequencePart found = part_from(token, part);
+        return found.token() < end ? found : SequencePart{};
+    }
+
     /// Where a head's queries start, in `qkv` or in its gradient.
     constexpr Index queries_at(Index head) const {
         return (head + head / group_heads * 2) * size * tokens();

@@ -1,6 +1,7 @@
 units += {
   'layers': files(
     'activation.cpp',
+    'adapters.cpp',
     'add_and_multiply.cpp',
     'attention.cpp',
     'batch_norm.cpp',

@@ -123,9 +123,9 @@ private:
             Generated& own = sequences_[number];
             const std::span<const float> its_logits =
                 std::span(logits).subspan(i * outputs, outputs);
-            own.tokens.push_back(sample_token(its_logits.first(rules_.choices), options_,
-                                              std::ssize(own.tokens),
-                                              static_cast<Index>(number) % options_.samples));
+            own.tokens.push_back(sample_token(
+                its_logits.first(rules_.choices), options_, std::ssize(own.tokens),
+                stream_of(own.prompt_tokens, static_cast<Index>(number) % options_.samples)));
             if (options_.keep_logits) own.logits.emplace_back(its_logits.begin(), its_logits.end());
             if (!options_.logprobs) return;
             LabelCrossEntropy::State state{};

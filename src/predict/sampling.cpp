@@ -4,6 +4,7 @@
 #include <ganglion/error.hpp>
 
 #include "backend/random.hpp"
+#include "base/digest.hpp"
 
 namespace ganglion {
 namespace {
@@ -35,8 +36,12 @@ void keep_nucleus(std::vector<Choice>& candidates, double share) {
 
 }  // namespace
 
+Index stream_of(std::span<const Index> prompt, Index sample) {
+    return sample == 0 ? 0 : static_cast<std::uint32_t>(digest_of<Index>(prompt)) + sample;
+}
+
 Index sample_token(std::span<const float> logits, const GenerateOptions& options, Index turn,
-                   Index sample) {
+                   Index stream) {
     if (!std::all_of(logits.begin(), logits.end(), [](float each) { return std::isfinite(each); }))
         throw on_all_ranks(
             RunError(fmt::format("the logits of new token {} are not finite", turn + 1)));
@@ -58,7 +63,7 @@ Index sample_token(std::span<const float> logits, const GenerateOptions& options
     double total = 0;
     for (Choice& each : candidates) each.weight = total += each.weight;
     constexpr Index steps = Index{1} << 52;
-    const Index draw = RandomStream(options.seed, Purpose::sampling).below(steps, turn, sample);
+    const Index draw = RandomStream(options.seed, Purpose::sampling).below(steps, turn, stream);
     const double point = total * static_cast<double>(draw) / static_cast<double>(steps);
     return std::partition_point(candidates.begin(), candidates.end() - 1,
                                 [&](const Choice& each) { return each.weight <= point; })

@@ -13,7 +13,7 @@ from chat_models import logprobs_of, loss_of, saved, write_examples
 from ganglion_tools import GanglionError, Run, StoredFile
 from ganglion_tools.language.exporting import export_model
 from ganglion_tools.language.importing import import_model
-from harness import assert_same_bits, read, refused, run, sets, train
+from harness import assert_same_bits, finish, read, refused, run, sets, start, train
 from judge import assert_close
 from test_python import command
 
@@ -144,7 +144,7 @@ def test_a_checkpoint_without_its_frozen_file_is_refused_and_one_command_mends_t
     assert run("generate", "alone/whole.h5", "--tokens", "3,4", "--count", 5) == before
 
 
-def test_frozen_layers_keep_their_weights_and_take_less_memory():
+def test_frozen_layers_keep_their_weights_and_have_no_gradient():
     imported("qwen2")
     freeze = ["tokens", "block1.*"]
     train("run", *settings({}, freeze=freeze, steps=2), job=JOB)
@@ -154,10 +154,9 @@ def test_frozen_layers_keep_their_weights_and_take_less_memory():
             is_frozen = name.startswith(("layers/tokens", "layers/block1_"))
             assert np.array_equal(latest.hdf5[name], values) == is_frozen, name
     assert "nothing*" in refused("train", JOB, *settings({}, freeze=["nothing*"]))
-    whole, adapted = (
-        run("plan", JOB, "--ranks", 1, *settings(model)) for model in ({}, {"lora": LORA})
-    )
-    assert adapted["plans"][0]["peak_rank_bytes"] < whole["plans"][0]["peak_rank_bytes"]
+    for model, has_gradient in (({}, True), ({"lora": LORA}, False)):
+        listing, _ = finish(start("plan", JOB, "--ranks", 1, "--instructions", *settings(model)))
+        assert ("block1_up.weight_grad" in listing) == has_gradient
 
 
 def test_the_opening_table_has_a_repeated_block_once_and_the_progress_has_the_rate(frozen_run):

@@ -2,6 +2,7 @@
 
 import html.parser
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +13,20 @@ import pytest
 import torch
 from ganglion_tools import GanglionError, Run, StoredFile, images, report
 from ganglion_tools.pytorch import from_torch, to_torch
-from harness import ROOT, dense, read, refused, run, sets, train, write_data, write_job
+from harness import (
+    ROOT,
+    dense,
+    finish,
+    read,
+    refused,
+    run,
+    sets,
+    start_python,
+    train,
+    wait_for,
+    write_data,
+    write_job,
+)
 from PIL import Image
 from test_conv import NORM, conv, pool
 from torch import nn
@@ -176,6 +190,25 @@ def test_the_board_command(trained):
     bias = read("run/latest.h5")["layers/ghost/bias"]
     assert (histogram.min, histogram.max, sum(histogram.bucket)) == (bias.min(), bias.max(), 12)
     assert events.Histograms("ghost/activation_grad")[0].step == 2
+
+
+def test_the_board_follows_a_run_that_begins_later_and_is_resumed(job):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    def steps():
+        events = EventAccumulator("board/run").Reload() if Path("board/run").exists() else None
+        has_loss = events and "train/loss" in events.Tags()["scalars"]
+        return [each.step for each in events.Scalars("train/loss")] if has_loss else []
+
+    process = start_python("-m", "ganglion_tools.board", "run", "--out", "board", "--follow")
+    try:
+        for count in (3, 7):
+            train("run", "--resume", *sets(train={"steps": count, "schedule": "constant"}))
+            wait_for(lambda count=count: len(steps()) >= count, process)
+            assert steps() == list(range(1, count + 1))
+    finally:
+        process.send_signal(signal.SIGINT)
+        finish(process)
 
 
 def test_the_images_command_escapes_names():

@@ -210,7 +210,7 @@ def test_bad_tokens_texts_and_settings_are_named(text):
         "must divide the 4 heads": [*again, *sets(layer={"block1_attention.kv_heads": 3})],
         'are "chars"': [*again, *sets(data={"text": "bytes"}, train={"init": "run/latest.h5"})],
         "leaves no target": [*again, *sets(data={"train": "ones.h5"}, train={"ignore_class": 1})],
-        "position 1 of the prompt": ["generate", "run", "--tokens", "1,32"],
+        "the prompt: position 1": ["generate", "run", "--tokens", "1,32"],
         "the prompt has 13 tokens": ["generate", "run", "--prompt", "e" * 13],
         "--temperature": ["generate", "run", "--prompt", "e", "--temperature", "nan"],
     }

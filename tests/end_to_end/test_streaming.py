@@ -111,3 +111,15 @@ def test_the_ranks_of_a_node_map_one_copy():
     Path("run/STOP").touch()
     finish(process, status=75)
     assert len(files) == 3 and len(files[0]) == 2 and files[0] == files[1] == files[2]
+
+
+def test_a_large_file_of_tokens_is_read_as_needed_and_gives_the_same_bits():
+    tokens = np.random.default_rng(0).integers(7, size=1_200_000)
+    np.save("wide.npy", tokens)
+    np.save("narrow.npy", tokens.astype("u1"))
+    write_job(8, [{"type": "embedding", "vocabulary": 7, "size": 4}, dense(7)], train={"steps": 3})
+    wide, narrow = (
+        train(each, *sets(data={"train": f"{each}.npy"})) for each in ("wide", "narrow")
+    )
+    assert wide["digest"] == narrow["digest"]
+    assert "read as it is needed" in wide["log"] and "as it is needed" not in narrow["log"]

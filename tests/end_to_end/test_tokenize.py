@@ -60,7 +60,7 @@ def test_an_encoding_is_never_guessed(tokenize):
         ("-", b"PAR1\x15\x04\x15PAR1", "Parquet"),
         ("data.txt", RECORDS, "OUT must end in .h5"),
         ("-", RECORDS.decode().encode("utf-16"), "OUT must end in .h5"),
-        ("data", b'[\n {"text": "un"}\n]', "OUT must end in .h5"),
+        ("data", b'[\n {"text": "un un"}\n]', "OUT must end in .h5"),
         ("data.jsonl", b'{"words": "un"}', "a record needs messages"),
         ("text.txt.gz", gzip.compress(b"un", mtime=0), "gzip"),
         ("paper", b"%PDF-1.4\n", "PDF"),

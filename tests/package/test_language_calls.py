@@ -16,7 +16,8 @@ ON_RANKS = f"""
 import ganglion
 net = ganglion.Network.from_pretrained("theirs", **{SETTINGS})
 for seed in range(2):
-    samples = net.generate(["ab", [{{"role": "user", "content": "c"}}]], count=9, samples=3, seed=seed)
+    prompts = ["ab", [{{"role": "user", "content": "c"}}]]
+    samples = net.generate(prompts, count=9, samples=3, seed=seed)
     for sample, again in zip(samples, net.logprobs(samples), strict=True):
         assert (again == sample.logprobs).all()
     net.step(samples, [len(each.text) - 4 for each in samples])

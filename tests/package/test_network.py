@@ -292,7 +292,9 @@ def test_generate(positions):
     net = ganglion.Network(write_job(6, layers, data={"text": "chars"}))
     net.fit("text.txt", steps=2)
     net.save("model.h5")
-    expected = run("generate", "model.h5", "--prompt", "a r", "--count", 20, "--seed", 3)
+    expected = run(
+        "generate", "model.h5", "--prompt", "a r", "--count", 20, "--seed", 3, "--logprobs"
+    )
     assert net.generate("a r", count=20, seed=3).items() <= expected.items()
     assert net.predict_classes(np.zeros((3, 6))).shape == (3, 6)
 

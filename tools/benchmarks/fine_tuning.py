@@ -24,7 +24,7 @@ import numpy as np
 from launch import BUILD, Settings, ganglion, machine, mebibytes, output_of, print_header, print_row
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-BATCH, STEPS, WARM_STEPS = 4, 3, 1
+BATCH, STEPS, WARM_STEPS = 4, 2, 1
 POSITIONS, PACKED_ROWS = 256, 3  # a step then has about as many tokens as a padded one
 PROMPTS, COUNTS = 16, (4, 68)
 LORA = "{rank = 8, alpha = 16}"

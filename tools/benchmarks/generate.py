@@ -10,12 +10,11 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import torch
 import transformers
 from ganglion_tools.language.importing import import_model
-from launch import BUILD, ganglion, machine, output_of
+from launch import BUILD, machine, output_of
 
 MODEL = "openai-community/gpt2"
 PROMPT = list(range(1000, 1016))
@@ -41,10 +40,8 @@ def main() -> None:
         return model.generate(torch.tensor([PROMPT]), do_sample=False, pad_token_id=0, **lengths)
 
     with tempfile.TemporaryDirectory() as folder:
-        run = Path(folder, "run")
-        job = import_model(MODEL, folder, 16)
-        ganglion("train", job, "--out", run, settings={"data.synthetic": 1, "train.steps": 0})
-        command = [BUILD / "ganglion", "generate", run, "--tokens", ",".join(map(str, PROMPT))]
+        import_model(MODEL, folder, 16)
+        command = [BUILD / "ganglion", "generate", folder, "--tokens", ",".join(map(str, PROMPT))]
 
         def ours(count: int) -> object:
             return output_of([*command, "--temperature", 0, "--threads", 2, "--count", count])

@@ -36,7 +36,7 @@ def reward(answer: str, question: Sum) -> float:
 
 
 def accuracy(net: ganglion.Network, sums: list[Sum]) -> float:
-    answers = answers_to(net, sums, seed=0)
+    answers = answers_to(net, sums, temperature=0)
     return float(np.mean([reward(a.text, s) == 1 for a, s in zip(answers, sums, strict=True)]))
 
 

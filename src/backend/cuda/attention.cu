@@ -276,11 +276,9 @@ constexpr int resident_blocks = 3;
 template <class Block, class Task>
 __device__ __forceinline__ void run_parts(const Task& task, const Parts& parts, Index head,
                                           bool owns_keys) {
-    const Range tile = parts.tile(task, owns_keys);
-    for (Index token = tile.begin; token < tile.end; ++token) {
-        const SequencePart own = task.part_from(token, own_tokens);
-        token = own.token();
-        if (token >= tile.end) return;
+    const int first = parts.first_token(task, owns_keys);
+    for (SequencePart own = task.part_in_tile(first, first, own_tokens); own.count() > 0;
+         own = task.part_in_tile(own.token() + 1, own.token(), own_tokens)) {
         const Part part{task, head, own.sequence, parts.first_feature(), own.first};
         Block(task, part).run();
         __syncthreads();

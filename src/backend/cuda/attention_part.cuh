@@ -89,13 +89,12 @@ public:
 
     __device__ Index head() const { return digits_(first_ + blockIdx.x)[2]; }
 
-    /// The block's tile, among all tokens. Under a causal mask, the first keys and the last queries
-    /// have the most work, and so their blocks start first.
-    __device__ Range tile(const AttentionArrays& task, bool owns_keys) const {
+    /// Where the block's tile starts, among all tokens. Under a causal mask, the first keys and the
+    /// last queries have the most work, and so their blocks start first.
+    __device__ int first_token(const AttentionArrays& task, bool owns_keys) const {
         const Position digit = digits_(first_ + blockIdx.x);
         const Index first = (owns_keys ? digit[3] : tiles_ - 1 - digit[3]) * own_tokens;
-        return Range{first, std::min(first + own_tokens, task.length)}.shifted(digit[1] *
-                                                                               task.length);
+        return static_cast<int>(first + digit[1] * task.length);
     }
 
     __device__ int first_feature() const {

@@ -46,10 +46,10 @@ BOOST_AUTO_TEST_CASE(a_dense_step_is_one_upload_and_one_replay) {
     check_one_replay_a_step(small_dense, 39, {"run.microbatch=2"});
 }
 BOOST_AUTO_TEST_CASE(a_resnet_step_is_one_upload_and_one_replay) {
-    check_one_replay_a_step(small_resnet, 74);
+    check_one_replay_a_step(small_resnet, 73);
 }
 BOOST_AUTO_TEST_CASE(a_gpt_step_is_one_upload_and_one_replay) {
-    check_one_replay_a_step(small_gpt, 86);
+    check_one_replay_a_step(small_gpt, 84);
 }
 
 // The emulator runs nothing until the host waits for it.

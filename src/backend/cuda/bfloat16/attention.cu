@@ -40,29 +40,28 @@ struct AttentionLaunch {
     bool in_chunks;
     unsigned runs;  ///< in a sample
     unsigned units;
+    unsigned first_block = 0;  ///< of this launch
 
     constexpr unsigned blocks() const { return runs * units * static_cast<unsigned>(task.samples); }
 
     /// A block has 64 tokens of a sample, and takes the runs that start among those. With a causal
     /// mask, the blocks that have most to do start first.
-    __device__ Range tokens_of(unsigned block, bool owns_keys) const {
+    __device__ int first_token_of(unsigned block, bool owns_keys) const {
         const unsigned rank = block / (blocks() / runs);
-        const Index first = Index{owns_keys ? rank : runs - 1 - rank} * key_block;
-        return Range{first, std::min(first + key_block, task.length)}.shifted(
-            block % (blocks() / runs) / units * task.length);
+        return static_cast<int>((owns_keys ? rank : runs - 1 - rank) * key_block +
+                                block % (blocks() / runs) / units * task.length);
     }
 
     /// Calls body(own run) for each run that this block of threads takes.
     template <class Body>
     __device__ __forceinline__ void for_each_run(bool owns_keys, Body body) const {
-        for (unsigned block = blockIdx.x; block < blocks(); block += gridDim.x) {
-            const Range tokens = tokens_of(block, owns_keys);
-            for (Index token = tokens.begin; token < tokens.end; ++token) {
-                const OwnRun own{task.part_from(token, key_block), static_cast<int>(block % units)};
-                token = own.token();
-                if (token < tokens.end) body(own);
-            }
-        }
+        const unsigned block = first_block + blockIdx.x;
+        const int first = first_token_of(block, owns_keys);
+        OwnRun own{task.part_in_tile(first, first, key_block), static_cast<int>(block % units)};
+        // Only `own` takes registers during the body.
+        for (; own.count() > 0;
+             own = {task.part_in_tile(own.token() + 1, own.token(), key_block), own.unit})
+            body(own);
     }
 
     template <int Size>
@@ -79,7 +78,7 @@ public:
         : launch_(launch),
           own_(own),
           keys_(launch.task.keys_of(own.unit, own.sequence)),
-          seen_(launch.task.seen_by(own.sequence, own.range()).end) {
+          seen_(static_cast<unsigned>(launch.task.seen_by(own.sequence, own.range()).end)) {
         fetch(first_turn());
     }
 
@@ -93,14 +92,16 @@ public:
     __device__ __forceinline__ bool reach(unsigned turn) const {
         wait_for_copies<0>();
         __syncthreads();
-        if (Index{turn + 1} * key_block < seen_) fetch(turn + 1);
-        return Index{turn} * key_block < seen_;
+        if ((turn + 1) * key_block < seen_) fetch(turn + 1);
+        return turn * key_block < seen_;
     }
     __device__ __forceinline__ void find_scores(TokenPairs& scores, unsigned turn) const {
         multiply_heads<Size>(scores, HeadBoxes<Size>::own(0), HeadBoxes<Size>::others(turn, 0));
+        // In 32 bits, since registers are short.
         const auto seen = [&](int token) {
-            return launch_.task.seen_by(own_.sequence, own_.first + token)
-                .shifted(-Index{turn} * key_block);
+            const int end = static_cast<int>(
+                launch_.task.seen_by(own_.sequence, own_.first + token).end - turn * key_block);
+            return Range{std::max(end, 0) - static_cast<int>(launch_.task.window), end};
         };
         hide_outside(scores, seen(own_token()), seen(own_token() + 8));
     }
@@ -128,7 +129,7 @@ private:
     const AttentionLaunch& launch_;
     const OwnRun& own_;
     const Bfloat16* keys_;
-    Index seen_;  ///< by the block's last query
+    unsigned seen_;  ///< by the block's last query
 };
 
 /// Raises the ceiling of one of a thread's two queries, and returns the factor for its sums so far.
@@ -197,18 +198,16 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 4 : 2)
     });
 }
 
-/// What the backward pass needs to know about a query.
-struct QueryNumbers {
-    float ceiling = 0;
-    float inverse = 0;
-    float shift = 0;
-};
-
-__device__ __forceinline__ QueryNumbers numbers_of(const RoundedAttentionBackward& task, Index head,
-                                                   Index token, bool exists) {
-    if (!exists) return {};
-    const Index query = head * task.tokens() + token;
-    return {task.largest[query], task.inverse[query], task.shifts[query]};
+/// Puts what the backward pass needs to know about a block of queries into shared memory, as
+/// [ceiling, inverse, shift][query].
+__device__ __forceinline__ void store_numbers(const RoundedAttentionBackward& task, Index head,
+                                              Index token, Index count, float* numbers) {
+    if (threadIdx.x >= key_block) return;
+    const Index query = head * task.tokens() + token + threadIdx.x;
+    const bool exists = threadIdx.x < count;
+    numbers[threadIdx.x] = exists ? task.largest[query] : 0;
+    numbers[key_block + threadIdx.x] = exists ? task.inverse[query] : 0;
+    numbers[2 * key_block + threadIdx.x] = exists ? task.shifts[query] : 0;
 }
 
 template <int Size>
@@ -216,17 +215,17 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 3 : 2)
     rounded_query_gradient_kernel(AttentionLaunch launch) {
     using Room = HeadBoxes<Size>;
     const RoundedAttentionBackward& task = launch.task;
-    launch.for_each_run(false, [&](const OwnRun& own) {
+    launch.for_each_run(false, [&](OwnRun own) {
+        // Training has no cache, and saying so saves two registers.
+        own.sequence.first_position = 0;
+        own.sequence.first_key = own.sequence.first_token;
         const Index start = task.queries_at(own.unit) + own.token();
         launch.load<Size>(Room::own(0), {task.qkv + start, task.tokens(), own.count()});
         launch.load<Size>(Room::own(1),
                           {task.delta + own.unit * task.size * task.tokens() + own.token(),
                            task.tokens(), own.count()});
         const KeyWalk<Size> walk(launch, own);
-        const auto numbers_at = [&](int token) {
-            return numbers_of(task, own.unit, own.token() + token, token < own.count());
-        };
-        const QueryNumbers numbers[2]{numbers_at(own_token()), numbers_at(own_token() + 8)};
+        store_numbers(task, own.unit, own.token(), own.count(), Room::numbers(0));
         Fragment sums[Size / 8]{};
         for (unsigned turn = walk.first_turn(); walk.reach(turn); ++turn) {
             TokenPairs scores;
@@ -236,10 +235,10 @@ __global__ void __launch_bounds__(attention_threads, Size == 64 ? 3 : 2)
             walk.apply_dropout(slopes, turn);
 #pragma unroll
             for (int i = 0; i < key_block / 2; ++i) {
-                const QueryNumbers& query = numbers[i / 2 % 2];
+                const float* const numbers = Room::numbers(0) + own_token() + i / 2 % 2 * 8;
                 float& slope = slopes[i / 4][i % 4];
-                slope = task.slope(task.exponential(scores[i / 4][i % 4], query.ceiling), slope,
-                                   query.inverse, query.shift);
+                slope = task.slope(task.exponential(scores[i / 4][i % 4], numbers[0]), slope,
+                                   numbers[key_block], numbers[2 * key_block]);
             }
             add_weighted_tokens(sums, slopes, Room::others(turn, 0));
         }
@@ -292,13 +291,7 @@ private:
             HeadBoxes<Size>::others(turn, 1),
             {task.delta + stop.head * task.size * task.tokens() + token, task.tokens(), count});
         end_copy_group();
-        if (threadIdx.x >= key_block) return;
-        const QueryNumbers query =
-            numbers_of(task, stop.head, token + threadIdx.x, threadIdx.x < count);
-        float* const numbers = HeadBoxes<Size>::numbers(turn) + threadIdx.x;
-        numbers[0] = query.ceiling;
-        numbers[key_block] = query.inverse;
-        numbers[2 * key_block] = query.shift;
+        store_numbers(task, stop.head, token, count, HeadBoxes<Size>::numbers(turn));
     }
 
     const AttentionLaunch& launch_;
@@ -356,11 +349,14 @@ __global__ void __launch_bounds__(attention_threads, 2)
 template <int Size>
 void launch_attention(const Device& device, const RoundedAttentionBackward& task, bool in_chunks) {
     const auto start = [&](void (*kernel)(AttentionLaunch), Index units, int own_boxes) {
-        const AttentionLaunch all{task, in_chunks,
-                                  static_cast<unsigned>(divide_up(task.length, key_block)),
-                                  static_cast<unsigned>(units)};
-        launch(device, "attention on tensor cores", kernel,
-               {all.blocks(), attention_threads, HeadBoxes<Size>::bytes(own_boxes)}, all);
+        AttentionLaunch all{task, in_chunks,
+                            static_cast<unsigned>(divide_up(task.length, key_block)),
+                            static_cast<unsigned>(units)};
+        for (; all.first_block < all.blocks(); all.first_block += most_blocks)
+            launch(device, "attention on tensor cores", kernel,
+                   {all.blocks() - all.first_block, attention_threads,
+                    HeadBoxes<Size>::bytes(own_boxes)},
+                   all);
     };
     if (task.gradient == nullptr) return start(rounded_attention_kernel<Size>, task.heads(), 1);
     find_shifts(device, task);

@@ -57,7 +57,7 @@ def write_shards(folder: Path, groups: list[Tensors]) -> None:
         size += sum(group.sizes())
     if len(shards) == 1:
         return write_safetensors(folder / SINGLE_FILE, groups)
-    places = {}
+    places: dict[str, str] = {}
     for number, shard in enumerate(shards, 1):
         name = f"model-{number:05}-of-{len(shards):05}.safetensors"
         write_safetensors(folder / name, shard)
