@@ -5,6 +5,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <ganglion/error.hpp>
 
 #include "job/fine_tuning.hpp"
 #include "job/layer_registry.hpp"

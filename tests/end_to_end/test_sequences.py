@@ -211,7 +211,7 @@ def test_bad_tokens_texts_and_settings_are_named(text):
         'are "chars"': [*again, *sets(data={"text": "bytes"}, train={"init": "run/latest.h5"})],
         "leaves no target": [*again, *sets(data={"train": "ones.h5"}, train={"ignore_class": 1})],
         "the prompt: position 1": ["generate", "run", "--tokens", "1,32"],
-        "the prompt has 13 tokens": ["generate", "run", "--prompt", "e" * 13],
+        "--prompt has 13 tokens": ["generate", "run", "--prompt", "e" * 13],
         "--temperature": ["generate", "run", "--prompt", "e", "--temperature", "nan"],
     }
     for number, (cause, words) in enumerate(cases.items()):

@@ -75,4 +75,4 @@ def test_the_reward_rises_in_the_grpo_example(model):
     words = ["theirs", "--largest", 1, "--steps", 40, "--lr", 0.01]
     out, _ = finish(start_python(ROOT / "tools/examples/grpo.py", *words))
     rewards = [float(line.split()[-1]) for line in out.splitlines() if "reward" in line]
-    assert len(rewards) == 40 and np.mean(rewards[-10:]) > np.mean(rewards[:10]) + 0.2
+    assert len(rewards) == 40 and np.mean(rewards[-10:]) > 2 * np.mean(rewards[:3]) > 0

@@ -57,7 +57,7 @@ def learn(net: ganglion.Network, sums: list[Sum], seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", nargs="?", default="HuggingFaceTB/SmolLM2-135M-Instruct")
-    parser.add_argument("--steps", type=int, default=20)
+    parser.add_argument("--steps", type=int, default=12)
     parser.add_argument("--lr", type=float, default=5e-4)
     parser.add_argument("--largest", type=int, default=19, help="of the numbers to add")
     parser.add_argument("--out", help="a folder for the trained adapter")
