@@ -8,6 +8,7 @@ from ..errors import GanglionError
 from .hub import CONFIG, GENERATION
 from .texts import read_json
 
+MOST_BLOCKS = 4096
 ACTIVATIONS = {name: name for name in ("gelu", "relu", "silu")} | {"swish": "silu"}
 ACTIVATIONS |= dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), "gelu_tanh")
 
@@ -16,8 +17,8 @@ class Config:
     """A model's config.json. As in transformers, a key that is left out has its family's default,
     and a key that is null does not."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / CONFIG
+    def __init__(self, folder: Path, name: str = CONFIG) -> None:
+        self.path = folder / name
         self.keys = read_json(self.path)
         self.defaults: dict[str, Any] = {}
         self.accounted: set[str] = set()
@@ -42,6 +43,13 @@ class Config:
         if type(value) is not int or not 0 < value <= most:
             raise self.refuse(key, f"it must be a whole number from 1 to {most:,}")
         return value
+
+    def counts(self, key: str, most: int = 2**24) -> list[int]:
+        values = self.get(key)
+        is_list = isinstance(values, list) and values
+        if not is_list or any(type(each) is not int or not 0 < each <= most for each in values):
+            raise self.refuse(key, f"it must be a list of whole numbers from 1 to {most:,}")
+        return list(values)
 
     def number(self, key: str) -> float:
         if not is_positive(self.get(key)):
@@ -69,10 +77,13 @@ class Config:
     def refuse_unknown(self, harmless: set[str]) -> None:
         """Call this once every key that is used has been read."""
         if unknown := sorted(self.keys.keys() - self.accounted - harmless):
+            kind = (
+                f", for the model_type {self.keys['model_type']}" if self.get("model_type") else ""
+            )
             raise GanglionError(
-                f"{self.path}: Ganglion does not know the key {', nor '.join(unknown)}, for the "
-                f"model_type {self.get('model_type')}; if a key has no effect on the model's "
-                "outputs, delete it in a copy of the model's folder"
+                f"{self.path}: Ganglion does not know the key {', nor '.join(unknown)}{kind}; if a "
+                "key has no effect on the model's outputs, delete it in a copy of the model's "
+                "folder"
             )
 
 

@@ -1,6 +1,5 @@
 """Writes a file of examples from records, and shows an example to a person."""
 
-import sys
 import tempfile
 from array import array
 from collections.abc import Iterable, Iterator
@@ -12,7 +11,6 @@ import h5py
 import numpy as np
 
 from ..errors import GanglionError
-from ..terminal import printable
 from .examples import Example, example_of
 from .records import Records
 from .tokenizer import ModelTokenizer
@@ -39,21 +37,41 @@ class ExampleMaker:
             except GanglionError as error:
                 raise GanglionError(f"{place}: {error}") from error
             if self.positions is not None and len(example.tokens) > self.positions:
-                if self.too_long == "refuse":
-                    raise GanglionError(
-                        f"{place} has {len(example.tokens):,} tokens, and the limit is "
-                        f"{self.positions:,}. Give --too-long cut or --too-long drop, or raise "
-                        "--positions here and model.input in the job"
-                    )
-                if self.too_long == "drop":
-                    self.dropped += 1
+                if not self.keeps_long(place, len(example.tokens)):
                     continue
-                self.cut += 1
                 del example.tokens[self.positions :], example.weights[self.positions :]
             if any(example.weights[1:]):
                 yield place, example
             else:
                 self.without_targets += 1
+
+    def keeps_long(self, place: str, length: int) -> bool:
+        """Whether an example that is too long is to be cut, and not dropped."""
+        if self.too_long == "refuse":
+            raise GanglionError(
+                f"{place} has {length:,} tokens, and the limit is {self.positions:,}. Give "
+                "--too-long cut or --too-long drop, or raise --positions here and model.input in "
+                "the job"
+            )
+        self.dropped += self.too_long == "drop"
+        self.cut += self.too_long == "cut"
+        return self.too_long == "cut"
+
+    def write(self, path: Path, examples: Iterable[Example]) -> str:
+        """Returns the start of a sentence that says what it has written."""
+        count, tokens, targets = write_examples(path, examples)
+        return f"{count:,} examples have {tokens:,} tokens, of which {targets:,} are learnt"
+
+    def shown(self, example: Example) -> tuple[str, str]:
+        """A heading, and the text of the latest example, with the learnt tokens in [[ ]]."""
+        text, done, end = "", "", 0
+        for is_learnt, run in groupby([False, *map(bool, example.weights[1:])]):
+            end += len(list(run))
+            whole = self.tokenizer.decode(example.tokens[:end])
+            text += f"[[{whole[len(done) :]}]]" if is_learnt else whole[len(done) :]
+            done = whole
+        targets = sum(map(bool, example.weights[1:]))
+        return f"{len(example.tokens)} tokens, of which the {targets} in [[ ]] are learnt", text
 
     def losses(self) -> str:
         """The end of a sentence that says what was cut or left out."""
@@ -86,17 +104,3 @@ def write_examples(path: Path, examples: Iterable[Example]) -> tuple[int, int, i
             for first in range(0, starts[-1], PIECE):
                 stored[first : first + PIECE] = np.frombuffer(spool.read(4 * PIECE), kind)
     return len(starts) - 1, starts[-1], targets
-
-
-def show(tokenizer: ModelTokenizer, place: str, example: Example) -> None:
-    """Prints the example's text, with the tokens that are learnt between [[ and ]]."""
-    targets = sum(map(bool, example.weights[1:]))
-    heading = f"{place}: {len(example.tokens)} tokens, of which the {targets} in [[ ]] are learnt"
-    print(printable(heading), file=sys.stderr)
-    text, done, end = "", "", 0
-    for is_learnt, run in groupby([False, *map(bool, example.weights[1:])]):
-        end += len(list(run))
-        whole = tokenizer.decode(example.tokens[:end])
-        text += f"[[{whole[len(done) :]}]]" if is_learnt else whole[len(done) :]
-        done = whole
-    print(printable(text))

@@ -17,11 +17,22 @@ from ..folders import matching, new_files_in
 from ..standalone import write_standalone
 from ..terminal import exiting_on_errors, printable
 from .adapters import Adapters
+from .classifier import OUTPUT, Classifier, distinct, labels_in, unnamed, with_head
 from .config import Config, end_tokens
 from .families import family_of
 from .family import Family, Link
 from .fitting import check_fits
-from .hub import ADAPTER, CONFIG, DESCRIPTION, GENERATION, TOKENIZER, WEIGHTS, folder_of
+from .hub import (
+    ADAPTER,
+    CONFIG,
+    DESCRIPTION,
+    GENERATION,
+    PREPROCESSOR,
+    TOKENIZER,
+    WEIGHTS,
+    folder_of,
+)
+from .preprocessor import write_preprocessor
 from .pretrained import Pretrained
 from .rotary import rotary_keys
 from .tensor_files import Tensors, write_safetensors, write_shards
@@ -29,7 +40,7 @@ from .texts import read_json
 
 # Any of these in the output folder could be loaded with the export, or in its place.
 OTHER_MODEL = [
-    *(CONFIG, GENERATION, *TOKENIZER, *WEIGHTS, *ADAPTER),
+    *(CONFIG, GENERATION, PREPROCESSOR, *TOKENIZER, *WEIGHTS, *ADAPTER),
     *("*.safetensors", "pytorch_model*", "tf_model*", "flax_model*"),
 ]
 
@@ -56,7 +67,7 @@ def tensors_of(file: StoredFile, family: Family, adapters: Adapters, link: Link)
         return list(link.split(values if precision == "float32" else rounded(values)).values())
 
     shapes = {
-        family.full_name(name): shape[::-1] if link.transposed else shape
+        family.full_name(name): link.stored or (shape[::-1] if link.transposed else shape)
         for name, shape in link.parts.items()
     }
     return Tensors(shapes, precision, compute)
@@ -69,7 +80,10 @@ def write_weights(file: StoredFile, family: Family, folder: Path) -> None:
             f"{file.path} has an adapter on layer {min(tied)}, whose weights are the embedding's, "
             "so it cannot be merged; export it with --adapter"
         )
-    write_shards(folder, [tensors_of(file, family, adapters, link) for link in family.links])
+    groups = [tensors_of(file, family, adapters, link) for link in family.links]
+    for name in sorted(family.counters):
+        groups.append(Tensors({family.full_name(name): ()}, "int64", lambda: [np.zeros(1, "i8")]))
+    write_shards(folder, groups)
 
 
 def check_base_is_unchanged(file: StoredFile, record: Pretrained) -> None:
@@ -85,6 +99,10 @@ def check_base_is_unchanged(file: StoredFile, record: Pretrained) -> None:
 
 
 def write_adapter(file: StoredFile, family: Family, base: str, folder: Path) -> None:
+    if isinstance(family, Classifier):
+        raise GanglionError(
+            "--adapter is for models that write text; export merged weights, without it"
+        )
     adapters = Adapters(file)
     if not adapters.adapted:
         raise GanglionError(f"{file.path} has no adapter; train with model.lora")
@@ -104,10 +122,29 @@ def write_adapter(file: StoredFile, family: Family, base: str, folder: Path) -> 
     (folder / ADAPTER[0]).write_text(json.dumps(settings, indent=2))
 
 
+def classes_of(file: StoredFile) -> int | None:
+    return file.layers[OUTPUT].keys.get("size") if OUTPUT in file.layers else None
+
+
+def labels_of(file: StoredFile, config: Config) -> list[str]:
+    """The names of the checkpoint's classes, in the model's own spelling if they are its own."""
+    count = classes_of(file) or 0
+    names = file.names("classes") or file.job.get("data", {}).get("classes", [])
+    own = labels_in(config)
+    if len(own) == count and names in ([], distinct(own)):
+        return own
+    return [*names, *unnamed(count)[len(names) :]] if len(names) <= count else unnamed(count)
+
+
 def write_settings(file: StoredFile, config: Config, family: Family, folder: Path) -> None:
     settings = config.keys | {
         key: precision_of(file) for key in ("dtype", "torch_dtype") if key in config.keys
     }
+    if isinstance(family, Classifier):
+        loss = file.job["train"].get("loss", "cross_entropy")
+        settings = with_head(settings, family, labels_of(file, config), loss)
+        if family.image:
+            write_preprocessor(file, folder)
     if "rope_parameters" in settings:
         # Before version 5, transformers reads the base and the scaling only here.
         rotary = rotary_keys(config)
@@ -157,7 +194,7 @@ def export_model(
         base, description = description_of(file, like)
         with description as source:
             config = Config(source)
-            family = family_of(config)
+            family = family_of(config, classes_of(file))
             check_fits(file, family, base)
             check_tokenizer_fits(file, source, base)
             names = [name for name in matching(source, DESCRIPTION) if (source / name).is_file()]

@@ -1,14 +1,16 @@
 """Describes each family of models that Ganglion imports, from its config.json."""
 
+from collections.abc import Callable
 from typing import Any
 
 from ..layers import Keys
-from .config import Config
+from . import encoders
+from .classifier import Classifier, labels_in
+from .config import MOST_BLOCKS, Config
 from .family import Family
-from .harmless_keys import HARMLESS_KEYS
+from .harmless_keys import CLASSIFIER_KEYS, HARMLESS_KEYS
+from .resnet import RESNET_DEFAULTS, resnet
 from .rotary import rotary_keys
-
-MOST_BLOCKS = 4096
 
 # What transformers takes for a key that config.json leaves out. For any other key it is null.
 GPT2_DEFAULTS = {
@@ -226,21 +228,34 @@ FAMILIES = {
     "qwen2": (qwen2, QWEN2_DEFAULTS),
     "qwen3": (qwen3, QWEN3_DEFAULTS),
 }
+CLASSIFIERS: dict[str, tuple[Callable[[Config, int], Classifier], Keys]] = {
+    "bert": (encoders.bert, encoders.BERT_DEFAULTS),
+    "distilbert": (encoders.distilbert, encoders.DISTILBERT_DEFAULTS),
+    "roberta": (encoders.roberta, encoders.ROBERTA_DEFAULTS),
+    "vit": (encoders.vit, encoders.VIT_DEFAULTS),
+    "resnet": (resnet, RESNET_DEFAULTS),
+}
 
 
-def family_of(config: Config) -> Family:
-    """Every key of `config` is used, is known to be harmless, or is refused by name."""
-    if str(config.get("model_type")) not in FAMILIES:
-        raise config.refuse("model_type", f"Ganglion imports only {', '.join(FAMILIES)}")
+def family_of(config: Config, classes: int | None = None) -> Family:
+    """Every key of `config` is used, is known to be harmless, or is refused by name. A classifier
+    has as many `classes` as its own head, unless they are given."""
+    if (kind := str(config.get("model_type"))) not in (known := [*FAMILIES, *CLASSIFIERS]):
+        raise config.refuse("model_type", f"Ganglion imports only {', '.join(known)}")
     if config.get("auto_map"):
         raise config.refuse(
             "auto_map",
             "Ganglion cannot follow a model's own code; to take the model as transformers does "
             "without trust_remote_code, delete the key in a copy of the folder",
         )
-    config.require(is_causal=True, is_encoder_decoder=False, add_cross_attention=False)
+    config.require(is_causal=kind in FAMILIES, is_encoder_decoder=False, add_cross_attention=False)
     config.require(quantization_config=None, pruned_heads={}, per_layer_config={})
-    describe, config.defaults = FAMILIES[config.get("model_type")]
+    if kind in CLASSIFIERS:
+        classify, config.defaults = CLASSIFIERS[kind]
+        classifier = classify(config, classes or len(labels_in(config)))
+        config.refuse_unknown(HARMLESS_KEYS | CLASSIFIER_KEYS)
+        return classifier
+    describe, config.defaults = FAMILIES[kind]
     family = describe(config)
     config.refuse_unknown(HARMLESS_KEYS)
     return family

@@ -24,6 +24,8 @@ class Link:
     """For queries, keys and values: the groups, the heads of queries in each, and a head's size."""
     stacked: bool = False
     """Whether each part is a vector, and becomes one row."""
+    stored: tuple[int, ...] | None = None
+    """The shape of its one part in the family's files, if that has other axes."""
 
     @property
     def layer(self) -> str:
@@ -47,11 +49,13 @@ class Link:
 
     def join(self, parts: list[Array]) -> Array:
         parts = [each.T if self.transposed else each for each in parts]
-        for (name, shape), part in zip(self.parts.items(), parts, strict=True):
-            if part.shape != shape:
+        for (name, own), part in zip(self.parts.items(), parts, strict=True):
+            if part.shape != (shape := self.stored or own):
                 raise GanglionError(
                     f"{name} has the shape {list(part.shape)}, but config.json means {list(shape)}"
                 )
+        if self.stored:
+            return parts[0].reshape(self.shape)
         joined = np.concatenate([np.atleast_2d(each) if self.stacked else each for each in parts])
         return np.asarray(joined if self.groups is None else joined[self.order()])
 
@@ -79,6 +83,8 @@ class Family:
     links: list[Link] = field(default_factory=list)
     buffers: set[str] = field(default_factory=set)
     """Masks and tables of angles that older files hold. transformers computes them afresh."""
+    counters: set[str] = field(default_factory=set)
+    """How many batches each batch norm has seen. Nothing reads them, but files must have them."""
     vocabulary: int = 0
     embedding: str = ""
     """The name of the embedding's tensor."""

@@ -17,7 +17,7 @@ from .family import Family
 # `slope`, `blocks` and `halo` matter only to an activation and a connectivity that no family has.
 UNCOMPARED = {
     *("name", "init_std", "frozen", "lr_scale", "weight_decay", "dropout"),
-    *("grain", "input_grain", "slope", "blocks", "halo", "fused_qkv"),
+    *("grain", "input_grain", "slope", "blocks", "halo", "fused_qkv", "momentum", "statistics"),
 }
 DEFAULTS: Keys = {
     "activation": "identity",
@@ -25,7 +25,13 @@ DEFAULTS: Keys = {
     "bias": True,
     "causal": False,
     "connectivity": "broadcast",
+    "dilation": 1,
+    "groups": 1,
+    "offset": 0,
+    "padding_mode": "zeros",
     "rotary_base": 0,
+    "sequence": False,
+    "summed": 0,
 }
 # The keys of config.json from which these keys of a layer come.
 SOURCES = {
@@ -89,7 +95,10 @@ def functions_of(layers: list[Keys]) -> dict[str, Keys]:
     passed_on: dict[str, str] = {}
     for layer in layers:
         keys = {key: value for key, value in (DEFAULTS | layer).items() if key not in UNCOMPARED}
-        keys["inputs"] = sorted(passed_on.get(each, each) for each in layer.get("inputs", [before]))
+        inputs = [passed_on.get(each, each) for each in layer.get("inputs", [before])]
+        keys["inputs"] = inputs if keys["type"] == "concat" else sorted(inputs)
+        if keys["type"] == "learned":
+            keys["inputs"], keys["value"] = [], None
         before = layer["name"]
         if keys["type"] == "dropout" and keys["activation"] == "identity":
             passed_on[before] = keys["inputs"][0]
@@ -102,6 +111,8 @@ def is_same(ours: Any, theirs: Any) -> bool:
     """A checkpoint's job holds some settings rounded to float32."""
     if isinstance(theirs, float) and isinstance(ours, int | float):
         return bool(np.float32(ours) == np.float32(theirs))
+    if isinstance(theirs, int) and isinstance(ours, list):  # one number for each axis
+        return all(each == theirs for each in ours)
     return bool(ours == theirs)
 
 

@@ -43,3 +43,19 @@ GROUPS = {
     """,
 }
 HARMLESS_KEYS = {key for keys in GROUPS.values() for key in keys.split()}
+
+CLASSIFIER_GROUPS = {
+    "training, whose settings are the job's": """
+        attention_probs_dropout_prob dropout hidden_dropout_prob qa_dropout seq_classif_dropout
+    """,
+    "heads for other tasks, and the features that a backbone gives them": """
+        encoder_stride out_features out_indices pooler_act pooler_output_size stage_names
+        tie_word_embeddings
+    """,
+    "left by other programs or by early releases, and never read for these families": """
+        directionality eos_token_ids pooler_fc_size pooler_num_attention_heads pooler_num_fc_layers
+        pooler_size_per_head pooler_type sbert_ce_default_activation_function sentence_transformers
+        tie_weights_
+    """,
+}
+CLASSIFIER_KEYS = {key for keys in CLASSIFIER_GROUPS.values() for key in keys.split()}

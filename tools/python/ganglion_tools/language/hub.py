@@ -8,6 +8,7 @@ from ..errors import GanglionError
 from ..files import PathLike
 
 CONFIG = "config.json"
+PREPROCESSOR = "preprocessor_config.json"
 GENERATION = "generation_config.json"
 SINGLE_FILE = "model.safetensors"
 INDEX = "model.safetensors.index.json"
@@ -27,7 +28,15 @@ TOKENIZER = [
     "additional_chat_templates/*",
 ]
 # What an export needs besides the weights.
-DESCRIPTION = [CONFIG, *TOKENIZER, GENERATION, "custom_generate/*", "LICENSE*", "NOTICE*"]
+DESCRIPTION = [
+    CONFIG,
+    *TOKENIZER,
+    PREPROCESSOR,
+    GENERATION,
+    "custom_generate/*",
+    "LICENSE*",
+    "NOTICE*",
+]
 
 
 def folder_of(model: PathLike, files: list[str]) -> Path:

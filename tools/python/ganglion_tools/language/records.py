@@ -20,7 +20,7 @@ Records: TypeAlias = Iterator[tuple[str, object]]
 
 PARQUET = b"PAR1"
 SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
-COLUMNS = ("messages", "prompt", "completion", "text", "tools")
+COLUMNS = ("messages", "prompt", "completion", "text", "tools", "label", "text_pair")
 # The first record must lie within this, if the file's name does not say that it has records.
 PROBE_BYTES = 2**20
 
@@ -140,7 +140,9 @@ def parquet_rows(source: Source) -> Records:
     try:
         file = pyarrow.parquet.ParquetFile(source.name)
         columns = [name for name in file.schema_arrow.names if name in COLUMNS]
-        batches = file.iter_batches(256, columns=columns if {*columns} - {"prompt"} else None)
+        batches = file.iter_batches(
+            256, columns=columns if {*columns} - {"prompt", "label"} else None
+        )
         rows = (row for batch in batches for row in batch.to_pylist())
         for number, row in enumerate(rows, 1):
             yield f"{source.name}: row {number}", row

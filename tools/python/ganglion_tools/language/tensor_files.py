@@ -12,7 +12,7 @@ from ..digests import Array
 from .hub import INDEX, SINGLE_FILE
 
 SHARD_BYTES = 2**32
-TYPES = {"float32": ("F32", 4), "bfloat16": ("BF16", 2)}
+TYPES = {"float32": ("F32", 4), "bfloat16": ("BF16", 2), "int64": ("I64", 8)}
 
 
 @dataclass

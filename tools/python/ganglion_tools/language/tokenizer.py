@@ -10,13 +10,14 @@ from tokenizers import Encoding, Tokenizer
 from ..errors import GanglionError
 from .chat import ChatTemplate, Message
 from .config import Config, end_tokens
+from .encoder_tokenizers import ADDED_FILE, WORDS_FILE, class_of, from_words, with_settings
 from .hub import CONFIG, GENERATION
 from .texts import read_json
 
 TOKENIZER_FILE = "tokenizer.json"
 SETTINGS = ("special_tokens_map.json", "tokenizer_config.json")
 TEMPLATE_FILE = "chat_template.jinja"
-FILES = [TOKENIZER_FILE, CONFIG, GENERATION, *SETTINGS, TEMPLATE_FILE]
+FILES = [TOKENIZER_FILE, CONFIG, GENERATION, *SETTINGS, TEMPLATE_FILE, WORDS_FILE, ADDED_FILE]
 
 
 def encode_with(tokenizer: Tokenizer, text: str) -> Encoding:
@@ -31,13 +32,6 @@ class ModelTokenizer:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / TOKENIZER_FILE
-        if not self.path.exists():
-            raise GanglionError(
-                f"{folder} has no {TOKENIZER_FILE}; "
-                "save the model's AutoTokenizer with save_pretrained"
-            )
-        self.description = read_json(self.path) | {"truncation": None, "padding": None}
-        self.tokenizer = self.build({})
         self.config = Config(folder).keys if (folder / CONFIG).exists() else {}
         self.settings: dict[str, Any] = {}
         for name in SETTINGS:
@@ -49,11 +43,28 @@ class ModelTokenizer:
             for key, value in self.settings.items()
             if key.endswith("_token") and isinstance(value, str | dict)
         }
+        self.encoder_class = class_of(self.config, self.settings)
+        """Empty unless the model is an encoder, such as BERT."""
+        self.description = self.describe(folder) | {"truncation": None, "padding": None}
+        self.tokenizer = self.build({})
         own_end = self.tokenizer.token_to_id(self.named_tokens.get("eos_token") or "")
         self.ends = [] if own_end is None else [own_end]
         """The first is the one that ends a plain text."""
         if self.config:
             self.ends += end_tokens(Config(folder), self.vocabulary)
+
+    def describe(self, folder: Path) -> dict[str, Any]:
+        found = (
+            read_json(self.path)
+            if self.path.exists()
+            else from_words(folder, self.encoder_class, self.settings, self.named_tokens)
+        )
+        if found is None:
+            raise GanglionError(
+                f"{folder} has no {TOKENIZER_FILE}; "
+                "save the model's AutoTokenizer with save_pretrained"
+            )
+        return with_settings(found, self.encoder_class, self.settings)
 
     def build(self, changes: dict[str, Any]) -> Tokenizer:
         try:

@@ -1,7 +1,8 @@
 """Makes a model's training data, with its own tokenizer and chat template.
 
 From JSON Lines or Parquet it writes a file of examples. Each record has `messages`, a `prompt` with
-its `completion`, or a `text`.
+its `completion`, or a `text`. For an encoder, such as BERT, it has a `text` and perhaps
+a `label`.
 
 From a plain text it writes tokens: a .npy file, an .h5 file with /x, or else numbers with commas
 between them, which is what `ganglion generate` takes and prints. - is stdin or stdout.
@@ -19,8 +20,9 @@ from ..digests import Array
 from ..errors import GanglionError
 from ..folders import new_files_in, refuse_present
 from ..terminal import exiting_on_errors, printable
-from .example_file import TOO_LONG, ExampleMaker, show, write_examples
+from .example_file import TOO_LONG, ExampleMaker
 from .hub import folder_of
+from .labelled import LabelledMaker, padding_token
 from .pretrained import is_ours, record_of
 from .records import Source, read_records
 from .serving import serve
@@ -36,7 +38,10 @@ def open_tokenizer(model: str) -> tuple[ModelTokenizer, int | None]:
             return ModelTokenizer(folder), positions
     tokenizer = ModelTokenizer(folder_of(model, FILES))
     most = tokenizer.config.get("max_position_embeddings", tokenizer.config.get("n_positions"))
-    return tokenizer, most if type(most) is int else None
+    if type(most) is not int:
+        return tokenizer, None
+    padding = padding_token(tokenizer.config)
+    return tokenizer, most if padding is None else most - padding - 1
 
 
 def read_tokens(source: str, encoding: str, vocabulary: int) -> Array:
@@ -82,7 +87,9 @@ def make_examples(options: argparse.Namespace, source: Source, maker: ExampleMak
     if not first or len(first) <= (options.show or 0):
         raise GanglionError(f"{source.name} has {len(first)} examples{maker.losses()}")
     if options.show is not None:
-        show(maker.tokenizer, *first[-1])
+        heading, text = maker.shown(first[-1][1])
+        print(printable(f"{first[-1][0]}: {heading}"), file=sys.stderr)
+        print(printable(text))
     if options.out is None:
         return
     out = Path(options.out)
@@ -94,9 +101,8 @@ def make_examples(options: argparse.Namespace, source: Source, maker: ExampleMak
     refuse_present(out.parent, [Path(out.name)])
     with new_files_in(out.parent, []) as folder:
         each = (example for part in (first, examples) for _, example in part)
-        count, tokens, targets = write_examples(folder / out.name, each)
-    summary = f"{count:,} examples have {tokens:,} tokens, of which {targets:,} are learnt"
-    print(summary + maker.losses(), file=sys.stderr)
+        summary = maker.write(folder / out.name, each)
+    print(printable(summary + maker.losses()), file=sys.stderr)
 
 
 def parse_options() -> argparse.Namespace:
@@ -134,7 +140,8 @@ def main() -> None:
     source = None if options.decode else Source(options.source)
     if source and not options.plain and source.has_records(options.encoding):
         positions = options.positions or positions
-        maker = ExampleMaker(tokenizer, positions, options.too_long, options.chat)
+        kind = LabelledMaker if tokenizer.encoder_class else ExampleMaker
+        maker = kind(tokenizer, positions, options.too_long, options.chat)
         return make_examples(options, source, maker)
     if options.show is not None or options.chat or options.positions:
         raise GanglionError("--show, --chat and --positions need JSON Lines or Parquet")

@@ -9,12 +9,14 @@ from safetensors import SafetensorError, safe_open
 from ..digests import Array
 from ..errors import GanglionError
 from ..files import PathLike
+from .classifier import HEADS, OUTPUT, Classifier
 from .family import Family
 from .hub import CONFIG, INDEX, SINGLE_FILE
 from .texts import read_json
 
 FLOATS = ("F64", "F32", "F16", "BF16")
 HEAD = "lm_head.weight"
+OLD_ENDINGS = {"LayerNorm.gamma": "LayerNorm.weight", "LayerNorm.beta": "LayerNorm.bias"}
 
 
 def shards_in(folder: Path) -> list[Path]:
@@ -42,7 +44,10 @@ class Weights:
             except SafetensorError as error:
                 raise GanglionError(f"{shard} cannot be read: {error}") from error
             for stored_name in stored_names:
-                if (name := stored_name.removeprefix(prefix)) in self.places:
+                name = stored_name.removeprefix(prefix)
+                for old, new in OLD_ENDINGS.items():
+                    name = name.replace(old, new)
+                if name in self.places:
                     first_shard, first_name = self.places[name]
                     raise GanglionError(
                         f"{folder} has {name} twice, as {first_name} in {first_shard.name} and as "
@@ -60,13 +65,22 @@ class Weights:
             return np.asarray(file.get_tensor(stored_name), np.float32)
 
 
-def check_tensors(weights: Weights, family: Family, model: PathLike) -> None:
-    """Every tensor is used, is computed from the settings, or is a copy of one that is used."""
-    needed = {name for link in family.links for name in link.parts}
+def new_layers(weights: Weights, model: Classifier) -> set[str]:
+    """The layers of a new head that start afresh: the last, and any that the model lacks."""
+    found = {link.layer for link in model.links if link.parts.keys() & weights.places.keys()}
+    return model.head - found | {OUTPUT}
+
+
+def check_tensors(weights: Weights, family: Family, model: PathLike, new: set[str]) -> None:
+    """Every tensor is used, is computed from the settings, is a copy of one that is used, or
+    belongs to a head that a classifier does not use. The `new` layers need none."""
+    needed = {name for link in family.links if link.layer not in new for name in link.parts}
     if missing := needed - weights.places.keys():
         raise GanglionError(f"{model} has no tensor {min(missing)}")
-    spare = weights.places.keys() - needed - family.buffers
-    if extra := spare - {HEAD}:
+    spare = weights.places.keys() - needed - family.buffers - family.counters
+    if isinstance(family, Classifier):
+        spare = {name for name in spare if not name.startswith(HEADS if new else "pooler.")}
+    if extra := spare - ({HEAD} if family.embedding else set()):
         raise GanglionError(f"{model} has the tensor {min(extra)}, for which Ganglion has no layer")
     # Versions of transformers disagree on which of two different tensors such a model has.
     if HEAD in spare and not np.array_equal(weights.read(HEAD), weights.read(family.embedding)):
