@@ -39,6 +39,8 @@ libraries = [
   hdf5.as_system(),
   fmt,
   cpp.find_library('lzf', has_headers: 'liblzf/lzf.h'),
+  cpp.find_library('png', has_headers: 'png.h'),
+  cpp.find_library('turbojpeg', has_headers: 'turbojpeg.h'),
   cpp.find_library('utf8proc', has_headers: 'utf8proc.h'),
   dependency('threads'),
   iconv,

@@ -157,7 +157,13 @@ void bind_jobs(py::module_& module) {
              py::arg("name"), py::arg("bytes").noconvert(), py::arg("type"), py::arg("shape"),
              py::keep_alive<1, 3>())
         .def(py::init(&frame_source), py::arg("name"), py::arg("columns").noconvert(),
-             py::keep_alive<1, 3>());
+             py::keep_alive<1, 3>())
+        .def_static(
+            "named",
+            [](std::string name, std::vector<Source> parts) {
+                return Source{.name = std::move(name), .type = "named", .parts = std::move(parts)};
+            },
+            py::keep_alive<0, 2>());
     py::class_<Values>(module, "Values", py::buffer_protocol())
         .def_readonly("shape", &Values::shape)
         .def_buffer([](Values& whole) {
@@ -220,7 +226,13 @@ void bind_network(py::module_& module) {
             },
             WithoutGil())
         .def("fit", fit_session, WithoutGil())
-        .def("predict", &Session::predict, WithoutGil())
+        .def(
+            "predict",
+            [](Session& session, const Samples& samples, const std::string& layer,
+               const std::string& output, bool probabilities) {
+                return session.predict(samples, {.layer = layer, .output = output}, probabilities);
+            },
+            WithoutGil())
         .def("activations", &Session::activations, WithoutGil())
         .def("save", &Session::save, WithoutGil())
         .def(

@@ -11,7 +11,7 @@
 #include "output/run_output.hpp"
 #include "predict/generate.hpp"
 #include "predict/predict.hpp"
-#include "scores/scoring.hpp"
+#include "scores/objective.hpp"
 #include "train/fit.hpp"
 #include "train/job_setup.hpp"
 #include "train/optimizer.hpp"
@@ -28,9 +28,10 @@ std::string network_settings(const Job& job) {
 
 /// What a job has learnt of its data before it sees any.
 DataRecord first_record(const Job& job, const Preparation& given, const Graph& graph) {
-    DataRecord record{.scaling = given.scaling.value_or(Scaling{.scale = job.data.scale}),
+    DataRecord record{.scaling = given.scaling.value_or(scaling_of(job.data)),
                       .names = given.names};
     record.fill = given.fill;
+    if (record.names.classes.empty()) record.names.classes = job.data.classes;
     record.target_scaling = given.targets;
     record.pixel_classes = job.train.loss == LossKind::cross_entropy && graph.output().image;
     return record;
@@ -198,13 +199,13 @@ Dataset Session::read(const Samples& samples) {
 }
 
 std::pair<Values, std::vector<Index>> Session::outputs_of(const Dataset& data,
-                                                          const std::string& layer,
+                                                          const PredictOptions& chosen,
                                                           bool probabilities) {
     Engine& engine = network_->engine();
     const StallLimit limit(ranks(), engine.options());
     std::unique_ptr<Predictions> wanted;
     ranks().agree([&] {
-        wanted = predictions_of(engine, record(), data, {.layer = layer});
+        wanted = predictions_of(engine, record(), data, chosen);
         if (probabilities && !wanted->logits)
             throw InputError("the model's loss does not make probabilities of its outputs");
     });
@@ -226,14 +227,14 @@ std::pair<Values, std::vector<Index>> Session::outputs_of(const Dataset& data,
 }
 
 std::pair<Values, std::vector<Index>> Session::predict(const Samples& samples,
-                                                       const std::string& layer,
+                                                       const PredictOptions& chosen,
                                                        bool probabilities) {
-    return outputs_of(predicted_.emplace(as_trained(read(samples), record().data)), layer,
+    return outputs_of(predicted_.emplace(as_trained(read(samples), record().data)), chosen,
                       probabilities);
 }
 
 Values Session::activations(const std::string& layer) {
-    return predicted_ ? outputs_of(*predicted_, layer, false).first
+    return predicted_ ? outputs_of(*predicted_, {.layer = layer}, false).first
                       : network_->layer(layer).activations();
 }
 
@@ -242,18 +243,19 @@ Score Session::evaluate(const Samples& samples) {
     const StallLimit limit(ranks(), engine.options());
     const Job& job = record().job;
     const Dataset data = read(samples);
-    Evaluator evaluator(engine, job.train);
-    if (job.train.class_weights.balanced) evaluator.set_class_weights(record().data.class_weights);
+    Objective objective(engine, job.train);
+    if (job.train.class_weights.balanced)
+        objective.last().set_class_weights(record().data.class_weights);
     std::optional<Dataset> scored;
     ranks().agree([&] {
-        scored = samples_to_score(data, job, evaluator.model());
+        scored = samples_to_score(data, job, objective.model());
         if (!scored)
             throw InputError(data.input_array().name() +
                              " has no sample with targets that can be scored");
         scored = as_trained(*scored, record().data);
     });
-    evaluator.check(scored.value());
-    return score(evaluator, scored.value(), 1).value_or(Score());
+    objective.check(scored.value());
+    return objective.score(scored.value(), 1).value_or(Score());
 }
 
 std::vector<Generated> Session::generate(const std::vector<Prompt>& prompts,

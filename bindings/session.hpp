@@ -29,8 +29,8 @@ public:
     FitResult fit(Job job, const Fit& request);
 
     /// The outputs of a layer, by default the last, and each sample's class if there is one.
-    std::pair<Values, std::vector<Index>> predict(const Samples& samples, const std::string& layer,
-                                                  bool probabilities);
+    std::pair<Values, std::vector<Index>> predict(const Samples& samples,
+                                                  const PredictOptions& chosen, bool probabilities);
     Score evaluate(const Samples& samples);
     std::vector<Generated> generate(const std::vector<Prompt>& prompts,
                                     const GenerateOptions& options, const TokenizerCall& tokenizer);
@@ -52,7 +52,8 @@ private:
     Dataset dataset_of(const std::vector<Example>& examples) const;
     /// A trainer for a run that no fit has begun.
     std::unique_ptr<Trainer> new_trainer() const;
-    std::pair<Values, std::vector<Index>> outputs_of(const Dataset& data, const std::string& layer,
+    std::pair<Values, std::vector<Index>> outputs_of(const Dataset& data,
+                                                     const PredictOptions& chosen,
                                                      bool probabilities);
     std::optional<Preparation> preparation_for(const Job& job) const;
     /// Says what keeps a fit from continuing the run; nothing if it can.

@@ -2,6 +2,7 @@
 
 #include <ganglion/error.hpp>
 
+#include "data/named.hpp"
 #include "data/table_form.hpp"
 
 namespace ganglion::python {
@@ -24,15 +25,40 @@ Arrays read_source(const Source& source, TableUse use, const Expectation& expect
     return {read_values(stream, *type, source.shape, false, expected.input_mode()), nullptr};
 }
 
+const Source& part_called(const Source& source, const std::string& name) {
+    if (name.empty() && source.type != "named") return source;
+    if (name.empty())
+        throw InputError(source.name + " is a dict, but the model has no names for it");
+    for (const Source& part : source.parts) {
+        if (part.name == source.name + "/" + name) return part;
+    }
+    throw InputError(source.name + " must be a dict that has the key '" + name + "'");
+}
+
 }  // namespace
 
 Dataset load_samples(const Samples& samples, const Expectation& expected) {
     const auto& [x, y] = samples;
     if (x.type == "file") return load_files({x.name, y ? y->name : ""}, expected);
-    Arrays arrays = read_source(x, y ? TableUse::inputs : TableUse::both, expected, 0);
+    if (expected.model && expected.model->has_names()) {
+        return read_named(
+            expected,
+            [&](const std::string& name, TableUse use, const Expectation& one,
+                Index count) -> SharedArray {
+                if (use == TableUse::inputs)
+                    return read_source(part_called(samples.first, name), use, one, count).inputs;
+                return samples.second
+                           ? read_source(part_called(*samples.second, name), use, one, count)
+                                 .targets
+                           : nullptr;
+            });
+    }
+    Arrays arrays =
+        read_source(part_called(x, ""), y ? TableUse::inputs : TableUse::both, expected, 0);
     if (y)
         arrays.targets =
-            read_source(*y, TableUse::targets, expected, arrays.inputs->rows()).targets;
+            read_source(part_called(*y, ""), TableUse::targets, expected, arrays.inputs->rows())
+                .targets;
     return arranged(arrays, expected);
 }
 

@@ -14,9 +14,10 @@ namespace ganglion::python {
 struct Source {
     std::string name;
     std::span<const std::uint8_t> bytes{};
-    std::string type{};  ///< NumPy's name for it, or "frame", or "file"
+    std::string type{};  ///< NumPy's name for it, or "frame", "file" or "named"
     std::vector<Index> shape{};
     DataFrame frame{};
+    std::vector<Source> parts{};  ///< of the type "named"; each is called NAME/KEY
 };
 
 /// Inputs, and their targets unless the inputs hold them.

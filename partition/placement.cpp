@@ -5,6 +5,26 @@
 
 namespace ganglion {
 
+namespace {
+
+void place_loss(const GraphNode& layer, int ranks, Placement& placement) {
+    const Shape output = layer.output;
+    const LayerPlacement& source = placement.layers[layer.position];
+    const auto connect = [&](LayerPlacement& loss, const Layout& reads) {
+        loss.input() = {reads, terms_of(reads), {}};
+        loss.input().connect(source.writes);
+    };
+    LayerPlacement& by_value = placement.losses.emplace_back();
+    by_value.owners = split_leaves(output.size(), layer.grain, ranks);
+    connect(by_value, split_layout(output, by_value.owners));
+    LayerPlacement& by_pixel = placement.pixel_losses.emplace_back();
+    if (!output.image) return;
+    by_pixel.bands = source.banded() ? source.bands : split_leaves(output.rows, 1, ranks);
+    connect(by_pixel, band_layout(output, by_pixel.bands, Order::samples_last));
+}
+
+}  // namespace
+
 LayerPlacement place_by_neuron(const GraphNode& layer, int ranks) {
     LayerPlacement placed;
     placed.owners = split_leaves(layer.output.channels, layer.grain, ranks);
@@ -73,20 +93,8 @@ Placement place(const Graph& graph, int ranks, const RunOptions& run) {
         }
         placement.layers.push_back(std::move(placed));
     }
-    const Shape output = graph.output();
-    const LayerPlacement& last = placement.layers.back();
-    const auto connect = [&](LayerPlacement& loss, const Layout& reads) {
-        loss.input() = {reads, terms_of(reads), {}};
-        loss.input().connect(last.writes);
-    };
-    placement.loss.owners = split_leaves(output.size(), graph.layers.back().grain, ranks);
-    connect(placement.loss, split_layout(output, placement.loss.owners));
-    if (output.image) {
-        placement.pixel_loss.bands =
-            last.banded() ? last.bands : split_leaves(output.rows, 1, ranks);
-        connect(placement.pixel_loss,
-                band_layout(output, placement.pixel_loss.bands, Order::samples_last));
-    }
+    for (const GraphOutput& each : graph.outputs)
+        place_loss(graph.layers[each.position], ranks, placement);
     placement.arrange(graph, run);
     return placement;
 }

@@ -76,8 +76,9 @@ struct RankCoordinates {
 
 struct Placement {
     std::vector<LayerPlacement> layers;
-    LayerPlacement loss;        ///< it reads the last layer's outputs, in whole leaves
-    LayerPlacement pixel_loss;  ///< the same in bands, for an image with a class for each pixel
+    std::vector<LayerPlacement> losses;  ///< each reads one of the graph's outputs, in whole leaves
+    std::vector<LayerPlacement>
+        pixel_losses;  ///< the same in bands, for an image with a class for each pixel
 
     Split stages;    ///< splits the layers
     Split pipeline;  ///< one item for each stage
@@ -90,7 +91,7 @@ struct Placement {
     void arrange(const Graph& graph, const RunOptions& run);
 
     /// The number of ranks in one stage.
-    int ranks() const { return loss.owners.ranks(); }
+    int ranks() const { return losses[0].owners.ranks(); }
     bool pipelined() const { return stages.ranks() > 1; }
     int stage_of(std::size_t layer) const { return stages.owner(static_cast<Index>(layer)); }
     /// How many microbatches a stage takes forward before it takes the first backward.

@@ -22,15 +22,18 @@ Index farthest_end(const RunningTotals& totals, Index begin, double limit) {
            1;
 }
 
-double output_values(const GraphNode& layer) { return static_cast<double>(layer.output.size()); }
+double output_values(const GraphNode& layer) {
+    return static_cast<double>(layer.output.size() * layer.columns());
+}
 
 /// A layer's time in a training step, in multiply-adds.
 double training_cost(const Graph& graph, const GraphNode& layer) {
     constexpr double passes_over_a_value = 60;
     const bool passes_gradient = layer.source() && graph.layers[*layer.source()].needs_gradient;
     const double products = 1 + (layer.learns ? 1 : 0) + (passes_gradient ? 1 : 0);
-    return products * layer.multiply_adds() +
-           (passes_gradient ? 3.5 : 1) * layer.split.attention_cost +
+    return (products * layer.multiply_adds() +
+            (passes_gradient ? 3.5 : 1) * layer.split.attention_cost) *
+               static_cast<double>(layer.columns()) +
            passes_over_a_value * output_values(layer);
 }
 

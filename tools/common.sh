@@ -34,7 +34,7 @@ configure() {
     need_packages g++ meson ninja-build pkg-config openmpi-bin libopenmpi-dev libboost-dev \
         libboost-context-dev libboost-mpi-dev libboost-test-dev libhdf5-openmpi-dev libhwloc-dev \
         libhwy-dev libtomlplusplus-dev nlohmann-json3-dev libcli11-dev libfmt-dev liblzf-dev \
-        libzip-dev libutf8proc-dev zlib1g-dev "$@"
+        libpng-dev libturbojpeg0-dev libzip-dev libutf8proc-dev zlib1g-dev "$@"
     [[ -f build/build.ninja ]] || meson setup build
 }
 

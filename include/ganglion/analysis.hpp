@@ -134,6 +134,7 @@ struct PredictOptions {
     RunOptions run{};
     bool keep_shape = false;  ///< writes each sample in the layer's shape, and not as one row
     bool logprobs = false;    ///< writes what logprobs() gives, in place of a layer's outputs
+    std::string output{};     ///< writes only this one of Model::outputs
 };
 
 /// Collective. Reads data in the way that a checkpoint's training data was read. A table's columns

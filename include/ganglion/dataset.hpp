@@ -113,6 +113,13 @@ private:
     Scaling scaling_;
 };
 
+/// The scaling that `scale`, `mean` and `std` ask for.
+Scaling scaling_of(const DataOptions& options);
+
+/// For a model with named inputs or outputs. Each list has a dataset for each name, in the model's
+/// order: the first gives its inputs, and the second its targets.
+Dataset joined(const std::vector<Dataset>& inputs, const std::vector<Dataset>& targets);
+
 /// Reads one file that has inputs and targets, or one for each; docs/data.md has the formats.
 Dataset load_dataset(const Path& inputs, const Path& targets = {});
 /// Like load_dataset(), and applies the settings of `options` that are about tables.

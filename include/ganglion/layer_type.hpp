@@ -32,7 +32,8 @@ struct LayerKey {
     std::variant<bool*, Index*, float*, double*, std::string*, Extent*, std::optional<Index>*,
                  std::optional<Extent>*, std::optional<Connectivity>*, std::vector<Index>*,
                  PaddingMode*, Interpolation*, std::optional<Statistics>*, Blocks,
-                 std::optional<bool>*, std::optional<float>*, std::optional<RotaryScaling>*>
+                 std::optional<bool>*, std::optional<float>*, std::optional<RotaryScaling>*,
+                 std::optional<DropoutUnit>*, Pooling*>
         field;
     bool required = false;  ///< if not, the field's initial value is the default
 };
@@ -57,11 +58,19 @@ public:
     /// has the name of an option takes that option's place.
     virtual std::vector<LayerKey> keys() { return {}; }
 
-    /// Whether the layer reads two or more inputs, and not one.
-    virtual bool joins_inputs() const { return false; }
+    /// How many inputs a layer reads.
+    enum class Inputs {
+        none,
+        one,
+        with_memory,  ///< one, and perhaps a second sequence of any length
+        several       ///< two or more
+    };
+    virtual Inputs input_count() const { return Inputs::one; }
     /// Whether the layer takes the model's input as a sequence of tokens.
     virtual bool reads_tokens() const { return false; }
-    /// If the layer stands for a chain of simpler ones, returns those. The last takes its name.
+    /// If the layer stands for some simpler ones, returns those. The last takes its name. The first
+    /// reads the layer's first input, and each other the part before it, unless it names its
+    /// `inputs`.
     virtual std::vector<std::shared_ptr<LayerType>> parts(const GraphNode& /*layer*/) { return {}; }
     /// Checks the settings, fills in their defaults, and sets the layer's output and parameters.
     virtual void resolve(GraphNode& layer, const ModelOutline& model) = 0;

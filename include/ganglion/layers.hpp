@@ -25,6 +25,9 @@ enum class Activation {
     silu,
     elu,
     softplus,
+    relu6,
+    hard_sigmoid,
+    hard_swish,
     sin
 };
 
@@ -65,6 +68,10 @@ struct Dense {
     std::string tied{};  ///< an embedding whose weights it uses in place of its own
 };
 
+/// What dropout keeps or drops as a whole. With `sample` on a residual branch, it is stochastic
+/// depth.
+enum class DropoutUnit { value, channel, sample };
+
 /// Zeroes each value with probability `rate` in training, and scales up the rest to compensate.
 struct Dropout {
     static constexpr std::string_view type = "dropout";
@@ -72,6 +79,7 @@ struct Dropout {
     double rate = 0.5;
     Activation activation = Activation::identity;
     LayerOptions options{};
+    std::optional<DropoutUnit> unit{};  ///< by default, each value
 };
 
 /// Normalises all of a sample's values together, then applies a weight and a bias to each.
@@ -86,7 +94,7 @@ struct LayerNorm {
 };
 
 /// What lies past the edges of an image: zeros, or the opposite edge.
-enum class PaddingMode { zeros, circular };
+enum class PaddingMode { zeros, circular, reflect, replicate };
 
 /// A convolution of a signal, an image or a volume, with `filters` output channels.
 struct Conv {
@@ -268,6 +276,8 @@ struct PositionEmbedding {
     std::optional<Index> size{};        ///< by default its input's
     Activation activation = Activation::identity;
     LayerOptions options{};
+    std::optional<Index> first{};    ///< the row of the first position; by default 0
+    std::optional<bool> constant{};  ///< if true, every position takes that one row
 };
 
 /// Llama 3's way to stretch rotary positions over a longer context. A pair of features that makes
@@ -296,8 +306,10 @@ struct QkNorm {
     LayerOptions options{};
 };
 
-/// Self-attention with several heads. It stands for three layers: NAME_qkv is a dense layer that
-/// makes the queries, keys and values, NAME_heads attends, and NAME is the dense output layer.
+/// Attention with several heads. If it has a second input, the keys and values come from that,
+/// through NAME_kv, and the queries through NAME_q. Otherwise it stands for three layers: NAME_qkv
+/// is a dense layer that makes the queries, keys and values, NAME_heads attends, and NAME is the
+/// dense output layer.
 struct Attention {
     static constexpr std::string_view type = "attention";
     std::string name{};
@@ -318,6 +330,91 @@ struct Attention {
     std::optional<bool> output_bias{};  ///< of the output layer; by default `options.bias`
     /// If true, LoRA gives the queries, keys and values one adapter together, and not one each.
     std::optional<bool> fused_qkv{};
+};
+
+enum class Pooling { first, mean, last };
+
+/// Turns a sequence into one vector, from its example's own tokens and not from their padding.
+struct SequencePool {
+    static constexpr std::string_view type = "sequence_pool";
+    std::string name{};
+    Pooling mode = Pooling::mean;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Turns an image into a sequence of square patches, row by row. A patch's features go by channel,
+/// row and column.
+struct Patches {
+    static constexpr std::string_view type = "patches";
+    std::string name{};
+    Index size = 1;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Takes the values of a sample in another order, as torch.as_strided does. That covers slices,
+/// permutations, repetition and sums along axes. A sequence's values go by position and then
+/// feature.
+struct Rearrange {
+    static constexpr std::string_view type = "rearrange";
+    std::string name{};
+    std::vector<Index> sizes{};
+    std::vector<Index> strides{};
+    Index offset = 0;
+    Index summed = 0;            ///< how many of the last axes are added up
+    std::vector<Index> shape{};  ///< of the output; by default the other sizes
+    bool sequence = false;       ///< whether that shape is [positions, features]
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Gives an image a border.
+struct Pad {
+    static constexpr std::string_view type = "pad";
+    std::string name{};
+    Extent before{};
+    std::optional<Extent> after{};  ///< by default the same
+    PaddingMode mode = PaddingMode::zeros;
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// Reads nothing, and gives its own weights for every sample, as a learnt scale or a class token
+/// does.
+struct Learned {
+    static constexpr std::string_view type = "learned";
+    std::string name{};
+    std::vector<Index> shape{};
+    float value = 0;  ///< that the weights start with, unless it has `init_std`
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// One direction of one layer of a long short-term memory. It stands for two layers: NAME_input is
+/// a dense layer that gives each neuron's gates their terms from the input, and NAME is the
+/// recurrence.
+struct Lstm {
+    static constexpr std::string_view type = "lstm";
+    std::string name{};
+    Index size = 0;
+    bool reverse = false;     ///< goes from the last position to the first
+    bool projections = true;  ///< if false, it is only the second layer
+    std::optional<Index> grain{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
+};
+
+/// A gated recurrent unit, with the settings of an Lstm.
+struct Gru {
+    static constexpr std::string_view type = "gru";
+    std::string name{};
+    Index size = 0;
+    bool reverse = false;
+    bool projections = true;
+    std::optional<Index> grain{};
+    Activation activation = Activation::identity;
+    LayerOptions options{};
 };
 
 }  // namespace ganglion

@@ -27,9 +27,26 @@ struct Lora {
     double dropout = 0;  ///< of an adapter's input
 };
 
+/// `custom` marks a run that a program trained with a Loss of its own.
+enum class LossKind { cross_entropy, mse, l1_lmax, custom, bce, l1, huber };
+
+/// One of several inputs, which layers read by its name.
+struct NamedInput {
+    std::string name{};
+    Shape shape{};  ///< for an embedding, the number of positions
+};
+
+/// One of several outputs. A step's loss is the sum of theirs, each times its weight.
+struct NamedOutput {
+    std::string name{};
+    std::string layer{};             ///< by default, the layer of that name
+    std::optional<LossKind> loss{};  ///< by default TrainOptions::loss
+    double weight = 1;
+};
+
 /// A description of a network. It holds no weights and does not depend on the ranks.
 struct Model {
-    Shape input;
+    Shape input;  ///< with `inputs`, a vector of all their values in turn
     std::vector<std::shared_ptr<const LayerType>> layers;
 
     /// Defaults for the dense layers that do not set their own, except the first and the last.
@@ -44,6 +61,9 @@ struct Model {
     std::optional<Lora> lora;
     /// The names of layers to freeze, or patterns with `*`. In a job file, it is a key of [train].
     std::vector<std::string> freeze;
+    /// These two are in the order of their names, and are empty if the model has one of no name.
+    std::vector<NamedInput> inputs;
+    std::vector<NamedOutput> outputs;
 
     Model() = default;
     /// Makes a model with no layers, for samples of this shape.
@@ -67,6 +87,10 @@ struct Model {
         layers.push_back(std::move(layer));
         return *this;
     }
+
+    Model& add_input(const std::string& name, Shape shape);
+    /// The last layer must be one of the outputs.
+    Model& add_output(const NamedOutput& output);
 
     /// Whether it has `lora` or `freeze`.
     bool is_partly_frozen() const { return lora || !freeze.empty(); }

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include <ganglion/model.hpp>
 #include <ganglion/shape.hpp>
 
 namespace ganglion {
@@ -26,6 +27,9 @@ enum class TextUnit { chars, bytes };
 /// What to do with a missing input: throw an error, drop its sample, or use the mean of the
 /// training samples. With `drop` or `mean`, a sample with a missing target is dropped.
 enum class Missing { error, drop, mean };
+
+/// The filter that resizes images. Both kinds smooth an image that shrinks, as Pillow does.
+enum class ImageFilter { bilinear, bicubic };
 
 struct DataOptions {
     DataFiles train{};
@@ -57,6 +61,13 @@ struct DataOptions {
     /// The encoding of tables and texts that have no byte order mark. By default it is UTF-8.
     std::string encoding{};
     bool pack = false;  ///< fills each row of training data with several examples
+
+    /// After `scale`, each channel becomes (x - mean) / std.
+    std::vector<float> mean{};
+    std::vector<float> std{};
+    std::vector<Index> resize{};  ///< the shorter side of an image, or its rows and columns
+    std::vector<Index> crop{};    ///< one or both sides of the centre that is then kept
+    ImageFilter interpolation = ImageFilter::bilinear;
 };
 
 /// Where a network's initial weights come from. The seed also drives dropout and shuffling.
@@ -67,8 +78,6 @@ struct InitOptions {
     bool data = true;  ///< also take the scaling, columns and classes that `file` stores
 };
 
-/// `custom` marks a run that a program trained with a Loss of its own.
-enum class LossKind { cross_entropy, mse, l1_lmax, custom, bce, l1, huber };
 enum class Optimizer { sgd, adam, adamw };
 enum class Schedule { constant, cosine, step, linear };
 /// Which parameters get weight decay. `matrices` leaves out the biases and the norms.
@@ -90,6 +99,10 @@ struct ClassWeights {
 struct Augment {
     bool flip = false;  ///< mirrors half of the samples along their last axis
     Index shift = 0;    ///< moves each by up to this many pixels along each axis
+
+    /// In place of DataOptions::resize and `crop`, takes a part whose share of the area lies
+    /// between these two.
+    std::optional<std::array<double, 2>> resized_crop{};
 
     bool operator==(const Augment&) const = default;
 };

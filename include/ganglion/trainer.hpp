@@ -31,6 +31,11 @@ struct Score {
 
     /// For targets that are values, in their own units. Each is the mean over the targets.
     std::optional<double> mae{}, rmse{}, r2{};
+
+    /// With Model::outputs, the score of each, under its `name`. The scores above are then those of
+    /// the last layer, but for `loss`, which is the weighted sum.
+    std::vector<Score> outputs{};
+    std::string name{};
 };
 
 /// The step with the best validation score so far, by TrainOptions::monitor.

@@ -51,6 +51,10 @@ constexpr float activated(float x, float slope = default_slope) {
     if constexpr (Kind == Activation::silu) return narrow(x * rough_sigmoid(x));
     if constexpr (Kind == Activation::elu) return x <= 0 ? narrow(rough_exp_minus_one(x)) : x;
     if constexpr (Kind == Activation::softplus) return narrow(rough_softplus(x));
+    if constexpr (Kind == Activation::relu6) return x <= 0 ? 0.0F : x >= 6 ? 6.0F : x;
+    if constexpr (Kind == Activation::hard_sigmoid) return activated<Activation::relu6>(x + 3) / 6;
+    if constexpr (Kind == Activation::hard_swish)
+        return x * activated<Activation::relu6>(x + 3) / 6;
     if constexpr (Kind == Activation::sin) return math::sin(x);
     return x;
 }
@@ -77,6 +81,14 @@ constexpr float activated_gradient(float saved, float gradient, float slope = de
     if constexpr (Kind == Activation::leaky_relu) return saved <= 0 ? slope * gradient : gradient;
     if constexpr (Kind == Activation::sigmoid) return gradient * (saved * (1 - saved));
     if constexpr (Kind == Activation::tanh) return gradient * ((1 - saved) * (1 + saved));
+    if constexpr (Kind == Activation::relu6)
+        return saved <= 0 ? 0.0F : saved >= 6 ? 0.0F : gradient;
+    if constexpr (Kind == Activation::hard_sigmoid)
+        return (saved < 0 ? -saved : saved) >= 3 ? 0.0F : gradient / 6;
+    if constexpr (Kind == Activation::hard_swish) {
+        const float between = gradient * (saved / 3 + 0.5F);
+        return saved <= -3 ? 0.0F : saved >= 3 ? gradient : between;
+    }
     if constexpr (needs_input(Kind))
         return static_cast<float>(gradient * derivative_at<Kind>(saved));
     return gradient;

@@ -2,6 +2,7 @@
 
 // The arrays of attention, and its dropout, which are the same in both precisions.
 
+#include <limits>
 #include "backend/operand.hpp"
 #include "backend/random.hpp"
 #include "backend/sequence.hpp"
@@ -68,13 +69,17 @@ struct AttentionArraysOf {
     Out largest;            ///< [head][tokens]: what each query's scores are measured from
     Out inverse;            ///< [head][tokens]: 1 / the sum of its exponentials
     AttentionDropout dropout;
+    /// Without a causal mask, the keys from this one on are hidden, and their gradients are
+    /// undefined.
+    std::int32_t most_keys = std::numeric_limits<std::int32_t>::max();
 
     constexpr Index heads() const { return groups * group_heads; }
     constexpr Index tokens() const { return samples * length; }
 
     /// The keys that a query sees.
     constexpr Range seen_by(const Sequence& sequence, Index query) const {
-        const Index end = sequence.first_position + (causal ? query + 1 : sequence.length);
+        const Index end =
+            sequence.first_position + (causal ? query + 1 : std::min(sequence.length, most_keys));
         return {end > window ? end - window : 0, end};
     }
     /// The keys that any of some queries sees.

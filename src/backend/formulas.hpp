@@ -10,6 +10,7 @@
 #include "backend/head_norm_formulas.hpp"
 #include "backend/loss_formulas.hpp"
 #include "backend/norm_formulas.hpp"
+#include "backend/recurrent_formulas.hpp"
 #include "backend/sequence_formulas.hpp"
 #include "backend/step_formulas.hpp"
 #include "backend/value_formulas.hpp"
@@ -34,7 +35,8 @@ struct Map {
                  JoinStates<CrossEntropy>, JoinStates<LabelCrossEntropy>, JoinStates<MeanPlusMax>,
                  JoinStates<SampleMoments>, JoinStates<MomentGradients>, GatherValues,
                  StoreKeys<float>, StoreKeys<Bfloat16>, HeadInverses, HeadNormOutput,
-                 HeadProjections, HeadNormInputGradient>
+                 HeadProjections, HeadNormInputGradient, PoolTokens, SpreadOverTokens, SumListed,
+                 RecurrentForward, RecurrentBackward>
         formula;
 
     void operands(const OperandVisitor& visit) {

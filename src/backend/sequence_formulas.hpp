@@ -64,11 +64,12 @@ struct AddPositions {
     StoredOut out;
     Index features;
     Index tokens;
+    Index row_stride;  ///< between positions; 0 if all take the first row
 
     GANGLION_EVERYWHERE void operator()(Index feature, Index token) const {
         const Index i = feature * tokens + token;
-        out.set(
-            i, (x ? x[i] : 0.0F) + table[sequences[token].position_of(token) * features + feature]);
+        out.set(i, (x ? x[i] : 0.0F) +
+                       table[sequences[token].position_of(token) * row_stride + feature]);
     }
 
     static constexpr const char* name = "add_positions";
@@ -83,14 +84,15 @@ struct PositionSums {
     Operand<const Sequence> sequences;
     Index features;
     Index samples;
-    Index length;  ///< of a sample
+    Index length;      ///< of a sample
+    bool is_constant;  ///< whether the table has one row, for all positions
 
     GANGLION_EVERYWHERE State term(Index sample, Index column) const {
         const Index position = column / features;
         const Index first = column % features * samples * length + position;
         float sum = 0;
         for (Index token = sample * length; token < (sample + 1) * length;
-             token += sequences[token].length) {
+             token += is_constant ? 1 : sequences[token].length) {
             if (position < sequences[token].length) sum += delta[first + token];
         }
         return sum;
@@ -99,6 +101,52 @@ struct PositionSums {
 
     static constexpr const char* name = "position_sums";
     void operands(const auto& visit) { visit.reads(delta, sequences); }
+};
+
+/// Which tokens of each sample's first sequence are pooled.
+struct PooledTokens {
+    Operand<const Sequence> sequences;
+    Pooling mode;
+    Index samples;
+    Index length;  ///< of a sample
+
+    constexpr Range of(Index sample) const {
+        const Sequence own = sequences[sample * length];
+        return {mode == Pooling::last ? own.end_token() - 1 : own.first_token,
+                mode == Pooling::first ? own.first_token + 1 : own.end_token()};
+    }
+};
+
+struct PoolTokens : PooledTokens {
+    StoredIn x;
+    StoredOut out;  ///< [feature][sample]
+
+    GANGLION_EVERYWHERE void operator()(Index feature, Index sample) const {
+        const Range tokens = of(sample);
+        float sum = 0;
+        for (Index token = tokens.begin; token < tokens.end; ++token)
+            sum += x[feature * samples * length + token];
+        out.set(feature * samples + sample, sum / static_cast<float>(tokens.size()));
+    }
+
+    static constexpr const char* name = "pool_tokens";
+    void operands(const auto& visit) { visit.reads(x, sequences).writes(out); }
+};
+
+/// The adjoint of PoolTokens.
+struct SpreadOverTokens : PooledTokens {
+    StoredIn delta;
+    StoredOut gradient;
+
+    GANGLION_EVERYWHERE void operator()(Index feature, Index token) const {
+        const Index sample = token / length;
+        const Range tokens = of(sample);
+        const float share = delta[feature * samples + sample] / static_cast<float>(tokens.size());
+        gradient.set(feature * samples * length + token, tokens.contains(token) ? share : 0.0F);
+    }
+
+    static constexpr const char* name = "spread_over_tokens";
+    void operands(const auto& visit) { visit.reads(delta, sequences).writes(gradient); }
 };
 
 /// Turns each pair of a query's or a key's features by an angle that grows with its position, and

@@ -91,6 +91,33 @@ struct SpreadOverPixels {
     void operands(const auto& visit) { visit.reads(delta).writes(gradient); }
 };
 
+/// Each output is the sum of the inputs that a table lists for it, in that order. A column is a
+/// sample's position.
+struct SumListed {
+    /// [row][position][width]: one more than an input's place for the first sample, or 0 after the
+    /// last.
+    In table;
+    Index width;
+    StoredIn x;
+    Index input_positions;
+    StoredOut out;
+    std::uint32_t positions;
+    Index columns;
+
+    GANGLION_EVERYWHERE void operator()(Index row, Index column) const {
+        const auto own = static_cast<std::uint32_t>(column);
+        const Index first = Index{own / positions} * input_positions - 1;
+        const float* const list = table + (row * positions + own % positions) * width;
+        float sum = 0;
+        for (Index i = 0; i < width && std::bit_cast<std::int32_t>(list[i]) != 0; ++i)
+            sum += x[first + std::bit_cast<std::int32_t>(list[i])];
+        out.set(row * columns + column, sum);
+    }
+
+    static constexpr const char* name = "sum_listed";
+    void operands(const auto& visit) { visit.reads(x, table).writes(out); }
+};
+
 /// Joins the states of two subtrees of a Fold, column by column. `joined` may be either of them.
 template <class Formula>
 struct JoinStates {

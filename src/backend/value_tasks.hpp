@@ -104,6 +104,9 @@ struct DropoutMask {
     double rate;
     Shape shape;
     Position origin;  ///< the global index of the task's first element
+    DropoutUnit unit = DropoutUnit::value;
+    std::uint32_t shared_slots =
+        1;  ///< how many consecutive ones draw alike, as a sample's tokens may
 };
 
 /// Dropout is its own adjoint, so the backward pass uses this too.

@@ -140,6 +140,10 @@ void add_predict(CLI::App& app, Arguments& arguments) {
     command.add_option("--header", arguments.table.header,
                        "Whether a table has a header: true or false");
     command.add_option("--layer", options.layer, "The layer to write (default: the last)");
+    command
+        .add_option("--output", options.output,
+                    "Which of the model's named outputs to write (default: all)")
+        ->excludes("--layer");
     command.add_option_function<std::string>(
         "--neurons", [&options](const std::string& list) { options.neurons = parse_neurons(list); },
         "Write only these neurons, such as 17,40:50 (50 is left out)");

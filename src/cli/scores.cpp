@@ -17,6 +17,8 @@ void add_scores(Json& json, const std::string& prefix, const Score& score) {
     for_each_class_list(score, [&](const char* name, const std::vector<double>& list) {
         if (!list.empty()) json[prefix + name] = list;
     });
+    for (const Score& output : score.outputs)
+        add_scores(json[prefix + "outputs"][output.name], "", output);
 }
 
 std::string class_table(const Score& score, const std::vector<std::string>& classes) {

@@ -73,7 +73,7 @@ class Replayer::Pass {
 public:
     Pass(const Replayer& source, Index from, Index to)
         : source_(source), result_{.from = starting_step(from, to), .to = to} {
-        state_.evaluator.check(source.train(), state_.options().augment);
+        state_.objective.check(source.train(), state_.options().augment);
         if (digested_->whole != run_.record.data.digest.value_or(digested_->whole)) {
             has_other_data_ = true;
             context_.say("warning: the training data has another digest than the run's");
@@ -143,7 +143,7 @@ private:
     void begin_from_nothing() {
         state_.record.data = run_.record.data;
         if (state_.options().class_weights.balanced)
-            state_.evaluator.set_class_weights(run_.record.data.class_weights);
+            state_.objective.last().set_class_weights(run_.record.data.class_weights);
         if (run_.checkpoints.contains(0))
             return read_parameters(state_.engine, run_.checkpoints.at(0));
         setup_.load_first_weights();

@@ -67,7 +67,11 @@ void locate_element(Difference& found, const StoredFile& file, const std::vector
     if (found.layer.empty() || shape.empty() || found.tensor == "inputs" ||
         found.tensor == "block_start")
         return;
-    const bool sequence = file.integer_attribute("/data", "positions").has_value();
+    const bool sequence =
+        file.has("/run/sequences")
+            ? ("\n" + file.text("/run/sequences")).find("\n" + found.layer + "\n") !=
+                  std::string::npos
+            : file.integer_attribute("/data", "positions").has_value();
     const Index first_index = !batched   ? found.index[0]
                               : sequence ? found.index.back()
                                          : found.index[1];

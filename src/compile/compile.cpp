@@ -9,19 +9,28 @@
 namespace ganglion {
 namespace {
 
-/// Finds the mean of the samples' losses over all replicas, on every stage. It must come before any
-/// update, which it cancels if the mean is not finite.
-void add_batch_loss(ProgramBuilder& program) {
+/// The sum of one of the goal's losses over all replicas, on the last stage. It is 0 on the others.
+View total_of_loss(ProgramBuilder& program, std::size_t which) {
     const StepSetting& step = program.step;
-    program.enter(Phase::loss);
-    const View sum = program.scratch(1).named(nullptr, "loss");
+    program.enter_loss(step.goal.losses[which]);
+    View sum = program.scratch(1).named(nullptr, "loss");
     if (step.is_last_stage() && !step.goal.share.idle()) {
-        const View losses = program.program.view(program.program.results.losses);
-        program.add(Fold{{0, losses.size()}, step.sample_grain(), 1, sum, PlainSum{losses}});
+        const View losses = program.program.view(program.program.results.losses[which]);
+        program.add(Fold{{0, losses.size()}, program.sample_grain(), 1, sum, PlainSum{losses}});
     } else {
         program.clear(sum);
     }
     if (step.is_last_stage()) sum_over(program, Peers::counterparts, sum);
+    return sum;
+}
+
+/// Finds the batch's loss, on every stage. It must come before any update, which it cancels if that
+/// is not finite.
+void add_batch_loss(ProgramBuilder& program) {
+    const StepSetting& step = program.step;
+    const View sum = total_of_loss(program, 0);
+    for (std::size_t which = 1; which < step.goal.losses.size(); ++which)
+        program.add_values(sum, total_of_loss(program, which), sum);
     sum_over(program, Peers::pipeline, sum);
     program.add(Map{1, 1 + std::ssize(step.parameters),
                     CheckLoss{sum, program.numbers(), program.rules(), program.halted()}});
@@ -57,7 +66,7 @@ void add_training(ProgramBuilder& program) {
             pipeline.receive_inputs(microbatch);
             microbatch.add_forward();
             pipeline.send_outputs(microbatch);
-            if (step.is_last_stage()) microbatch.add_loss();
+            if (step.is_last_stage()) microbatch.add_losses();
             if (started == count && !pipelined) add_batch_loss(program);
         } else {
             program.origin.microbatch = finished++;
@@ -83,7 +92,7 @@ void add_inference(ProgramBuilder& program) {
     const bool has_outputs = program.step.goal.kind != StepGoal::Kind::remember;
     if (has_outputs) pipeline.share_final_output(microbatch);
     pipeline.finish();
-    if (has_outputs) microbatch.add_loss();
+    if (has_outputs) microbatch.add_losses();
 }
 
 std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> chunk_floats) {

@@ -31,29 +31,31 @@ void Microbatch::add_forward(const GraphNode& layer) {
         const Connection& connection = placed(layer).inputs[i];
         program_.enter(source ? Phase::forward : Phase::input, layer.position);
         state.inputs.push_back(source ? gather_output(layer, *source, connection)
-                                      : load_input(layer, connection.reads));
+                                      : load_input(layer, i));
     }
     program_.enter(Phase::forward, layer.position);
     state.op = layer.type->make_op({program_, layer, placed(layer), state.inputs});
     const ActivationFunction function = activation_of(layer);
-    state.output = state.saved = new_output(layer).named(&layer, "output");
+    state.output = state.saved = program_.like_output(layer.position).named(&layer, "output");
     if (step_.goal.trains() && needs_input(function))
-        state.saved = new_output(layer).named(&layer, "preactivation");
+        state.saved = program_.like_output(layer.position).named(&layer, "preactivation");
     state.op->forward(state.inputs[0], state.saved);
     if (layer.activation != Activation::identity)
         program_.add(ApplyActivation{function, state.saved, state.output, state.output.size()});
 }
 
 /// Reads this rank's part of the model's input.
-View Microbatch::load_input(const GraphNode& layer, const Layout& layout) {
-    const View input =
-        program_.tensor(layout, read_as(layer, Precision::float32)).named(&layer, "input");
+View Microbatch::load_input(const GraphNode& layer, std::size_t which) {
+    const Layout& layout = placed(layer).inputs[which].reads;
     const Range slots = program_.slots();
+    const View input = program_.tensor(layout, slots.size(), read_as(layer, Precision::float32))
+                           .named(&layer, "input");
     for (const Box& held : layout.boxes[step_.rank]) {
         const Box box = intersect(held, whole(layout.shape));
         if (box.empty()) continue;
         const View read =
-            program_.load(InputFeed{slots, layout.shape, box}, box.size() * slots.size());
+            program_.load(InputFeed{slots, layout.shape, box, layer.inputs[which].first_feature},
+                          box.size() * slots.size());
         program_.copy(read.part(Section::packed(box, slots.size(), Order::channels_first)),
                       input.box(box));
     }
@@ -83,7 +85,10 @@ void Microbatch::keep_output(const GraphNode& layer) {
         return;
     TensorId& result = results_.outputs[layer.position];
     if (!step_.computes(layer.position)) {
-        result = program_.tensor({}, Order::samples_last, program_.samples()).tensor();
+        result = program_
+                     .tensor({}, Order::samples_last,
+                             program_.slots().size() * step_.positions_of(layer.position))
+                     .tensor();
     } else if (is_whole) {
         result = ProgramBuilder::keep(output(layer.position));
     } else {
@@ -94,34 +99,42 @@ void Microbatch::keep_output(const GraphNode& layer) {
 /// Copies this microbatch's values into a tensor for the replica's whole share, which is kept.
 void Microbatch::copy_to_result(const GraphNode& layer, const View& part, TensorId& whole) {
     if (whole == TensorId::none)
-        whole = ProgramBuilder::keep(program_.tensor(placed(layer).writes, step_.samples()));
+        whole = ProgramBuilder::keep(
+            program_.tensor(placed(layer).writes, step_.columns_of(layer.position)));
     const View all = program_.program.view(whole);
     for (const Box& box : part.plan().boxes) {
         Section place = all.box(box).section();
-        place.offset += program_.slots().begin * step_.positions * place.stride[0];
+        place.offset += program_.columns().begin * place.stride[0];
         place.size[0] = program_.samples();
         program_.copy(part.box(box), all.part(place));
     }
 }
 
 View Microbatch::new_gradient(const GraphNode& layer) {
-    return gradients(layer.position).emplace_back(new_output(layer).named(&layer, "output_grad"));
+    return gradients(layer.position)
+        .emplace_back(program_.like_output(layer.position).named(&layer, "output_grad"));
 }
 
-void Microbatch::add_loss() {
-    const Connection& reader = step_.loss().input();
-    const TreeShape tree = loss_tree_shape(step_.graph, step_.placement);
-    program_.enter(Phase::loss);
-    const View outputs = gather_input(program_, reader, layers_.back().output);
+void Microbatch::add_losses() {
+    for (std::size_t which = 0; which < step_.goal.losses.size(); ++which) add_loss(which);
+}
+
+void Microbatch::add_loss(std::size_t which) {
+    const LossGoal& loss = step_.goal.losses[which];
+    const GraphNode& layer = step_.graph.layers[step_.layer_of(loss)];
+    const Connection& reader = step_.placed(loss).input();
+    program_.enter_loss(loss);
+    const View outputs = gather_input(program_, reader, output(layer.position));
     if (!step_.goal.trains()) {
         results_.loss_input = ProgramBuilder::keep(outputs);
         if (step_.goal.kind == StepGoal::Kind::score)
-            ganglion::add_loss(program_, tree, outputs, {});
+            ganglion::add_loss(program_, which, outputs, {});
         return;
     }
-    const View gradient = new_gradient(step_.graph.layers.back());
+    if (!needs_gradient(layer.position)) return ganglion::add_loss(program_, which, outputs, {});
+    const View gradient = new_gradient(layer);
     const Views terms = make_terms(program_, reader, gradient);
-    ganglion::add_loss(program_, tree, outputs, terms);
+    ganglion::add_loss(program_, which, outputs, terms);
     add_terms(program_, reader.edge, terms, gradient);
 }
 

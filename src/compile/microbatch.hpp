@@ -17,7 +17,7 @@ public:
 
     /// Each of these needs the outputs, or the gradients, that come from other stages.
     void add_forward();
-    void add_loss();
+    void add_losses();
     /// Before the backward pass of each of `repeated`, it asks for the forward pass to be made
     /// again.
     void add_backward(Gradients& gradients, std::span<const Range> repeated);
@@ -49,14 +49,11 @@ private:
     const LayerPlacement& placed(const GraphNode& layer) const {
         return step_.placement.layers[layer.position];
     }
-    /// A tensor that is laid out and stored as the layer's output.
-    View new_output(const GraphNode& layer) {
-        return program_.tensor(placed(layer).writes, layer.storage);
-    }
     View new_gradient(const GraphNode& layer);
 
     void add_forward(const GraphNode& layer);
-    View load_input(const GraphNode& layer, const Layout& layout);
+    View load_input(const GraphNode& layer, std::size_t which);
+    void add_loss(std::size_t which);
     View gather_output(const GraphNode& reader, std::size_t source, const Connection& connection);
     void keep_output(const GraphNode& layer);
     void copy_to_result(const GraphNode& layer, const View& part, TensorId& whole);

@@ -3,14 +3,19 @@
 namespace ganglion {
 
 Pipeline::Pipeline(ProgramBuilder& program) : program_(program) {
+    const auto note = [&](std::size_t source, int to) {
+        const int from = step_.placement.stage_of(source);
+        if (from != to && to == step_.coordinates.stage) ++incoming_[{source, from}];
+        if (from != to && from == step_.coordinates.stage) ++outgoing_[{source, to}];
+    };
     for (const GraphNode& reader : step_.graph.layers) {
         for (const LayerInput& input : reader.inputs) {
-            if (!input.source) continue;
-            const int from = step_.placement.stage_of(*input.source);
-            const int to = step_.placement.stage_of(reader.position);
-            if (from != to && to == step_.coordinates.stage) ++incoming_[{*input.source, from}];
-            if (from != to && from == step_.coordinates.stage) ++outgoing_[{*input.source, to}];
+            if (input.source) note(*input.source, step_.placement.stage_of(reader.position));
         }
+    }
+    // The last stage computes all of a training step's losses.
+    for (const LossGoal& loss : step_.goal.losses) {
+        if (step_.goal.trains()) note(step_.layer_of(loss), step_.placement.stages.ranks() - 1);
     }
 }
 
@@ -86,15 +91,18 @@ void Pipeline::send_gradients(Microbatch& microbatch) {
 }
 
 void Pipeline::share_final_output(Microbatch& microbatch) {
-    const std::size_t last = step_.graph.layers.size() - 1;
+    const std::size_t last = step_.output_layer();
     const int source = step_.placement.stage_of(last);
     const Index afterwards = step_.placement.stages.ranks();
     if (!step_.computes(last)) {
         return receive({afterwards, step_.coordinates.stage}, 0,
                        {Message{source, microbatch.output(last) = tensor_for(last, "output")}});
     }
-    for (int stage = 0; stage < source; ++stage)
-        send({afterwards, stage}, {stage, microbatch.output(last)}, outputs_, microbatch.number);
+    for (int stage = 0; stage < step_.placement.stages.ranks(); ++stage) {
+        if (stage != source)
+            send({afterwards, stage}, {stage, microbatch.output(last)}, outputs_,
+                 microbatch.number);
+    }
 }
 
 void Pipeline::finish() {

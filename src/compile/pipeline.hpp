@@ -22,7 +22,7 @@ public:
     void send_outputs(Microbatch& microbatch);
     void receive_gradients(Microbatch& microbatch);
     void send_gradients(Microbatch& microbatch);
-    /// Gives every stage the last layer's output.
+    /// Gives every stage the goal's output.
     void share_final_output(Microbatch& microbatch);
     /// Waits for all that has been sent.
     void finish();
@@ -53,9 +53,7 @@ private:
     }
 
     View tensor_for(std::size_t layer, const char* role) {
-        return program_
-            .tensor(step_.placement.layers[layer].writes, step_.graph.layers[layer].storage)
-            .named(&step_.graph.layers[layer], role);
+        return program_.like_output(layer).named(&step_.graph.layers[layer], role);
     }
     void send(Turn turn, Message message, Sends& sends, Index due);
     void start_sends_before(Turn turn);

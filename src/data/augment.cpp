@@ -1,6 +1,32 @@
 #include "data/augment.hpp"
 
+#include "data/image_array.hpp"
+
 namespace ganglion {
+
+Dataset BatchAugment::cropped(const Dataset& data, std::span<const Index> samples,
+                              Shape shape) const {
+    std::vector<ImageRequest> requests;
+    for (Index slot = 0; slot < std::ssize(samples); ++slot) {
+        // read() takes the block whose last index has this bit clear.
+        const auto bits = stream_.block(first_slot_ + slot, step_, step_ >> 32 | Index{1} << 31);
+        requests.push_back(
+            {data.row(samples[slot]),
+             RandomCrop{augment_.resized_crop.value(), std::uint64_t{bits[0]} << 32U | bits[1]}});
+    }
+    return Dataset(requested_images(data.shared_inputs(), shape, std::move(requests)), nullptr)
+        .scaled(data.scaling());
+}
+
+void BatchAugment::read_ahead(const Dataset& data, std::span<const Index> samples,
+                              Shape shape) const {
+    if (!crops()) {
+        for (const Index sample : samples) data.input_array().read_ahead(data.row(sample));
+        return;
+    }
+    const Dataset batch = cropped(data, samples, shape);
+    for (Index slot = 0; slot < batch.size(); ++slot) batch.input_array().read_ahead(slot);
+}
 
 void BatchAugment::read(Index slot, Shape shape, Range features, const Read& original,
                         std::optional<float> border, float* out) const {

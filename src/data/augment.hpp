@@ -1,10 +1,10 @@
 #pragma once
 
-// Flips and shifts the samples of a training batch as they are read.
+// Crops, flips and shifts the samples of a training batch as they are read.
 
 #include <functional>
 
-#include <ganglion/options.hpp>
+#include <ganglion/dataset.hpp>
 
 #include "backend/random.hpp"
 
@@ -23,9 +23,16 @@ public:
           step_(step),
           first_slot_(first_slot) {}
 
-    explicit operator bool() const { return augment_ != Augment{}; }
+    /// Whether read() changes anything.
+    explicit operator bool() const { return augment_.flip || shifts(); }
 
     bool shifts() const { return augment_.shift > 0; }
+    bool crops() const { return augment_.resized_crop.has_value(); }
+
+    /// The inputs of this replica's samples after their random crops, with a sample for each slot.
+    Dataset cropped(const Dataset& data, std::span<const Index> samples, Shape shape) const;
+    /// A hint that the inputs of these samples will be read soon, cropped if crops() is true.
+    void read_ahead(const Dataset& data, std::span<const Index> samples, Shape shape) const;
 
     /// Gives some features of the changed sample in a slot. `original` reads the sample as it was.
     /// The pixels that a shift uncovers get `border`. With none, they repeat the nearest pixel.

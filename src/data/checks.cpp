@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "data/categories.hpp"
 #include "data/examples.hpp"
+#include "data/named.hpp"
 #include "data/tokens.hpp"
 #include "job/graph.hpp"
 
@@ -109,6 +110,11 @@ void check_examples(const Dataset& data, const ModelInterface& model) {
     if (model.positions == 0)
         throw InputError(examples.name() +
                          ": examples need a model whose first layer is an embedding");
+    if (!model.takes_any_length)
+        throw InputError(
+            fmt::format("{} holds examples of any length, but a layer of the model works only on "
+                        "{}; give an array of that many tokens for each sample",
+                        examples.name(), counted(model.positions, "position")));
     for (Index sample = 0; sample < data.size(); ++sample) {
         const Index length = examples.length(data.row(sample));
         if (length <= model.positions) continue;
@@ -132,21 +138,55 @@ void check_next_tokens(const Dataset& data, const ModelInterface& model) {
 
 }  // namespace
 
+ModelInterface ModelInterface::of_output(const Graph& graph, const TrainOptions& train,
+                                         std::size_t output) {
+    const GraphOutput& chosen = graph.outputs[output];
+    const GraphNode& last = graph.layers[chosen.position];
+    const auto vocabulary_of = [&](std::string_view input) {
+        Index least = 0;
+        for (const GraphNode& layer : graph.layers) {
+            const Index own = layer.sequence.vocabulary;
+            if (own > 0 && (input.empty() || layer.inputs[0].name == input) &&
+                (least == 0 || own < least))
+                least = own;
+        }
+        return least;
+    };
+    ModelInterface model{graph.model.input,
+                         last.output,
+                         chosen.loss.value_or(train.loss),
+                         train.ignore_class,
+                         graph.positions(),
+                         graph.model.inputs.empty() ? vocabulary_of("") : 0,
+                         last.positions,
+                         graph.takes_any_length,
+                         chosen.name};
+    if (!chosen.name.empty() && model.loss != LossKind::cross_entropy) model.ignore_class.reset();
+    for (const NamedInput& input : graph.model.inputs)
+        model.inputs.push_back({input, vocabulary_of(input.name)});
+    return model;
+}
+
 ModelInterface ModelInterface::of(const Graph& graph, const TrainOptions& train) {
-    ModelInterface model{graph.model.input, graph.output(), train.loss, train.ignore_class,
-                         graph.positions()};
-    for (const GraphNode& layer : graph.layers) {
-        if (layer.sequence.vocabulary > 0 &&
-            (model.vocabulary == 0 || layer.sequence.vocabulary < model.vocabulary))
-            model.vocabulary = layer.sequence.vocabulary;
-    }
+    ModelInterface model = of_output(graph, train, graph.last_output());
+    for (std::size_t i = 0; i < graph.model.outputs.size(); ++i)
+        model.outputs.push_back(of_output(graph, train, i));
     return model;
 }
 
 bool has_examples(const Dataset& data) { return examples_of(data) != nullptr; }
 
+bool has_next_tokens(const Dataset& data) {
+    return has_examples(data) && data.shared_targets() == data.shared_inputs();
+}
+
 bool counts_any_target(const Dataset& data, const ModelInterface& model) {
-    if (const Examples* examples = examples_of(data)) {
+    for (std::size_t i = 0; i < model.outputs.size(); ++i) {
+        if (counts_any_target(with_one_target(data, i), model.outputs[i])) return true;
+    }
+    if (!model.outputs.empty()) return false;
+    if (has_next_tokens(data)) {
+        const Examples* examples = examples_of(data);
         ExampleRow row;
         for (Index sample = 0; sample < data.size(); ++sample) {
             examples->read_row(data.row(sample), row);
@@ -168,6 +208,14 @@ bool counts_any_target(const Dataset& data, const ModelInterface& model) {
 
 void check_inputs(const Dataset& data, const ModelInterface& model) {
     if (has_examples(data)) return check_examples(data, model);
+    for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+        const ModelInterface::Input& input = model.inputs[i];
+        check_inputs(with_one_input(data, i, model),
+                     {.input = input.shape,
+                      .output{},
+                      .positions = input.vocabulary > 0 ? input.shape.size() : 0,
+                      .vocabulary = input.vocabulary});
+    }
     if (model.positions > 0) return check_tokens(data, model);
     const Shape input = model.input;
     const Array& array = data.input_array();
@@ -202,7 +250,17 @@ void check_inputs(const Dataset& data, const ModelInterface& model) {
 }
 
 void check_targets(const Dataset& data, const ModelInterface& model) {
-    if (has_examples(data)) return check_next_tokens(data, model);
+    if (!model.outputs.empty()) {
+        require_named_targets(data, model);
+        for (std::size_t i = 0; i < model.outputs.size(); ++i)
+            check_targets(with_one_target(data, i), model.outputs[i]);
+        return;
+    }
+    if (has_next_tokens(data) && model.output_positions > 0) return check_next_tokens(data, model);
+    if (has_examples(data) && (has_next_tokens(data) || data.target_width() == 0))
+        throw InputError(data.input_array().name() +
+                         " has no labels, but the model needs one for each example; give "
+                         "ganglion-tokenize lines that have a label");
     const Shape output = model.output;
     const Index outputs = output.size();
     if (data.target_width() == 0) {
@@ -224,8 +282,9 @@ void check_targets(const Dataset& data, const ModelInterface& model) {
     }
     const TargetKind kind = target_kind(data, model);
     if (kind == TargetKind::pixel_classes) return check_class_maps(data, model, "pixel");
-    if (kind == TargetKind::classes && model.positions > 0) {
-        refuse_unshifted_targets(data, model.ignore_class);
+    if (kind == TargetKind::classes && model.output_positions > 0) {
+        if (model.positions == model.output_positions)
+            refuse_unshifted_targets(data, model.ignore_class);
         return check_class_maps(data, model, "position");
     }
     if (kind == TargetKind::classes) return check_classes(data, model);
@@ -234,8 +293,8 @@ void check_targets(const Dataset& data, const ModelInterface& model) {
     if (model.loss == LossKind::bce) check_probabilities(data);
     if (data.target_width() == outputs * model.columns_per_sample()) return;
     const std::string detail = output.image ? ", as " + format_shape(output)
-                               : model.positions > 0
-                                   ? fmt::format(" at each of {} positions", model.positions)
+                               : model.output_positions > 0
+                                   ? fmt::format(" at each of {} positions", model.output_positions)
                                    : "";
     throw InputError(fmt::format("{} has {} for a sample, but the last layer has {}{}",
                                  data.target_array().name(), counted(data.target_width(), "target"),

@@ -10,16 +10,31 @@ struct Graph;
 
 /// What a model takes in and gives out.
 struct ModelInterface {
+    /// One of Model::inputs.
+    struct Input : NamedInput {
+        Index vocabulary;  ///< 0 unless it is tokens
+    };
+
     Shape input;
-    Shape output;  ///< for a sequence model, at one position
+    Shape output;  ///< of a sequence, at one position
     LossKind loss = LossKind::cross_entropy;
     std::optional<Index> ignore_class{};
-    Index positions = 0;   ///< 0 unless it is a sequence model
-    Index vocabulary = 0;  ///< the tokens that all of its embeddings have
+    Index positions = 0;                 ///< 0 unless the only input is tokens
+    Index vocabulary = 0;                ///< the tokens that all of its embeddings have
+    Index output_positions = positions;  ///< 0 unless the output is a sequence
+    bool takes_any_length = true;
+    std::string output_name{};
+    std::vector<Input> inputs{};
+    /// The model as each of Model::outputs sees it. The fields above are for the last layer.
+    std::vector<ModelInterface> outputs{};
 
     static ModelInterface of(const Graph& graph, const TrainOptions& train);
+    /// With one of Graph::outputs as its only output.
+    static ModelInterface of_output(const Graph& graph, const TrainOptions& train,
+                                    std::size_t output);
 
-    Index columns_per_sample() const { return std::max<Index>(positions, 1); }
+    bool has_names() const { return !inputs.empty() || !outputs.empty(); }
+    Index columns_per_sample() const { return std::max<Index>(output_positions, 1); }
     /// Whether the loss takes the outputs for the logits or probabilities of classes.
     bool has_logits() const { return loss == LossKind::cross_entropy || loss == LossKind::bce; }
     bool ignores(float label) const {
@@ -27,8 +42,10 @@ struct ModelInterface {
     }
 };
 
-/// Whether the data is a list of examples, whose targets are their next tokens.
+/// Whether the data is a list of examples.
 bool has_examples(const Dataset& data);
+/// Whether it is, and their targets are their next tokens rather than a label each.
+bool has_next_tokens(const Dataset& data);
 
 enum class TargetKind { values, classes, pixel_classes };
 
@@ -36,7 +53,7 @@ enum class TargetKind { values, classes, pixel_classes };
 /// is a model with one output and a loss other than cross entropy, for which it is a value. Under
 /// cross entropy, one target for each pixel of the output is that pixel's class.
 inline TargetKind target_kind(const Dataset& data, const ModelInterface& model) {
-    if (has_examples(data)) return TargetKind::classes;
+    if (has_next_tokens(data)) return TargetKind::classes;
     const Shape output = model.output;
     const bool entropy = model.loss == LossKind::cross_entropy;
     if (data.target_width() == model.columns_per_sample() && (output.size() > 1 || entropy))

@@ -30,6 +30,14 @@ void read_centred(const Array& array, Index row, Range columns, double mean, flo
 
 }  // namespace
 
+Scaling scaling_of(const DataOptions& options) {
+    Scaling scaling{options.scale, options.mean, options.std};
+    const std::size_t channels = std::max(options.mean.size(), options.std.size());
+    scaling.mean.resize(channels, options.mean.empty() ? 0 : options.mean[0]);
+    scaling.deviation.resize(channels, options.std.empty() ? 1 : options.std[0]);
+    return scaling;
+}
+
 Dataset::Dataset(Index samples, std::vector<float> inputs, std::vector<float> targets)
     : inputs_(from_memory("the inputs", samples, std::move(inputs))) {
     if (!targets.empty()) targets_ = from_memory("the targets", samples, std::move(targets));

@@ -27,7 +27,7 @@ public:
 
     std::array<Digest, 2> parts_of(Index sample) {
         if (const Examples* examples = examples_of(data_)) return parts_of(*examples, sample);
-        const Array& inputs = data_.input_array();
+        const Array& inputs = data_.input_array().digested();
         return {
             data_.scaling().precise_mean.empty() ? part_of(inputs, sample, floats_)
                                                  : part_of(inputs, sample, doubles_),
@@ -41,7 +41,10 @@ private:
         examples.read_row(data_.row(sample), row_);
         Digest ends = 0;
         for (const Range example : row_.examples) ends += element_hash(-1 - first - example.end, 0);
-        return {digest_of<float>(row_.tokens, first) + ends, digest_of<float>(row_.weights, first)};
+        const bool has_labels = data_.shared_targets() && !has_next_tokens(data_);
+        return {digest_of<float>(row_.tokens, first) + ends,
+                has_labels ? part_of(data_.target_array().digested(), sample, floats_)
+                           : digest_of<float>(row_.weights, first)};
     }
 
     template <class Value>

@@ -4,6 +4,7 @@
 
 #include "base/paths.hpp"
 #include "base/text.hpp"
+#include "data/classes.hpp"
 #include "data/examples.hpp"
 #include "data/hdf5_array.hpp"
 #include "hdf5/input_file.hpp"
@@ -56,10 +57,15 @@ Dataset read_examples(const DataFiles& files, const Expectation& expected) {
     if (expected.model && expected.model->positions == 0)
         throw InputError(
             name + " is a file of examples, which needs a model whose first layer is an embedding");
-    if (!files.y.empty() || file.has("/y"))
-        throw InputError(
-            name +
-            " comes with labels, but the targets of examples are their next tokens; leave y out");
+    const bool is_pooled = expected.model ? expected.model->output_positions == 0 : file.has("/y");
+    if (!files.y.empty())
+        throw InputError(name +
+                         " is a file of examples, whose targets are their next tokens or its own "
+                         "/y; leave y out");
+    if (file.has("/y") && !is_pooled && expected.role != DataRole::prediction)
+        throw InputError(name +
+                         " comes with labels, but the model has an output at each position, and "
+                         "learns the next tokens; leave y out, or pool the sequence");
     const StoredTensor tokens = list_in(file, "/tokens");
     Examples::List list{.starts = read_starts(list_in(file, "/starts"), tokens.rows())};
     list.tokens = read_hdf5(tokens, {.tokens = true}, {}, expected);
@@ -71,7 +77,13 @@ Dataset read_examples(const DataFiles& files, const Expectation& expected) {
                                          counted(tokens.rows(), "token")));
         list.weights = read_hdf5(weights, {.tokens = true}, {}, expected);
     }
-    return Examples::dataset_of(name, std::move(list));
+    Dataset examples = Examples::dataset_of(name, std::move(list));
+    if (!is_pooled) return examples;
+    if (!file.has("/y")) return {examples.shared_inputs(), nullptr};
+    const SharedArray labels =
+        read_hdf5(file.tensor("/y"), expected.target_mode(), {examples.size()}, expected);
+    return {examples.shared_inputs(),
+            expected.model ? number_classes(labels, *expected.model, expected) : labels};
 }
 
 }  // namespace ganglion

@@ -7,12 +7,16 @@
 
 #include "base/file_format.hpp"
 #include "base/text.hpp"
+#include "data/agree.hpp"
 #include "data/categories.hpp"
 #include "data/classes.hpp"
 #include "data/example_file.hpp"
 #include "data/file_array.hpp"
 #include "data/hdf5_array.hpp"
+#include "data/image_array.hpp"
+#include "data/image_files.hpp"
 #include "data/images.hpp"
+#include "data/named.hpp"
 #include "data/table_form.hpp"
 #include "data/tokens.hpp"
 #include "hdf5/input_file.hpp"
@@ -53,6 +57,25 @@ public:
                 "contiguous HDF5, which is streamed",
                 file_.string()));
         }
+    }
+
+    /// As a NamedReader, from /x/NAME or /y/NAME.
+    SharedArray read_by_name(const std::string& name, TableUse use, const Expectation& expected,
+                             Index samples) const {
+        if (!has_members())
+            throw InputError(file_.string() +
+                             " must be an HDF5 or .npz file with x/NAME and y/NAME, since the "
+                             "model has named inputs or outputs");
+        const bool targets = use == TableUse::targets;
+        const std::string member = (!member_.empty() ? member_
+                                    : targets        ? "/y"
+                                                     : "/x") +
+                                   (name.empty() ? "" : "/" + name);
+        if (!targets)
+            return read_member(member, expected.input_mode(),
+                               {.width = expected.model.value().input.size()}, expected);
+        return has(member) ? read_member(member, expected.target_mode(), {samples}, expected)
+                           : nullptr;
     }
 
 private:
@@ -134,17 +157,44 @@ private:
     Bytes start_;
 };
 
+/// Named inputs, and the targets of named outputs, come only from arrays.
+bool is_read_as_images(const DataFiles& files, const Expectation& expected) {
+    const bool is_unscored = expected.role == DataRole::prediction && files.y.empty();
+    const auto& model = expected.model;
+    if (model && (!model->inputs.empty() || (!model->outputs.empty() && !is_unscored)))
+        return false;
+    const bool found = holds_images(files.x);
+    return expected.node != nullptr ? expected.node->max(found ? 1 : 0) == 1 : found;
+}
+
+Dataset load_images(const DataFiles& files, const Expectation& expected) {
+    const bool with_classes = files.y.empty() && !(expected.model && expected.model->has_names());
+    Arrays arrays = read_images(files.x, expected, with_classes);
+    agree_on(expected.node, [&] {
+        if (files.y.empty()) return;
+        arrays.targets =
+            DataSource(files.y).read(TableUse::targets, expected, arrays.inputs->rows()).targets;
+    });
+    return arranged(arrays, expected);
+}
+
 }  // namespace
 
 Dataset load_files(const DataFiles& files, const Expectation& expected) {
-    const auto on_each_rank = [&](const std::function<void()>& work) {
-        expected.node != nullptr ? expected.node->agree(work) : work();
-    };
-    std::optional<Dataset> examples;
-    on_each_rank([&] {
-        if (holds_examples(files.x)) examples = read_examples(files, expected);
+    if (is_read_as_images(files, expected)) return load_images(files, expected);
+    std::optional<Dataset> whole;
+    agree_on(expected.node, [&] {
+        if (expected.model && expected.model->has_names()) {
+            whole = read_named(expected, [&](const std::string& name, TableUse use,
+                                             const Expectation& one, Index samples) {
+                return DataSource(use == TableUse::targets && !files.y.empty() ? files.y : files.x)
+                    .read_by_name(name, use, one, samples);
+            });
+        } else if (holds_examples(files.x)) {
+            whole = read_examples(files, expected);
+        }
     });
-    if (examples) return *examples;
+    if (whole) return *whole;
 
     const auto load = [&] {
         Arrays arrays =
@@ -164,7 +214,7 @@ Dataset load_files(const DataFiles& files, const Expectation& expected) {
     if (shared) {
         arrays = load_once(*expected.node, load);
     } else {
-        on_each_rank([&] { arrays = load(); });
+        agree_on(expected.node, [&] { arrays = load(); });
     }
     return arranged(arrays, expected);
 }
@@ -173,10 +223,13 @@ Dataset arranged(Arrays arrays, const Expectation& expected) {
     if (expected.model && expected.model->positions > 0) {
         if (arrays.inputs->shape().size() == 1 && !arrays.targets)
             arrays = windows_of(arrays.inputs, expected);
+        if (arrays.targets && expected.model->output_positions == 0)
+            arrays.targets = number_classes(arrays.targets, *expected.model, expected);
         return {arrays.inputs, arrays.targets};
     }
     arrays.inputs = spread_categories(arrays.inputs, expected);
     if (expected.model) {
+        arrays.inputs = resized_images(arrays.inputs, expected.options, expected.model->input);
         arrays = orient_images(arrays, *expected.model);
         if (arrays.targets)
             arrays.targets = number_classes(arrays.targets, *expected.model, expected);

@@ -12,6 +12,7 @@
 #include "data/checks.hpp"
 #include "data/files.hpp"
 #include "data/gaps.hpp"
+#include "data/named.hpp"
 #include "data/scaling.hpp"
 #include "job/graph.hpp"
 
@@ -36,17 +37,34 @@ SharedArray random_numbers(const std::vector<Index>& shape, Index bound,
 
 Dataset synthetic(const Job& job, const ModelInterface& model) {
     const Index samples = job.data.synthetic;
-    const Index columns = model.columns_per_sample();
-    const auto seed = static_cast<std::uint64_t>(job.init.seed);
-    const RandomStream inputs(seed, Purpose::synthetic_input);
-    const RandomStream targets(seed, Purpose::synthetic_target);
-    return {model.vocabulary > 0 ? random_numbers({samples, columns}, model.vocabulary, inputs)
-                                 : random_array({samples, model.input.size()}, inputs),
-            model.loss == LossKind::cross_entropy
-                ? random_numbers({samples, columns}, model.output.size(), targets)
-            : model.loss == LossKind::bce
-                ? random_numbers({samples, columns * model.output.size()}, 2, targets)
-                : random_array({samples, columns * model.output.size()}, targets)};
+    auto seed = static_cast<std::uint64_t>(job.init.seed);
+    const auto inputs = [&](Shape shape, Index vocabulary) {
+        const RandomStream stream(seed, Purpose::synthetic_input);
+        return vocabulary > 0 ? random_numbers({samples, shape.size()}, vocabulary, stream)
+                              : random_array({samples, shape.size()}, stream);
+    };
+    const auto targets = [&](const ModelInterface& one) {
+        const RandomStream stream(seed, Purpose::synthetic_target);
+        const Index columns = one.columns_per_sample();
+        return one.loss == LossKind::cross_entropy
+                   ? random_numbers({samples, columns}, one.output.size(), stream)
+               : one.loss == LossKind::bce
+                   ? random_numbers({samples, columns * one.output.size()}, 2, stream)
+                   : random_array({samples, columns * one.output.size()}, stream);
+    };
+    if (!model.has_names()) return {inputs(model.input, model.vocabulary), targets(model)};
+    return read_named({.model = model}, [&](const std::string& name, TableUse use,
+                                            const Expectation& /*one*/, Index /*samples*/) {
+        ++seed;
+        for (const ModelInterface::Input& each : model.inputs) {
+            if (use == TableUse::inputs && each.name == name)
+                return inputs(each.shape, each.vocabulary);
+        }
+        for (const ModelInterface& each : model.outputs) {
+            if (use == TableUse::targets && each.output_name == name) return targets(each);
+        }
+        return use == TableUse::inputs ? inputs(model.input, model.vocabulary) : targets(model);
+    });
 }
 
 /// Takes a fraction of `total` samples out of the training data, for the data that `key` names. Of
@@ -161,12 +179,12 @@ void prepare_parts(Data& data, const ModelInterface& model, const Preparation& g
         part = fill_gaps(part, fill);
     });
 
-    Scaling scaling = given.scaling.value_or(Scaling{.scale = options.scale});
+    Scaling scaling = given.scaling.value_or(scaling_of(options));
     if (!given.scaling && options.standardize)
         scaling = standardization(data.train, model.input.channels);
     const bool has_values =
         target_kind(data.train, model) == TargetKind::values && !model.has_logits();
-    if (options.standardize_targets && (!has_values || model.positions > 0))
+    if (options.standardize_targets && (!has_values || model.output_positions > 0))
         throw SettingError("data.standardize_targets",
                            "needs targets that are values, and a model that is not of sequences");
     TargetScaling targets = has_values ? given.targets : TargetScaling();

@@ -35,7 +35,7 @@ bool targets_repeat_inputs(const Dataset& data, Index shift, std::optional<Index
 }  // namespace
 
 bool predicts_next_tokens(const Dataset& data, std::optional<Index> ignore_class) {
-    return has_examples(data) || data.input_array().about().is_one_text ||
+    return has_next_tokens(data) || data.input_array().about().is_one_text ||
            targets_repeat_inputs(data, 1, ignore_class);
 }
 

@@ -19,6 +19,9 @@ Dataset Dataset::packed(const Model& model) const {
             "data.pack",
             fmt::format("needs a file of examples, with /tokens and /starts, and {} is none",
                         inputs_->name()));
+    if (!has_next_tokens(*this))
+        throw SettingError("data.pack",
+                           "is for learning the next token, and not for examples with labels");
     const Examples::List& list = examples->list();
     std::vector<Index> order;
     for (Index sample = 0; sample < size(); ++sample) {

@@ -10,11 +10,33 @@
 #include "base/text.hpp"
 #include "job/fine_tuning.hpp"
 #include "job/layer_registry.hpp"
+#include "job/named_ends.hpp"
 #include "job/validate.hpp"
 #include "job/wiring.hpp"
 
 namespace ganglion {
 namespace {
+
+/// The first layer that reads one of the model's inputs decides whether that holds tokens.
+void resolve_model_input(const Graph& graph, const GraphNode& layer, LayerInput& input) {
+    const auto reads_it = [&](const LayerInput& other) {
+        return !other.source && other.name == input.name;
+    };
+    const auto first =
+        std::find_if(graph.layers.begin(), graph.layers.end(), [&](const GraphNode& earlier) {
+            return earlier.type->input_count() != LayerType::Inputs::none &&
+                   std::any_of(earlier.inputs.begin(), earlier.inputs.end(), reads_it);
+        });
+    if (!(first != graph.layers.end() ? *first : layer).type->reads_tokens()) return;
+    if (!layer.type->reads_tokens())
+        throw SettingError(layer.key("inputs"),
+                           "names the model's tokens, which only an embedding can read");
+    if (input.shape.image)
+        throw SettingError(
+            graph.model.inputs.empty() ? "model.input" : "model.inputs." + input.name,
+            "must be the number of positions, for an embedding");
+    input.positions = std::exchange(input.shape, 1).size();
+}
 
 /// The graph's next layer, as far as its place decides it.
 GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
@@ -25,20 +47,22 @@ GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
     layer.name = type->name;
     layer.activation = type->activation;
     layer.inputs = std::move(inputs);
-    const Index first_positions = type->reads_tokens() ? graph.model.input.size() : 0;
-    layer.positions = graph.layers.empty() ? first_positions : graph.positions();
     if (!graph.layers.empty())
         layer.own_position =
             graph.layers.back().own_position + (graph.layers.back().is_adapter ? 0 : 1);
     for (LayerInput& input : layer.inputs) {
-        if (input.source || layer.positions == 0) continue;
-        if (!type->reads_tokens())
-            throw SettingError(layer.key("inputs"),
-                               "names the model's tokens, which only an embedding can read");
-        input.shape = 1;
+        if (!input.source && type->input_count() != LayerType::Inputs::none)
+            resolve_model_input(graph, layer, input);
+        if (input.positions != layer.inputs[0].positions &&
+            type->input_count() == LayerType::Inputs::several) {
+            throw SettingError(
+                layer.key("inputs"),
+                fmt::format("must all have the same positions, but {} has {} and {} has {}",
+                            layer.inputs[0].name, layer.inputs[0].positions, input.name,
+                            input.positions));
+        }
     }
-    if (layer.positions > 0 && graph.model.input.image)
-        throw SettingError("model.input", "must be the number of positions, for an embedding");
+    layer.positions = layer.inputs[0].positions;
     layer.input = layer.output = layer.inputs[0].shape;
     const auto source = layer.source();
     layer.grain = source ? graph.layers[*source].grain : default_grain(layer.input.size());
@@ -107,6 +131,9 @@ void add_node(Graph& graph, const std::shared_ptr<LayerType>& type, GraphNode la
     for (const LayerInput& input : layer.inputs) {
         if (input.source) ++graph.layers[*input.source].readers;
     }
+    if (!layer.source() && graph.model.inputs.empty() && layer.inputs[0].positions > 0)
+        graph.token_positions = layer.inputs[0].positions;
+    graph.has_sequences |= layer.positions > 0;
     graph.model.add_layer(type);
     graph.layers.push_back(std::move(layer));
 }
@@ -118,30 +145,41 @@ void add_layer(Graph& graph, const std::shared_ptr<LayerType>& type, const Wirin
     whole.is_adapter = graph.model.lora && wiring.has(adapted_name(whole.name));
     const Layers parts = type->parts(whole);
     if (parts.empty()) return add_node(graph, type, whole, outline);
-    parts[0]->options.inputs = type->options.inputs;
+    if (parts[0]->options.inputs.empty()) parts[0]->options.inputs = type->options.inputs;
+    std::vector<LayerInput> known = std::exchange(inputs, {inputs[0]});
     for (const std::shared_ptr<LayerType>& part : parts) {
         if (part != parts.back() && wiring.has(part->name))
             throw SettingError(fmt::format("layer.{}.name", part->name),
                                "is taken by a part of layer " + whole.name);
+        if (!part->options.inputs.empty()) inputs.clear();
+        for (const std::string& name : part->options.inputs)
+            inputs.push_back(*std::find_if(known.begin(), known.end(), [&](const LayerInput& each) {
+                return each.name == name;
+            }));
         add_node(graph, part, next_node(graph, part, inputs), outline);
         GraphNode& added = graph.layers.back();
         added.split.has_grain_key = false;
-        inputs = {{added.position, added.output, added.name}};
+        inputs = {known.emplace_back(
+            LayerInput{added.position, added.output, added.name, 0, added.positions})};
     }
 }
 
 void check_all_are_read(const Graph& graph) {
     for (const GraphNode& layer : std::span(graph.layers).first(graph.layers.size() - 1)) {
-        if (layer.readers > 0) continue;
-        throw SettingError(
-            layer.key("name"),
-            fmt::format(
-                "names a layer that nothing reads. Only the last layer, {}, is the model's output",
-                graph.layers.back().name));
+        const auto is_it = [&](const GraphOutput& output) {
+            return output.position == layer.position;
+        };
+        if (layer.readers > 0 || std::any_of(graph.outputs.begin(), graph.outputs.end(), is_it))
+            continue;
+        throw SettingError(layer.key("name"),
+                           fmt::format("names a layer that nothing reads. Only the last layer, {}, "
+                                       "is the model's output, unless model.outputs lists more",
+                                       graph.layers.back().name));
     }
 }
 
 Graph resolve_layers(const Model& model, int ranks) {
+    check_named_inputs(model);
     check_size("model.input", model.input);
     const Layers types = layers_of(model);
     if (types.empty()) throw SettingError("layer", "is missing: add a [[layer]]");
@@ -149,13 +187,18 @@ Graph resolve_layers(const Model& model, int ranks) {
     Graph graph{model, {}};
     graph.model.layers.clear();
     if (model.blocks == blocks_from_ranks) graph.model.blocks = ranks;
-    Wiring wiring(types);
+    Wiring wiring(types, model);
     const std::span all(types);
     for (std::size_t i = 0; i < types.size(); ++i) {
         add_layer(graph, types[i], wiring, wiring.next_inputs(graph),
                   {graph.model, all.first(i), all.subspan(i + 1), {}, ranks});
     }
+    graph.outputs = find_outputs(graph);
     check_all_are_read(graph);
+    graph.takes_any_length =
+        graph.positions() > 0 &&
+        std::none_of(graph.layers.begin(), graph.layers.end(),
+                     [](const GraphNode& layer) { return layer.sequence.fixes_length; });
 
     if (model.connectivity == Connectivity::ghost &&
         std::none_of(graph.layers.begin(), graph.layers.end(), std::mem_fn(&GraphNode::ghost))) {
@@ -173,7 +216,9 @@ std::string_view GraphNode::type_name() const { return type_name_of(*type); }
 NeuronWeights GraphNode::weights_of(Index neuron) const {
     const Index width =
         weights.tied_to ? fan_in : product(std::span(parameters[0].shape).subspan(1));
-    if (!weights.transposed_groups) return {{neuron, neuron + 1}, {0, width}};
+    if (!weights.transposed_groups)
+        return {{neuron * weights.rows_per_neuron, (neuron + 1) * weights.rows_per_neuron},
+                {0, width}};
     const Index neurons = output.channels / *weights.transposed_groups;
     const Index runs = std::min(neurons, width);  // fewer if neurons share their weights
     return {even_part(parameters[0].shape[0], *weights.transposed_groups, neuron / neurons),
@@ -204,6 +249,23 @@ std::optional<Index> Graph::position_limit() const {
             least = std::min(*layer.sequence.position_limit, least.value_or(size_limit));
     }
     return least;
+}
+
+std::size_t Graph::last_output() const {
+    return std::find_if(
+               outputs.begin(), outputs.end(),
+               [&](const GraphOutput& each) { return each.position + 1 == layers.size(); }) -
+           outputs.begin();
+}
+
+std::size_t Graph::find_output(std::string_view name) const {
+    std::vector<std::string> known;
+    for (const NamedOutput& output : model.outputs) {
+        if (output.name == name) return known.size();
+        known.push_back(output.name);
+    }
+    throw on_all_ranks(InputError(fmt::format("there is no output '{}'; model.outputs has {}", name,
+                                              known.empty() ? "none" : join(known))));
 }
 
 std::size_t Graph::find(std::string_view name) const {

@@ -51,6 +51,13 @@ struct LayerInput {
     std::optional<std::size_t> source;  ///< an earlier layer; none for the model's input
     Shape shape;
     std::string name;
+    Index first_feature = 0;  ///< of a named input of the model, among the values of all
+    Index positions = 0;      ///< 0 unless it is a sequence
+};
+
+/// A layer whose output has a loss.
+struct GraphOutput : NamedOutput {
+    std::size_t position;
 };
 
 /// How a layer's weights are arranged.
@@ -60,7 +67,8 @@ struct WeightForm {
     /// If set, the weight is [input channel][its group's neuron][...], with this many groups.
     std::optional<Index> transposed_groups;
     Index input_grain = input_leaf;  ///< the leaf length of a sum over the layer's inputs
-    Index blocks = 0;                ///< 0 unless it is a ghost layer
+    Index rows_per_neuron = 1;
+    Index blocks = 0;  ///< 0 unless it is a ghost layer
     Index halo = 0;
     std::optional<std::size_t> tied_to;  ///< the embedding whose weight it uses
     std::optional<Index> tied_grain;     ///< the grain of the layer that uses its weight
@@ -91,6 +99,10 @@ struct SequenceNeeds {
     Index vocabulary = 0;  ///< how many different tokens the layer takes, if it reads them
     std::optional<Index> position_limit;  ///< the longest sequence that it can take
     bool looks_ahead = false;             ///< whether an output depends on later positions
+    bool fixes_length =
+        false;  ///< whether it works only with the positions that it was resolved for
+    bool has_state =
+        false;  ///< whether it carries a state along the positions, which no cache keeps
     std::optional<QkvForm> qkv;  ///< set if each of the three is to get an adapter of its own
 };
 
@@ -100,19 +112,19 @@ struct Centring {
     bool over_batch = false;  ///< whether those of all samples and positions share it too
 };
 
-/// One layer of a Graph. In a sequence model, its shapes are those of one position.
+/// One layer of a Graph. On a sequence, its shapes are those of one position.
 struct GraphNode {
     // The graph sets these.
     std::shared_ptr<const LayerType> type;  ///< with the layer's settings
     std::string name;
     Activation activation = Activation::identity;
     std::size_t position = 0;
-    std::vector<LayerInput> inputs;  ///< one, unless its type joins_inputs()
+    std::vector<LayerInput> inputs;  ///< a layer that reads nothing lists the model's input
     Shape input;                     ///< the shape of the first
     Index readers = 0;               ///< how often later layers list it among their inputs
-    Index positions = 0;             ///< of each sample; 0 if the model is not a sequence model
-    bool learns = false;             ///< it uses a parameter that is trained
-    bool needs_gradient = false;     ///< it learns, or some layer that it depends on does
+    Index positions = 0;  ///< of its output, or 0 if that is no sequence; starts as its input's
+    bool learns = false;  ///< it uses a parameter that is trained
+    bool needs_gradient = false;               ///< it learns, or some layer that it depends on does
     Precision precision = Precision::float32;  ///< the model's
     bool is_adapter = false;                   ///< it is a part of one of Model::lora's adapters
     Index own_position = 0;                    ///< among the layers that are not
@@ -134,6 +146,8 @@ struct GraphNode {
     /// The layer that it reads first; none for the model's input.
     std::optional<std::size_t> source() const { return inputs[0].source; }
     const LayerOptions& options() const { return type->options; }
+    /// How many times it acts on one sample: once, or once at each position.
+    Index columns() const { return std::max<Index>(positions, 1); }
     bool ghost() const { return weights.blocks > 0; }
     std::string_view type_name() const;
     /// Keys its random numbers. Adapters leave those of the other layers as they were.
@@ -142,7 +156,7 @@ struct GraphNode {
     }
     /// The layer must have a parameter.
     NeuronWeights weights_of(Index neuron) const;
-    /// For one sample, going forward.
+    /// For one sample and position, going forward.
     double multiply_adds() const {
         return static_cast<double>(fan_in) * static_cast<double>(output.size());
     }
@@ -165,18 +179,27 @@ struct GraphNode {
 struct Graph {
     Model model;  ///< with names, grains and blocks written out; it resolves to itself
     std::vector<GraphNode> layers;
+    std::vector<GraphOutput> outputs{};
+    Index token_positions = 0;
+    bool has_sequences = false;
+    /// Whether a step may have any number of tokens. All of its sequences then have that many
+    /// positions.
+    bool takes_any_length = false;
 
+    /// Which of the outputs is the last layer.
+    std::size_t last_output() const;
+    /// The number of the output of this name. Throws an InputError that lists them if there is
+    /// none.
+    std::size_t find_output(std::string_view name) const;
     Shape output() const { return layers.back().output; }
     std::vector<std::string> layer_names() const;
-    /// 0 unless it is a sequence model.
-    Index positions() const { return layers.front().positions; }
+    /// The tokens of a sample, if the model's only input is tokens; otherwise 0.
+    Index positions() const { return token_positions; }
     /// The longest sequence that every layer can take, if any has a limit.
     std::optional<Index> position_limit() const;
-    /// How many times the layers act on one sample: once, or once at each position.
-    Index columns_per_sample() const { return std::max<Index>(positions(), 1); }
     /// `run.dense_split`, with its default for this model filled in.
     DenseSplit dense_split(std::optional<DenseSplit> setting) const {
-        return setting.value_or(positions() > 0 ? DenseSplit::automatic : DenseSplit::neurons);
+        return setting.value_or(has_sequences ? DenseSplit::automatic : DenseSplit::neurons);
     }
 
     /// Throws an InputError that lists the layers when there is none of this name.

@@ -76,6 +76,8 @@ template <class Visitor>
 void visit_keys(Visitor& visit, Job& job, std::string_view section) {
     if (section == "model") {
         visit("input", job.model.input);
+        visit("inputs", job.model.inputs);
+        visit("outputs", job.model.outputs);
         visit("connectivity", job.model.connectivity);
         visit("blocks", BlocksKey<Index>{job.model.blocks});
         visit("halo", job.model.halo);
@@ -105,6 +107,11 @@ void visit_keys(Visitor& visit, Job& job, std::string_view section) {
         visit("categorical", job.data.categorical);
         visit_unless_default(visit, "standardize_targets", job.data.standardize_targets, false);
         visit_unless_default(visit, "pack", job.data.pack, false);
+        visit("mean", job.data.mean);
+        visit("std", job.data.std);
+        visit("resize", job.data.resize);
+        visit("crop", job.data.crop);
+        visit_unless_default(visit, "interpolation", job.data.interpolation, ImageFilter::bilinear);
     } else if (section == "train") {
         visit_train_keys(visit, job);
     } else if (section == "run") {
@@ -152,9 +159,24 @@ void visit_keys(Visitor& visit, RotaryScaling& scaling) {
     visit("original_positions", scaling.original_positions);
 }
 
+template <class Visitor>
+void visit_keys(Visitor& visit, NamedOutput& output) {
+    visit("layer", output.layer);
+    visit("loss", output.loss);
+    visit("weight", output.weight);
+}
+
+template <class Visitor>
+void visit_keys(Visitor& visit, Augment& augment) {
+    visit("flip", augment.flip);
+    visit("shift", augment.shift);
+    visit("resized_crop", augment.resized_crop);
+}
+
 /// A value that is a small table of its own.
 template <class Value>
-concept KeyTable = std::is_same_v<Value, Lora> || std::is_same_v<Value, RotaryScaling>;
+concept KeyTable = std::is_same_v<Value, Lora> || std::is_same_v<Value, RotaryScaling> ||
+    std::is_same_v<Value, NamedOutput> || std::is_same_v<Value, Augment>;
 
 /// All of a layer's keys but `type`.
 template <class Visitor>

@@ -141,7 +141,21 @@ struct Value {
     }
 
     void read(DataFiles& field) const;
-    void read(Augment& field) const;
+    /// A table from names to shapes, or to the keys of an output.
+    template <class Named>
+    requires std::is_same_v<Named, NamedInput> || std::is_same_v<Named, NamedOutput>
+    void read(std::vector<Named>& field) const {
+        if (!node.is_table()) expected("a table, with a key for each name");
+        for (const auto& [name, item] : *node.as_table()) {
+            Named& added = field.emplace_back(Named{std::string(name.str())});
+            const Value value{document, item, key + "." + added.name};
+            if constexpr (std::is_same_v<Named, NamedInput>) {
+                value.read(added.shape);
+            } else {
+                value.read(added);
+            }
+        }
+    }
     template <KeyTable Table>
     void read(Table& field) const;
 
@@ -246,13 +260,6 @@ void Value::read(DataFiles& field) const {
     reader.require("y");
 }
 
-void Value::read(Augment& field) const {
-    KeyReader reader(*this);
-    reader("flip", field.flip);
-    reader("shift", field.shift);
-    reader.refuse_unknown();
-}
-
 template <KeyTable Table>
 void Value::read(Table& field) const {
     KeyReader reader(*this);
@@ -287,7 +294,13 @@ Job read_document(const JobDocument& document) {
         }
     }
     root.refuse_unknown();
-    KeyReader(root.require("model")).require("input");
+    KeyReader model(root.require("model"));
+    if (job.model.inputs.empty()) model.require("input");
+    // A stored job gives both keys, and resolve() checks that they agree.
+    if (!model.find("input")) {
+        for (const NamedInput& input : std::exchange(job.model.inputs, {}))
+            job.model.add_input(input.name, input.shape);
+    }
     if (layers) {
         if (!layers->node.is_array()) layers->expected("a list: write [[layer]] above each one");
         std::size_t position = 0;

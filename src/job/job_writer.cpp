@@ -45,10 +45,7 @@ std::string text(Extent extent) {
     return list.size() == 1 ? text(list[0]) : fmt::format("[{}]", fmt::join(list, ", "));
 }
 
-std::string text(Augment augment) {
-    return fmt::format("{{ flip = {}, shift = {} }}", augment.flip, augment.shift);
-}
-
+std::string text(const std::array<double, 2>& pair);
 template <class Value>
 std::string text(const std::vector<Value>& values);
 template <KeyTable Table>
@@ -74,6 +71,20 @@ std::string text(const ClassWeights& weights) {
 }
 
 std::string text(Shape shape) { return shape.image ? text(shape.extents()) : text(shape.channels); }
+
+template <class Named, class Text>
+std::string table_by_name(const std::vector<Named>& list, Text text_of) {
+    std::vector<std::string> parts;
+    parts.reserve(list.size());
+    for (const Named& each : list) parts.push_back(each.name + " = " + text_of(each));
+    return list.empty() ? "" : "{ " + join(parts) + " }";
+}
+std::string text(const std::vector<NamedInput>& inputs) {
+    return table_by_name(inputs, [](const NamedInput& each) { return text(each.shape); });
+}
+std::string text(const std::vector<NamedOutput>& outputs) {
+    return table_by_name(outputs, [](const NamedOutput& each) { return text(each); });
+}
 
 std::string text(const DataFiles& files) {
     if (files.y.empty()) return text(files.x);

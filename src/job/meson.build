@@ -7,6 +7,7 @@ units += {
     'job_writer.cpp',
     'layer_registry.cpp',
     'learning_rate.cpp',
+    'named_ends.cpp',
     'repeats.cpp',
     'validate.cpp',
     'wiring.cpp',

@@ -18,9 +18,14 @@ constexpr auto words(Words... list) {
 // Each list is in the order of its enumeration.
 constexpr auto names(Activation /*kind*/) {
     return words("identity", "relu", "leaky_relu", "sigmoid", "tanh", "gelu_tanh", "gelu", "silu",
-                 "elu", "softplus", "sin");
+                 "elu", "softplus", "relu6", "hard_sigmoid", "hard_swish", "sin");
 }
-constexpr auto names(PaddingMode /*kind*/) { return words("zeros", "circular"); }
+constexpr auto names(PaddingMode /*kind*/) {
+    return words("zeros", "circular", "reflect", "replicate");
+}
+constexpr auto names(DropoutUnit /*kind*/) { return words("value", "channel", "sample"); }
+constexpr auto names(Pooling /*kind*/) { return words("first", "mean", "last"); }
+constexpr auto names(ImageFilter /*kind*/) { return words("bilinear", "bicubic"); }
 constexpr auto names(Interpolation /*kind*/) { return words("nearest", "linear"); }
 constexpr auto names(Statistics /*kind*/) { return words("batch", "stored"); }
 constexpr auto names(Connectivity /*kind*/) { return words("broadcast", "ghost"); }

@@ -72,6 +72,47 @@ std::string nearest_layout(const RunOptions& run, Index ranks, Index layers) {
                        std::get<2>(best));
 }
 
+/// The keys that prepare a model's only input, channel by channel.
+void validate_images(const DataOptions& data, const Graph& graph) {
+    const Shape input = graph.model.input;
+    for (const auto& [key, count] :
+         {std::pair{"data.mean", std::ssize(data.mean)}, {"data.std", std::ssize(data.std)}}) {
+        if (count > 0 && (graph.positions() > 0 || !graph.model.inputs.empty()))
+            throw SettingError(key,
+                               "needs a model that has one input, of values and not of tokens");
+        if (count > 1 && count != input.channels)
+            throw SettingError(key, fmt::format("has {} numbers, but model.input has {}", count,
+                                                counted(input.channels, "channel")));
+    }
+    for (const auto& [key, sides] :
+         {std::pair{"data.resize", data.resize}, {"data.crop", data.crop}}) {
+        if (sides.empty()) continue;
+        if (!input.image || input.axes != 2 || sides.size() > 2)
+            throw SettingError(
+                key, "must be one side or [rows, columns], for a model whose input is an image");
+        for (const Index side : sides) check_between(key, side, 1, 1 << 14);
+    }
+    const std::vector<Index>& last =
+        data.crop.empty() && data.resize.size() == 2 ? data.resize : data.crop;
+    if (!last.empty() && (last.front() != input.rows || last.back() != input.columns))
+        throw SettingError(data.crop.empty() ? "data.resize" : "data.crop",
+                           fmt::format("gives images of {}x{}, but model.input is {}", last.front(),
+                                       last.back(), format_shape(input)));
+}
+
+/// What has no meaning for several outputs together.
+void validate_outputs(const Job& job) {
+    const auto refuse = [&](bool is_set, const char* key) {
+        if (is_set && !job.model.outputs.empty())
+            throw SettingError(key, "is not for a model that has model.outputs");
+    };
+    refuse(bool(job.train.class_weights), "train.class_weights");
+    refuse(job.data.standardize_targets, "data.standardize_targets");
+    refuse(!job.data.classes.empty(), "data.classes");
+    refuse(job.data.pack, "data.pack");
+    refuse(job.train.loss == LossKind::custom, "train.loss");
+}
+
 }  // namespace
 
 void check_between(const std::string& key, Index value, Index least, Index most) {
@@ -125,6 +166,16 @@ void validate(const DataOptions& data) {
     if (data.test_fraction > 0 && !data.test.x.empty()) {
         throw SettingError("data.test_fraction", "stands in place of data.test; give only one");
     }
+    for (const float mean : data.mean) {
+        if (!std::isfinite(mean)) throw SettingError("data.mean", "must be finite");
+    }
+    for (const float deviation : data.std) {
+        if (!(deviation > 0 && std::isfinite(deviation)))
+            throw SettingError("data.std", "must be finite and above 0");
+    }
+    if (data.standardize && !(data.mean.empty() && data.std.empty()))
+        throw SettingError("data.standardize",
+                           "stands in place of data.mean and data.std; give only one");
     if (data.standardize && data.scale != 1) {
         throw SettingError("data.standardize", "stands in place of data.scale; give only one");
     }
@@ -161,6 +212,15 @@ void validate(const TrainOptions& train) {
 void validate(const Augment& augment, const Graph& model) {
     if (augment == Augment{}) return;
     const Shape input = model.model.input;
+    if (!model.model.inputs.empty())
+        throw SettingError("data.augment", "needs a model that has one input");
+    if (const auto& areas = augment.resized_crop) {
+        if (!((*areas)[0] > 0 && (*areas)[0] <= (*areas)[1] && (*areas)[1] <= 1) || !input.image ||
+            input.axes != 2)
+            throw SettingError(
+                "data.augment",
+                "needs images for resized_crop, and two shares of their area, as in [0.08, 1]");
+    }
     if (!input.image) {
         throw SettingError(
             "data.augment",
@@ -240,17 +300,23 @@ void validate(const Job& job) {
         check_between("model.end_tokens", token, 0, model.output().size() - 1);
     if (job.data.text && model.positions() == 0)
         throw SettingError("data.text", "needs a model whose first layer is an embedding");
-    if (model.positions() > 0 && (job.data.standardize || job.data.scale != 1))
+    validate_images(job.data, model);
+    validate_outputs(job);
+    const bool has_tokens = std::any_of(
+        model.layers.begin(), model.layers.end(),
+        [](const GraphNode& layer) { return !layer.source() && layer.inputs[0].positions > 0; });
+    if (job.data.pack && model.layers.back().positions == 0 && has_tokens)
+        throw SettingError("data.pack", "needs a model that has an output at each position");
+    if (has_tokens && (job.data.standardize || job.data.scale != 1))
         throw SettingError(job.data.standardize ? "data.standardize" : "data.scale",
                            "would change the tokens of a sequence model");
-    if (model.positions() > 0)
-        check_between("train.batch", job.train.batch, 1, size_limit / model.positions());
+    for (const GraphNode& layer : model.layers)
+        check_between("train.batch", job.train.batch, 1, size_limit / layer.columns());
     if (job.data.standardize_targets &&
         (job.train.loss == LossKind::cross_entropy || job.train.loss == LossKind::bce))
         throw SettingError("data.standardize_targets",
                            "needs a loss of values, such as train.loss = \"mse\"");
-    if (model.positions() > 0 &&
-        (job.data.missing == Missing::mean || !job.data.categorical.empty()))
+    if (has_tokens && (job.data.missing == Missing::mean || !job.data.categorical.empty()))
         throw SettingError(job.data.categorical.empty() ? "data.missing" : "data.categorical",
                            "would change the tokens of a sequence model");
     validate(job.init, model);

@@ -6,10 +6,11 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
+#include "job/named_ends.hpp"
 
 namespace ganglion {
 
-Wiring::Wiring(const Layers& layers) : layers_(layers) {
+Wiring::Wiring(const Layers& layers, const Model& model) : layers_(layers), model_(model) {
     for (std::size_t position = 0; position < layers.size(); ++position) {
         std::string& name = layers[position]->name;
         if (name.empty()) name = default_layer_name(position);
@@ -25,24 +26,37 @@ std::vector<LayerInput> Wiring::next_inputs(const Graph& earlier) {
     const std::size_t position = nodes_.size();
     const LayerType& layer = *layers_[position];
     std::vector<LayerInput> inputs;
-    const auto add = [&](std::optional<std::size_t> source) {
-        if (!source)
-            return inputs.push_back({{}, earlier.model.input, std::string(model_input_name)});
-        const GraphNode& node = earlier.layers[nodes_[*source]];
-        inputs.push_back({node.position, node.output, node.name});
+    const auto add = [&](std::size_t source) {
+        const GraphNode& node = earlier.layers[nodes_[source]];
+        inputs.push_back({node.position, node.output, node.name, 0, node.positions});
     };
-    for (const std::string& name : layer.options.inputs) add(find(position, name));
-    if (inputs.empty()) add(position > 0 ? std::optional(position - 1) : std::nullopt);
     const std::string key = fmt::format("layer.{}.inputs", layer.name);
-    if (layer.joins_inputs() && inputs.size() < 2) {
+    const LayerType::Inputs count = layer.input_count();
+    if (count == LayerType::Inputs::none) {
+        if (layer.options.inputs.empty()) return {{{}, 1, std::string(model_input_name)}};
+        throw SettingError(
+            key, fmt::format("must be left out, since {} reads nothing", type_name_of(layer)));
+    }
+    for (const std::string& name : layer.options.inputs) {
+        const std::optional<std::size_t> source = find(position, name);
+        source ? add(*source) : inputs.push_back(model_input(model_, name).value());
+    }
+    if (inputs.empty() && position == 0 && !model_.inputs.empty())
+        throw SettingError(key, "must say which of model.inputs the first layer reads");
+    if (inputs.empty())
+        position > 0 ? add(position - 1)
+                     : inputs.push_back({{}, model_.input, std::string(model_input_name)});
+
+    if (count == LayerType::Inputs::several && inputs.size() < 2)
         throw SettingError(key,
                            fmt::format("must name two or more layers for {}", type_name_of(layer)));
-    }
-    if (!layer.joins_inputs() && inputs.size() > 1) {
+    if (count != LayerType::Inputs::several &&
+        inputs.size() > (count == LayerType::Inputs::one ? 1 : 2)) {
         throw SettingError(
             key,
-            fmt::format("names {} layers, but {} reads one; join them with add, multiply or concat",
-                        inputs.size(), type_name_of(layer)));
+            fmt::format("names {} layers, but {} reads {}; join them with add, multiply or concat",
+                        inputs.size(), type_name_of(layer),
+                        count == LayerType::Inputs::one ? "one" : "one or two"));
     }
     return inputs;
 }
@@ -54,12 +68,14 @@ std::optional<std::size_t> Wiring::find(std::size_t position, const std::string&
                            fmt::format("names '{}', {}", printable(name), cause));
     };
     const auto found = positions_.find(name);
-    if (name == model_input_name) {
+    if (model_input(model_, name)) {
         if (found == positions_.end()) return {};
         refuse("which is both the model's input and a layer; give the layer another name");
     }
     if (found == positions_.end()) {
-        std::vector<std::string> known{std::string(model_input_name)};
+        std::vector<std::string> known;
+        if (model_.inputs.empty()) known.emplace_back(model_input_name);
+        for (const NamedInput& input : model_.inputs) known.push_back(input.name);
         for (std::size_t i = 0; i < position; ++i) known.push_back(layers_[i]->name);
         const auto match = near_match(name, known);
         refuse("which is unknown; " + (match ? fmt::format("the nearest name is '{}'", *match)

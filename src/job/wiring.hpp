@@ -11,7 +11,7 @@ namespace ganglion {
 class Wiring {
 public:
     /// Checks the layers' names, and gives the default to those that have none.
-    explicit Wiring(const Layers& layers);
+    Wiring(const Layers& layers, const Model& model);
 
     bool has(const std::string& name) const { return positions_.contains(name); }
 
@@ -20,11 +20,13 @@ public:
     std::vector<LayerInput> next_inputs(const Graph& earlier);
 
 private:
-    /// The position in the job of a name that the layer at `position` reads.
+    /// The position in the job of a name that the layer at `position` reads; none for one of the
+    /// model's inputs.
     std::optional<std::size_t> find(std::size_t position, const std::string& name) const;
     bool depends_on(std::size_t later, std::size_t layer) const;
 
     const Layers& layers_;
+    const Model& model_;
     std::map<std::string, std::size_t> positions_;
     std::vector<std::size_t> nodes_;  ///< where in the graph each of the job's layers ends
 };

@@ -165,6 +165,11 @@ std::optional<Model> with_adapters(const Graph& graph) {
     const std::map<std::size_t, QkvForm> forms = qkv_layers(graph);
     Model model = graph.model;
     model.layers.clear();
+    for (std::size_t i = 0; i < model.outputs.size(); ++i) {
+        const std::size_t position = graph.outputs[i].position;
+        if (chosen[position])
+            model.outputs[i].layer = graph.layers[position].name + std::string(adapter_suffix);
+    }
     for (const GraphNode& layer : graph.layers) {
         LayerType& type = *layers[layer.position];
         for (std::size_t i = 0; i < type.options.inputs.size(); ++i)

@@ -78,7 +78,7 @@ private:
     const BatchNorm& spec_;
     const ParameterLayout& weight_ = parameters[0];
     Index channels_ = weight_.rows.size();
-    float count_ = static_cast<float>(step.batch() * layer.output.pixels());
+    float count_ = static_cast<float>(step.goal.share.batch * positions * layer.output.pixels());
     // Each of these has a value for each channel.
     View zeros_ = program.zeros(channels_);
     View inverse_ = program.scratch(channels_);

@@ -36,6 +36,13 @@ std::vector<LayerRegistration> built_in_layers() {
         BUILT_IN(position_embedding_type),  //
         BUILT_IN(attention_type),           //
         BUILT_IN(qk_norm_type),             //
+        BUILT_IN(sequence_pool_type),       //
+        BUILT_IN(patches_type),             //
+        BUILT_IN(rearrange_type),           //
+        BUILT_IN(pad_type),                 //
+        BUILT_IN(learned_type),             //
+        BUILT_IN(lstm_type),                //
+        BUILT_IN(gru_type),                 //
     };
 }
 

@@ -43,6 +43,10 @@ public:
     }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
+        if (spec_.padding_mode > PaddingMode::circular)
+            throw SettingError(
+                layer.key("padding_mode"),
+                "must be zeros or circular; for the others, put a pad layer before it");
         const SlidingWindow window =
             resolve_window(layer, spec_.kernel, spec_.stride, spec_.padding, spec_.dilation, true);
         if (spec_.padding != same_padding) layer.output = slide_over_input(layer, window);

@@ -9,7 +9,8 @@ namespace {
 
 class DropoutOp final : public Op {
 public:
-    DropoutOp(const OpSetting& setting, double rate) : Op(setting), rate_(rate) {}
+    DropoutOp(const OpSetting& setting, const Dropout& spec)
+        : Op(setting), rate_(spec.rate), unit_(spec.unit.value_or(DropoutUnit::value)) {}
 
     void forward(const View& input, const View& output) override {
         step.goal.trains() ? apply_mask(input, output) : program.copy(input, output);
@@ -28,17 +29,20 @@ private:
                 program.step_number(),
                 rate_,
                 layer.output,
-                {first_sample, box.channels.begin, box.rows.begin, box.columns.begin}};
+                {first_sample, box.channels.begin, box.rows.begin, box.columns.begin},
+                unit_,
+                static_cast<std::uint32_t>(unit_ == DropoutUnit::value ? 1 : positions)};
             program.add(ApplyDropout{mask, from.box(box), to.box(box)});
         }
     }
 
     double rate_;
+    DropoutUnit unit_;
 };
 
 class DropoutLayer final : public SpecLayer<Dropout> {
 public:
-    std::vector<LayerKey> keys() override { return {{"rate", &spec_.rate}}; }
+    std::vector<LayerKey> keys() override { return {{"rate", &spec_.rate}, {"unit", &spec_.unit}}; }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_fraction(layer.key("rate"), spec_.rate);
@@ -49,7 +53,7 @@ public:
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
-        return std::make_unique<DropoutOp>(setting, spec_.rate);
+        return std::make_unique<DropoutOp>(setting, spec_);
     }
 };
 

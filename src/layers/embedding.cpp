@@ -30,7 +30,7 @@ public:
         if (weight_.rows.empty()) return;
         const View delta = program.unrounded(gathered);  // its columns are added in place
         if (delta.tensor() != gathered.tensor()) program.copy(gathered, delta);
-        const View plan = program.load(TokenSumsFeed{tokens_, weight_.rows, step.sample_grain()},
+        const View plan = program.load(TokenSumsFeed{tokens_, weight_.rows, program.sample_grain()},
                                        1 + 4 * samples, ValueType::int32);
         program.add(Map{size_, std::min(samples, weight_.rows.size()),
                         AddToRows{plan, delta, samples, program.gradient(weight_), order_}});
@@ -39,7 +39,7 @@ public:
 private:
     template <class Weight>
     void look_up(const View& out) {
-        const View tokens = program.load(TokenFeed{tokens_}, samples, ValueType::int32);
+        const View tokens = program.load(tokens_, samples, ValueType::int32);
         program.add(Map{
             size_, samples,
             LookUp<Weight>{tokens, samples, program.values(weight_), order_, weight_.rows, out}});
@@ -48,7 +48,7 @@ private:
     const ParameterLayout& weight_ = parameters[0];
     Index size_ = layer.output.channels;
     MatrixOrder order_ = weight_.blocks()[0].order;
-    Range tokens_ = Range{0, samples}.shifted(slots.begin * step.positions);
+    TokenFeed tokens_{slots, Range{0, positions}.shifted(layer.inputs[0].first_feature)};
 };
 
 class EmbeddingLayer final : public SpecLayer<Embedding> {
@@ -61,9 +61,9 @@ public:
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         if (layer.source() || layer.positions == 0)
-            throw SettingError(
-                layer.key("type"),
-                "must read the model's input, and the first layer must be an embedding too");
+            throw SettingError(layer.key("type"),
+                               "must read the model's input, and the first layer that reads that "
+                               "must be an embedding too");
         check_between(layer.key("vocabulary"), spec_.vocabulary, 1, vocabulary_limit);
         layer.output = spec_.size;
         check_size(layer.key("size"), layer.output);

@@ -52,11 +52,14 @@ LayerPlacement HeadCounts::place(const GraphNode& layer, int ranks) const {
     LayerPlacement placed;
     placed.owners = split_leaves(layer.output.channels, layer.grain, ranks);
     placed.writes = channel_layout(layer.output, Order::samples_last, placed.owners);
-    Split inputs = placed.owners;
-    for (Index& start : inputs.starts)
-        start = start / (layer.output.channels / groups) * group_inputs();
-    placed.input().reads = channel_layout(layer.input, Order::samples_last, inputs);
-    placed.input().terms = terms_of(placed.input().reads);
+    placed.inputs.clear();
+    for (const LayerInput& input : layer.inputs) {
+        Split features = placed.owners;
+        for (Index& start : features.starts)
+            start = start / (layer.output.channels / groups) * (input.shape.channels / groups);
+        const Layout reads = channel_layout(input.shape, Order::samples_last, features);
+        placed.inputs.push_back({reads, terms_of(reads), {}});
+    }
     return placed;
 }
 

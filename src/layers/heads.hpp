@@ -32,4 +32,7 @@ struct HeadCounts {
     LayerPlacement place(const GraphNode& layer, int ranks) const;
 };
 
+std::unique_ptr<Op> make_attention_op(const OpSetting& setting, const Attention& spec,
+                                      HeadCounts counts);
+
 }  // namespace ganglion

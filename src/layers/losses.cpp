@@ -23,7 +23,7 @@ struct LossViews {
 template <class Formula>
 void add_built_in(const LossViews& views, Formula formula) {
     ProgramBuilder& program = views.program;
-    const StepGoal& goal = program.step.goal;
+    const LossGoal& goal = program.step.goal.losses[views.targets.loss];
     const Range own = views.tree.elements({program.step.rank, program.step.rank + 1});
     const Index samples = program.samples();
     View targets = program.load(views.targets, (goal.labels ? 1 : own.size()) * samples);
@@ -36,16 +36,24 @@ void add_built_in(const LossViews& views, Formula formula) {
     static_cast<LossArrays&>(formula) = {views.outputs, targets, samples, own.begin,
                                          static_cast<float>(all)};
     if constexpr (requires { formula.mix; })
-        formula.mix.weights = program.constants(goal.loss_settings.class_weights);
+        formula.mix.weights = program.constants(goal.settings.class_weights);
     const View sums = fold_over_neurons(program, views.tree, formula);
-    if (goal.cache_columns > 0) program.program.results.loss_sums = ProgramBuilder::keep(sums);
+    if (program.step.goal.cache_columns > 0)
+        program.program.results.loss_sums = ProgramBuilder::keep(sums);
     const View weights =
-        goal.weighted ? program.load(WeightFeed{views.targets.columns}, samples) : View();
+        goal.weighted ? program.load(WeightFeed{views.targets.columns, views.targets.loss}, samples)
+                      : View();
     program.add(Map{1, samples, SampleLosses<Formula>{formula, sums, views.losses, weights}});
+    // The gradient of a loss over pixels takes no weights, but a divisor that Objective puts after
+    // them.
+    const Index all = views.targets.all_columns;
+    const View divisor = goal.weighted && goal.per_pixel
+                             ? program.load(WeightFeed{{all, all + 1}, views.targets.loss}, 1)
+                             : View();
     for (const View& gradient : views.gradients)
-        program.add(
-            Map{own.size(), samples,
-                LossGradient<Formula>{formula, sums, gradient, program.divisor(), weights}});
+        program.add(Map{own.size(), samples,
+                        LossGradient<Formula>{formula, sums, gradient,
+                                              divisor ? divisor : program.divisor(), weights}});
 }
 
 /// A program's own loss works in host memory, and sends its own messages.
@@ -76,37 +84,36 @@ auto reduce_outputs(const LossBatch& batch, Operator op) {
 
 }  // namespace
 
-void add_loss(ProgramBuilder& program, TreeShape tree, const View& outputs,
+void add_loss(ProgramBuilder& program, std::size_t which, const View& outputs,
               const Views& gradients) {
     const StepSetting& step = program.step;
-    TensorId& losses = program.program.results.losses;
+    const LossGoal& goal = step.goal.losses[which];
+    const Index all_columns = step.columns_of(step.layer_of(goal));
+    TensorId& losses = program.program.results.losses[which];
     if (losses == TensorId::none) {
-        losses = ProgramBuilder::keep(program.scratch(step.samples()).named(nullptr, "losses"));
+        losses = ProgramBuilder::keep(program.scratch(all_columns).named(nullptr, "losses"));
         program.program[losses].sharing = Sharing::none;
     }
-    const Range columns =
-        Range{0, program.samples()}.shifted(program.slots().begin * step.positions);
     LossViews views{program,
-                    tree,
-                    {step.samples(), columns},
+                    loss_tree_shape(step.graph, step.placement, goal.output),
+                    {all_columns, program.columns(), which},
                     outputs,
-                    program.program.view(losses).part(columns),
+                    program.program.view(losses).part(program.columns()),
                     gradients};
-
-    const LossSettings& settings = step.goal.loss_settings;
+    const LossSettings& settings = goal.settings;
     const auto mix_of = [smoothing = settings.label_smoothing](Index classes) {
         return TargetMix{{}, 1 - smoothing, smoothing / static_cast<float>(classes)};
     };
-    const Shape shape = step.loss().input().reads.shape;
-    if (step.goal.per_pixel) {
-        const Split& bands = step.loss().bands;
+    const Shape shape = step.placed(goal).input().reads.shape;
+    if (goal.per_pixel) {
+        const Split& bands = step.placed(goal).bands;
         views.tree = {&bands, shape.columns, shape.columns};  // a leaf is one row of pixels
         return add_built_in(views, PixelCrossEntropy{{},
                                                      shape.channels,
                                                      bands.of(step.rank).size() * shape.columns,
                                                      mix_of(shape.channels)});
     }
-    switch (step.goal.loss) {
+    switch (goal.kind) {
         case LossKind::custom: return add_own_loss(views);
         case LossKind::mse: return add_built_in(views, MeanSquare{});
         case LossKind::l1_lmax: return add_built_in(views, MeanPlusMax{});
@@ -118,7 +125,7 @@ void add_loss(ProgramBuilder& program, TreeShape tree, const View& outputs,
                                 BinaryCrossEntropy{{}, mix_of(2), settings.of_probabilities});
         case LossKind::cross_entropy: break;
     }
-    if (step.goal.labels) return add_built_in(views, LabelCrossEntropy{{}, mix_of(shape.size())});
+    if (goal.labels) return add_built_in(views, LabelCrossEntropy{{}, mix_of(shape.size())});
     add_built_in(views, CrossEntropy{{}, mix_of(shape.size())});
 }
 

@@ -8,11 +8,11 @@
 
 namespace ganglion {
 
-/// Adds the instructions that turn a microbatch's `outputs` and StepData::targets into
-/// StepResults::losses, and that write the gradient of the batch's mean loss into each of
-/// `gradients`. The tensors are [this rank's outputs][samples]. `tree` says which outputs each rank
-/// holds, unless the goal is `per_pixel`.
-void add_loss(ProgramBuilder& program, TreeShape tree, const View& outputs, const Views& gradients);
+/// Adds the instructions of the goal's loss number `which`. They turn a microbatch's `outputs` and
+/// its targets into StepResults::losses, and write the gradient of the batch's loss into each of
+/// `gradients`. The tensors are [this rank's outputs][samples].
+void add_loss(ProgramBuilder& program, std::size_t which, const View& outputs,
+              const Views& gradients);
 
 /// Collective. The index of each sample's largest output; a tie goes to the lowest index.
 std::vector<Index> predicted_classes(const LossBatch& batch);

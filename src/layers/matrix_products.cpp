@@ -12,9 +12,9 @@ ProductFactor matrix_factor(const View& values, Nest::Loop lines, Nest::Loop ter
 DenseBackward backward_task(const MatrixProducts& of, Range rows, const View& delta) {
     return {.shape = of.matrix.shape(),
             .rows = rows,
-            .samples = of.program.samples(),
-            .grain = of.layer.grain,
-            .sample_grain = of.program.step.sample_grain(),
+            .samples = of.samples,
+            .grain = of.grain,
+            .sample_grain = of.program.sample_grain(),
             .weights = {.value = of.weights},
             .input = of.input,
             .delta = delta};
@@ -24,7 +24,7 @@ DenseBackward backward_task(const MatrixProducts& of, Range rows, const View& de
 
 void add_output(const MatrixProducts& of, const View& bias, const View& output) {
     const auto [rows, inputs] = of.matrix.shape();
-    const Index samples = of.program.samples();
+    const Index samples = of.samples;
     const Index leaf = of.layer.weights.input_grain;
     if (!of.layer.is_in_bfloat16()) {
         return of.program.add(DenseForward{.shape = {rows, inputs},
@@ -54,10 +54,10 @@ void add_input_gradient(const MatrixProducts& of, Range rows, const View& delta,
     }
     const Index inputs = of.matrix.columns.size();
     const Index width = of.matrix.order.width;
-    const Index samples = of.program.samples();
+    const Index samples = of.samples;
     const auto own_rows = [&](const View& all, Index columns, Index stride) {
         return matrix_factor(all.part(rows.begin * stride, rows.size() * stride), {columns, 1},
-                             {rows.size(), stride}, of.layer.grain);
+                             {rows.size(), stride}, of.grain);
     };
     of.program.add(RoundedProduct{.left = own_rows(of.weights, inputs, width),
                                   .right = own_rows(delta, samples, samples),
@@ -73,10 +73,9 @@ void add_weight_gradient(const MatrixProducts& of, Range rows, const View& delta
         return of.program.add(task);
     }
     const Index width = of.matrix.order.width;
-    const Index samples = of.program.samples();
+    const Index samples = of.samples;
     const auto over_samples = [&](const View& all, Index lines) {
-        return matrix_factor(all, {lines, samples}, {samples, 1},
-                             of.program.step.long_sample_grain());
+        return matrix_factor(all, {lines, samples}, {samples, 1}, of.program.long_sample_grain());
     };
     of.program.add(
         RoundedProduct{.left = over_samples(delta.from(rows.begin * samples), rows.size()),

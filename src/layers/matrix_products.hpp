@@ -13,6 +13,8 @@ struct MatrixProducts {
     const MatrixBlock& matrix;
     View weights;
     View input;
+    Index samples = program.samples();
+    Index grain = layer.grain;  ///< the rows in a leaf
 };
 
 /// `output` is [rows][samples]. `bias` may be left out.

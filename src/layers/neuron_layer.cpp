@@ -131,7 +131,7 @@ public:
     NeuronOp(const OpSetting& setting, const NeuronLayer& type)
         : Op(setting), work_{type,       layer,
                              parameters, placed.owners.of(rank),
-                             samples,    step.sample_grain()} {}
+                             samples,    program.sample_grain()} {}
 
     void forward(const View& input, const View& output) override {
         if (work_.neurons.empty()) return;

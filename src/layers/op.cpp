@@ -4,6 +4,7 @@
 
 #include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include "job/validate.hpp"
 
 namespace ganglion {
 
@@ -37,7 +38,7 @@ View Op::bias_gradient() const {
 
 void Op::sum_over_samples(const View& rows, const View& gradient) const {
     program.add(
-        SumRows{{gradient.size(), samples}, step.sample_grain(), rows, {.gradient = gradient}});
+        SumRows{{gradient.size(), samples}, program.sample_grain(), rows, {.gradient = gradient}});
 }
 
 ParameterSpec::Initialiser constant_values(float value) {
@@ -75,9 +76,19 @@ float default_bound(Index inputs) {
     return static_cast<float>(1 / std::sqrt(static_cast<double>(inputs)));
 }
 
+Shape checked_shape(const std::string& key, const std::vector<Index>& extents) {
+    if (extents.empty() || extents.size() > 4)
+        throw SettingError(key, "must have one to four numbers");
+    for (const Index extent : extents) check_between(key, extent, 1, size_limit);
+    check_size(key, Shape::of(extents));
+    return Shape::of(extents);
+}
+
 void require_sequence(const GraphNode& layer) {
     if (layer.positions > 0) return;
-    throw SettingError(layer.key("type"), "needs a sequence; make the first layer an embedding");
+    throw SettingError(layer.key("type"),
+                       "needs a sequence; make the first layer an embedding, or make one with "
+                       "patches or rearrange");
 }
 
 void require_image(const GraphNode& layer) {

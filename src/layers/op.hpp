@@ -52,9 +52,11 @@ protected:
     const std::span<const ParameterLayout> parameters = step.parameters_of(layer.position);
     /// The samples of the microbatch, numbered among those of the replica.
     const Range slots = program.slots();
-    /// In a sequence model, these two count tokens. The first is numbered within the whole batch.
+    const Index positions =
+        program.positions;  ///< of a sample of the output; 1 unless that is a sequence
+    /// On a sequence, these two count tokens. The second is numbered within the whole batch.
     const Index samples = program.samples();
-    const Index first_sample = (step.goal.share.own.begin + slots.begin) * step.positions;
+    const Index first_sample = (step.goal.share.own.begin + slots.begin) * positions;
 
     /// Null if the layer has none of that name.
     const ParameterLayout* parameter(std::string_view name) const;
@@ -109,7 +111,10 @@ void add_bias(GraphNode& layer, std::vector<Index> shape, ParameterSpec::Initial
 /// PyTorch's bound for the first values of a neuron with this many inputs: 1 / sqrt(inputs).
 float default_bound(Index inputs);
 
-/// Throws a SettingError unless the layer is in a sequence model.
+/// The shape that a key's one to four extents give. Throws a SettingError if it cannot.
+Shape checked_shape(const std::string& key, const std::vector<Index>& extents);
+
+/// Throws a SettingError unless a layer's input is a sequence.
 void require_sequence(const GraphNode& layer);
 
 /// Throws a SettingError unless a layer's input is a signal, an image or a volume.

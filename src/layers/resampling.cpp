@@ -36,7 +36,32 @@ private:
     std::vector<std::pair<Index, Index>> axes_;  ///< each table's offset and width
 };
 
+class ResamplingOp final : public Op {
+public:
+    ResamplingOp(const OpSetting& setting, const Resampling& rules, const Resampling& adjoint)
+        : Op(setting), rules_(rules), adjoint_(adjoint) {}
+
+    void forward(const View& input, const View& output) override {
+        resample(program, rules_, input, layer.input, image_of(output, layer.output));
+    }
+
+    void backward(const BackwardViews& views) override {
+        const View delta = program.fetch(placed.gradient_ghosts, views.delta);
+        for (const View& term : views.terms)
+            resample(program, adjoint_, delta, layer.output, image_of(term, layer.input));
+    }
+
+private:
+    const Resampling& rules_;
+    const Resampling& adjoint_;
+};
+
 }  // namespace
+
+std::unique_ptr<Op> make_resampling_op(const OpSetting& setting, const Resampling& rules,
+                                       const Resampling& adjoint) {
+    return std::make_unique<ResamplingOp>(setting, rules, adjoint);
+}
 
 Runs sources_of(const AxisRule& rule, Range range) {
     std::vector<Index> sources;

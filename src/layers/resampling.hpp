@@ -2,8 +2,8 @@
 
 // Linear maps that treat each axis of an image alone: padding, upsampling and their adjoints.
 
+#include "layers/op.hpp"
 #include "partition/ghost_windows.hpp"
-#include "program/builder.hpp"
 
 namespace ganglion {
 
@@ -21,6 +21,10 @@ struct Resampling {
     AxisRule lines;
     AxisRule columns;
 };
+
+/// The work of a layer that is only such a map. The rules must outlive it.
+std::unique_ptr<Op> make_resampling_op(const OpSetting& setting, const Resampling& rules,
+                                       const Resampling& adjoint);
 
 /// The indices that the taps of a range come from.
 Runs sources_of(const AxisRule& rule, Range range);

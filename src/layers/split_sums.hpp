@@ -72,7 +72,7 @@ inline View sum_over_rows(ProgramBuilder& program, ImageRows image, Index grain,
 /// Goes on to add the leaves of the microbatch's samples, and returns the `width` sums.
 inline View sum_over_pixels(ProgramBuilder& program, ImageRows image, Index width,
                             const AddRowSums& add) {
-    const Index grain = program.step.sample_grain();
+    const Index grain = program.sample_grain();
     const View sums = sum_over_rows(program, image, grain, width, add);
     program.add(AddRows{sums, divide_up(program.samples(), grain), width});
     return sums.part(0, width);

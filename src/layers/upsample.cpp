@@ -34,26 +34,6 @@ AxisRule upsampled(const Upsample& spec, Index size, Index scale) {
     return [=](Index to) { return linear_taps(2 * to + 1 - scale, 2 * scale, size); };
 }
 
-class UpsampleOp final : public Op {
-public:
-    UpsampleOp(const OpSetting& setting, const Resampling& rules, const Resampling& adjoint)
-        : Op(setting), rules_(rules), adjoint_(adjoint) {}
-
-    void forward(const View& input, const View& output) override {
-        resample(program, rules_, input, layer.input, image_of(output, layer.output));
-    }
-
-    void backward(const BackwardViews& views) override {
-        const View delta = program.fetch(placed.gradient_ghosts, views.delta);
-        for (const View& term : views.terms)
-            resample(program, adjoint_, delta, layer.output, image_of(term, layer.input));
-    }
-
-private:
-    const Resampling& rules_;
-    const Resampling& adjoint_;
-};
-
 class UpsampleLayer final : public SpecLayer<Upsample> {
 public:
     std::vector<LayerKey> keys() override {
@@ -89,7 +69,7 @@ public:
     }
 
     std::unique_ptr<Op> make_op(const OpSetting& setting) const override {
-        return std::make_unique<UpsampleOp>(setting, rules_, adjoint_);
+        return make_resampling_op(setting, rules_, adjoint_);
     }
 
 private:

@@ -55,6 +55,8 @@ std::optional<std::string> Progress::next_line(std::span<const float> losses, do
 
 std::string format_score(const Score& score, std::string_view data) {
     std::string text = fmt::format("{} loss {:#.6g}", data, score.loss);
+    for (const Score& output : score.outputs) text += "; " + format_score(output, output.name);
+    if (!score.outputs.empty()) return text;
     if (score.perplexity) text += fmt::format(", perplexity {:#.6g}", *score.perplexity);
     if (score.accuracy) {
         // One more wrong answer must change the last digit.

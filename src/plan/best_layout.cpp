@@ -30,12 +30,12 @@ public:
         if (job.data.synthetic > 0)
             job_.train.batch = std::min(job.train.batch, job.data.synthetic);
         for (const GraphNode& layer : graph_.layers) {
-            sample_seconds_ +=
-                ((layer.learns ? 2 : 1) * layer.multiply_adds()) / cluster_.multiply_adds;
+            const double pass = layer.multiply_adds() * static_cast<double>(layer.columns()) /
+                                cluster_.multiply_adds;
+            sample_seconds_ += (layer.learns ? 2 : 1) * pass;
             if (layer.source() && graph_.layers[*layer.source()].needs_gradient)
-                sample_seconds_ += layer.multiply_adds() / cluster_.multiply_adds;
+                sample_seconds_ += pass;
         }
-        sample_seconds_ *= static_cast<double>(graph_.columns_per_sample());
     }
 
     /// Prices the layouts in the order of a lower bound, until none that is left could be faster.

@@ -44,15 +44,18 @@ Index exchange_bytes(const Program& program, const Exchange& exchange) {
 
 /// The floats that a rank keeps in host memory: synthetic data, and a batch being put together.
 Index host_floats(const Job& job, const StepSetting& step) {
-    const Index targets =
-        job.train.loss == LossKind::cross_entropy ? 1 : step.graph.output().size();
     const Index pass_floats =
         scratch_floats + size_of(step.placement.layers[0].input().reads.boxes[step.rank]);
-    const Index target_floats =
-        step.goal.labels ? 1 : step.placement.loss.owners.of(step.rank).size();
-    return job.data.synthetic * (job.model.input.size() + targets * step.positions) +
-           (step.microbatch_size * pass_floats + step.goal.share.samples() * target_floats) *
-               step.positions;
+    Index floats = job.data.synthetic * job.model.input.size() +
+                   step.microbatch_size * pass_floats * step.positions_of(0);
+    for (const LossGoal& loss : step.goal.losses) {
+        const GraphNode& layer = step.graph.layers[step.layer_of(loss)];
+        const Index own = step.placement.losses[loss.output].owners.of(step.rank).size();
+        floats += (job.data.synthetic * (loss.labels ? 1 : layer.output.size()) +
+                   step.goal.share.samples() * (loss.labels ? 1 : own)) *
+                  layer.columns();
+    }
+    return floats;
 }
 
 }  // namespace

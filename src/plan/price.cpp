@@ -43,14 +43,16 @@ void PlannedLaunch::rearrange(const RunOptions& run) {
 }
 
 StepSetting PlannedLaunch::step(int rank, bool traced) const {
-    StepGoal goal = StepGoal::training(job.train, batch, placement.replicas.ranks(),
+    StepGoal goal = StepGoal::training(graph, job.train, batch, placement.replicas.ranks(),
                                        placement.coordinates_of(rank).replica, traced);
-    // The messages of a program's own loss are not known, so those of the commonest stand in.
-    if (goal.loss == LossKind::custom) goal.loss = LossKind::cross_entropy;
-    // The data is not read, so files are taken to have a class for each pixel if they can.
-    const Shape output = graph.output();
-    goal.per_pixel = job.data.synthetic == 0 && job.train.loss == LossKind::cross_entropy &&
-                     output.channels > 1 && output.pixels() > 1;
+    for (LossGoal& loss : goal.losses) {
+        // The data is not read, so files are taken to have a class for each pixel if they can.
+        const Shape output = graph.layers[graph.outputs[loss.output].position].output;
+        loss.per_pixel = job.data.synthetic == 0 && loss.kind == LossKind::cross_entropy &&
+                         output.channels > 1 && output.pixels() > 1;
+        // The messages of a program's own loss are not known, so those of the commonest stand in.
+        if (loss.kind == LossKind::custom) loss.kind = LossKind::cross_entropy;
+    }
     return {graph, placement, rank, job.run.backend, goal};
 }
 

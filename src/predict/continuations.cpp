@@ -86,11 +86,11 @@ private:
     void run_step(StepGoal::Kind kind) {
         const Index size = step_size_for(std::ssize(step_.tokens));
         step_.pad_to(size, engine_.graph().positions());
-        step_.targets.assign(size, -1);
+        step_.losses[0].targets.assign(size, -1);
         engine_.run_step({.kind = kind,
                           .share = BatchShare::whole(size),
+                          .losses = {{.labels = true}},
                           .only_output = last_.position,
-                          .labels = true,
                           .positions = 1,
                           .cache_columns = columns_},
                          step_);

@@ -64,6 +64,14 @@ Index Generator::window_for(const GenerateOptions& options) const {
 
 void Generator::check(const GenerateOptions& options) const {
     check_language_model(graph_, name_, "generate");
+    for (const GraphNode& layer : graph_.layers) {
+        if (layer.sequence.has_state ||
+            (layer.inputs.size() > 1 &&
+             layer.type->input_count() == LayerType::Inputs::with_memory))
+            throw InputError(fmt::format(
+                "{} cannot generate, since no cache keeps what layer {} needs of earlier tokens",
+                name_, layer.name));
+    }
     check_between("--count", options.count, 0, length_limit);
     check_between("--top-k", options.top_k, 0, size_limit);
     check_between("--samples", options.samples, 1, sequence_limit);

@@ -20,7 +20,7 @@ void compute_logprobs(Engine& engine, const Dataset& data, const Predictions::Ta
     evaluator.for_each_batch(data, 1, [&](std::span<const Index> samples) {
         evaluator.run_loss(data, samples);
         const std::vector<float> losses = engine.sample_losses();
-        const Index positions = engine.program()->step.positions;
+        const Index positions = std::ssize(losses) / std::ssize(samples);
         PredictedRows rows{{samples.front(), samples.back() + 1}};
         for (Index slot = 0; slot < std::ssize(samples); ++slot) {
             rows.values.push_back(0);
@@ -38,6 +38,12 @@ void check_language_model(const Graph& graph, const std::string& name, std::stri
     if (ModelInterface::of(graph, {}).vocabulary == 0)
         throw InputError(
             fmt::format("{} cannot {}, since its model has no embedding of tokens", name, purpose));
+    if (!graph.takes_any_length || graph.layers.back().positions == 0 ||
+        !graph.model.outputs.empty())
+        throw InputError(
+            fmt::format("{} cannot {}, since its model does not give just the next token at each "
+                        "of any number of positions",
+                        name, purpose));
     for (const GraphNode& layer : graph.layers) {
         if (layer.sequence.looks_ahead)
             throw InputError(fmt::format("{} cannot {}, since layer {} is not causal", name,
@@ -66,7 +72,8 @@ Predictions logprobs_of(Engine& engine, const Dataset& examples) {
                        const Predictions::Take& take) { compute_logprobs(engine, examples, take); },
         .positions = engine.graph().positions(),
         .starts = starts_of(examples),
-        .logprobs = true};
+        .logprobs = true,
+        .of_tokens = true};
 }
 
 std::vector<std::vector<float>> logprobs(Network& network, const Dataset& data) {

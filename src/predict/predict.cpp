@@ -16,6 +16,7 @@
 #include "partition/ghost_windows.hpp"
 #include "predict/logprobs.hpp"
 #include "predict/predict.hpp"
+#include "scores/objective.hpp"
 #include "scores/scoring.hpp"
 #include "store/checkpoint.hpp"
 #include "store/run_folder.hpp"
@@ -68,8 +69,8 @@ void drop_padding(const Predictions& wanted, Range samples, Index width,
 void compute_predictions(Engine& engine, const RunRecord& record, std::size_t position,
                          const Predictions& wanted, bool probabilities,
                          const Predictions::Take& take) {
-    Evaluator evaluator(engine, record.job.train, nullptr, position);
-    const bool is_bce = record.job.train.loss == LossKind::bce;
+    Evaluator evaluator(engine, record.job.train, nullptr, position, wanted.output);
+    const bool is_bce = evaluator.model().loss == LossKind::bce;
     const Index size = engine.graph().layers[position].output.size();
     const auto finished = [&](Index neuron, float value) {
         if (probabilities && is_bce)
@@ -93,7 +94,8 @@ void compute_predictions(Engine& engine, const RunRecord& record, std::size_t po
         if (as_softmax) softmax(outputs, shares);
         const std::vector<float> gathered =
             as_softmax ? engine.collect(shares, span) : engine.collect(position, span, false);
-        for (Index slot = 0; engine.ranks().rank() == 0 && slot < outputs.samples; ++slot) {
+        const Index columns = engine.program()->step.columns_of(position);
+        for (Index slot = 0; engine.ranks().rank() == 0 && slot < columns; ++slot) {
             for (const Index neuron : wanted.neurons)
                 rows.values.push_back(
                     finished(neuron, gathered[slot * span.size() + neuron - span.begin]));
@@ -108,10 +110,10 @@ void compute_predictions(Engine& engine, const RunRecord& record, std::size_t po
 
 /// Runs the data through the network, and gives rank 0 the class of each pixel.
 void classify_pixels(Engine& engine, const RunRecord& record, const Dataset& data,
-                     const Predictions::Take& take) {
-    const GraphNode& last = engine.graph().layers.back();
+                     std::size_t output, const Predictions::Take& take) {
+    const GraphNode& last = engine.graph().layers[engine.graph().outputs[output].position];
     const Index size = last.output.size();
-    Evaluator evaluator(engine, {}, nullptr, last.position);
+    Evaluator evaluator(engine, {}, nullptr, last.position, output);
     evaluator.for_each_batch(data, 1, [&](std::span<const Index> samples) {
         PredictedRows rows{{samples.front(), samples.back() + 1}};
         evaluator.outputs(data, samples);
@@ -130,7 +132,7 @@ void classify_pixels(Engine& engine, const RunRecord& record, const Dataset& dat
 /// A sequence model takes samples of any length for which it has positions.
 void fit_length(Model& model, const Dataset& data) {
     const Graph graph = resolve(model, 1);
-    if (graph.positions() == 0) return;
+    if (!graph.takes_any_length) return;
     if (const std::optional<Index> limit = graph.position_limit();
         limit && data.features() > *limit) {
         Index sample = 0;
@@ -144,6 +146,14 @@ void fit_length(Model& model, const Dataset& data) {
     model.input = data.features();
 }
 
+/// Unless the options choose a layer or an output, they stand for one request for each output.
+std::vector<PredictOptions> for_each_output(const Graph& graph, const PredictOptions& options) {
+    if (!options.layer.empty() || !options.output.empty()) return {options};
+    std::vector<PredictOptions> each(graph.outputs.size(), options);
+    for (std::size_t i = 0; i < each.size(); ++i) each[i].output = graph.outputs[i].name;
+    return each;
+}
+
 }  // namespace
 
 Expectation prediction_expectation(const Job& job, const DataRecord& record, DataOptions table) {
@@ -152,6 +162,9 @@ Expectation prediction_expectation(const Job& job, const DataRecord& record, Dat
     table.ignore = job.data.ignore;
     table.text = job.data.text;
     table.missing = job.data.missing;
+    table.resize = job.data.resize;
+    table.crop = job.data.crop;
+    table.interpolation = job.data.interpolation;
     table.standardize_targets = !record.target_scaling.mean.empty();
     if (table.encoding.empty()) table.encoding = job.data.encoding;
     return {.options = table,
@@ -173,8 +186,9 @@ Dataset as_trained(const Dataset& data, const DataRecord& record) {
 std::optional<Dataset> samples_to_score(const Dataset& data, const Job& job,
                                         const ModelInterface& model) {
     if (job.train.loss == LossKind::custom) return {};
-    if (has_examples(data) &&
-        (model.loss != LossKind::cross_entropy || model.output.size() < model.vocabulary))
+    if (has_next_tokens(data) &&
+        (model.output_positions == 0 || model.loss != LossKind::cross_entropy ||
+         model.output.size() < model.vocabulary))
         return {};
     const std::optional<Dataset> scored = complete_samples(data, job.data.missing == Missing::drop);
     if (scored) check_targets(*scored, model);
@@ -183,37 +197,50 @@ std::optional<Dataset> samples_to_score(const Dataset& data, const Job& job,
 
 std::unique_ptr<Predictions> predictions_of(Engine& engine, const RunRecord& record,
                                             const Dataset& data, const PredictOptions& options) {
+    const Graph& graph = engine.graph();
+    const std::size_t output =
+        options.output.empty() ? graph.last_output() : graph.find_output(options.output);
+    const GraphNode& end = graph.layers[graph.outputs[output].position];
     const bool last = options.layer.empty();
-    const std::size_t position =
-        last ? engine.graph().layers.size() - 1 : engine.graph().find(options.layer);
-    const GraphNode& layer = engine.graph().layers[position];
-    const LossKind loss = record.job.train.loss;
-    const bool softmax_of_all = loss == LossKind::cross_entropy && !record.data.pixel_classes;
-    const bool yes_or_no = loss == LossKind::bce && engine.graph().output().size() == 1;
-    auto made = std::make_unique<Predictions>(
-        Predictions{.data = data,
-                    .names = record.data.names,
-                    .layer = layer.name,
-                    .neurons = chosen_neurons(layer, options.neurons),
-                    .classifier = record.data.classes || softmax_of_all || yes_or_no,
-                    .yes_or_no = yes_or_no,
-                    .final_outputs = last,
-                    .logits = last && (softmax_of_all || loss == LossKind::bce),
-                    .fast_math = engine.inexact()});
+    const std::size_t position = last ? end.position : graph.find(options.layer);
+    const GraphNode& layer = graph.layers[position];
+    const LossKind loss = graph.outputs[output].loss.value_or(record.job.train.loss);
+    const bool is_entropy = loss == LossKind::cross_entropy;
+    // The record is about the targets of the last layer.
+    const bool is_recorded = output == graph.last_output();
+    const bool pixel_classes =
+        is_recorded ? record.data.pixel_classes : is_entropy && end.output.pixels() > 1;
+    const bool has_same_rows = layer.positions == end.positions;
+    const bool softmax_of_all = is_entropy && !pixel_classes;
+    const bool yes_or_no = loss == LossKind::bce && end.output.size() == 1 && has_same_rows;
+    auto made = std::make_unique<Predictions>(Predictions{
+        .data = data,
+        .names = record.data.names,
+        .layer = layer.name,
+        .neurons = chosen_neurons(layer, options.neurons),
+        .classifier =
+            has_same_rows && ((is_recorded && record.data.classes) || softmax_of_all || yes_or_no),
+        .yes_or_no = yes_or_no,
+        .final_outputs = last,
+        .logits = last && (softmax_of_all || loss == LossKind::bce),
+        .fast_math = engine.inexact()});
     Predictions& predictions = *made;
     if (options.neurons.empty()) predictions.shape = layer.output.extents();
     if (layer.positions > 0 && options.neurons.empty())
         predictions.shape = {layer.positions, layer.output.size()};
     predictions.positions = layer.positions;
-    if (has_examples(data)) {
+    predictions.of_tokens = layer.positions == graph.positions();
+    predictions.output = output;
+    if (last) predictions.name = graph.outputs[output].name;
+    if (has_examples(data) && layer.positions > 0) {
         predictions.starts = starts_of(data);
         predictions.shape.clear();
     }
     predictions.keep_shape = options.keep_shape;
-    if (record.data.pixel_classes) {
-        predictions.pixel_shape = engine.graph().output().extents();
-        predictions.classify_pixels =
-            std::bind_front(classify_pixels, std::ref(engine), std::cref(record), std::cref(data));
+    if (pixel_classes) {
+        predictions.pixel_shape = end.output.extents();
+        predictions.classify_pixels = std::bind_front(classify_pixels, std::ref(engine),
+                                                      std::cref(record), std::cref(data), output);
     }
     predictions.compute = std::bind_front(compute_predictions, std::ref(engine), std::cref(record),
                                           position, std::cref(predictions));
@@ -265,17 +292,22 @@ std::optional<Score> predict(const Context& context, const Path& checkpoint, con
     });
     if (const auto note = describe_fill(data, record.data.fill, "given")) context.say(*note);
     const Network network = stored.network(context, options.run);
-    if (options.logprobs) {
-        write_predictions(ranks, options.out, logprobs_of(network.engine(), inputs.value()));
-    } else {
-        write_predictions(ranks, options.out,
-                          *predictions_of(network.engine(), record, inputs.value(), options));
-    }
+    std::vector<std::unique_ptr<Predictions>> wanted;
+    ranks.agree([&] {
+        Engine& engine = network.engine();
+        if (options.logprobs) {
+            wanted.push_back(std::make_unique<Predictions>(logprobs_of(engine, inputs.value())));
+            return;
+        }
+        for (const PredictOptions& one : for_each_output(engine.graph(), options))
+            wanted.push_back(predictions_of(engine, record, inputs.value(), one));
+    });
+    write_predictions(ranks, options.out, wanted);
     if (!scored) return {};
-    Evaluator evaluator(network.engine(), record.job.train, nullptr, network.layers().size() - 1);
+    Objective objective(network.engine(), record.job.train, nullptr, true);
     if (record.job.train.class_weights.balanced)
-        evaluator.set_class_weights(record.data.class_weights);
-    return score(evaluator, as_trained(*scored, record.data), 1);
+        objective.last().set_class_weights(record.data.class_weights);
+    return objective.score(as_trained(*scored, record.data), 1);
 }
 
 }  // namespace ganglion

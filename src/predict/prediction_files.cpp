@@ -44,6 +44,11 @@ std::vector<Index> stored_shape(const Predictions& predictions) {
     return shape;
 }
 
+/// A named output has each of its lists in a group.
+std::string path_of(const std::string& list, const Predictions& predictions) {
+    return predictions.name.empty() ? list : list + "/" + predictions.name;
+}
+
 Entry pixel_classes_entry(const Communicator& ranks, const Predictions& predictions) {
     std::vector<Index> shape = predictions.pixel_shape;
     shape[0] = predictions.data.size();
@@ -52,12 +57,46 @@ Entry pixel_classes_entry(const Communicator& ranks, const Predictions& predicti
             if (ranks.rank() == 0) sink(rows_of(shape, rows.samples), rows.classes.data());
         });
     };
-    return {"/class", Element::int64, shape, produce};
+    return {path_of("/class", predictions), Element::int64, shape, produce};
 }
 
-void write_as_hdf5(const Communicator& ranks, const Path& file, const Predictions& predictions) {
-    const Dataset& data = predictions.data;
+void add_output(const Communicator& ranks, const Predictions& predictions, Contents& contents) {
     const std::vector<Index> shape = stored_shape(predictions);
+    if (!predictions.logprobs)
+        contents.add(ranks, path_of("/neurons", predictions), predictions.neurons);
+    if (!predictions.shape.empty())
+        contents.add(ranks, path_of("/shape", predictions), predictions.shape);
+    const auto classes = std::make_shared<std::vector<Index>>();
+    const auto produce_outputs = [&, shape, classes](const Entry::Sink& sink) {
+        const std::vector<Index>& starts = predictions.starts;
+        predictions.compute(false, [&](const PredictedRows& rows) {
+            const Range place = starts.empty()
+                                    ? rows.samples
+                                    : Range{starts[rows.samples.begin], starts[rows.samples.end]};
+            if (ranks.rank() == 0) sink(rows_of(shape, place), rows.values.data());
+            classes->insert(classes->end(), rows.classes.begin(), rows.classes.end());
+        });
+    };
+    const std::vector<Index> class_shape(
+        shape.begin(),
+        shape.begin() + (predictions.positions > 0 && predictions.starts.empty() ? 2 : 1));
+    const auto produce_classes = [&, class_shape, classes](const Entry::Sink& sink) {
+        if (ranks.rank() == 0) sink(rows_of(class_shape, {0, class_shape[0]}), classes->data());
+    };
+    contents.entries.push_back(
+        {path_of(predictions.logprobs ? "/logprobs" : "/output", predictions), Element::float32,
+         shape, produce_outputs});
+    if (predictions.classifier)
+        contents.entries.push_back(
+            {path_of("/class", predictions), Element::int64, class_shape, produce_classes});
+    if (predictions.classify_pixels)
+        contents.entries.push_back(pixel_classes_entry(ranks, predictions));
+}
+
+void write_as_hdf5(const Communicator& ranks, const Path& file,
+                   const std::vector<std::unique_ptr<Predictions>>& outputs) {
+    const Predictions& predictions = *outputs.back();
+    const Dataset& data = predictions.data;
     Contents contents{{}, {{"/", "layer", predictions.layer}}};
     if (predictions.fast_math) contents.attributes.push_back({"/", "math", std::string("fast")});
     if (!predictions.names.classes.empty())
@@ -69,31 +108,8 @@ void write_as_hdf5(const Communicator& ranks, const Path& file, const Prediction
         for (Index sample = 0; sample < data.size(); ++sample) ids += data.id(sample) + "\n";
         contents.add(ranks, "/id", ids);
     }
-    const std::vector<Index>& starts = predictions.starts;
-    if (!starts.empty()) contents.add(ranks, "/starts", starts);
-    if (!predictions.logprobs) contents.add(ranks, "/neurons", predictions.neurons);
-    if (!predictions.shape.empty()) contents.add(ranks, "/shape", predictions.shape);
-    std::vector<Index> classes;
-    const auto produce_outputs = [&](const Entry::Sink& sink) {
-        predictions.compute(false, [&](const PredictedRows& rows) {
-            const Range place = starts.empty()
-                                    ? rows.samples
-                                    : Range{starts[rows.samples.begin], starts[rows.samples.end]};
-            if (ranks.rank() == 0) sink(rows_of(shape, place), rows.values.data());
-            classes.insert(classes.end(), rows.classes.begin(), rows.classes.end());
-        });
-    };
-    const std::vector<Index> class_shape(
-        shape.begin(), shape.begin() + (predictions.positions > 0 && starts.empty() ? 2 : 1));
-    const auto produce_classes = [&](const Entry::Sink& sink) {
-        if (ranks.rank() == 0) sink(rows_of(class_shape, {0, shape[0]}), classes.data());
-    };
-    contents.entries.push_back(
-        {predictions.logprobs ? "/logprobs" : "/output", Element::float32, shape, produce_outputs});
-    if (predictions.classifier)
-        contents.entries.push_back({"/class", Element::int64, class_shape, produce_classes});
-    if (predictions.classify_pixels)
-        contents.entries.push_back(pixel_classes_entry(ranks, predictions));
+    if (!predictions.starts.empty()) contents.add(ranks, "/starts", predictions.starts);
+    for (const auto& output : outputs) add_output(ranks, *output, contents);
     write_file(ranks, file, contents);
 }
 
@@ -125,7 +141,9 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
     const std::vector<std::string> targets = target_names(predictions);
     const std::size_t width = predictions.neurons.size();
     const Index positions = predictions.positions;
-    std::string header = positions > 0 ? fmt::format("id{0}position{0}token", delimiter) : "id";
+    std::string header = positions > 0 ? fmt::format("id{}position", delimiter) : "id";
+    const bool has_tokens = positions > 0 && predictions.of_tokens;
+    if (has_tokens) header += fmt::format("{}token", delimiter);
     if (predictions.classifier) header += fmt::format("{}class", delimiter);
     for (std::size_t i = 0; i < width; ++i) {
         const Index neuron = predictions.neurons[i];
@@ -142,12 +160,12 @@ void write_as_table(const Communicator& ranks, const Path& file, const Predictio
         for (Index slot = 0, sample = rows.samples.begin, position = 0; sample < rows.samples.end;
              ++slot) {
             text += csv_text(predictions.data.id(sample));
-            if (positions > 0) {
+            if (positions > 0) text += fmt::format("{}{}", delimiter, position);
+            if (has_tokens) {
                 tokens.resize(predictions.length_of(sample));
                 if (position == 0)
                     predictions.data.read_inputs(sample, {0, std::ssize(tokens)}, tokens.data());
-                text += fmt::format("{0}{1}{0}{2}", delimiter, position,
-                                    static_cast<Index>(tokens[position]));
+                text += fmt::format("{}{}", delimiter, static_cast<Index>(tokens[position]));
             }
             if (predictions.classifier)
                 text += delimiter + csv_text(class_name(predictions, rows.classes[slot]));
@@ -191,12 +209,18 @@ void check_prediction_file(const PredictOptions& options, const std::vector<Path
 }
 
 void write_predictions(const Communicator& ranks, const Path& file,
-                       const Predictions& predictions) {
+                       const std::vector<std::unique_ptr<Predictions>>& outputs) {
     const std::string extension = lower_extension(file);
+    const Predictions& predictions = *outputs[0];
+    if (outputs.size() > 1 && (extension == ".csv" || extension == ".tsv" || extension == ".npy"))
+        throw on_all_ranks(
+            InputError(fmt::format("--out {} can hold one of the model's {} outputs; choose it, as "
+                                   "with --output {}, or write an .h5 file",
+                                   file.string(), outputs.size(), predictions.name)));
     if (extension == ".csv") return write_as_table(ranks, file, predictions, ',');
     if (extension == ".tsv") return write_as_table(ranks, file, predictions, '\t');
     if (extension == ".npy") return write_as_npy(ranks, file, predictions);
-    write_as_hdf5(ranks, file, predictions);
+    write_as_hdf5(ranks, file, outputs);
 }
 
 }  // namespace ganglion

@@ -42,7 +42,10 @@ struct Predictions {
     /// If the data is a list of examples: where each starts among the rows of the file, which are
     /// its tokens. The last is their number.
     std::vector<Index> starts{};
-    bool logprobs = false;  ///< the only value of each token is its log probability
+    bool logprobs = false;   ///< the only value of each token is its log probability
+    bool of_tokens = false;  ///< the positions are those of the data's tokens
+    std::size_t output = 0;  ///< of Graph::outputs
+    std::string name{};      ///< of that output, if it has one and no layer was chosen
 
     /// How many rows of values a sample has.
     Index length_of(Index sample) const {
@@ -54,6 +57,7 @@ struct Predictions {
 void check_prediction_file(const PredictOptions& options, const std::vector<Path>& inputs);
 
 /// Collective. A failure leaves no file behind.
-void write_predictions(const Communicator& ranks, const Path& file, const Predictions& predictions);
+void write_predictions(const Communicator& ranks, const Path& file,
+                       const std::vector<std::unique_ptr<Predictions>>& outputs);
 
 }  // namespace ganglion

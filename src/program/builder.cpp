@@ -55,19 +55,19 @@ View ProgramBuilder::constants(const std::vector<float>& values) {
     return program.view(id);
 }
 
-View ProgramBuilder::sequences() {
+View ProgramBuilder::sequences(Index length) {
     constexpr Index floats = sizeof(Sequence) / sizeof(float);
-    View& view = sequences_[origin.microbatch];
+    View& view = sequences_[{origin.microbatch, length}];
     if (!view)
-        view = load(sequence_feed(), floats * samples(), ValueType::record)
+        view = load(sequence_feed(length), floats * slots().size() * length, ValueType::record)
                    .named(nullptr, "sequences");
     return view;
 }
 
 View ProgramBuilder::angles(const Rotation& rotation) {
-    View& view = angles_[{rotation, origin.microbatch}];
+    View& view = angles_[{rotation, origin.microbatch, positions}];
     if (!view)
-        view = load(AngleFeed{rotation, sequence_feed()}, rotation.size * samples())
+        view = load(AngleFeed{rotation, sequence_feed(positions)}, rotation.size * samples())
                    .named(nullptr, "angles");
     return view;
 }

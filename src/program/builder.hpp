@@ -17,15 +17,30 @@ public:
     void enter(Phase phase, std::optional<std::size_t> layer = {}) {
         origin.phase = phase;
         origin.layer = layer;
+        if (layer) positions = step.positions_of(*layer);
     }
+    void enter_loss(const LossGoal& loss) {
+        enter(Phase::loss);
+        positions = step.positions_of(step.layer_of(loss));
+    }
+    /// Of each sample, for the layer or the loss that was entered last.
+    Index positions = 1;
     /// The samples of the present microbatch, numbered among those of the replica.
     Range slots() const {
         return intersect(
             Range{0, step.microbatch_size}.shifted(origin.microbatch * step.microbatch_size),
             {0, step.goal.share.samples()});
     }
-    /// How many they are. In a sequence model, it counts their tokens.
-    Index samples() const { return slots().size() * step.positions; }
+    // On a sequence, the next four count tokens.
+    Index samples() const { return slots().size() * positions; }
+    /// The same samples, numbered among those of the replica.
+    Range columns() const { return {slots().begin * positions, slots().end * positions}; }
+    Index sample_grain() const {
+        return positions > 1 ? token_grain(step.goal.sample_grain, positions)
+                             : step.goal.sample_grain;
+    }
+    /// A product in bfloat16 does not cut a leaf of samples into shorter leaves of tokens.
+    Index long_sample_grain() const { return step.goal.sample_grain * positions; }
 
     // New tensors. Each lives from the first instruction that uses it to the last, and starts
     // undefined.
@@ -35,6 +50,11 @@ public:
         return tensor(layout, samples(), precision);
     }
     View tensor(const Layout& layout, Index width, Precision precision = Precision::float32);
+    /// One that is laid out and stored as a layer's output.
+    View like_output(std::size_t layer) {
+        return tensor(step.placement.layers[layer].writes,
+                      slots().size() * step.positions_of(layer), step.graph.layers[layer].storage);
+    }
     /// `width` values of each feature. That is usually samples().
     View tensor(const Boxes& boxes, Order order, Index width,
                 Precision precision = Precision::float32);
@@ -52,8 +72,8 @@ public:
     View zeros(Index floats);
     /// It is left out if there are no values.
     View constants(const std::vector<float>& values);
-    /// The Sequence of each of the microbatch's tokens.
-    View sequences();
+    /// The Sequence of each of the microbatch's tokens, if a sample has this many.
+    View sequences(Index length);
     View angles(const Rotation& rotation);
     View values(const ParameterLayout& parameter);
     /// The array for a parameter's gradient, all of which its layer must write. Every call gives
@@ -117,16 +137,16 @@ private:
     static constexpr Index numbers_floats = sizeof(StepNumbers) / sizeof(float);
     static constexpr Index rule_floats = sizeof(Update) / sizeof(float);
 
-    SequenceFeed sequence_feed() const {
-        return {Range{0, samples()}.shifted(slots().begin * step.positions), step.positions};
+    SequenceFeed sequence_feed(Index length) const {
+        return {{slots().begin * length, slots().end * length}, length};
     }
     /// The tensor that another home keeps.
     View kept_by(Home home, std::size_t owner, std::size_t which, Index count,
                  Precision precision = Precision::float32);
 
     std::map<Index, View> zeros_;
-    std::map<Index, View> sequences_;  ///< by microbatch
-    std::map<std::pair<Rotation, Index>, View> angles_;
+    std::map<std::pair<Index, Index>, View> sequences_;  ///< by microbatch and length
+    std::map<std::tuple<Rotation, Index, Index>, View> angles_;
     std::map<std::size_t, View> gradients_;  ///< by parameter
     std::map<std::tuple<Home, std::size_t, std::size_t>, View> elsewhere_;
     View numbers_;

@@ -62,7 +62,8 @@ View gather_input(ProgramBuilder& program, const Connection& connection, const V
                   std::optional<Precision> precision) {
     View gathered = gather(program, connection.edge, written, precision);
     if (gathered.plan().order == connection.reads.order) return gathered;
-    return reorder(program, gathered, program.tensor(connection.reads, gathered.precision()));
+    return reorder(program, gathered,
+                   program.tensor(connection.reads, gathered.plan().samples, gathered.precision()));
 }
 
 Views make_terms(ProgramBuilder& program, const Connection& connection, const View& sum) {

@@ -36,7 +36,7 @@ void fill_from(const InputFeed& feed, const StepData& step, std::span<float> out
     float* next = out.data();
     for (Index sample = feed.slots.begin; sample < feed.slots.end; ++sample) {
         for_each_run(feed.box, feed.shape, [&](Range features) {
-            step.read_inputs(sample, features, next);
+            step.read_inputs(sample, features.shifted(feed.first_feature), next);
             next += features.size();
         });
     }
@@ -45,12 +45,12 @@ void fill_from(const InputFeed& feed, const StepData& step, std::span<float> out
 void fill_from(const TargetFeed& feed, const StepData& step, std::span<float> out) {
     const Index count = feed.columns.size();
     for (Index row = 0; row * count < std::ssize(out); ++row)
-        std::copy_n(&step.targets[row * feed.all_columns + feed.columns.begin], count,
-                    &out[row * count]);
+        std::copy_n(&step.losses[feed.loss].targets[row * feed.all_columns + feed.columns.begin],
+                    count, &out[row * count]);
 }
 
 void fill_from(const WeightFeed& feed, const StepData& step, std::span<float> out) {
-    std::copy_n(&step.weights[feed.columns.begin], out.size(), out.begin());
+    std::copy_n(&step.losses[feed.loss].weights[feed.columns.begin], out.size(), out.begin());
 }
 
 /// That of a token of the microbatch.
@@ -73,9 +73,19 @@ void copy_integers(const std::vector<std::int32_t>& numbers, std::span<float> ou
     std::memcpy(out.data(), numbers.data(), numbers.size() * sizeof(std::int32_t));
 }
 
+std::vector<std::int32_t> tokens_of(const TokenFeed& feed, const StepData& step) {
+    const Index length = feed.features.size();
+    if (!step.tokens.empty())
+        return {step.tokens.begin() + feed.slots.begin * length,
+                step.tokens.begin() + feed.slots.end * length};
+    std::vector<float> tokens(feed.slots.size() * length);
+    for (Index i = 0; i < feed.slots.size(); ++i)
+        step.read_inputs(feed.slots.begin + i, feed.features, &tokens[i * length]);
+    return {tokens.begin(), tokens.end()};
+}
+
 void fill_from(const TokenFeed& feed, const StepData& step, std::span<float> out) {
-    copy_integers({step.tokens.begin() + feed.tokens.begin, step.tokens.begin() + feed.tokens.end},
-                  out);
+    copy_integers(tokens_of(feed, step), out);
 }
 
 /// Lists the additions that sum some columns, which are in ascending order, as the tree over all
@@ -100,8 +110,9 @@ void list_additions(std::span<const std::int32_t> columns, Index grain,
 
 void fill_from(const TokenSumsFeed& feed, const StepData& step, std::span<float> out) {
     std::map<Index, std::vector<std::int32_t>> columns;
-    for (std::int32_t column = 0; column < feed.tokens.size(); ++column) {
-        const auto token = static_cast<Index>(step.tokens[feed.tokens.begin + column]);
+    const std::vector<std::int32_t> tokens = tokens_of(feed.of, step);
+    for (std::int32_t column = 0; column < std::ssize(tokens); ++column) {
+        const Index token = tokens[column];
         if (feed.rows.contains(token)) columns[token - feed.rows.begin].push_back(column);
     }
     std::vector<std::int32_t> numbers(1 + 4 * columns.size());

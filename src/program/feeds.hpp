@@ -18,17 +18,24 @@ class OptimizerState;
 /// The keys and values of the sequences so far, as each attention layer has them on this rank.
 using KeyValueCache = std::map<std::size_t, Buffer>;
 
+/// What one of a step's losses needs.
+struct LossData {
+    /// [this rank's outputs, or its pixels][samples], or only [samples] for LossGoal::labels.
+    std::vector<float> targets{};
+    std::vector<float> weights{};  ///< of each target, for LossGoal::weighted
+};
+
 struct StepData {
     /// read_inputs(sample, features, out) supplies a run of the features of one of this replica's
     /// samples. Each rank asks only for those that its first layer reads.
     std::function<void(Index sample, Range features, float* out)> read_inputs{};
-    std::vector<float> tokens{};  ///< a sequence model's inputs, as [sample][position]
+    std::vector<float>
+        tokens{};  ///< if not empty, these [sample][position] stand in for read_inputs
     /// The Sequence of each of those tokens. If it is empty, each sample is one sequence.
     std::vector<Sequence> sequences{};
     KeyValueCache* cache = nullptr;  ///< for StepGoal::cache_columns
-    /// [this rank's outputs, or its pixels][samples], or only [samples] for StepGoal::labels.
-    std::vector<float> targets{};
-    std::vector<float> weights{};  ///< of each target, for StepGoal::weighted
+
+    std::vector<LossData> losses = std::vector<LossData>(1);
     /// What the sum of the losses is divided by: the samples of all replicas, less the ignored.
     float divisor = 1;
     Loss* own_loss = nullptr;  ///< for LossKind::custom
@@ -62,19 +69,22 @@ struct InputFeed {
     Range slots;
     Shape shape;
     Box box;
+    Index first_feature;  ///< of that input
 };
 
-/// Some columns of StepData::targets.
+/// Some columns of LossData::targets.
 struct TargetFeed {
     static constexpr const char* name = "load_targets";
     Index all_columns;
     Range columns;
+    std::size_t loss;
 };
 
-/// Some of StepData::weights.
+/// Some of LossData::weights.
 struct WeightFeed {
     static constexpr const char* name = "load_weights";
     Range columns;
+    std::size_t loss;
 };
 
 /// The Sequence of each of a microbatch's tokens, whose samples have this many positions.
@@ -86,13 +96,14 @@ struct SequenceFeed {
 
 struct TokenFeed {
     static constexpr const char* name = "load_tokens";
-    Range tokens;
+    Range slots;
+    Range features;  ///< that are the tokens of a sample
 };
 
 /// AddToRows::plan, for those of some tokens that are in `rows`.
 struct TokenSumsFeed {
     static constexpr const char* name = "load_token_sums";
-    Range tokens;
+    TokenFeed of;
     Range rows;
     Index grain;
 };

@@ -36,9 +36,11 @@ struct TreeShape {
     auto operator<=>(const TreeShape&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-/// How the ranks of a stage share the last layer's outputs, where the loss reads them.
-inline TreeShape loss_tree_shape(const Graph& graph, const Placement& placement) {
-    return {&placement.loss.owners, 1, graph.layers.back().grain};
+/// How the ranks of a stage share one of the graph's outputs, where its loss reads it.
+inline TreeShape loss_tree_shape(const Graph& graph, const Placement& placement,
+                                 std::size_t output) {
+    return {&placement.losses[output].owners, 1,
+            graph.layers[graph.outputs[output].position].grain};
 }
 
 /// Has the host fill an array.

@@ -21,10 +21,10 @@ struct StepResults {
     std::vector<TensorId> outputs;              ///< of each layer; empty for one on another stage
     std::vector<TensorId> output_gradients;     ///< of each layer
     std::vector<TensorId> parameter_gradients;  ///< this rank's shard of each parameter's
-    TensorId loss_input{};                      ///< the last layer's output, as the loss reads it
-    TensorId losses{};                          ///< of each of this replica's samples
-    TensorId loss_sums{};  ///< the State of each sample's loss, if the step has a cache
-    TensorId numbers{};    ///< as NumbersFeed fills it
+    TensorId loss_input{};                      ///< the goal's output, as the loss reads it
+    std::vector<TensorId> losses{};  ///< for each of the goal's: those of this replica's samples
+    TensorId loss_sums{};            ///< the State of each sample's loss, if the step has a cache
+    TensorId numbers{};              ///< as NumbersFeed fills it
 };
 
 /// A Load that a GPU's host does before the step, into the block of all such.
@@ -46,7 +46,9 @@ struct Program {
         : step(std::move(setting)),
           results{std::vector<TensorId>(step.graph.layers.size()),
                   std::vector<TensorId>(step.graph.layers.size()),
-                  std::vector<TensorId>(step.parameters.size())} {}
+                  std::vector<TensorId>(step.parameters.size()),
+                  {},
+                  std::vector<TensorId>(step.goal.losses.size())} {}
     Program(const Program&) = delete;  // its views point to it
     Program& operator=(const Program&) = delete;
     ~Program() = default;

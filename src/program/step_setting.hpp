@@ -30,6 +30,18 @@ struct LossSettings {
     bool operator==(const LossSettings&) const = default;
 };
 
+/// The loss of one of the graph's outputs, and the form of its targets.
+struct LossGoal {
+    std::size_t output = 0;
+    LossKind kind = LossKind::cross_entropy;
+    bool per_pixel = false;  ///< the targets are a class for each pixel
+    bool labels = false;     ///< the targets are the number of one class for each column
+    bool weighted = false;   ///< each column's loss has a factor, in LossData::weights
+    LossSettings settings{};
+
+    bool operator==(const LossGoal&) const = default;
+};
+
 /// What a step is to do.
 struct StepGoal {
     enum class Kind {
@@ -41,7 +53,8 @@ struct StepGoal {
 
     Kind kind = Kind::predict;
     BatchShare share{};
-    LossKind loss = LossKind::cross_entropy;
+    /// Training has one for each output. Any other step has one, whose output it computes.
+    std::vector<LossGoal> losses = std::vector<LossGoal>(1);
     Index sample_grain = 1;
     std::optional<float> clip_norm{};
     Index optimizer_arrays = 0;  ///< for each parameter
@@ -49,18 +62,14 @@ struct StepGoal {
     bool traced = false;
     /// If set, only this layer's output can be read afterwards. The others share their memory.
     std::optional<std::size_t> only_output{};
-    bool per_pixel = false;            ///< the targets are a class for each pixel
-    bool labels = false;               ///< the targets are the number of one class for each column
-    bool weighted = false;             ///< each column's loss has a factor, in StepData::weights
-    std::optional<Index> positions{};  ///< of a sample, if they are not the model's
+    std::optional<Index> positions{};  ///< of a sample, for a graph that takes_any_length
     /// If not 0, keys and values go to StepData::cache, which has room for this many tokens.
     Index cache_columns = 0;
-    LossSettings loss_settings{};
 
     /// A step of training on a batch of `samples`, as one of the replicas takes it. The
     /// options must have their `sample_grain` filled in.
-    static StepGoal training(const TrainOptions& train, Index samples, int replicas, int replica,
-                             bool traced);
+    static StepGoal training(const Graph& graph, const TrainOptions& train, Index samples,
+                             int replicas, int replica, bool traced);
 
     bool trains() const { return kind == Kind::train; }
     bool operator==(const StepGoal&) const = default;
@@ -79,7 +88,6 @@ struct StepSetting {
     StepGoal goal;
     std::uint64_t seed;
     std::vector<ParameterLayout> parameters;
-    Index positions;        ///< of each sample in this step; 1 unless it is a sequence model
     Index microbatch_size;  ///< in samples; the last microbatch may be shorter
 
     /// The layers of this rank's stage.
@@ -91,19 +99,24 @@ struct StepSetting {
     }
     Index microbatches() const { return divide_up(goal.share.samples(), microbatch_size); }
 
-    // The layers of a sequence model treat each token as a sample, so these three count tokens.
-    Index samples() const { return goal.share.samples() * positions; }  ///< of this replica
-    Index batch() const { return goal.share.batch * positions; }
-    Index sample_grain() const {
-        return positions > 1 ? token_grain(goal.sample_grain, positions) : goal.sample_grain;
+    /// Of each sample of a layer's output in this step; 1 unless that is a sequence.
+    Index positions_of(std::size_t layer) const {
+        const GraphNode& node = graph.layers[layer];
+        return node.positions > 0 && graph.takes_any_length
+                   ? goal.positions.value_or(node.positions)
+                   : node.columns();
     }
-    /// A product in bfloat16 does not cut a leaf of samples into shorter leaves of tokens.
-    Index long_sample_grain() const { return goal.sample_grain * positions; }
+    /// Of that output on this replica. A layer treats each token of a sequence as a sample.
+    Index columns_of(std::size_t layer) const { return goal.share.samples() * positions_of(layer); }
 
-    /// Where the loss of this goal reads the outputs.
-    const LayerPlacement& loss() const {
-        return goal.per_pixel ? placement.pixel_loss : placement.loss;
+    std::size_t layer_of(const LossGoal& loss) const { return graph.outputs[loss.output].position; }
+    /// The one whose output a step that does not train computes.
+    std::size_t output_layer() const { return layer_of(goal.losses[0]); }
+    /// Where a loss reads its outputs.
+    const LayerPlacement& placed(const LossGoal& loss) const {
+        return (loss.per_pixel ? placement.pixel_losses : placement.losses)[loss.output];
     }
+
     /// Whether a training step is to free each layer's output as soon as it can.
     bool saves_memory() const {
         return microbatches() > 1 || placement.recompute || graph.model.is_partly_frozen();

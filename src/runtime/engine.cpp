@@ -101,10 +101,13 @@ std::unique_ptr<Carrier> Engine::open_carrier() const {
     train.sample_grain = 1;
     train.clip_norm = 1;
     const int replicas = placement_.replicas.ranks();
-    StepGoal goal = StepGoal::training(train, replicas, replicas, coordinates().replica, false);
+    StepGoal goal =
+        StepGoal::training(graph_, train, replicas, replicas, coordinates().replica, false);
     Partners partners;
-    for (const StepGoal::Kind kind : {StepGoal::Kind::train, StepGoal::Kind::score}) {
-        goal.kind = kind;
+    add_partners(*compile_step(setting_for(goal)), partners);
+    goal.kind = StepGoal::Kind::score;
+    for (const LossGoal& loss : std::exchange(goal.losses, {})) {
+        goal.losses = {loss};
         add_partners(*compile_step(setting_for(goal)), partners);
     }
     return choose_gpu_carrier(context_, *backend_, options_.gpu_messages, partners);
@@ -166,7 +169,9 @@ std::vector<float> Engine::download(TensorId id) const {
     return values;
 }
 
-ReductionTree& Engine::loss_tree() { return runner_.tree(loss_tree_shape(graph_, placement_)); }
+ReductionTree& Engine::loss_tree() {
+    return runner_.tree(loss_tree_shape(graph_, placement_, program()->step.goal.losses[0].output));
+}
 
 std::vector<float> Engine::collect(std::size_t layer, Range features, bool everywhere) const {
     std::vector<float> values;
@@ -180,11 +185,12 @@ std::vector<float> Engine::collect(std::size_t layer, Range features, bool every
 }
 
 std::vector<float> Engine::collect(std::span<const float> values, Range features) const {
-    const Layout& layout = placement_.loss.input().reads;
+    const StepSetting& step = program()->step;
+    const Layout& layout = placement_.losses[step.goal.losses[0].output].input().reads;
     const Buffer buffer = backend_->allocate(std::ssize(values));
     backend_->upload(values, buffer.get());
     const Tensor tensor{backend_.get(), buffer.get(), layout.boxes[groups_.stage.rank()],
-                        layout.order, program()->step.samples()};
+                        layout.order, step.columns_of(step.output_layer())};
     return collect(tensor, layout, features, false);
 }
 

@@ -68,15 +68,14 @@ public:
     const float* gradient(const Parameter& parameter) const {
         return runner_.result(program()->results.parameter_gradients[parameter.index]).values.data;
     }
-    /// The last layer's outputs in host memory, as [loss_tree().elements()][sample].
+    /// The goal's output in host memory, as [loss_tree().elements()][sample].
     std::vector<float> final_outputs() const { return download(program()->results.loss_input); }
     /// The loss of each of this replica's samples, in host memory.
-    std::vector<float> sample_losses() const { return download(program()->results.losses); }
+    std::vector<float> sample_losses() const { return download(program()->results.losses[0]); }
 
     /// The State of each sample's loss, after a step that has a cache.
     std::vector<float> loss_sums() const { return download(program()->results.loss_sums); }
-    /// Collective, the first time. Says which of the last layer's outputs each rank of a stage
-    /// has.
+    /// Collective, the first time. Says which values of the goal's output each rank of a stage has.
     ReductionTree& loss_tree();
 
     /// Collective. A run of a layer's outputs as [sample][feature], on rank 0 of each stage, or

@@ -185,7 +185,10 @@ std::vector<float> Network::predict(std::span<const float> inputs) {
         }
         for (const GraphNode& layer : engine_->graph().layers) {
             for (Index i = 0; layer.sequence.vocabulary > 0 && i < std::ssize(inputs); ++i) {
-                if (is_index(inputs[i], layer.sequence.vocabulary)) continue;
+                const LayerInput& read = layer.inputs[0];
+                if (!Range{0, read.positions}.contains(i % features - read.first_feature) ||
+                    is_index(inputs[i], layer.sequence.vocabulary))
+                    continue;
                 throw InputError(fmt::format(
                     "predict: sample {} has the token {}, but layer {} has the tokens 0 to {}",
                     i / features, inputs[i], layer.name, layer.sequence.vocabulary - 1));
@@ -195,7 +198,7 @@ std::vector<float> Network::predict(std::span<const float> inputs) {
     StepData step{[&](Index sample, Range run, float* out) {
         std::copy_n(&inputs[sample * features + run.begin], run.size(), out);
     }};
-    if (engine_->graph().positions() > 0) step.tokens.assign(inputs.begin(), inputs.end());
+
     engine_->run_step({.share = BatchShare::whole(std::ssize(inputs) / features)}, step);
     const GraphNode& last = engine_->graph().layers.back();
     return engine_->collect(last.position, {0, last.output.size()}, true);

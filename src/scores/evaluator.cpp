@@ -6,7 +6,7 @@
 #include <ganglion/error.hpp>
 
 #include "base/text.hpp"
-#include "data/array.hpp"
+#include "data/image_array.hpp"
 #include "scores/example_batches.hpp"
 
 namespace ganglion {
@@ -26,19 +26,22 @@ std::optional<float> border_target(TargetKind kind, const ModelInterface& model)
 }  // namespace
 
 Evaluator::Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss,
-                     std::optional<std::size_t> only_output)
+                     std::optional<std::size_t> only_output, std::optional<std::size_t> output)
     : engine_(engine),
-      model_(ModelInterface::of(engine.graph(), train)),
-      settings_{train.class_weights.values, train.label_smoothing, train.huber_delta,
-                train.loss == LossKind::bce &&
-                    engine.graph().layers.back().activation == Activation::sigmoid},
+      output_(output.value_or(engine.graph().last_output())),
+      model_(ModelInterface::of_output(engine.graph(), train, output_)),
+      settings_{train.class_weights.values, model_.has_logits() ? train.label_smoothing : 0,
+                train.huber_delta,
+                model_.loss == LossKind::bce &&
+                    engine.graph().layers[engine.graph().outputs[output_].position].activation ==
+                        Activation::sigmoid},
       is_weighted_(train.class_weights),
       own_loss_(own_loss),
       only_output_(only_output) {
     const RunOptions& run = engine.options();
     if (!only_output_ && (run.microbatch > 0 || run.recompute || run.stages > 1 ||
                           engine.graph().model.is_partly_frozen()))
-        only_output_ = engine.graph().layers.size() - 1;
+        only_output_ = engine.graph().outputs[output_].position;
 }
 
 TargetKind Evaluator::target_kind(const Dataset& data) const {
@@ -47,11 +50,14 @@ TargetKind Evaluator::target_kind(const Dataset& data) const {
 
 void Evaluator::check(const Dataset& data, Augment augment) const {
     const Shape input = engine_.graph().model.input;
-    const Shape output = engine_.graph().output();
+    const Shape output = model_.output;
     engine_.ranks().agree([&] {
         check_inputs(data, model_);
         check_targets(data, model_);
         check_class_weights(data);
+        if (augment.resized_crop && are_images(target_kind(data), output))
+            throw SettingError("data.augment",
+                               "cannot have resized_crop where the targets are images too");
         const bool can_move = augment.shift > 0 ? output.with_channels(input.channels) == input
                                                 : !augment.flip || output.axes == input.axes;
         if (can_move || !are_images(target_kind(data), output)) return;
@@ -70,7 +76,9 @@ Index Evaluator::weighed_classes(const Dataset& data) const {
 
 void Evaluator::check_class_weights(const Dataset& data) const {
     if (!is_weighted_) return;
-    if (has_examples(data))
+    if (!model_.output_name.empty())
+        throw SettingError("train.class_weights", "is not for a model with named outputs");
+    if (has_next_tokens(data))
         throw SettingError("train.class_weights",
                            "is not for examples, whose own weights do that work");
     if (model_.loss == LossKind::bce && model_.output.channels > 1) {
@@ -115,9 +123,10 @@ std::vector<float> Evaluator::balanced_weights(const Dataset& train) const {
 
 Range Evaluator::own_targets(TargetKind kind) const {
     const int rank = engine_.groups().stage.rank();
-    if (kind != TargetKind::pixel_classes) return engine_.placement().loss.owners.of(rank);
-    const Range band = engine_.placement().pixel_loss.bands.of(rank);
-    const Index columns = engine_.graph().output().columns;
+    if (kind != TargetKind::pixel_classes)
+        return engine_.placement().losses[output_].owners.of(rank);
+    const Range band = engine_.placement().pixel_losses[output_].bands.of(rank);
+    const Index columns = model_.output.columns;
     return {band.begin * columns, band.end * columns};
 }
 
@@ -131,29 +140,36 @@ std::optional<Index> Evaluator::positions_of(const Dataset& data,
                               : std::nullopt;
 }
 
-StepGoal Evaluator::with_targets(StepGoal goal, const Dataset& data,
-                                 std::span<const Index> batch) const {
-    goal.positions = positions_of(data, batch);
-    goal.weighted = has_examples(data);
-    goal.loss_settings = settings_;
-    goal.per_pixel = target_kind(data) == TargetKind::pixel_classes;
-    goal.labels = gives_labels(data);
-    return goal;
+LossGoal Evaluator::loss_goal(const Dataset& data) const {
+    return {.output = output_,
+            .kind = model_.loss,
+            .per_pixel = target_kind(data) == TargetKind::pixel_classes,
+            .labels = gives_labels(data),
+            .weighted = has_next_tokens(data),
+            .settings = settings_};
 }
 
 void Evaluator::load_inputs(const Dataset& data, std::span<const Index> samples,
-                            const StepGoal& goal, StepData& step) const {
-    if (goal.positions) return load_examples(data, samples, *goal.positions, model_, step);
+                            const StepGoal& goal, StepData& step,
+                            const BatchAugment& augment) const {
+    step.own_loss = own_loss_;
+    step.tokens.clear();
     step.sequences.clear();
+    if (goal.positions) return load_examples(data, samples, *goal.positions, step);
     step.read_inputs = [&data, samples](Index slot, Range features, float* out) {
         // Shuffled rows are in no cache.
         if (slot + 2 < std::ssize(samples))
             data.input_array().prefetch(data.row(samples[slot + 2]), features);
         data.read_inputs(samples[slot], features, out);
     };
-    step.tokens.resize(samples.size() * model_.positions);
-    for (Index slot = 0; slot * model_.positions < std::ssize(step.tokens); ++slot)
-        step.read_inputs(slot, {0, model_.positions}, &step.tokens[slot * model_.positions]);
+    if (augment.crops())
+        step.read_inputs =
+            std::bind_front(&Dataset::read_inputs, augment.cropped(data, samples, model_.input));
+    if (!augment) return;
+    step.read_inputs = [augment, shape = model_.input, plain = step.read_inputs](
+                           Index slot, Range features, float* out) {
+        augment.read(slot, shape, features, std::bind_front(std::cref(plain), slot), 0, out);
+    };
 }
 
 void Evaluator::read_targets(const Dataset& data, Index sample, Index slot, Range wanted,
@@ -181,7 +197,7 @@ std::vector<float> Evaluator::labels_of(const Dataset& data, std::span<const Ind
 
 double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
                           const BatchAugment& augment) const {
-    if (has_examples(data))
+    if (has_next_tokens(data))
         return static_cast<double>(std::max<Index>(target_count(data, samples, model_), 1));
     const Index columns = model_.columns_per_sample();
     const std::vector<float>& weights = settings_.class_weights;
@@ -204,32 +220,27 @@ double Evaluator::divisor(const Dataset& data, std::span<const Index> samples,
     return (kept > 0 ? kept : 1) / static_cast<double>(pixels);
 }
 
-void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples,
-                           const StepGoal& goal, StepData& step,
-                           const BatchAugment& augment) const {
-    load_inputs(data, samples, goal, step);
-    if (has_examples(data)) return;  // whose targets come with their tokens
-    if (augment) {
-        step.read_inputs = [augment, shape = model_.input, plain = step.read_inputs](
-                               Index slot, Range features, float* out) {
-            augment.read(slot, shape, features, std::bind_front(std::cref(plain), slot), 0, out);
-        };
+void Evaluator::load_targets(const Dataset& data, std::span<const Index> samples,
+                             const StepGoal& goal, LossData& loss,
+                             const BatchAugment& augment) const {
+    if (has_next_tokens(data)) {
+        loss = next_tokens(data, samples, goal.positions.value(), model_);
+        return;
     }
-    step.own_loss = own_loss_;
     if (gives_labels(data)) {
-        step.targets = labels_of(data, samples);
+        loss.targets = labels_of(data, samples);
         return;
     }
     const TargetKind kind = target_kind(data);
     const Range own = own_targets(kind);
     const Index each = model_.columns_per_sample();
     const Index columns = std::ssize(samples) * each;
-    step.targets.assign(own.size() * columns, 0);
+    loss.targets.assign(own.size() * columns, 0);
     if (kind == TargetKind::classes) {
         const std::vector<float> labels = labels_of(data, samples);
         for (Index column = 0; column < columns; ++column) {
             const auto label = static_cast<Index>(labels[column]);
-            if (own.contains(label)) step.targets[(label - own.begin) * columns + column] = 1;
+            if (own.contains(label)) loss.targets[(label - own.begin) * columns + column] = 1;
         }
         return;
     }
@@ -237,7 +248,7 @@ void Evaluator::load_batch(const Dataset& data, std::span<const Index> samples,
     for (Index column = 0; column < columns && !own.empty(); ++column) {
         read_targets(data, samples[column / each], column / each,
                      own.shifted(column % each * model_.output.size()), augment, row.data());
-        for (Index i = 0; i < own.size(); ++i) step.targets[i * columns + column] = row[i];
+        for (Index i = 0; i < own.size(); ++i) loss.targets[i * columns + column] = row[i];
     }
 }
 
@@ -245,14 +256,15 @@ StepGoal Evaluator::goal_for(StepGoal::Kind kind, const Dataset& data,
                              std::span<const Index> samples) const {
     return {.kind = kind,
             .share = BatchShare::whole(std::ssize(samples)),
-            .loss = model_.loss,
+            .losses = {{.output = output_, .kind = model_.loss}},
             .only_output = only_output_,
             .positions = positions_of(data, samples)};
 }
 
 LossBatch Evaluator::latest_outputs() {
     outputs_ = engine_.final_outputs();
-    return {engine_.loss_tree(), engine_.program()->step.samples(), outputs_, {}};
+    const StepSetting& step = engine_.program()->step;
+    return {engine_.loss_tree(), step.columns_of(step.output_layer()), outputs_, {}};
 }
 
 LossBatch Evaluator::outputs(const Dataset& data, std::span<const Index> samples) {
@@ -268,14 +280,18 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
     // more than a few tens of MiB.
     Index features = engine_.graph().model.input.size();
     for (const GraphNode& layer : engine_.graph().layers)
-        features += layer.output.size() * model_.columns_per_sample();
+        features += layer.output.size() * layer.columns();
     const Index replicas = engine_.options().replicas;
     Index batch = std::max(least_batch, std::clamp<Index>((1 << 21) / features, 1, 256) * replicas);
     // Short examples go together, or each would take a pass over all the weights.
     if (has_examples(data)) batch = std::max(batch, 512 / data.features() * replicas);
     if (const Index most = engine_.options().microbatch) batch = std::min(batch, most * replicas);
+    const bool decodes = engine_.coordinates().stage == 0 &&
+                         dynamic_cast<const ImageArray*>(&data.input_array()) != nullptr;
     std::vector<Index> samples;
-    for (Index first = 0; first < data.size(); first += batch) {
+    for (Index first = 0, hinted = 0; first < data.size(); first += batch) {
+        for (; decodes && hinted < std::min(first + 2 * batch, data.size()); ++hinted)
+            data.input_array().read_ahead(data.row(hinted));
         samples.resize(std::min(batch, data.size() - first));
         std::iota(samples.begin(), samples.end(), first);
         if (!body(samples)) return false;
@@ -283,12 +299,13 @@ bool Evaluator::for_each_batch(const Dataset& data, Index least_batch,
     return true;
 }
 
-const StepData& Evaluator::run_loss(const Dataset& data, std::span<const Index> samples) {
-    const StepGoal goal =
-        with_targets(goal_for(StepGoal::Kind::score, data, samples), data, samples);
-    load_batch(data, samples, goal, step_);
+const LossData& Evaluator::run_loss(const Dataset& data, std::span<const Index> samples) {
+    StepGoal goal = goal_for(StepGoal::Kind::score, data, samples);
+    goal.losses = {loss_goal(data)};
+    load_inputs(data, samples, goal, step_);
+    load_targets(data, samples, goal, step_.losses[0]);
     engine_.run_step(goal, step_);
-    return step_;
+    return step_.losses[0];
 }
 
 }  // namespace ganglion

@@ -8,29 +8,34 @@
 
 namespace ganglion {
 
-/// Applies a network and a loss to samples of a dataset. A call that runs the network, and check(),
-/// is collective.
+/// Applies a network and the loss of one of its outputs to samples, which have that output's
+/// targets. A call that runs the network, and check(), is collective.
 class Evaluator {
 public:
     /// `own_loss` is for LossKind::custom. If `only_output` is set, the other layers' outputs are
     /// not kept, which saves memory. A layout that is meant to save memory keeps only the last, and
-    /// so does a model that is partly frozen.
+    /// so does a model that is partly frozen. `output` counts Graph::outputs, and is by default the
+    /// last layer.
     Evaluator(Engine& engine, const TrainOptions& train, Loss* own_loss = nullptr,
-              std::optional<std::size_t> only_output = {});
+              std::optional<std::size_t> only_output = {}, std::optional<std::size_t> output = {});
 
-    /// Gives a step the inputs and the targets of some samples. The dataset and the list of samples
-    /// must outlive the step. It is not collective.
-    void load_batch(const Dataset& data, std::span<const Index> samples, const StepGoal& goal,
-                    StepData& step, const BatchAugment& augment = {}) const;
+    /// Gives a step the inputs of some samples. The dataset and the list of samples must outlive
+    /// the step. It is not collective.
+    void load_inputs(const Dataset& data, std::span<const Index> samples, const StepGoal& goal,
+                     StepData& step, const BatchAugment& augment = {}) const;
+    /// This rank's part of their targets. It is not collective.
+    void load_targets(const Dataset& data, std::span<const Index> samples, const StepGoal& goal,
+                      LossData& loss, const BatchAugment& augment = {}) const;
 
     /// What the sum of these samples' losses is divided by: their number, or that of their tokens.
     /// A target that is a class counts by its weight, and an ignored one not at all. It is not
     /// collective.
     double divisor(const Dataset& data, std::span<const Index> samples,
                    const BatchAugment& augment = {}) const;
-    /// Tells a goal the settings of the loss, and in which form load_batch() gives the targets of a
-    /// whole batch.
-    StepGoal with_targets(StepGoal goal, const Dataset& data, std::span<const Index> batch) const;
+    /// The settings of the loss, and the form in which load_targets() gives the targets.
+    LossGoal loss_goal(const Dataset& data) const;
+    /// The value of StepGoal::positions for a whole batch.
+    std::optional<Index> positions_of(const Dataset& data, std::span<const Index> batch) const;
 
     /// The outputs, in host memory. The result has no targets, and is valid until the next call.
     LossBatch outputs(const Dataset& data, std::span<const Index> samples);
@@ -41,7 +46,7 @@ public:
 
     /// Runs the network and the loss. The result has this rank's `targets`, and the engine has the
     /// losses.
-    const StepData& run_loss(const Dataset& data, std::span<const Index> samples);
+    const LossData& run_loss(const Dataset& data, std::span<const Index> samples);
     /// The outputs of the latest call, as outputs() gives them.
     LossBatch latest_outputs();
     /// The class of each column of a step, or -1 where it is ignored. It is not collective.
@@ -58,6 +63,8 @@ public:
     /// The output of `bce` above which class 1 is predicted.
     float threshold() const { return settings_.of_probabilities ? 0.5F : 0; }
 
+    /// The features of the targets that this rank's part of the loss needs.
+    Range own_targets(TargetKind kind) const;
     TargetKind target_kind(const Dataset& data) const;
     /// Throws on every rank unless the data fits the model, and its targets can be augmented.
     void check(const Dataset& data, Augment augment = {}) const;
@@ -67,19 +74,15 @@ private:
                       std::span<const Index> samples) const;
     /// Classes reach a built-in loss as their numbers, and a program's own loss as ones and zeros.
     bool gives_labels(const Dataset& data) const;
-    void load_inputs(const Dataset& data, std::span<const Index> samples, const StepGoal& goal,
-                     StepData& step) const;
-    std::optional<Index> positions_of(const Dataset& data, std::span<const Index> batch) const;
     /// Some of the targets of the sample in a slot of the batch, moved as its inputs are.
     void read_targets(const Dataset& data, Index sample, Index slot, Range wanted,
                       const BatchAugment& augment, float* out) const;
     /// How many weights the loss takes: two for `bce`, and otherwise one for each class.
     Index weighed_classes(const Dataset& data) const;
     void check_class_weights(const Dataset& data) const;
-    /// The features of the targets that this rank's part of the loss needs.
-    Range own_targets(TargetKind kind) const;
 
     Engine& engine_;
+    std::size_t output_;
     ModelInterface model_;
     LossSettings settings_;
     bool is_weighted_;

@@ -20,11 +20,7 @@ Index padded_length(const Dataset& data, std::span<const Index> samples, Index m
 }
 
 void load_examples(const Dataset& data, std::span<const Index> samples, Index positions,
-                   const ModelInterface& model, StepData& step) {
-    step.tokens.clear();
-    step.sequences.clear();
-    step.targets.assign(samples.size() * positions, -1);
-    step.weights.assign(samples.size() * positions, 0);
+                   StepData& step) {
     ExampleRow row;
     for (Index slot = 0; slot < std::ssize(samples); ++slot) {
         const Index first = slot * positions;
@@ -34,12 +30,23 @@ void load_examples(const Dataset& data, std::span<const Index> samples, Index po
             step.add_sequence(std::span(row.tokens).subspan(example.begin, example.size()));
         }
         step.pad_to(first + positions, positions);
+    }
+}
+
+LossData next_tokens(const Dataset& data, std::span<const Index> samples, Index positions,
+                     const ModelInterface& model) {
+    LossData loss{std::vector<float>(samples.size() * positions, -1),
+                  std::vector<float>(samples.size() * positions)};
+    ExampleRow row;
+    for (Index slot = 0; slot < std::ssize(samples); ++slot) {
+        examples_of(data)->read_row(data.row(samples[slot]), row);
         for (std::size_t column = 1; column < row.tokens.size(); ++column) {
             if (!is_target(row, column, model)) continue;
-            step.targets[first + column - 1] = row.tokens[column];
-            step.weights[first + column - 1] = row.weights[column];
+            loss.targets[slot * positions + column - 1] = row.tokens[column];
+            loss.weights[slot * positions + column - 1] = row.weights[column];
         }
     }
+    return loss;
 }
 
 Index target_count(const Dataset& data, std::span<const Index> samples,

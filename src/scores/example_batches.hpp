@@ -11,10 +11,14 @@ namespace ganglion {
 /// occur, and at most the model's.
 Index padded_length(const Dataset& data, std::span<const Index> samples, Index most);
 
+/// Appends the tokens and the sequences of some rows, each padded to `positions`.
+void load_examples(const Dataset& data, std::span<const Index> samples, Index positions,
+                   StepData& step);
+
 /// A column's target is the next token of its example. It is -1 where there is none, where that has
 /// the weight 0, and where the model ignores it.
-void load_examples(const Dataset& data, std::span<const Index> samples, Index positions,
-                   const ModelInterface& model, StepData& step);
+LossData next_tokens(const Dataset& data, std::span<const Index> samples, Index positions,
+                     const ModelInterface& model);
 
 /// How many targets that leaves.
 Index target_count(const Dataset& data, std::span<const Index> samples,

@@ -2,6 +2,7 @@ units += {
   'scores': files(
     'evaluator.cpp',
     'example_batches.cpp',
+    'objective.cpp',
     'scoring.cpp',
     'tally.cpp',
   ),

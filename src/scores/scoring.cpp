@@ -33,7 +33,7 @@ Prediction prediction_for(const ModelInterface& model, const Dataset& data) {
 }
 
 bool has_perplexity(const ModelInterface& model) {
-    return model.positions > 0 && model.loss == LossKind::cross_entropy;
+    return model.output_positions > 0 && model.loss == LossKind::cross_entropy;
 }
 
 bool has_iou(const ModelInterface& model, Prediction prediction) {
@@ -62,13 +62,13 @@ public:
         std::vector<float> outputs(values_ ? own_outputs_.size() * columns : 0);
         if (!own.empty()) {
             const std::span<const Index> samples = batch.subspan(own.begin, own.size());
-            const StepData& step = evaluator_.run_loss(data_, samples);
+            const LossData& loss = evaluator_.run_loss(data_, samples);
             const std::vector<float> own_losses = engine_.sample_losses();
             const Index length = std::ssize(own_losses) / own.size();
             for (Index slot = 0; slot < own.size(); ++slot)
                 std::copy_n(&own_losses[slot * length], length,
                             &losses[(own.begin + slot) * each_]);
-            if (classes_) count_classes(samples, step.targets);
+            if (classes_) count_classes(samples, loss.targets);
             const std::vector<float> found =
                 values_ ? engine_.final_outputs() : std::vector<float>();
             for (Index row = 0, width = own.size() * each_; row * width < std::ssize(found); ++row)
@@ -140,12 +140,12 @@ private:
 
     Evaluator& evaluator_;
     const Dataset& data_;
-    const Examples* examples_ = examples_of(data_);
+    const Examples* examples_ = has_next_tokens(data_) ? examples_of(data_) : nullptr;
     Engine& engine_ = evaluator_.engine();
     const ModelInterface& model_ = evaluator_.model();
     Prediction prediction_ = prediction_for(model_, data_);
     Index each_ = model_.columns_per_sample();
-    Range own_outputs_ = engine_.placement().loss.owners.of(engine_.groups().stage.rank());
+    Range own_outputs_ = evaluator_.own_targets(TargetKind::values);
     std::vector<float> losses_;
     std::optional<ClassTally> classes_;
     std::optional<ValueTally> values_;
@@ -169,7 +169,7 @@ std::optional<Score> score(Evaluator& evaluator, const Dataset& data, Index leas
 Score brief_score(const ModelInterface& model, double loss, double accuracy) {
     Score score{loss};
     if (!std::isnan(accuracy)) score.accuracy = accuracy;
-    if (has_perplexity(model)) score.perplexity = math::exp(loss);
+    if (has_perplexity(model) && model.outputs.empty()) score.perplexity = math::exp(loss);
     return score;
 }
 
@@ -178,7 +178,7 @@ std::vector<Monitor> available_monitors(const ModelInterface& model, const Datas
     const Prediction prediction = prediction_for(model, data);
     if (prediction == Prediction::value) return {loss, mae, rmse, r2};
     std::vector<Monitor> list{loss};
-    if (has_perplexity(model)) list.push_back(perplexity);
+    if (has_perplexity(model) && model.outputs.empty()) list.push_back(perplexity);
     if (prediction == Prediction::nothing) return list;
     list.push_back(accuracy);
     if (has_perplexity(model)) return list;

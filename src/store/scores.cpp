@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include <fmt/format.h>
 #include <ganglion/error.hpp>
+#include <sstream>
 
 namespace ganglion {
 namespace {
@@ -86,6 +88,12 @@ void store_score(Contents& contents, const Communicator& ranks, const std::strin
         counts.insert(counts.end(), row.begin(), row.end());
     if (const Index classes = std::ssize(score.confusion))
         contents.add(ranks, group + "/confusion", {classes, classes}, counts);
+    std::string names;
+    for (const Score& output : score.outputs) {
+        names += output.name + "\n";
+        store_score(contents, ranks, group + "/outputs/" + output.name, output);
+    }
+    if (!names.empty()) contents.add(ranks, group + "/output_names", names);
 }
 
 std::optional<Score> read_score(const InputFile& file, const std::string& group) {
@@ -104,6 +112,12 @@ std::optional<Score> read_score(const InputFile& file, const std::string& group)
         const auto [shape, counts] = read_table<Index>(file, group + "/confusion", 2);
         for (auto row = counts.begin(); row != counts.end(); row += shape[1])
             score.confusion.emplace_back(row, row + shape[1]);
+    }
+    std::istringstream names(has("output_names") ? file.text(group + "/output_names") : "");
+    for (std::string name; std::getline(names, name);) {
+        score.outputs.push_back(
+            read_score(file, fmt::format("{}/outputs/{}", group, name)).value_or(Score{}));
+        score.outputs.back().name = name;
     }
     return score;
 }

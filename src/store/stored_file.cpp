@@ -109,6 +109,14 @@ Contents common_contents(const Engine& engine, std::string_view format, const Jo
         contents.attributes.push_back({"/data", "validation_digest", *data.validation_digest});
     if (const Index positions = engine.graph().positions())
         contents.attributes.push_back({"/data", "positions", positions});
+    std::vector<std::string> sequences;
+    for (const GraphNode& layer : engine.graph().layers) {
+        if (layer.positions > 0) sequences.push_back(layer.name);
+    }
+    // A model that takes only tokens and has only sequences needs no list.
+    if (!sequences.empty() &&
+        (engine.graph().positions() == 0 || sequences.size() < engine.graph().layers.size()))
+        contents.add(engine.ranks(), "/run/sequences", as_lines(sequences));
     if (!data.names.alphabet.empty())
         contents.attributes.push_back({"/data", "alphabet", data.names.alphabet});
     for_each_list_of(data.names, [&](const char* attribute, const std::vector<std::string>& list) {

@@ -33,10 +33,11 @@ StoredModel StoredModel::glance_at(const Path& place) {
             throw InputError(place.string() +
                              " holds no checkpoint, and its job.toml has data.standardize, which "
                              "needs training");
-        DataRecord data{.scaling = given.scaling.value_or(Scaling{.scale = job.data.scale}),
+        DataRecord data{.scaling = given.scaling.value_or(scaling_of(job.data)),
                         .names = given.names,
                         .fill = given.fill,
                         .target_scaling = given.targets};
+        if (data.names.classes.empty()) data.names.classes = job.data.classes;
         data.pixel_classes =
             job.train.loss == LossKind::cross_entropy && resolve(job.model, 1).output().image;
         return {file, {job, data, {}}, true};

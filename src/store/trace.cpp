@@ -51,7 +51,8 @@ Entry activation_entry(const Engine& engine, std::size_t position, bool gradient
     const Tensor tensor = gradient ? engine.output_gradient(position) : engine.output(position);
     const BatchShare share = engine.program()->step.goal.share;
     return layer.positions > 0
-               ? sequence_entry(path, tensor, layer, engine.program()->step.positions, share)
+               ? sequence_entry(path, tensor, layer, engine.program()->step.positions_of(position),
+                                share)
                : tensor_entry(path, tensor, layer.output, share);
 }
 

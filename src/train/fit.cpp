@@ -263,7 +263,7 @@ private:
     std::optional<Score> latest(const Scores& scores) const {
         if (scores.step.empty()) return {};
         return scores.latest.value_or(
-            brief_score(state_.evaluator.model(), scores.loss.back(), scores.accuracy.back()));
+            brief_score(state_.objective.model(), scores.loss.back(), scores.accuracy.back()));
     }
 
     /// The run has the weights of its last step, and has saved them. It takes those of its best
@@ -279,7 +279,7 @@ private:
         };
         try {
             read_parameters(engine_, best.checkpoint);
-            auto found = score(state_.evaluator, *data_.test, state_.options().batch);
+            auto found = state_.objective.score(*data_.test, state_.options().batch);
             take_last_weights();
             return found;
         } catch (const Error& error) {
@@ -308,7 +308,7 @@ private:
     Decision evaluate(StopMonitor& monitor, const HeldOut& held, Progress& progress) {
         trainer_.settle();
         Decision decision = Decision::go_on;
-        const auto found = score(state_.evaluator, held.data, state_.options().batch, [&] {
+        const auto found = state_.objective.score(held.data, state_.options().batch, [&] {
             decision = decide(monitor);
             return stops(decision);
         });

@@ -42,8 +42,9 @@ void check_keeps_its_input(const GraphNode& layer, Index columns) {
 void check_model_can_learn(const Graph& model, const Dataset& train, const TrainOptions& options) {
     const Index batch = std::min(options.batch, train.size());
     for (const GraphNode& layer : model.layers) {
-        if (model.positions() > 1) check_sees_no_targets(layer, train, options.ignore_class);
-        check_keeps_its_input(layer, batch * model.columns_per_sample());
+        if (model.positions() > 1 && model.layers.back().positions > 0)
+            check_sees_no_targets(layer, train, options.ignore_class);
+        check_keeps_its_input(layer, batch * layer.columns());
     }
 }
 

@@ -26,7 +26,7 @@ double training_bytes(const Communicator& ranks, const Graph& graph, const RunOp
     const Placement placement = place(graph, group_size(run, ranks.size()), run);
     RankCoordinates coordinates = placement.coordinates_of(ranks.rank());
     coordinates.replica = 0;  // which has the most samples
-    StepGoal goal = StepGoal::training(with_sample_grain(train, graph.model), batch,
+    StepGoal goal = StepGoal::training(graph, with_sample_grain(train, graph.model), batch,
                                        placement.replicas.ranks(), 0, traced);
     goal.positions = positions;
     if (reports_gradient_norm(graph, train)) goal.clip_norm = 1;

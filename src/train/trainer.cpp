@@ -10,6 +10,7 @@
 #include "comm/activity.hpp"
 #include "data/array.hpp"
 #include "data/checks.hpp"
+#include "partition/split.hpp"
 #include "scores/example_batches.hpp"
 #include "scores/scoring.hpp"
 #include "train/fit.hpp"
@@ -17,6 +18,36 @@
 #include "train/optimizer.hpp"
 
 namespace ganglion {
+namespace {
+
+/// Hints that this replica's share of a step's batch will be read soon.
+void read_batch_ahead(const TrainerState& state, const Dataset& train, std::span<const Index> batch,
+                      Index step) {
+    if (batch.empty()) return;
+    const Engine& engine = state.engine;
+    const TrainOptions& options = state.options();
+    const Communicator& replicas = engine.groups().counterparts;
+    const Range own =
+        replica_share(std::ssize(batch), options.sample_grain, replicas.size(), replicas.rank());
+    const std::span<const Index> samples = batch.subspan(own.begin, own.size());
+    for (const Index sample : samples) {
+        if (train.shared_targets()) train.target_array().read_ahead(train.row(sample));
+    }
+    if (engine.coordinates().stage > 0) return;
+    BatchAugment(options.augment, engine.origin().seed, step, own.begin)
+        .read_ahead(train, samples, engine.graph().model.input);
+}
+
+/// The samples of a step. Those of the step after it are read ahead.
+std::span<const Index> next_batch(TrainerState& state, const Dataset& train, Index step) {
+    const std::span<const Index> samples = state.batches.of(step, train.size());
+    const bool starts_epoch = (step - 1) % state.batches.per_epoch(train.size()) == 0;
+    if (starts_epoch) read_batch_ahead(state, train, samples, step);
+    read_batch_ahead(state, train, state.batches.after(samples), step + 1);
+    return samples;
+}
+
+}  // namespace
 
 Trainer::Trainer(Network& network, const TrainOptions& options, std::unique_ptr<Loss> loss) {
     const StandardFloatMode mode;
@@ -39,7 +70,7 @@ void Trainer::set_callbacks(Callbacks callbacks) { state_->callbacks = std::move
 void Trainer::keep_gradients(bool keep) { state_->keeps_gradients = keep; }
 
 float Trainer::step(const Dataset& train) {
-    return checked_step(train, state_->batches.of(steps() + 1, train.size()));
+    return checked_step(train, next_batch(*state_, train, steps() + 1));
 }
 
 float Trainer::step_on(const Dataset& batch) {
@@ -51,7 +82,7 @@ float Trainer::step_on(const Dataset& batch) {
 float Trainer::checked_step(const Dataset& train, std::span<const Index> samples) {
     const StandardFloatMode mode;
     // Only the batch is checked, so that a step's time does not grow with the dataset.
-    state_->evaluator.check(train.subset({samples.begin(), samples.end()}),
+    state_->objective.check(train.subset({samples.begin(), samples.end()}),
                             state_->options().augment);
     state_->engine.ranks().agree([&] {
         if (steps() == 0) check_model_can_learn(state_->engine.graph(), train, state_->options());
@@ -64,12 +95,7 @@ float Trainer::checked_step(const Dataset& train, std::span<const Index> samples
 }
 
 void Trainer::start_step(const Dataset& train) {
-    const std::span<const Index> samples = state_->batches.of(steps() + 1, train.size());
-    for (const Index next : state_->batches.after(samples)) {
-        train.input_array().read_ahead(train.row(next));
-        train.target_array().read_ahead(train.row(next));
-    }
-    start_step(train, samples);
+    start_step(train, next_batch(*state_, train, steps() + 1));
 }
 
 void Trainer::start_step(const Dataset& train, std::span<const Index> samples) {
@@ -88,7 +114,7 @@ void Trainer::apply_gradients() { state_->engine.finish_step(state_->step); }
 
 void Trainer::run_step(const Dataset& train, std::span<const Index> samples, bool traced) {
     Engine& engine = state_->engine;
-    Evaluator& evaluator = state_->evaluator;
+
     const TrainOptions& options = state_->options();
     // This comes as late as it can, so that it covers any change that a program makes between
     // steps.
@@ -103,16 +129,13 @@ void Trainer::run_step(const Dataset& train, std::span<const Index> samples, boo
     data.optimizer = &state_->optimizer;
     Activity::set_step(data.step);
     const Communicator& replicas = engine.groups().counterparts;
-    StepGoal goal = evaluator.with_targets(
-        StepGoal::training(options, std::ssize(samples), replicas.size(), replicas.rank(), traced),
-        train, samples);
+    StepGoal goal = StepGoal::training(engine.graph(), options, std::ssize(samples),
+                                       replicas.size(), replicas.rank(), traced);
     if (state_->measures_norm && !goal.clip_norm) goal.clip_norm = INFINITY;
     const auto augment_from = [&](Index slot) {
         return BatchAugment(options.augment, engine.origin().seed, data.step, slot);
     };
-    data.divisor = static_cast<float>(evaluator.divisor(train, samples, augment_from(0)));
-    evaluator.load_batch(train, samples.subspan(goal.share.own.begin, goal.share.samples()), goal,
-                         data, augment_from(goal.share.own.begin));
+    state_->objective.load_step(train, samples, augment_from, goal, data);
     data.is_spot_checked = state_->spot_rounds.is_due(data.step);
     engine.run_step(goal, data);
     state_->record_batch(train, samples);
@@ -144,8 +167,8 @@ void Trainer::read_losses(Index left) {
 
 Score Trainer::evaluate(const Dataset& data) {
     const StandardFloatMode mode;
-    state_->evaluator.check(data);
-    return score(state_->evaluator, data, state_->options().batch).value_or(Score{});
+    state_->objective.check(data);
+    return state_->objective.score(data, state_->options().batch).value_or(Score{});
 }
 
 void Trainer::save(const Path& checkpoint) {

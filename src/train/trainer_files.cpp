@@ -126,7 +126,8 @@ void TrainerState::restore(const Path& sound_checkpoint) {
     record.job = job;
     record.init_digest = stored.init_digest;
     if (!record.data.digest) record.data = stored.data;
-    if (options().class_weights.balanced) evaluator.set_class_weights(record.data.class_weights);
+    if (options().class_weights.balanced)
+        objective.last().set_class_weights(record.data.class_weights);
     record.history = std::move(stored.history);
     has_new_state = true;
     spot_rounds.hasten();

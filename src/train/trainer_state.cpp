@@ -44,7 +44,7 @@ TrainerState::TrainerState(Engine& network, const TrainOptions& options, std::un
              .data{},
              .history{},
              .init_digest = engine.origin_digest()},
-      evaluator(engine, record.job.train, loss.get()),
+      objective(engine, record.job.train, loss.get()),
       batches(options.batch, options.shuffle, engine.origin().seed),
       seconds_offset(-now()),
       late_steps(engine.backend().asynchronous() ? 1 : 0),
@@ -52,9 +52,9 @@ TrainerState::TrainerState(Engine& network, const TrainOptions& options, std::un
       optimizer(engine.parameters(), engine.backend(), options) {}
 
 std::shared_ptr<const DigestedData> TrainerState::attach(const Data& data) {
-    evaluator.check(data.train, options().augment);
-    if (data.test) evaluator.check(*data.test);
-    if (data.validation) evaluator.check(*data.validation);
+    objective.check(data.train, options().augment);
+    if (data.test) objective.check(*data.test);
+    if (data.validation) objective.check(*data.validation);
     engine.ranks().agree([&] { check_monitor(data); });
     std::shared_ptr<const DigestedData> digested = digest_samples(data.train);
     const Digest digest = digested->whole;
@@ -109,7 +109,8 @@ void TrainerState::check_monitor(const Data& data) const {
             "needs data.validation or data.validation_fraction; test data never steers training");
     }
     std::vector<std::string> names;
-    for (const Monitor each : available_monitors(evaluator.model(), *data.validation)) {
+    for (const Monitor each :
+         available_monitors(objective.model(), objective.for_last(*data.validation))) {
         if (each == options().monitor) return;
         names.emplace_back(name_of(each));
     }
@@ -120,14 +121,16 @@ void TrainerState::check_monitor(const Data& data) const {
 
 void TrainerState::balance_classes(const Dataset& train) {
     if (!options().class_weights.balanced || !record.data.class_weights.empty()) return;
-    record.data.class_weights = evaluator.balanced_weights(train);
-    evaluator.set_class_weights(record.data.class_weights);
+    record.data.class_weights = objective.last().balanced_weights(train);
+    objective.last().set_class_weights(record.data.class_weights);
 }
 
 void TrainerState::describe_data(const Dataset& train) {
     for (const Path& file : files_of(train)) files_read.insert(file);
-    record.data.classes = evaluator.target_kind(train) == TargetKind::classes;
-    record.data.pixel_classes = evaluator.target_kind(train) == TargetKind::pixel_classes;
+    record.data.classes =
+        objective.last().target_kind(objective.for_last(train)) == TargetKind::classes;
+    record.data.pixel_classes =
+        objective.last().target_kind(objective.for_last(train)) == TargetKind::pixel_classes;
     record.data.scaling = train.scaling();
     record.data.names = train.names();
     record.data.fill = train.input_array().about().fill;

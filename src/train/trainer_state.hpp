@@ -3,7 +3,7 @@
 #include <set>
 
 #include "data/digests.hpp"
-#include "scores/evaluator.hpp"
+#include "scores/objective.hpp"
 #include "store/checkpoint.hpp"
 #include "train/batches.hpp"
 #include "train/spot_rounds.hpp"
@@ -33,7 +33,7 @@ struct TrainerState {
     /// schedule that has none.
     Index plan_length(const FitOptions& fit, Index samples);
 
-    /// Gives the evaluator the balanced class weights, which are counted only once.
+    /// Gives the loss the balanced class weights, which are counted only once.
     void balance_classes(const Dataset& train);
 
     // The rest of the calls are in trainer_files.cpp. They need every step to be settled.
@@ -55,7 +55,7 @@ struct TrainerState {
 
     Engine& engine;
     RunRecord record;
-    Evaluator evaluator;
+    Objective objective;
     Batches batches;
     double seconds_offset;  ///< the time spent training is the clock plus this
     Callbacks callbacks;

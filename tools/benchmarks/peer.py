@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from peer_models import Gpt, Graph
+from peer_models import Bert, Gpt, Graph
 from torch import distributed, nn
 
 OPTIMIZERS = {
@@ -33,6 +33,9 @@ def model_and_batch(
 ) -> tuple[nn.Module, torch.Tensor, torch.Tensor]:
     shape = (batch, *torch.tensor(job["model"]["input"]).reshape(-1).tolist())
     classes = job["layer"][-1]["size"]
+    if any(layer["type"] == "sequence_pool" for layer in job["layer"]):
+        tokens = torch.randint(job["layer"][0]["vocabulary"], shape)
+        return Bert(job), tokens, torch.randint(classes, (batch,))
     if job["layer"][0]["type"] == "embedding":
         return Gpt(job), torch.randint(classes, shape), torch.randint(classes, shape).flatten()
     x = torch.rand(shape) * 2 - 1

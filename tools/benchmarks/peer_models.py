@@ -10,7 +10,7 @@ Keys = dict[str, Any]
 
 
 def module_of(layer: Keys, shape: torch.Size) -> nn.Module:
-    window = {key: layer[key] for key in ("stride", "padding", "bias") if key in layer}
+    window = {key: layer[key] for key in ("stride", "padding", "groups", "bias") if key in layer}
     match layer["type"]:
         case "conv":
             return nn.Conv2d(shape[0], layer["filters"], layer["kernel"], **window)
@@ -26,7 +26,7 @@ def module_of(layer: Keys, shape: torch.Size) -> nn.Module:
 
 
 class Graph(nn.Module):  # type: ignore[misc]
-    """Dense and convolutional networks, whose only activation function is ReLU."""
+    """Dense and convolutional networks, whose only activation functions are ReLU and ReLU6."""
 
     def __init__(self, job: Keys, example: torch.Tensor) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ class Graph(nn.Module):  # type: ignore[misc]
             for other in others:
                 x += other
             if "activation" in keys:
-                x = functional.relu(x, self.in_place)
+                x = getattr(functional, keys["activation"])(x, self.in_place)
             if keys.get("name") in self.read_later:
                 kept[keys["name"]] = x
         return x
@@ -89,3 +89,25 @@ class Gpt(nn.Module):  # type: ignore[misc]
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         x = self.blocks(self.tokens(x) + self.positions.weight[: x.shape[1]])
         return functional.linear(self.norm(x), self.tokens.weight).flatten(0, 1)
+
+
+class Bert(nn.Module):  # type: ignore[misc]
+    """For a job with the layers of jobs/bert.toml."""
+
+    def __init__(self, job: Keys) -> None:
+        super().__init__()
+        tokens, positions, _, repeat, *_, classes = job["layer"]
+        width, heads = tokens["size"], repeat["layers"][0]["heads"]
+        self.tokens = nn.Embedding(tokens["vocabulary"], width)
+        self.positions = nn.Embedding(positions["vocabulary"], width)
+        blocks = (
+            nn.TransformerEncoderLayer(width, heads, 4 * width, 0, "gelu", batch_first=True)
+            for _ in range(repeat["times"])
+        )
+        self.blocks = nn.Sequential(nn.LayerNorm(width), *blocks)
+        self.head = nn.Sequential(
+            nn.Linear(width, width), nn.ReLU(inplace=True), nn.Linear(width, classes["size"])
+        )
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.head(self.blocks(self.tokens(x) + self.positions.weight[: x.shape[1]])[:, 0])

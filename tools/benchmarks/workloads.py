@@ -27,6 +27,36 @@ def wide_job(size: int) -> str:
     return job_of([3, size, size], [*layers, {"type": "dense", "size": 10}])
 
 
+def mobilenet_job() -> str:
+    """MobileNetV2, without its dropout."""
+    layers: list[dict[str, object]] = []
+
+    def add_conv(filters: int, kernel: int, linear: bool = False, **keys: int) -> None:
+        window = {"filters": filters, "kernel": kernel, "padding": kernel // 2, "bias": False}
+        layers.append({"type": "conv", **window, **keys})
+        layers.append({"type": "batch_norm", **({} if linear else {"activation": "relu6"})})
+
+    add_conv(32, 3, stride=2)
+    before = 32
+    # Each stage's width, its number of blocks, and the stride of its first.
+    stages = (16, 1, 1), (24, 2, 2), (32, 3, 2), (64, 4, 2), (96, 3, 1), (160, 3, 2), (320, 1, 1)
+    for width, blocks, stride in stages:
+        for block in range(blocks):
+            start = layers[-1]["name"] = f"start{len(layers)}"
+            inner = before if width == 16 else 6 * before
+            if inner > before:
+                add_conv(inner, 1)
+            add_conv(inner, 3, stride=1 if block else stride, groups=inner)
+            add_conv(width, 1, linear=True)
+            if block:
+                end = layers[-1]["name"] = f"end{len(layers)}"
+                layers.append({"type": "add", "inputs": [end, start]})
+            before = width
+    add_conv(1280, 1)
+    layers += [{"type": "global_avg_pool"}, {"type": "dense", "size": 1000}]
+    return job_of([3, 224, 224], layers)
+
+
 def gpt_job(positions: int, width: int, heads: int, vocabulary: int) -> str:
     """jobs/gpt-long.toml, with other sizes."""
     text = (JOBS / "gpt-long.toml").read_text()
@@ -42,14 +72,14 @@ class Workload:
     name: str
     batch: int
     optimizer: str = ""
-    """By default AdamW for a GPT, and otherwise plain SGD."""
+    """By default AdamW for a transformer, and otherwise plain SGD."""
 
     def __str__(self) -> str:
         return ", ".join(filter(None, [self.name, str(self.batch), self.optimizer]))
 
     @property
     def rule(self) -> str:
-        return self.optimizer or ("adamw" if self.name.startswith("gpt") else "sgd")
+        return self.optimizer or ("adamw" if self.name.startswith(("gpt", "bert")) else "sgd")
 
     def job_text(self) -> str:
         if self.name.startswith("cnn"):
@@ -60,6 +90,7 @@ class Workload:
         made = {
             "odd": dense_job(1001, 3001, 1999, 777, 101),
             "mlp": dense_job(768, 3072, 768, 3072, 768),
+            "mobilenet": mobilenet_job(),
             "gpt-char": gpt_job(64, 128, 4, 65),
             "gpt-odd": gpt_job(77, 200, 5, 1001),
         }
@@ -89,6 +120,8 @@ WORKLOADS = [
     Workload("cnn512", 1),
     Workload("wide32", 32),
     Workload("resnet18", 8),
+    Workload("mobilenet", 16),
+    Workload("bert", 8),
     Workload("gpt2", 4),
     Workload("gpt-char", 12),
     Workload("gpt-long", 2),

@@ -126,7 +126,7 @@ struct NarrowBackward {
         Quad values[4]{};  // [sample][input]
 #pragma unroll
         for (int i = 0; i < 16; ++i) {
-            if (i / 4 < samples && column + i % 4 < parts.rows)
+            if (input != nullptr && i / 4 < samples && column + i % 4 < parts.rows)
                 values[i / 4].at[i % 4] = input[(column + i % 4) * sink.samples + i / 4];
         }
         for (Index first = rows.begin; first < rows.end; first += in_flight) {

@@ -20,11 +20,17 @@ BOOST_AUTO_TEST_CASE(every_registered_type_keeps_the_promises) {
                 value = "2";  // heads, whose queries, keys and values fill the input
             if (key.required) table += ", " + key.name + " = " + value;
         }
-        if (layer->joins_inputs()) table += ", inputs = ['layer1', 'layer1']";
+        if (layer->input_count() == LayerType::Inputs::several)
+            table += ", inputs = ['layer1', 'layer1']";
         // An embedding can only come first, as it does in every check on sequences.
         if (types[type] == "embedding") continue;
-        const bool needs_sequence =
-            layer->reads_tokens() || types[type] == "attention" || types[type] == "qk_norm";
+        // The settings of these must fit their place in a model, so they have tests of their own.
+        if (types[type] == "learned" || types[type] == "rearrange" || types[type] == "patches" ||
+            types[type] == "sequence_pool")
+            continue;
+        const bool needs_sequence = layer->reads_tokens() || types[type] == "attention" ||
+                                    types[type] == "lstm" || types[type] == "gru" ||
+                                    types[type] == "qk_norm";
         const auto check = needs_sequence ? check_on_sequences : check_on_images;
         check(table + " }");
         check(table + ", activation = 'gelu_tanh' }");

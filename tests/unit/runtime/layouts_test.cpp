@@ -88,7 +88,7 @@ std::vector<Digest> train_and_score(const Context& context, const Job& job) {
     trainer.apply_gradients();
     while (trainer.steps() < 4) trainer.step(data);
     note(trainer.state().checkpoint());
-    const double loss = score(trainer.state().evaluator, data, 1).value_or(Score{NAN}).loss;
+    const double loss = trainer.state().objective.score(data, 1).value_or(Score{NAN}).loss;
     if (!std::isfinite(loss)) throw RunError("the loss is not finite");
     digests.push_back(std::bit_cast<Digest>(loss));
     return digests;

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -65,6 +65,8 @@ def source_of(name: str, value: Any) -> _core.Source:
         return _core.Source(Path(value))
     if is_frame(value):
         return _core.Source(name, [frame_column(*each) for each in value.items()])
+    if isinstance(value, Mapping):
+        return _core.Source.named(name, [source_of(f"{name}/{key}", value[key]) for key in value])
     array = with_gaps(value)
     if array.dtype.kind in "OU" and array.ndim == 1:  # the names of classes
         gaps = value.isna() if hasattr(value, "isna") else [each is None for each in array]

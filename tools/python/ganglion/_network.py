@@ -267,26 +267,38 @@ class Network(LanguageCalls):
                 raise KeyboardInterrupt
             return result
 
-    def _predict(self, x: Any, layer: str, probabilities: bool) -> tuple[Array, list[int]]:
+    def _predict(
+        self, x: Any, layer: str, output: str, probabilities: bool
+    ) -> tuple[Array, list[int]]:
         with library_call():
             with self._ranks.agreed("predict"):
                 samples = samples_of(x)
-            values, classes = self._session.predict(samples, layer, probabilities)
+            values, classes = self._session.predict(samples, layer, output, probabilities)
             return array_of(values), classes
 
-    def predict(self, x: Any, *, layer: str = "") -> Array:
+    def _for_outputs(self, output: str, predict: Callable[[str], Array]) -> Any:
+        names = [] if output else list(self.job["model"].get("outputs", []))
+        return {name: predict(name) for name in names} if names else predict(output)
+
+    def predict(self, x: Any, *, layer: str = "", output: str = "") -> Any:
         """The outputs of the last layer, or of another, for each sample. The data is prepared as
-        in training, and a regression's outputs are in the targets' units."""
-        return self._predict(x, layer, False)[0]
+        in training, and a regression's outputs are in the targets' units. A model with named
+        outputs gives a dict of them, unless `output` picks one."""
+        if layer:
+            return self._predict(x, layer, "", False)[0]
+        return self._for_outputs(output, lambda name: self._predict(x, "", name, False)[0])
 
-    def predict_proba(self, x: Any) -> Array:
+    def predict_proba(self, x: Any, *, output: str = "") -> Any:
         """Each class's probability for each sample or position."""
-        return self._predict(x, "", True)[0]
+        return self._for_outputs(output, lambda name: self._predict(x, "", name, True)[0])
 
-    def predict_classes(self, x: Any) -> Array:
+    def predict_classes(self, x: Any, *, output: str = "") -> Any:
         """The class of each sample, pixel or position: by name if the classes have names. A sample
         that `data.missing` drops gets -1, or an empty name."""
-        outputs, found = self._predict(x, "", False)
+        return self._for_outputs(output, lambda name: self._classes_of(x, name))
+
+    def _classes_of(self, x: Any, output: str) -> Array:
+        outputs, found = self._predict(x, "", output, False)
         if not found:
             if outputs.ndim < 3 or outputs.shape[1] < 2:
                 raise InputError("the network's targets are not classes")

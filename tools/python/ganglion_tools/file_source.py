@@ -11,6 +11,12 @@ from .errors import GanglionError
 from .layers import Keys
 
 
+def is_sequence(file: h5py.Group, layer: str) -> bool:
+    if "run/sequences" in file:
+        return layer in file["run/sequences"].asstr()[()].split("\n")
+    return bool(file["data"].attrs.get("positions", 0))
+
+
 class FileSource:
     def __init__(self, file: h5py.File, keys: Keys) -> None:
         self.file, self.keys, self.name = file, keys, keys["name"]
@@ -42,8 +48,9 @@ class FileSource:
         return np.asarray(self.tensor("activation"))
 
     def shape(self) -> list[int]:
-        is_sequence = self.file["data"].attrs.get("positions", 0) > 0
-        return list(self.tensor("activation").shape[2 if is_sequence else 1 :])
+        return list(
+            self.tensor("activation").shape[2 if is_sequence(self.file, self.name) else 1 :]
+        )
 
     def size(self) -> int:
         return int(self.owners[-1])

@@ -12,7 +12,7 @@ import numpy as np
 
 from .digests import Array, is_whole
 from .errors import GanglionError
-from .file_source import FileSource
+from .file_source import FileSource, is_sequence
 from .layers import Layer, layers_in
 from .metrics import read_metrics
 from .tables import spread
@@ -87,6 +87,10 @@ class StoredFile:
     def positions(self) -> int:
         """The length of a sequence model's samples, or 0 for any other model."""
         return int(self.hdf5["data"].attrs.get("positions", 0))
+
+    def is_sequence(self, layer: str) -> bool:
+        """Whether a layer has an output at each of several positions."""
+        return is_sequence(self.hdf5, layer)
 
     @property
     def launch(self) -> dict[str, str]:

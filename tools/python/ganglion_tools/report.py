@@ -101,7 +101,7 @@ def ownership(file: StoredFile, layer: Layer) -> list[object]:
         "rows"
         if bands is not None
         else "neurons"
-        if layer.type == "dense" or file.positions
+        if layer.type == "dense" or file.is_sequence(layer.name)
         else "channels"
     )
     busy = np.flatnonzero(np.diff(starts) > 0)

@@ -30,7 +30,7 @@ def dead_neurons(
     """A layer's dead neurons and the evidence, from a trace or else from the optimiser's state."""
     if trace is not None and "activation" in trace.layers[name]:
         activation = trace.layers[name]["activation"]
-        dead = dead_in_trace(activation, 2 if trace.positions else 1)
+        dead = dead_in_trace(activation, 2 if trace.is_sequence(name) else 1)
         return dead, f"0 for all {len(activation)} samples of step {trace.step}"
     for state in ("mean", "momentum"):
         if (stored := checkpoint.hdf5.get(f"optimizer/{name}/bias/{state}")) is not None:
