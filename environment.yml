@@ -17,7 +17,9 @@ dependencies:
   - libhwloc
   - libhwy
   - libiconv
+  - libjpeg-turbo
   - liblzf
+  - libpng
   - libutf8proc
   - libzip
   - nlohmann_json

@@ -11,6 +11,8 @@
 #include "base/file_format.hpp"
 #include "data/binary.hpp"
 #include "data/classes.hpp"
+#include "data/image_decode.hpp"
+#include "data/image_header.hpp"
 #include "data/table_form.hpp"
 
 namespace {
@@ -24,10 +26,19 @@ void check(const SharedArray& array, ReadMode mode = {}) {
     if (!is_usable(row.back(), mode)) std::abort();
 }
 
+void read_image(const Bytes& file, Index channels) {
+    const Shape shape = read_image_header("input", file).upright(channels);
+    // A large image would only be slow.
+    if (shape.pixels() < 1 << 16 && decode_image("input", file, channels).shape != shape)
+        std::abort();
+}
+
 void read(const Path& file, std::size_t way) {
     const Bytes start = Stream(file).take(format_probe_bytes);
     foreign_binary_format({reinterpret_cast<const char*>(start.data()), start.size()});
     Stream stream(file);
+    if (is_jpeg(chars_of(start)) || is_png(chars_of(start)))
+        return read_image(stream.take(1 << 20), way % 2 == 0 ? 1 : 3);
     if (is_idx(start)) return check(read_idx(stream));
     if (is_llmc(start)) return check(read_llmc(stream));
     if (is_npy(start)) return check(read_npy(stream));

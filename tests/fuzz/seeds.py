@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 folder = Path(sys.argv[1])
 values = np.arange(12).reshape(3, 2, 2)
@@ -12,6 +13,12 @@ np.save(folder / "rows.npy", values.astype("f4"))
 np.save(folder / "columns.npy", np.asfortranarray(values.astype(">i2")))
 np.savez(folder / "stored.npz", x=values)
 np.savez_compressed(folder / "packed.npz", x=values.astype("f2"))
+image = Image.fromarray(np.arange(90, dtype="u1").reshape(5, 6, 3))
+exif = Image.Exif()
+exif[0x112] = 6  # the orientation
+image.save(folder / "turned.jpg", exif=exif)
+image.convert("CMYK").save(folder / "inks.jpg", progressive=True)
+image.convert("P").save(folder / "turned.png", exif=exif)
 table = 'Title\nring,a,b,kind\nA1,1.5,"2,000.5",auk\n# note\nA2,-3e2,0,owl\nA3,TRUE,7,auk\n'
 files = {
     "idx": bytes([0, 0, 8, 2, 0, 0, 0, 3, 0, 0, 0, 4, *range(12)]),
