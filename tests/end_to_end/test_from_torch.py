@@ -14,6 +14,7 @@ from harness import dense, read, run, sets, train, write_arrays, write_job
 from torch import nn
 from torch.nn import functional, utils
 from torch.nn.utils import prune
+from torch_models import Forward, parameter
 
 
 def conv():
@@ -33,19 +34,6 @@ def tied(share):
     first, second = conv(), conv()
     second.weight = share(first.weight)
     return [first, second]
-
-
-class Forward(nn.Module):
-    """A module whose forward is function(module, x)."""
-
-    def __init__(self, function, **parts):
-        super().__init__()
-        self.function = function
-        for name, part in parts.items():
-            setattr(self, name, part)
-
-    def forward(self, x):
-        return self.function(self, x)
 
 
 def calling(function):
@@ -72,32 +60,38 @@ REFUSED = {
     "model.1, a ELU: .*alpha=1": [conv(), nn.ELU(0.5)],
     "ceil_mode": [nn.MaxPool2d(4, ceil_mode=True)],
     "count_include_pad": [nn.AvgPool2d(3, padding=1, count_include_pad=False)],
-    "zeros or circularly": [nn.Conv2d(2, 2, 3, padding=1, padding_mode="reflect")],
-    "model.0, a ZeroPad2d: .*part of a convolution": [nn.ZeroPad2d(1), nn.MaxPool2d(2)],
+    "model.0, a ConstantPad2d: .*no constant but 0": [nn.ConstantPad2d(1, 2.0)],
+    "no negative size": [nn.ZeroPad2d(-1)],
     "whole factors": [nn.Upsample(scale_factor=1.5)],
     "bicubic": [nn.Upsample(scale_factor=2, mode="bicubic")],
-    "a Dropout2d": [nn.Dropout2d()],
+    "a Dropout3d: .*number of axes": [nn.Dropout3d()],
     "momentum=None": [nn.BatchNorm2d(2, momentum=None)],
     "track_running_stats": [nn.BatchNorm2d(2, track_running_stats=False)],
     "model.1, a Forward: .*detach": calling(lambda x: x + x.detach()),
     "branch on its data": calling(lambda x: x if x.mean((2, 3)) else -x),
-    "a part of a tensor": calling(lambda x: x[:, :1]),
+    "even steps": calling(lambda x: x[:, :, [0, 1, 3]]),
+    "mixes the samples": calling(lambda x: x - x.mean(0)),
+    "mixes the samples, or": calling(lambda x: x.flip(0)),
+    "a part was changed in place": calling(lambda x: (x[:, :1].relu_(), x)[1]),
+    "depends on chance, through randn": calling(lambda x: x + torch.randn(6)),
+    "only as stochastic depth": calling(lambda x: x * torch.empty(len(x), 1, 1, 1).bernoulli_(0.5)),
+    "min_val=0": [nn.Hardtanh()],
+    "model.0.a as a constant": [Forward(lambda m, x: x * m.a + m.a.detach(), a=parameter(6))],
+    "of the shape .positions.": [nn.Embedding(5, 3)],
     "batch as the first axis": calling(lambda x: x.view(-1, 36)),
     "size of the batch": calling(lambda x: x / len(x)),
     "ignores train": calling(functional.dropout),
     "without gradients": calling(torch.no_grad()(torch.relu)),
     "through the result of a dropout": [Forward(lambda m, x: m.d(x).relu_() + x, d=nn.Dropout())],
     "must divide its input": [nn.AdaptiveAvgPool2d(4)],
-    "return one tensor": calling(lambda x: (x, x)),
+    "return a tensor": calling(lambda x: (x, [x])),
     "depends on train": [conv(), Forward(lambda m, x: x if m.training else x.sigmoid())],
-    "no other tensor or parameter": [
+    "computed from a parameter": [
         Forward(lambda m, x: x * m.a.exp(), a=nn.Parameter(torch.ones(())))
     ],
     "changes 0.c.bias": [Forward(lambda m, x: (m.c.bias.data.add_(1), m.c(x))[1], c=conv())],
     "model.0.c.* and its use number 2 are tied": [Forward(lambda m, x: m.c(m.c(x)), c=conv())],
     "model.0.0, a Softmax: Ganglion has no such layer": [nn.Sequential(nn.Softmax(1))],
-    "Flatten before": [nn.Linear(6, 2)],
-    "all of a sample's values": [nn.LayerNorm(6)],
     "return_indices=False": [nn.MaxPool2d(2, return_indices=True)],
     "no layers": [nn.Identity()],
     "model.0, a Conv2d: .*remove_spectral_norm": [utils.spectral_norm(conv())],
@@ -119,7 +113,7 @@ REFUSED = {
     "model.1.weight are tied": tied(lambda weight: nn.Parameter(weight.transpose(0, 1))),
     "model.0.* and model.1.* are tied": [conv()] * 2,
     "are tied": [nn.BatchNorm2d(2, affine=False)] * 2,
-    "a Centred: its weight is computed": [Centred(2, 2, 1)],
+    "a Centred: .*computed from a parameter": [Centred(2, 2, 1)],
 }
 
 
@@ -128,6 +122,40 @@ def test_what_would_be_lost_is_refused_by_name(cause):
     with pytest.raises(GanglionError, match=cause):
         from_torch(nn.Sequential(*REFUSED[cause]), [2, 6, 6], "model")
     assert not Path("model").exists()
+
+
+def attending(**keys):
+    attention = nn.MultiheadAttention(4, 2, batch_first=True)
+    return Forward(lambda m, x: m.a(x, x, x, **keys)[0], a=attention)
+
+
+def with_lstm(function, **keys):
+    return Forward(lambda m, x: function(m.lstm, x), lstm=nn.LSTM(4, 4, batch_first=True, **keys))
+
+
+REFUSED_ON_SEQUENCES = {
+    "batch_first=True": Forward(lambda m, x: m.gru(x)[0], gru=nn.GRU(4, 4)),
+    "last cell state": with_lstm(lambda lstm, x: lstm(x)[1][1][0]),
+    "state of zeros": with_lstm(lambda lstm, x: lstm(x, [torch.ones(1, len(x), 4).float()] * 2)[0]),
+    "proj_size=0": with_lstm(lambda lstm, x: lstm(x)[0], proj_size=2),
+    "no mask but the causal": attending(attn_mask=torch.eye(3, dtype=torch.bool)),
+    "weights of an attention": Forward(lambda m, x: m.a(x, x, x)[1], a=attending().a),
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED_ON_SEQUENCES)
+def test_what_a_sequence_would_lose_is_refused(cause):
+    with pytest.raises(GanglionError, match=cause):
+        from_torch(REFUSED_ON_SEQUENCES[cause], [3, 4], "model")
+
+
+def test_a_refusal_lists_every_missing_operator_with_its_modules():
+    model = nn.Sequential(conv(), nn.Mish(), conv(), nn.Sequential(nn.Softsign(), nn.Mish()))
+    with pytest.raises(GanglionError) as refusal:
+        from_torch(model, [2, 6, 6], "model")
+    mish, softsign = str(refusal.value).splitlines()
+    assert mish.startswith("model.1, a Mish: ") and mish.endswith("mish (also in model.3.1)")
+    assert softsign.startswith("model.3.0, a Softsign: ") and softsign.endswith(": softsign")
 
 
 def test_a_global_hook_and_a_shape_of_five_sizes_are_refused():
@@ -195,7 +223,7 @@ def aliased(m, x):
     a = m.first(x)
     view, clone = a.flatten(1), a.clone()
     a *= clone.tanh()
-    view.add_(1)
+    view.add_(torch.ones_like(view).add_(clone.flatten(1)))
     return m.fc(torch.cat([view, torch.flatten(clone, 1), (1 - a).reshape(-1, 72) / 4], dim=-1))
 
 
@@ -311,16 +339,13 @@ def test_a_pool_that_reaches_over_the_channels_is_refused(module, shape):
         from_torch(nn.Sequential(module), shape, "model")
 
 
-def test_two_inputs_and_a_linear_at_each_position_are_refused_with_the_cause():
-    for shape in (3, [[3], [3]], [(3,), (1, 3)]):
-        with pytest.raises(GanglionError, match="a Bilinear: .*input1, input2.*one input"):
+def test_shapes_that_do_not_fit_the_arguments_of_forward_are_refused():
+    for shape in (3, {"input1": 3}, {"input1": 3, "second": 3}):
+        with pytest.raises(GanglionError, match="a Bilinear: .*input1, input2.*a dict"):
             from_torch(nn.Bilinear(3, 3, 2), shape, "model")
     for shape in ([[3], [3]], [(3,), (1, 3)], [2.5], None):
         with pytest.raises(GanglionError, match="input_shape .*one input"):
             from_torch(nn.Linear(3, 2), shape, "model")
-    with pytest.raises(GanglionError, match="each of 5 positions.*Conv1d") as refusal:
-        from_torch(nn.Linear(3, 2), [5, 3], "model")
-    assert "Flatten" not in str(refusal.value)
 
 
 def test_a_link_in_the_folder_is_not_written_through():

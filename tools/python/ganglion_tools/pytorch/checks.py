@@ -2,6 +2,7 @@
 would lose it, so each check raises an error that names it and says how to remove it."""
 
 import inspect
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -93,21 +94,39 @@ def check_each(model: nn.Module, *checks: Callable[[nn.Module], None]) -> None:
                 check(module)
 
 
-def check_one_input(model: nn.Module) -> None:
+def check_name(name: object) -> str:
+    if not (isinstance(name, str) and re.fullmatch(r"[\w-]+", name, re.A)):
+        raise GanglionError(f"{name!r} is not a name of letters, digits, _ and -")
+    return name
+
+
+def check_arguments(model: nn.Module, names: Iterable[str]) -> None:
+    """Checks that forward takes inputs of these names, or a single one if the name is ""."""
     try:
-        parameters = inspect.signature(model.forward).parameters.values()
+        signature = inspect.signature(model.forward)
     except ValueError:  # TorchScript has no signature, and check_settings refuses it
         return
-    needed = [
-        each.name
-        for each in parameters
-        if each.default is each.empty and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    ]
-    if len(needed) > 1:
+    try:
+        signature.bind(None) if "" in names else signature.bind(**dict.fromkeys(names))
+    except TypeError as error:
         raise GanglionError(
-            f"model, a {type(model).__name__}: its forward takes {', '.join(needed)}, but a model "
-            "in Ganglion has one input; join them in the data, and give forward that one tensor"
-        )
+            f"model, a {type(model).__name__}: its forward takes {', '.join(signature.parameters)} "
+            f"({error}); for several inputs, make input_shape a dict from their names to shapes"
+        ) from error
+
+
+def check_unchanged(model: nn.Module, twin: nn.Module) -> None:
+    """Refuses a model whose copy has changed a tensor as it ran, other than a batch norm's own."""
+    now = tensors_of(twin)
+    for name, before in tensors_of(model).items():
+        if name.endswith(("running_mean", "running_var", "num_batches_tracked")):
+            continue
+        after = now.get(name, torch.empty(0))
+        same = before.to("cpu", after.dtype)
+        if same.shape != after.shape or not torch.allclose(same, after, 0, 0, equal_nan=True):
+            raise GanglionError(
+                f"its forward changes {name.removeprefix('model.')}, which Ganglion would not"
+            )
 
 
 def check_modules(model: nn.Module) -> None:

@@ -1,47 +1,67 @@
 """The operations that have weights or windows, and dropout."""
 
-from collections.abc import Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ..errors import GanglionError
-from .draft import Draft, DraftLayer, Value
-from .operations import per_axis, require, stands_for, with_tensors
+from .draft import Draft
+from .operations import attach, per_axis, require, require_mode, stands_for, with_tensors
+from .values import DraftLayer, Value, is_in_order
 
 # Dense layers and convolutions
 
 
+def require_plain(input: Any, weight: Any) -> None:
+    if isinstance(weight, Value) or not isinstance(input, Value):
+        raise GanglionError("its weight is computed; Ganglion needs a plain parameter")
+
+
+def vector_or_sequence(draft: Draft, rows: Value) -> DraftLayer:
+    """A layer that holds [batch, rows, values], for work that treats each row alike."""
+    if rows.shape[0] == 1 and not (rows.layer.is_sequence and rows.layer.shape[0] == 1):
+        return draft.shaped(rows.at(rows.index[:, 0]))
+    return draft.shaped(rows, sequence=True)
+
+
 @stands_for("linear")
-def linear(draft: Draft, input: Value, weight: Any, bias: Any = None) -> DraftLayer:
-    if input.axes == 1:
-        raise GanglionError(
-            f"it acts on each of {input.shape[0]} positions, and Ganglion's dense layer would read "
-            "the whole sample; use a Conv1d with a kernel of 1 on [channels, positions], or for a "
-            "model of tokens see ganglion-import"
-        )
-    if input.axes != 0:
-        raise GanglionError(
-            f"it acts only on the last axis of {list(input.shape)}; put a Flatten before it to "
-            "read the whole sample, or mix the channels with a convolution whose kernel is 1"
-        )
-    layer = draft.add("dense", [input.layer], draft.result, size=len(weight), bias=bias is not None)
-    return with_tensors(draft, layer, weight=weight, bias=bias)
+def linear(draft: Draft, input: Value, weight: Any, bias: Any = None) -> Value:
+    require_plain(input, weight)
+    size, has_bias = len(weight), bias is not None
+
+    def on_rows(rows: Value) -> Value:
+        index, source = draft.of_one_sample(rows), rows.layer
+        is_all = not source.is_sequence and index.size == source.size and is_in_order(index.T)
+        if is_all and len(index) > 1 and index.shape[1] == source.shape[0]:  # channels last
+            shape, kernel = (size, *source.shape[1:]), (1,) * (len(source.shape) - 1)
+            layer = draft.add("conv", [source], shape, filters=size, kernel=kernel, bias=has_bias)
+            attach(draft, layer, ("", "weight"), [weight], shape=(*weight.shape, *kernel))
+            made = draft.output_of(with_tensors(draft, layer, bias=bias))
+            return made.at(made.index.reshape(draft.batch, size, -1).swapaxes(1, 2))
+        if not (is_all and len(index) == 1):  # a dense layer flattens an image itself
+            source = vector_or_sequence(draft, rows)
+        shape = (len(index), size) if source.is_sequence else (size,)
+        layer = draft.add("dense", [source], shape, size=size, bias=has_bias)
+        return draft.output_of(with_tensors(draft, layer, weight=weight, bias=bias))
+
+    require(dimensions_of_weight=(weight.dim(), 2))
+    return draft.by_rows(input, 1, on_rows)
 
 
 @stands_for("pad")
 def pad(
     draft: Draft, input: Value, pad: Any, mode: str = "constant", value: Any = None
-) -> DraftLayer:
-    """Adds a placeholder, which the convolution that reads it takes over."""
+) -> Value | DraftLayer:
     if not any(pad):
-        return input.layer
-    if mode not in ("constant", "circular") or value or min(pad) < 0 or any(pad[2 * input.axes :]):
+        return input
+    if value or min(pad) < 0 or any(pad[2 * input.axes :]):
         raise GanglionError(
-            "Ganglion pads only the axes after the channels, with zeros or circularly"
+            "Ganglion pads only the axes after the channels, with no negative size and no "
+            "constant but 0"
         )
-    sides = np.reshape([*pad, *[0] * 2 * input.axes][: 2 * input.axes], (-1, 2))[::-1]
-    return draft.apply("pad", input, sides=sides, mode=mode.replace("constant", "zeros"))
+    before, after = np.reshape([*pad, *[0] * 2 * input.axes][: 2 * input.axes], (-1, 2))[::-1].T
+    mode = mode.replace("constant", "zeros")
+    return draft.apply("pad", input, before=before, after=after, mode=mode)
 
 
 @stands_for("conv#")
@@ -55,6 +75,7 @@ def conv(
     dilation: Any = 1,
     groups: int = 1,
 ) -> DraftLayer:
+    require_plain(input, weight)
     if weight.dim() != input.axes + 2:
         raise GanglionError(f"its input of {list(input.shape)} has the wrong number of axes")
     reach = (np.array(weight.shape[2:]) - 1) * per_axis(dilation, input)
@@ -64,11 +85,13 @@ def conv(
     else:
         sides = np.stack([per_axis(padding, input)] * 2, axis=1)
     source, mode = draft.shaped(input), "zeros"
-    if source.keys.get("type") == "pad" and (source.keys["mode"] == mode or not sides.any()):
-        source, mode, sides = source.inputs[0], source.keys["mode"], sides + source.keys["sides"]
+    if source.keys.get("type") == "pad":  # which the convolution takes over, if it can
+        both = sides + np.transpose([source.keys["before"], source.keys["after"]])
+        is_same = (both == same).all() and max(per_axis(stride, input)) == 1
+        modes = ("zeros",) if sides.any() else ("zeros", "circular")
+        if source.keys["mode"] in modes and (is_same or (both[:, 0] == both[:, 1]).all()):
+            source, mode, sides = source.inputs[0], source.keys["mode"], both
     is_even = (sides[:, 0] == sides[:, 1]).all()
-    if not is_even and ((sides != same).any() or max(per_axis(stride, input)) > 1):
-        raise GanglionError("Ganglion pads both sides alike, except for padding='same'")
     keys = {"filters": len(weight), "kernel": weight.shape[2:], "stride": per_axis(stride, input)}
     keys |= {"padding": sides[:, 0] if is_even else "same", "padding_mode": mode}
     keys |= {"dilation": per_axis(dilation, input), "groups": groups, "bias": bias is not None}
@@ -88,6 +111,7 @@ def conv_transpose(
     groups: int = 1,
     dilation: Any = 1,
 ) -> DraftLayer:
+    require_plain(input, weight)
     if weight.dim() != input.axes + 2:
         raise GanglionError(f"its input of {list(input.shape)} has the wrong number of axes")
     window = {"kernel": weight.shape[2:], "stride": stride, "padding": padding}
@@ -167,9 +191,9 @@ def avg_pool(
 @stands_for("adaptive_max_pool#", "max_pool")
 def adaptive_pool(
     kind: str, draft: Draft, input: Value, output_size: Any, return_indices: bool = False
-) -> DraftLayer:
+) -> Value | DraftLayer:
     if draft.result == input.shape:
-        return input.layer
+        return input
     if draft.result[0] != input.shape[0]:
         refuse_pool_over_channels(input)
     if kind == "avg_pool" and draft.result == (input.shape[0], *[1] * input.axes):
@@ -184,14 +208,6 @@ def adaptive_pool(
             f"{list(input.shape[1:])}, or be a multiple of it; change the size of the model's input"
         )
     return pool(kind, draft, input, kernel, kernel, 0)
-
-
-@stands_for("mean")
-def mean(draft: Draft, input: Value, dim: Any = (), keepdim: bool = False) -> DraftLayer:
-    axes = sorted(int(axis) % (input.axes + 2) for axis in np.atleast_1d(dim))
-    if not axes or axes != list(range(2, input.axes + 2)):
-        raise GanglionError("Ganglion takes a mean only over all the axes after the channels")
-    return draft.add("global_avg_pool", [draft.shaped(input)], input.shape[:1])
 
 
 @stands_for("interpolate")
@@ -218,17 +234,12 @@ def interpolate(
 # Norms and dropout
 
 
-def norm(kind: str, draft: Draft, x: Value, weight: Any, bias: Any, **keys: Any) -> DraftLayer:
+def norm(kind: str, draft: Draft, x: DraftLayer, weight: Any, bias: Any, **keys: Any) -> DraftLayer:
     if weight is None and bias is not None:
         raise GanglionError("Ganglion has no norm with a bias but no weight")
     has_its_bias = weight is None or bias is not None or kind == "rms_norm"
-    layer = draft.apply(kind, x, **keys, affine=weight is not None, bias=has_its_bias)
+    layer = draft.add(kind, [x], x.shape, **keys, affine=weight is not None, bias=has_its_bias)
     return with_tensors(draft, layer, weight=weight, bias=bias)
-
-
-def require_mode(draft: Draft, training: bool) -> None:
-    if training != draft.training:
-        raise GanglionError("it ignores train() and eval(), which Ganglion's layer follows")
 
 
 @stands_for("batch_norm")
@@ -244,7 +255,7 @@ def batch_norm(
     eps: float = 1e-5,
 ) -> DraftLayer:
     require(track_running_stats=(running_mean is not None, True))
-    layer = norm("batch_norm", draft, input, weight, bias, eps=eps, momentum=momentum)
+    layer = norm("batch_norm", draft, draft.shaped(input), weight, bias, eps=eps, momentum=momentum)
     if draft.training and not training:
         layer.keys["statistics"] = "stored"
     else:
@@ -261,7 +272,7 @@ def group_norm(
     bias: Any = None,
     eps: float = 1e-5,
 ) -> DraftLayer:
-    layer = norm("group_norm", draft, input, weight, bias, eps=eps)
+    layer = norm("group_norm", draft, draft.shaped(input), weight, bias, eps=eps)
     layer.keys["groups"] = int(num_groups)
     return layer
 
@@ -282,9 +293,21 @@ def instance_norm(
     return group_norm(draft, input, input.shape[0], weight, bias, eps)
 
 
-def require_whole_sample(x: Value, normalized_shape: Sequence[int]) -> None:
-    if tuple(normalized_shape) != x.shape:
-        raise GanglionError("Ganglion normalises all of a sample's values together")
+def norm_of_last_axes(
+    kind: str, draft: Draft, x: Value, shape: Any, weight: Any, bias: Any, eps: float
+) -> Value | DraftLayer:
+    if kind == "layer_norm" and np.prod(shape) == 1:
+        raise GanglionError("it normalises each value alone, which leaves only its bias")
+    if tuple(shape) == x.shape and draft.batch_axis(x) == 0:
+        return norm(kind, draft, draft.shaped(x), weight, bias, eps=eps)
+
+    def on_rows(rows: Value) -> Value:
+        layer = norm(kind, draft, vector_or_sequence(draft, rows), weight, bias, eps=eps)
+        for role, tensor in (("weight", weight), ("bias", bias)):
+            attach(draft, layer, ("", role), [tensor], shape=rows.shape[1:])
+        return draft.output_of(layer)
+
+    return draft.by_rows(x, len(shape), on_rows)
 
 
 @stands_for("layer_norm")
@@ -295,22 +318,38 @@ def layer_norm(
     weight: Any = None,
     bias: Any = None,
     eps: float = 1e-5,
-) -> DraftLayer:
-    require_whole_sample(input, normalized_shape)
-    return norm("layer_norm", draft, input, weight, bias, eps=eps)
+) -> Value | DraftLayer:
+    return norm_of_last_axes("layer_norm", draft, input, normalized_shape, weight, bias, eps)
 
 
 @stands_for("rms_norm")
 def rms_norm(
     draft: Draft, input: Value, normalized_shape: Any, weight: Any = None, eps: float | None = None
-) -> DraftLayer:
-    require_whole_sample(input, normalized_shape)
-    return norm("rms_norm", draft, input, weight, None, eps=2**-23 if eps is None else eps)
+) -> Value | DraftLayer:
+    eps = 2**-23 if eps is None else eps
+    return norm_of_last_axes("rms_norm", draft, input, normalized_shape, weight, None, eps)
 
 
 @stands_for("dropout")
 def dropout(
     draft: Draft, input: Value, p: float = 0.5, training: bool = True, inplace: bool = False
+) -> Value:
+    require_mode(draft, training)
+    if input.is_shared:
+        raise GanglionError("Ganglion has no dropout of a parameter")
+    return draft.apply_to_each("dropout", input, rate=p)
+
+
+@stands_for("dropout#", takes_axes=True)
+def channel_dropout(
+    axes: int,
+    draft: Draft,
+    input: Value,
+    p: float = 0.5,
+    training: bool = True,
+    inplace: bool = False,
 ) -> DraftLayer:
     require_mode(draft, training)
-    return draft.apply_to_each("dropout", input, rate=p)
+    if input.axes != axes and (axes, input.axes) != (2, 1):
+        raise GanglionError(f"its input of {list(input.shape)} has the wrong number of axes")
+    return draft.apply("dropout", input, rate=p, unit="channel")

@@ -10,6 +10,20 @@ from ..errors import GanglionError
 from ..files import StoredFile
 
 
+def input_shapes_of(file: StoredFile) -> dict[str, tuple[int, ...]]:
+    """The shapes of a model's inputs by their names, or that of its only one under ""."""
+    shapes = file.job["model"].get("inputs") or {"": file.input_shape}
+    return {name: tuple(np.atleast_1d(shape).tolist()) for name, shape in shapes.items()}
+
+
+def refuse_named(file: StoredFile, *keys: str) -> None:
+    if any(file.job["model"].get(key) for key in keys):
+        raise GanglionError(
+            f"{file.path} scales named inputs or outputs, which only Ganglion does; pass "
+            "scaling=False, and prepare the data yourself"
+        )
+
+
 def by_channel(values: Any, axes: int) -> torch.Tensor:
     return torch.tensor(values).reshape(-1, *[1] * (axes - 1))
 
@@ -19,6 +33,7 @@ class InputScaling(nn.Module):  # type: ignore[misc]
 
     def __init__(self, file: StoredFile, axes: int) -> None:
         super().__init__()
+        refuse_named(file, "inputs")
         unscaled = {"scale": np.float32(1), "mean": np.float32(0), "deviation": np.float32(1)}
         for name, values in {**(file.scaling() or unscaled), "fill": file.fill()}.items():
             self.register_buffer(name, None if values is None else by_channel(values, axes))
@@ -42,6 +57,7 @@ class TargetUnits(nn.Module):  # type: ignore[misc]
 
     def __init__(self, file: StoredFile, axes: int) -> None:
         super().__init__()
+        refuse_named(file, "inputs", "outputs")
         for name, values in (file.target_scaling() or {}).items():
             self.register_buffer(name, by_channel(values, axes))
 
@@ -64,7 +80,7 @@ def preparations_of(file: StoredFile) -> list[str]:
     scaling = file.scaling()
     done = {
         "data.scale": scaling is not None and np.any(scaling["scale"] != 1),
-        "data.standardize": "data/mean" in file.hdf5,
+        "data.standardize or data.mean": "data/mean" in file.hdf5,
         "data.standardize_targets": file.target_scaling(),
         'data.missing = "mean"': file.fill() is not None,
         "columns of categories": file.categories(),
