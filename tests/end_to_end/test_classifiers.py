@@ -12,7 +12,7 @@ import pyarrow
 import pytest
 import torch
 import transformers
-from classifiers import LABELS, SETTINGS, TEXTS, loaded, saved, write_samples
+from classifiers import LABELS, SETTINGS, TEXTS, loaded, pixels_of, saved, write_samples
 from ganglion_tools import GanglionError
 from ganglion_tools.language import tokenizing
 from ganglion_tools.language.exporting import export_model
@@ -174,9 +174,7 @@ def test_image_files_are_prepared_as_transformers_does_before_and_after_training
         Image.fromarray(random.integers(256, size=(*shape, 3), dtype="u1")).save(paths[-1])
 
     def expected(model, folder):
-        processor = transformers.AutoImageProcessor.from_pretrained(folder, use_fast=False)
-        pixels = processor([*map(Image.open, paths)], return_tensors="pt").pixel_values
-        return logits_of(model, {"pixel_values": pixels.double()})
+        return logits_of(model, pixels_of([*map(Image.open, paths)], folder))
 
     import_model("theirs", "same")
     assert_close("logits", predicted("same", paths[1]), expected(model, "theirs")[1:2])

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 import transformers
 from harness import write_arrays
+from PIL import Image
 from tokenizers import ByteLevelBPETokenizer
 
 SIDE = 12
@@ -86,6 +87,15 @@ def loaded(family, folder):
     return model.double().eval()
 
 
+def pixels_of(images, folder):
+    """From release 5 on, the processors that use Pillow have that in their names."""
+    keys = json.loads(Path(folder, "preprocessor_config.json").read_text())
+    name = keys.get("image_processor_type", "ConvNextImageProcessor")
+    kind = getattr(transformers, f"{name}Pil", None) or getattr(transformers, name)
+    pixels = kind.from_pretrained(folder)(images, return_tensors="pt").pixel_values
+    return {"pixel_values": pixels.double()}
+
+
 def write_samples(family, path, count):
     """Returns the arguments of the model's `forward`, and the classes."""
     random = np.random.default_rng(0)
@@ -93,9 +103,8 @@ def write_samples(family, path, count):
     if takes_images(family):
         x = random.integers(256, size=(count, 3, SIDE, SIDE), dtype="u1")
         write_arrays(path, x=x, y=y)
-        keys = json.loads(Path("theirs/preprocessor_config.json").read_text())
-        mean, std = (np.reshape(keys[key], (3, 1, 1)) for key in ("image_mean", "image_std"))
-        return {"pixel_values": torch.tensor((x / 255 - mean) / std)}, torch.tensor(y)
+        images = [Image.fromarray(each.transpose(1, 2, 0)) for each in x]
+        return pixels_of(images, "theirs"), torch.tensor(y)
     lengths = np.r_[1, 19, random.integers(2, 19, count - 2)]
     mask = np.arange(19) < lengths[:, None]
     x = np.where(mask, random.integers(2, TEXT["vocab_size"], size=mask.shape), 1)
