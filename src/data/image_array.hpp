@@ -10,7 +10,7 @@ struct ImageRequest {
     Index row = -1;
     std::optional<RandomCrop> crop{};
 
-    auto operator<=>(const ImageRequest&) const = default;
+    auto operator<=>(const ImageRequest&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// Images that are resized and cropped from their originals as they are read.

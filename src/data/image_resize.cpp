@@ -57,10 +57,10 @@ std::vector<FilterTaps<Value>> filter_taps(const AxisCut& cut, ImageFilter filte
     std::vector<double> exact;
     for (Index pixel = cut.kept.begin; pixel < cut.kept.end; ++pixel) {
         const double centre = (static_cast<double>(pixel) + 0.5) * scale;
-        const Range near = scale == 1 ? Range{pixel, pixel + 1}
-                                      : intersect({static_cast<Index>(centre - reach + 0.5),
-                                                   static_cast<Index>(centre + reach + 0.5)},
-                                                  {0, cut.taken.size()});
+        const Range reached{static_cast<Index>(std::floor(centre - reach + 0.5)),
+                            static_cast<Index>(std::floor(centre + reach + 0.5))};
+        const Range near =
+            scale == 1 ? Range{pixel, pixel + 1} : intersect(reached, {0, cut.taken.size()});
         exact.clear();
         for (Index i = near.begin; i < near.end; ++i)
             exact.push_back(

@@ -35,7 +35,7 @@ struct RandomCrop {
     std::array<double, 2> areas{};
     std::uint64_t seed = 0;
 
-    auto operator<=>(const RandomCrop&) const = default;
+    auto operator<=>(const RandomCrop&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 /// How images of any size are brought to one shape.
