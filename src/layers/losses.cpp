@@ -46,9 +46,9 @@ void add_built_in(const LossViews& views, Formula formula) {
     program.add(Map{1, samples, SampleLosses<Formula>{formula, sums, views.losses, weights}});
     // The gradient of a loss over pixels takes no weights, but a divisor that Objective puts after
     // them.
-    const Index all = views.targets.all_columns;
+    const Index past = views.targets.all_columns;
     const View divisor = goal.weighted && goal.per_pixel
-                             ? program.load(WeightFeed{{all, all + 1}, views.targets.loss}, 1)
+                             ? program.load(WeightFeed{{past, past + 1}, views.targets.loss}, 1)
                              : View();
     for (const View& gradient : views.gradients)
         program.add(Map{own.size(), samples,

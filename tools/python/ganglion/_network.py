@@ -4,7 +4,7 @@ import functools
 import tempfile
 import threading
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -66,6 +66,8 @@ class Callbacks:
 
         return call if self.ranks.context.max(function is not None) else None
 
+Sizes = int | Sequence[int]
+
 
 class Network(LanguageCalls):
     """A model's weights, split over the ranks, and the run that trains them.
@@ -92,10 +94,10 @@ class Network(LanguageCalls):
 
     @classmethod
     def from_torch(
-        cls, module: Any, shape: int | Sequence[int], *, comm: Any = None, **settings: Any
+        cls, module: Any, shape: Sizes | Mapping[str, Sizes], *, comm: Any = None, **settings: Any
     ) -> Self:
-        """Takes the layers and weights of a PyTorch module whose samples have this shape. The
-        weights are those of rank 0's module."""
+        """Takes the layers and weights of a PyTorch module whose samples have this shape, or a
+        dict of shapes for several inputs. The weights are those of rank 0's module."""
 
         def write(folder: str) -> Path:
             from ganglion_tools.pytorch import from_torch
@@ -111,22 +113,24 @@ class Network(LanguageCalls):
         *,
         positions: int | None = None,
         precision: str | None = None,
+        classes: int | Sequence[str] | None = None,
         comm: Any = None,
         **settings: Any,
     ) -> Self:
-        """Imports a language model by its name on Hugging Face, or from a folder, as
+        """Imports a model by its name on Hugging Face, or from a folder, as
         `ganglion-import` does. It also takes the folder of an earlier import, which is quicker.
-        Keywords override the job's keys, as in `lora={"rank": 8}`."""
+        `classes`, a number or names, gives a classifier a new head. Other keywords override the
+        job's keys, as in `lora={"rank": 8}`."""
 
         def write(folder: str) -> Path:
             from ganglion_tools.language.importing import import_model
             from ganglion_tools.language.pretrained import is_import
 
-            return (
-                Path(model, "job.toml")
-                if is_import(model)
-                else import_model(model, folder, positions)
-            )
+            if not is_import(model):
+                return import_model(model, folder, positions, classes=classes)
+            if classes is not None:
+                raise InputError(f"{model} is an import, which has its head; leave classes out")
+            return Path(model, "job.toml")
 
         settings |= {"model.input": positions, "precision": precision}
         return cls._from_import("Network.from_pretrained", write, comm, settings)
