@@ -58,14 +58,12 @@ public:
     /// has the name of an option takes that option's place.
     virtual std::vector<LayerKey> keys() { return {}; }
 
-    /// How many inputs a layer reads.
-    enum class Inputs {
-        none,
-        one,
-        with_memory,  ///< one, and perhaps a second sequence of any length
-        several       ///< two or more
-    };
-    virtual Inputs input_count() const { return Inputs::one; }
+    /// Whether the layer reads two or more inputs, and not one.
+    virtual bool joins_inputs() const { return false; }
+    /// Whether it may have a second input, which is a sequence of any length.
+    virtual bool takes_memory() const { return false; }
+    /// Whether its output depends on no input.
+    virtual bool reads_nothing() const { return false; }
     /// Whether the layer takes the model's input as a sequence of tokens.
     virtual bool reads_tokens() const { return false; }
     /// If the layer stands for some simpler ones, returns those. The last takes its name. The first

@@ -303,10 +303,10 @@ GANGLION_EVERYWHERE inline void LossGradient<PixelCrossEntropy>::operator()(Inde
     for (Index c = 0; c < loss.classes; ++c) {
         const Index row = c * loss.pixels + pixel;
         const float share = math::exp(loss.output(row, sample) - sum.shift) / sum.scale;
-        gradient.set(
-            row * loss.samples + sample,
-            wanted < 0 ? 0
-                       : (total * share - loss.mix(c, c == wanted ? 1 : 0)) / loss.size / *divisor);
+        gradient.set(row * loss.samples + sample,
+                     wanted < 0 ? 0
+                                : (total * share - loss.mix(c, c == wanted ? 1 : 0)) / loss.size *
+                                      weight(sample) / *divisor);
     }
 }
 

@@ -18,7 +18,8 @@ constexpr std::string_view to_csv_or_tokens =
     "tokens of that with ganglion-tokenize";
 constexpr std::string_view to_arrays = "save its arrays as HDF5 or .npz";
 constexpr std::string_view to_unpacked = "unpack it, or compress it with gzip";
-constexpr std::string_view to_images = "turn a folder of images into data with ganglion-images";
+constexpr std::string_view to_images =
+    "image files serve only as a model's one input, so store others as arrays";
 constexpr ForeignFormat netcdf3{"a netCDF-3 file", "convert it to netCDF-4 with `nccopy -k nc4`"};
 
 constexpr ForeignFormat json{"a JSON file", to_csv_or_tokens};

@@ -24,7 +24,7 @@ void resolve_model_input(const Graph& graph, const GraphNode& layer, LayerInput&
     };
     const auto first =
         std::find_if(graph.layers.begin(), graph.layers.end(), [&](const GraphNode& earlier) {
-            return earlier.type->input_count() != LayerType::Inputs::none &&
+            return !earlier.type->reads_nothing() &&
                    std::any_of(earlier.inputs.begin(), earlier.inputs.end(), reads_it);
         });
     if (!(first != graph.layers.end() ? *first : layer).type->reads_tokens()) return;
@@ -51,10 +51,8 @@ GraphNode next_node(const Graph& graph, const std::shared_ptr<LayerType>& type,
         layer.own_position =
             graph.layers.back().own_position + (graph.layers.back().is_adapter ? 0 : 1);
     for (LayerInput& input : layer.inputs) {
-        if (!input.source && type->input_count() != LayerType::Inputs::none)
-            resolve_model_input(graph, layer, input);
-        if (input.positions != layer.inputs[0].positions &&
-            type->input_count() == LayerType::Inputs::several) {
+        if (!input.source && !type->reads_nothing()) resolve_model_input(graph, layer, input);
+        if (input.positions != layer.inputs[0].positions && type->joins_inputs()) {
             throw SettingError(
                 layer.key("inputs"),
                 fmt::format("must all have the same positions, but {} has {} and {} has {}",

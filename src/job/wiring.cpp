@@ -31,8 +31,7 @@ std::vector<LayerInput> Wiring::next_inputs(const Graph& earlier) {
         inputs.push_back({node.position, node.output, node.name, 0, node.positions});
     };
     const std::string key = fmt::format("layer.{}.inputs", layer.name);
-    const LayerType::Inputs count = layer.input_count();
-    if (count == LayerType::Inputs::none) {
+    if (layer.reads_nothing()) {
         if (layer.options.inputs.empty()) return {{{}, 1, std::string(model_input_name)}};
         throw SettingError(
             key, fmt::format("must be left out, since {} reads nothing", type_name_of(layer)));
@@ -47,16 +46,15 @@ std::vector<LayerInput> Wiring::next_inputs(const Graph& earlier) {
         position > 0 ? add(position - 1)
                      : inputs.push_back({{}, model_.input, std::string(model_input_name)});
 
-    if (count == LayerType::Inputs::several && inputs.size() < 2)
+    if (layer.joins_inputs() && inputs.size() < 2)
         throw SettingError(key,
                            fmt::format("must name two or more layers for {}", type_name_of(layer)));
-    if (count != LayerType::Inputs::several &&
-        inputs.size() > (count == LayerType::Inputs::one ? 1 : 2)) {
+    if (!layer.joins_inputs() && inputs.size() > (layer.takes_memory() ? 2 : 1)) {
         throw SettingError(
             key,
             fmt::format("names {} layers, but {} reads {}; join them with add, multiply or concat",
                         inputs.size(), type_name_of(layer),
-                        count == LayerType::Inputs::one ? "one" : "one or two"));
+                        layer.takes_memory() ? "one or two" : "one"));
     }
     return inputs;
 }

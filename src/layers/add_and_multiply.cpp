@@ -43,7 +43,7 @@ private:
 template <class Spec, class ItsOp>
 class ValueByValueLayer final : public SpecLayer<Spec> {
 public:
-    LayerType::Inputs input_count() const override { return LayerType::Inputs::several; }
+    bool joins_inputs() const override { return true; }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         for (const LayerInput& other : layer.inputs) {

@@ -24,7 +24,7 @@ public:
                 {"fused_qkv", &spec_.fused_qkv}};
     }
 
-    Inputs input_count() const override { return Inputs::with_memory; }
+    bool takes_memory() const override { return true; }
 
     Layers parts(const GraphNode& layer) override {
         check_keys(layer);

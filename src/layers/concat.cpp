@@ -75,7 +75,7 @@ private:
 class ConcatLayer final : public SpecLayer<Concat> {
 public:
     std::vector<LayerKey> keys() override { return {{"groups", &spec_.groups}}; }
-    LayerType::Inputs input_count() const override { return LayerType::Inputs::several; }
+    bool joins_inputs() const override { return true; }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         check_between(layer.key("groups"), groups(), 1, size_limit);

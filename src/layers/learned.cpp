@@ -27,7 +27,7 @@ public:
     std::vector<LayerKey> keys() override {
         return {{"shape", &spec_.shape, true}, {"value", &spec_.value}};
     }
-    Inputs input_count() const override { return Inputs::none; }
+    bool reads_nothing() const override { return true; }
 
     void resolve(GraphNode& layer, const ModelOutline& /*model*/) override {
         if (!std::isfinite(spec_.value)) throw SettingError(layer.key("value"), "must be finite");

@@ -44,16 +44,10 @@ void add_built_in(const LossViews& views, Formula formula) {
         goal.weighted ? program.load(WeightFeed{views.targets.columns, views.targets.loss}, samples)
                       : View();
     program.add(Map{1, samples, SampleLosses<Formula>{formula, sums, views.losses, weights}});
-    // The gradient of a loss over pixels takes no weights, but a divisor that Objective puts after
-    // them.
-    const Index past = views.targets.all_columns;
-    const View divisor = goal.weighted && goal.per_pixel
-                             ? program.load(WeightFeed{{past, past + 1}, views.targets.loss}, 1)
-                             : View();
     for (const View& gradient : views.gradients)
-        program.add(Map{own.size(), samples,
-                        LossGradient<Formula>{formula, sums, gradient,
-                                              divisor ? divisor : program.divisor(), weights}});
+        program.add(
+            Map{own.size(), samples,
+                LossGradient<Formula>{formula, sums, gradient, program.divisor(), weights}});
 }
 
 /// A program's own loss works in host memory, and sends its own messages.

@@ -65,9 +65,7 @@ Index Generator::window_for(const GenerateOptions& options) const {
 void Generator::check(const GenerateOptions& options) const {
     check_language_model(graph_, name_, "generate");
     for (const GraphNode& layer : graph_.layers) {
-        if (layer.sequence.has_state ||
-            (layer.inputs.size() > 1 &&
-             layer.type->input_count() == LayerType::Inputs::with_memory))
+        if (layer.sequence.has_state || (layer.inputs.size() > 1 && layer.type->takes_memory()))
             throw InputError(fmt::format(
                 "{} cannot generate, since no cache keeps what layer {} needs of earlier tokens",
                 name_, layer.name));

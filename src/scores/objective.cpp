@@ -46,10 +46,6 @@ void Objective::load_step(const Dataset& data, std::span<const Index> batch,
         goal.losses[i].weighted = true;
         step.losses[i].weights.assign(own.size() * output.model().columns_per_sample(),
                                       static_cast<float>(graph_.outputs[i].weight / divisor));
-        if (goal.losses[i]
-                .per_pixel)  // whose gradient takes one divisor, which follows the weights
-            step.losses[i].weights.push_back(
-                1 / static_cast<float>(graph_.outputs[i].weight / divisor));
     }
 }
 

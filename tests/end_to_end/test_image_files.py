@@ -6,6 +6,7 @@ import struct
 import zlib
 from pathlib import Path
 
+import ganglion
 import h5py
 import numpy as np
 import pytest
@@ -122,6 +123,8 @@ def test_a_folder_trains_to_one_digest_on_any_ranks_and_resumes():
     assert train("parts", "--resume", ranks=2)["digest"] == expected["digest"]
     assert "accuracy" in run("predict", "parts", "birds", "--out", "out.csv")
     assert Path("out.csv").read_text().splitlines()[1].startswith("auk/00.jpg,")
+    run("predict", "parts", "birds", "--out", "out.npy")
+    assert (ganglion.load("parts").predict("birds") == np.load("out.npy")).all()
 
     save("birds/auk/00.jpg", Image.fromarray(noise(14, 14, 99)))
     assert "data" in refused(

@@ -13,7 +13,7 @@ from torch.nn import functional
 
 JOB = """
 layer = [
-  { name = "seen", type = "conv", inputs = ["photo"], filters = 4, kernel = 1, activation = "tanh" },
+  { name = "seen", type = "conv", inputs = ["photo"], filters = 4, kernel = 1, activation = "sin" },
   { name = "mask", type = "conv", filters = 3, kernel = 1 },
   { name = "pooled", type = "global_avg_pool", inputs = ["seen"] },
   { name = "words", type = "embedding", inputs = ["text"], vocabulary = 9, size = 6 },
@@ -23,7 +23,9 @@ layer = [
   { name = "last", type = "dense", size = 2 },
 ]
 model.inputs = { photo = [2, 5, 4], text = 3 }
-model.outputs = { mask = { weight = 0.5 }, tags = {}, price = { layer = "last", loss = "mse", weight = 2 } }
+model.outputs.mask = { weight = 0.5 }
+model.outputs.price = { layer = "last", loss = "mse", weight = 2 }
+model.outputs.tags = {}
 data = { train = "data.h5", test = "data.h5" }
 train = { lr = 0.2, batch = 10, sample_grain = 2, steps = 4, ignore_class = 1 }
 output.trace_steps = [2]
@@ -62,7 +64,7 @@ def outputs_of(weights, x):
     def of(name):
         return weights[f"{name}/weight"], weights[f"{name}/bias"]
 
-    seen = functional.conv2d(torch.tensor(x["photo"]).double(), *of("seen")).tanh()
+    seen = functional.conv2d(torch.tensor(x["photo"]).double(), *of("seen")).sin()
     words = weights["words/weight"][torch.tensor(x["text"])]
     both = torch.cat([seen.mean((2, 3)), words.mean(1)], 1)
     return {

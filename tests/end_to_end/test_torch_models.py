@@ -1,6 +1,7 @@
 """The models that people bring compute and train as they do in PyTorch.
 
-With ALL_TORCH_MODELS=1, each runs on every number of ranks, and there are more random modules.
+With ALL_TORCH_MODELS=1, each runs on every number of ranks and every back end, and there are more
+random modules.
 """
 
 import os
@@ -8,6 +9,7 @@ import random
 import tomllib
 from pathlib import Path
 
+import ganglion
 import pytest
 import torch
 import torch_models
@@ -33,6 +35,27 @@ def test_a_model_follows_pytorch_and_has_one_digest(name):
     trial.check_outputs("run")
     for ranks in RANKS if IS_THOROUGH else [RANKS[list(MODELS).index(name) % 3]]:
         assert trial.train(f"run{ranks}", ranks) == digest
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("name", MODELS if IS_THOROUGH else ["named"])
+def test_the_back_ends_agree_in_both_precisions(name, precision):
+    torch.manual_seed(0)
+    shapes, model = MODELS[name]()
+    trial = Trial(model.float(), shapes, from_torch(model, shapes, "model"), steps=2)
+    words = [*trial.settings, *sets(model={"precision": precision}), "--backend"]
+    digest = train("serial", *words, "reference", job=trial.job)["digest"]
+    assert train("split", *words, "openmp", job=trial.job, ranks=3)["digest"] == digest
+    emulated = {"job": trial.job, "program": "tests/ganglion_emulated"}
+    assert train("gpu", *words, "cuda", **emulated)["digest"] == digest
+
+
+def test_a_network_is_made_from_a_module_with_named_inputs():
+    shapes, model = MODELS["named"]()
+    trial = Trial(model.float(), shapes, from_torch(model, shapes, "model"), steps=1)
+    found = ganglion.Network.from_torch(model, shapes).predict(trial.inputs)
+    for name, expected in trial.reference(**trial.inputs).items():
+        assert_near(name, found[name], expected.detach())
 
 
 def layers_of(shapes, model):

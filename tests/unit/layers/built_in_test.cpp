@@ -20,8 +20,7 @@ BOOST_AUTO_TEST_CASE(every_registered_type_keeps_the_promises) {
                 value = "2";  // heads, whose queries, keys and values fill the input
             if (key.required) table += ", " + key.name + " = " + value;
         }
-        if (layer->input_count() == LayerType::Inputs::several)
-            table += ", inputs = ['layer1', 'layer1']";
+        if (layer->joins_inputs()) table += ", inputs = ['layer1', 'layer1']";
         // An embedding can only come first, as it does in every check on sequences.
         if (types[type] == "embedding") continue;
         // The settings of these must fit their place in a model, so they have tests of their own.

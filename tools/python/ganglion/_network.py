@@ -66,6 +66,7 @@ class Callbacks:
 
         return call if self.ranks.context.max(function is not None) else None
 
+
 Sizes = int | Sequence[int]
 
 

@@ -46,7 +46,7 @@ class NetworkSource:
                 samples = None if x is None else samples_of(x)
             if samples is None:
                 return array_of(self.session.activations(self.name))
-            return array_of(self.session.predict(samples, self.name, False)[0])
+            return array_of(self.session.predict(samples, self.name, "", False)[0])
 
     def shape(self) -> list[int]:
         return self.layer.shape()
