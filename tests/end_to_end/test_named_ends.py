@@ -9,6 +9,7 @@ import torch
 from ganglion_tools import StoredFile
 from harness import assert_same_runs, read, refused, run, sets, train, write_arrays, write_job
 from judge import assert_close
+from test_python import command
 from torch.nn import functional
 
 JOB = """
@@ -120,6 +121,8 @@ def test_training_scores_and_predictions_follow_pytorch(data):
     assert train("run", "--resume")["test_outputs"] == result["test_outputs"]
     with StoredFile("run/trace-00000002.h5") as trace:
         assert trace.is_sequence("words") and not trace.is_sequence("said")
+    assert command("report", "run").returncode == 0
+    assert "photo<tspan" in Path("run/report.html").read_text()
 
 
 def test_every_layout_gives_the_same_bits(data):

@@ -80,8 +80,16 @@ class StoredFile:
         return None if stored is None else np.asarray(stored)
 
     @property
+    def input_shapes(self) -> dict[str, list[int]]:
+        """By the names that layers read them by. A model's only input is called "input"."""
+        shapes = self.job["model"].get("inputs") or {"input": self.job["model"]["input"]}
+        return {name: np.atleast_1d(shape).tolist() for name, shape in shapes.items()}
+
+    @property
     def input_shape(self) -> list[int]:
-        return [int(size) for size in np.atleast_1d(self.job["model"]["input"])]
+        if "inputs" in self.job["model"]:
+            raise GanglionError(f"{self.path} has named inputs; see input_shapes")
+        return self.input_shapes["input"]
 
     @property
     def positions(self) -> int:

@@ -34,8 +34,8 @@ def lanes_of(edges: list[tuple[int, int]]) -> dict[tuple[int, int], int]:
 def draw_graph(file: StoredFile) -> Markup:
     """Of a long model it draws the two ends. What it leaves out is one row between them."""
     shown = {layer.name for layer in abridged(list(file.layers.values()))}
-    labels = [("input", str(file.input_shape))]
-    rows = {"input": 0}
+    labels = [(name, str(shape)) for name, shape in file.input_shapes.items()]
+    rows = {name: row for row, name in enumerate(file.input_shapes)}
     edges = set()
     left_out = ("...", f"{len(file.layers) - len(shown):,} more layers")
     for layer in file.layers.values():
@@ -44,7 +44,8 @@ def draw_graph(file: StoredFile) -> Markup:
         elif labels[-1] != left_out:
             labels.append(left_out)
         row = rows[layer.name] = len(labels) - 1
-        edges |= {(rows[name], row) for name in layer.inputs if rows[name] != row}
+        read = [] if layer.type == "learned" else layer.inputs
+        edges |= {(rows[name], row) for name in read if rows[name] != row}
     lanes = lanes_of([(source, reader) for source, reader in edges if reader - source > 1])
     x = LANE * (max(lanes.values(), default=0) + 1)
     parts = []

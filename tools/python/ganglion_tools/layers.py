@@ -146,5 +146,5 @@ class Neuron:
 def layers_in(job: Keys, source_of: Callable[[Keys], LayerSource]) -> dict[str, Layer]:
     """The layers of a job whose defaults are written out, by their names and in order."""
     tables = job["layer"]
-    before = ["input", *(keys["name"] for keys in tables)]
+    before = [min(job["model"].get("inputs", ["input"])), *(keys["name"] for keys in tables)]
     return {keys["name"]: Layer(keys, before[i], source_of(keys)) for i, keys in enumerate(tables)}
