@@ -80,6 +80,11 @@ struct Region {
     constexpr Region with_rows(Range others) const { return {others, lines, columns}; }
 };
 
+constexpr Region intersect(const Region& a, const Region& b) {
+    return {intersect(a.rows, b.rows), intersect(a.lines, b.lines),
+            intersect(a.columns, b.columns)};
+}
+
 /// How a convolution or a pooling slides over its input. A signal uses only the rows, and an image
 /// the rows and the columns.
 struct SlidingWindow {

@@ -6,7 +6,6 @@ executable('own_loss', 'examples/own_loss.cpp', dependencies: ganglion_dep)
 executable('reduce_timing', 'benchmarks/reduce_timing.cpp', dependencies: ganglion_dep)
 
 executable('check_costs', 'benchmarks/check_costs.cpp', dependencies: internal_dep, override_options: ['optimization=0'])
-executable('machine_limits', 'benchmarks/machine_limits.cpp', dependencies: internal_dep)
 
 # The program that tools/gpu-check runs, and the same program under the emulator, for the tests.
 gpu_check_sources = files(

@@ -215,6 +215,24 @@ struct LayerTimes {
     Index bytes_sent = 0;
 };
 
+/// What the threads of one rank can do in a second, as measured.
+struct MachineLimits {
+    double multiply_adds = 0;
+    double bytes_read = 0;     ///< from memory
+    double bytes_written = 0;  ///< each of which is first read, as a cache does
+};
+
+/// One instruction of rank 0's step.
+struct InstructionTime {
+    std::string part{};  ///< of the step, such as "forward of fc1"
+    std::string name{};
+    std::string details{};  ///< its settings, such as "then relu"
+    double seconds = 0;     ///< the mean over the steps
+    double multiply_adds = 0;
+    double bytes_read = 0;  ///< and not written
+    double bytes_written = 0;
+};
+
 /// The result of bench().
 struct Benchmark {
     Index steps = 0;
@@ -230,10 +248,13 @@ struct Benchmark {
     Index activation_bytes = 0;
     Index weights = 0;
     std::vector<LayerTimes> layers{};
+    std::vector<InstructionTime> instructions{};  ///< only in a profile, and only on rank 0
+    std::optional<MachineLimits> limits{};        ///< only in a profile of the `openmp` back end
 };
 
-/// Collective. Times whole training steps for about `seconds`, after a warm-up.
-Benchmark bench(const Context& context, const Job& job, double seconds = 3);
+/// Collective. Times whole training steps for about `seconds`, after a warm-up. For a `profile`, it
+/// goes on to time each instruction for as long again.
+Benchmark bench(const Context& context, const Job& job, double seconds = 3, bool profile = false);
 
 /// What one rank holds, and what it does in a step.
 struct RankPlan {

@@ -3,8 +3,13 @@
 #include "backend/gpu.hpp"
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/reference/reference_backend.hpp"
+#include "backend/task.hpp"
 
 namespace ganglion {
+
+void Backend::run_chain(std::span<const Task> tasks) {
+    for (const Task& task : tasks) run(task);
+}
 
 void Backend::download_through(std::span<float> host, const std::function<void(float*)>& fill) {
     if (!asynchronous()) return fill(host.data());
@@ -35,7 +40,7 @@ float* Workspace::floats(Backend& backend, Index count) {
 std::unique_ptr<Backend> make_backend(const RunOptions& run, const Surroundings& surroundings) {
     if (run.backend == BackendKind::reference) return std::make_unique<ReferenceBackend>();
     if (run.backend == BackendKind::cuda) return make_cuda_backend(run.math, surroundings);
-    return std::make_unique<OpenmpBackend>(static_cast<int>(run.threads), run.simd);
+    return std::make_unique<OpenmpBackend>(static_cast<int>(run.threads), choose_kernels(run.simd));
 }
 
 }  // namespace ganglion

@@ -60,6 +60,10 @@ public:
 
     /// The task's operands are addresses in the back end's memory.
     virtual void run(const Task& task) = 0;
+    /// The same as running the tasks in turn. They are of the kinds that chain.hpp names, and work
+    /// on whole float32 arrays of one layout. So a back end may take each piece of the first one's
+    /// output through all the others while it is in the cache.
+    virtual void run_chain(std::span<const Task> tasks);
 
     /// Returns a buffer filled with zeros.
     virtual Buffer allocate(Index count) = 0;

@@ -31,19 +31,24 @@ inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __res
 }
 
 /// Leaves the activation function to the caller.
-inline void map_channels(const ChannelMap& task, Range pixels) {
+inline void map_channels(const ChannelMap task, Range pixels) {
     const Index channels = task.x.channels();
     for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
         const Index first = task.for_each_sample ? list_start(task.x, pixel) : 0;
         const Index at = pixel * channels;
-        float* __restrict out = task.out.data + at;
-        for (Index c = 0; c < channels; ++c) {
-            out[c] = std::fma(task.x.data[at + c] - task.centre[first + c], task.slope[first + c],
-                              task.offset[first + c]);
+        const auto mapped = [&](Index c) {
+            return std::fma(task.x.data[at + c] - task.centre[first + c], task.slope[first + c],
+                            task.offset[first + c]);
+        };
+        float* const out = task.out.data + at;
+        if (task.extra) {
+#pragma omp simd
+            for (Index c = 0; c < channels; ++c)
+                out[c] = std::fma(task.extra.data[at + c], task.gain[first + c], mapped(c));
+        } else {
+#pragma omp simd
+            for (Index c = 0; c < channels; ++c) out[c] = mapped(c);
         }
-        if (!task.extra) continue;
-        for (Index c = 0; c < channels; ++c)
-            out[c] = std::fma(task.extra.data[at + c], task.gain[first + c], out[c]);
     }
 }
 

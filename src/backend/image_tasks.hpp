@@ -76,6 +76,12 @@ inline std::vector<Index> window_offsets(const SlidingWindow& window, const Imag
 
 // In a convolution's tasks, the channels of both images are cut into `groups` equal parts, and a
 // filter sees only the channels of its own part.
+//
+// The image that the windows read is padding outside `unpadded`. On a CPU its box need not hold
+// that padding.
+
+constexpr Range all_indices{-(Index{1} << 62), Index{1} << 62};
+constexpr Region no_padding{all_indices, all_indices, all_indices};
 
 struct ConvForward {
     SlidingWindow window;
@@ -85,6 +91,7 @@ struct ConvForward {
     In bias;
     Activation activation;
     Index groups = 1;
+    Region unpadded = no_padding;
 
     static constexpr const char* name = "conv_forward";
     void operands(const OperandVisitor& visit) { visit.reads(weights, bias, input).writes(output); }
@@ -98,6 +105,7 @@ struct ConvInputGradient {
     Range filters;  ///< of each group, to sum as a tree of their own; starts at a leaf boundary
     Index grain;
     Index groups = 1;
+    Region unpadded = no_padding;
 
     static constexpr const char* name = "conv_input_gradient";
     void operands(const OperandVisitor& visit) {
@@ -126,6 +134,8 @@ struct ConvWeightGradient {
     Image delta;
     RowSums out;
     Index groups = 1;
+    Region unpadded = no_padding;
+    bool sums_delta = true;  ///< if not, the bias gradient is undefined
 
     static constexpr const char* name = "conv_weight_gradient";
     void operands(const OperandVisitor& visit) { visit.reads(input, delta).writes(out.sums); }
@@ -186,7 +196,7 @@ struct ChannelSums {
 
 /// out = (x - centre) * slope + offset, plus extra * gain if `extra` is set, and then the
 /// activation function. `out` and `extra` are laid out as x, and the others have a value for each
-/// channel.
+/// channel. `out` may be `extra`.
 struct ChannelMap {
     Image x;
     In centre;

@@ -18,18 +18,26 @@ units += {
 units += {
   'openmp': files(
     'openmp/attention.cpp',
+    'openmp/blocking.cpp',
     'openmp/conv.cpp',
     'openmp/conv_weights.cpp',
     'openmp/dense_backward.cpp',
     'openmp/dense_forward.cpp',
+    'openmp/dense_weights.cpp',
+    'openmp/depthwise_weights.cpp',
+    'openmp/followers.cpp',
+    'openmp/limits.cpp',
     'openmp/openmp_backend.cpp',
+    'openmp/pixel_groups.cpp',
     'openmp/pixel_product.cpp',
     'openmp/pool_and_norm.cpp',
     'openmp/rounded_attention.cpp',
     'openmp/rounded_product.cpp',
     'openmp/strided.cpp',
+    'openmp/tiler.cpp',
     'openmp/wide_product.cpp',
   ),
 }
-# Highway includes this file again for each SIMD target.
+# Highway includes these files again for each SIMD target.
 units += {'kernels': files('openmp/kernels.cpp')}
+units += {'product_kernels': files('openmp/product_kernels.cpp')}

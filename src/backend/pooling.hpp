@@ -12,11 +12,6 @@ constexpr Region region_of(Pixel pixel) {
         {pixel.row, pixel.row + 1}, {pixel.line, pixel.line + 1}, {pixel.column, pixel.column + 1}};
 }
 
-constexpr Region intersect(const Region& a, const Region& b) {
-    return {intersect(a.rows, b.rows), intersect(a.lines, b.lines),
-            intersect(a.columns, b.columns)};
-}
-
 /// The position of an input in an output's window.
 constexpr float window_position(const SlidingWindow& window, Pixel in, Pixel out) {
     const Pixel start = window_start(window, out);

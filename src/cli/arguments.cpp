@@ -204,8 +204,10 @@ void add_commands(CLI::App& app, Arguments& arguments) {
     add_job_command(app, arguments, "verify", "Check a parallel run against a serial one")
         .add_option("--steps", arguments.steps, "How many steps to compare")
         ->capture_default_str();
-    add_job_command(app, arguments, "bench", "Time a job's training steps")
-        .add_option("--seconds", arguments.seconds, "How long to measure")
+    CLI::App& bench = add_job_command(app, arguments, "bench", "Time a job's training steps");
+    bench.add_flag("--profile", arguments.profile,
+                   "Also time each instruction, and compare it with the machine's limits");
+    bench.add_option("--seconds", arguments.seconds, "How long to measure")
         ->capture_default_str()
         ->check(CLI::Range(0.0, 1e6).description(""));
 

@@ -23,6 +23,7 @@ struct Arguments {
     std::optional<Index> last_step;
     Index steps = 10;
     double seconds = 3;
+    bool profile = false;
     DiffOptions diff;
     std::string targets;
     PredictOptions predict;

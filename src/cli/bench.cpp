@@ -2,11 +2,12 @@
 
 #include "base/text.hpp"
 #include "cli/commands.hpp"
+#include "cli/profile.hpp"
 
 namespace ganglion::cli {
 
 Outcome run_bench(const Context& context, const Arguments& arguments) {
-    const Benchmark result = bench(context, job_of(context, arguments), arguments.seconds);
+    const Benchmark result = bench(context, job_of(context, arguments), arguments.seconds, arguments.profile);
     const auto bytes = [](Index count) { return format_bytes(static_cast<double>(count)); };
     const double pace = static_cast<double>(result.batch) / result.step_seconds;
     Json layers = Json::array();
@@ -23,7 +24,7 @@ Outcome run_bench(const Context& context, const Arguments& arguments) {
                           {"comm_seconds", layer.comm_seconds},
                           {"bytes_sent", layer.bytes_sent}});
     }
-    return {fmt::format("{}\n{} a step (median of {}), {:.1f} samples/s\n"
+    Outcome outcome{fmt::format("{}\n{} a step (median of {}), {:.1f} samples/s\n"
                         "communication {:.1f}% and {} a step; peak memory {} a rank",
                         format_table(rows), format_seconds(result.step_seconds),
                         format_count(result.steps), pace, 100 * result.comm_fraction,
@@ -42,6 +43,11 @@ Outcome run_bench(const Context& context, const Arguments& arguments) {
              {"threads", result.threads},
              {"target", result.target},
              {"layers", layers}}};
+    if (!arguments.profile) return outcome;
+    const Outcome profile = describe_profile(result);
+    outcome.text = profile.text + "\n" + outcome.text;
+    outcome.json.update(profile.json);
+    return outcome;
 }
 
 }  // namespace ganglion::cli

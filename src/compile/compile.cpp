@@ -99,6 +99,7 @@ std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> c
     std::unique_ptr<Program> program = plain_program(step);
     recompute(*program);
     drop_unread(*program);
+    if (step.backend == BackendKind::openmp) drop_padding(*program);
     overlap_messages(*program);
     // `reference` runs the unfused instructions, so that `verify` checks these passes too.
     if (step.backend != BackendKind::reference) {
@@ -106,6 +107,7 @@ std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> c
         drop_copies(*program);
     }
     widen_operands(*program);
+    if (step.backend == BackendKind::openmp) chain_tasks(*program);
     if (step.backend == BackendKind::cuda) hoist_loads(*program);
     if (chunk_floats) route_exchanges(*program, *chunk_floats);
     assign_buffers(*program);

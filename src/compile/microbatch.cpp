@@ -10,6 +10,11 @@ ActivationFunction activation_of(const GraphNode& layer) {
     return {layer.activation, layer.options().slope};
 }
 
+/// Whether the backward pass needs a function's input. ReLU6 has the same derivative at its output.
+bool keeps_input(ActivationFunction function) {
+    return needs_input(function) && function.kind != Activation::relu6;
+}
+
 /// The precision in which a layer is given an input that is `stored` in some precision.
 Precision read_as(const GraphNode& layer, Precision stored) {
     return layer.rounds_factors ? layer.precision : stored;
@@ -37,7 +42,7 @@ void Microbatch::add_forward(const GraphNode& layer) {
     state.op = layer.type->make_op({program_, layer, placed(layer), state.inputs});
     const ActivationFunction function = activation_of(layer);
     state.output = state.saved = program_.like_output(layer.position).named(&layer, "output");
-    if (step_.goal.trains() && needs_input(function))
+    if (step_.goal.trains() && keeps_input(function))
         state.saved = program_.like_output(layer.position).named(&layer, "preactivation");
     state.op->forward(state.inputs[0], state.saved);
     if (layer.activation != Activation::identity)

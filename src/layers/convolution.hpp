@@ -43,6 +43,8 @@ struct Convolution {
     /// A box can reach past the edges of a signal or an image, and then holds zeros there. Any
     /// other padding takes a copy.
     bool pads_by_copying() const { return circular || input.axes == 3; }
+    /// The part of its input or output that a kernel cannot take to be zeros.
+    Region unpadded(Shape image) const { return circular ? no_padding : Region::of(image); }
     Resampling input_padding() const;
     /// The adjoint is that of a convolution with this window, applied to the outputs after
     /// output_padding().

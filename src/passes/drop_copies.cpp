@@ -17,6 +17,8 @@ InPlace in_place_of(Program& program, const Instruction& instruction) {
     if (const auto* add = instruction.as<AddValues>())
         return {program.view(add->sum.data),
                 {program.view(add->a.data), program.view(add->b.data)}};
+    if (const auto* norm = instruction.as<ChannelMap>(); norm != nullptr && norm->extra)
+        return {program.view(norm->out), {program.view(norm->extra)}};
     const auto* map = instruction.as<Map>();
     if (map == nullptr) return {};
     if (const auto* product = std::get_if<MultiplyValues>(&map->formula))

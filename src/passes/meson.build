@@ -1,7 +1,9 @@
 units += {
   'passes': files(
     'assign_buffers.cpp',
+    'chain_tasks.cpp',
     'drop_copies.cpp',
+    'drop_padding.cpp',
     'drop_unread.cpp',
     'fuse.cpp',
     'hoist_loads.cpp',

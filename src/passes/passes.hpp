@@ -16,6 +16,10 @@ void recompute(Program& program);
 /// keeps all messages, since only their receiver could know that they are not needed.
 void drop_unread(Program& program);
 
+/// For a CPU, whose convolutions never read padding: lets them read an image itself, where its
+/// padded copy would need no message.
+void drop_padding(Program& program);
+
 /// Moves work that does not depend on messages between their start and their finish.
 void overlap_messages(Program& program);
 
@@ -23,13 +27,17 @@ void overlap_messages(Program& program);
 /// launch.
 void fuse(Program& program);
 
-/// Lets a copy's readers use the original, if they cannot tell the difference. A sum, a product or
-/// the loss's gradient overwrites an input that nothing reads later.
+/// Lets a copy's readers use the original, if they cannot tell the difference. A sum, a product, a
+/// norm's gradient or the loss's gradient overwrites an input that nothing reads later.
 void drop_copies(Program& program);
 
 /// Where a kernel cannot take an operand in bfloat16, gives it a copy in float32, and rounds what
 /// it writes there. Such an operand must have no gaps.
 void widen_operands(Program& program);
+
+/// For a CPU: joins a task, and the element-wise tasks and channel sums that read its output, into
+/// one Chain.
+void chain_tasks(Program& program);
 
 /// For a GPU: turns the loads into one block, which the host fills and uploads before the step.
 void hoist_loads(Program& program);

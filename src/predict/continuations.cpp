@@ -151,7 +151,7 @@ private:
     const ContinuationRules& rules_;
     const GenerateOptions& options_;
     const GraphNode& last_ = engine_.graph().layers.back();
-    Team team_{static_cast<int>(engine_.options().threads)};
+    Team team_{static_cast<int>(engine_.options().threads), 1000000};
     std::vector<Row> rows_;
     std::vector<Row*> busy_;
     std::size_t next_ = 0;  ///< the first sequence that has not had a row

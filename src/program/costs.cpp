@@ -64,7 +64,7 @@ Work arithmetic_of(const RoundedAttentionBackward& task) { return score_products
 /// The share of a view that a task touches. One that takes only some rows of a matrix is still
 /// given a view of all of them.
 double share_of(const Instruction& instruction, const Use& use) {
-    const auto* task = instruction.as<DenseBackward>();
+    const auto* task = std::get_if<DenseBackward>(instruction.tasks().data());
     if (task == nullptr) return 1;
     const auto& [value, gradient, first, second] = task->weights;
     const auto is = [&](auto... operands) { return ((operands.view() == use.view) || ...); };
@@ -77,16 +77,24 @@ double share_of(const Instruction& instruction, const Use& use) {
 
 Work work_of(const Program& program, const Instruction& instruction) {
     Work work;
-    if (const auto* task = instruction.as<Task>()) {
-        work = std::visit([](const auto& each) { return arithmetic_of(each); }, *task);
+    if (!instruction.tasks().empty()) {
+        // Only the first task of a chain can be a product.
+        work = std::visit([](const auto& each) { return arithmetic_of(each); }, instruction.tasks()[0]);
     } else if (const auto* call = instruction.as<HostCall>()) {
         work.multiply_adds = call->multiply_adds;
     } else {
         return {};
     }
-    for (const Use& use : instruction.uses()) {
-        work.bytes += real_product(program.bytes_of(use.view), use.access == Access::update ? 2 : 1,
-                                   share_of(instruction, use));
+    const std::vector<Use>& uses = instruction.uses();
+    for (auto use = uses.begin(); use != uses.end(); ++use) {
+        // An array that several operands name passes through memory only once.
+        const auto is_same = [&](const Use& other) { return program[other.view] == program[use->view]; };
+        const auto changes = [&](const Use& other) { return is_same(other) && other.access != Access::read; };
+        if (std::any_of(uses.begin(), use, is_same)) continue;
+        const double bytes = real_product(program.bytes_of(use->view), share_of(instruction, *use));
+        const bool is_written = std::any_of(use, uses.end(), changes);
+        work.bytes += is_written && use->access != Access::write ? 2 * bytes : bytes;
+        (is_written ? work.bytes_written : work.bytes_only_read) += bytes;
     }
     return work;
 }

@@ -10,6 +10,9 @@ struct Work {
     double multiply_adds = 0;
     double leaves = 0;  ///< each of which is then added to a tree
     double bytes = 0;   ///< to and from memory
+    // The same traffic, in two parts.
+    double bytes_only_read = 0;
+    double bytes_written = 0;  ///< whether or not they are read first
 };
 
 /// The work of a task or a HostCall. Any other instruction has none.

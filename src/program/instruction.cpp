@@ -21,9 +21,14 @@ Instruction::Instruction(Operation operation, Origin its_origin) : origin(its_or
     operation_ = std::make_shared<const Operation>(std::move(operation));
 }
 
+std::span<const Task> Instruction::tasks() const {
+    if (const auto* chain = as<Chain>()) return chain->tasks;
+    return {as<Task>(), as<Task>() != nullptr ? 1U : 0U};
+}
+
 bool Instruction::communicates() const {
     if (const auto* call = as<HostCall>()) return call->tree.has_value();
-    return as<Task>() == nullptr && as<Load>() == nullptr;
+    return tasks().empty() && as<Load>() == nullptr;
 }
 
 Instruction Instruction::with_views(const std::function<ViewId(const Use&)>& replace) const {

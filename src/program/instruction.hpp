@@ -43,6 +43,15 @@ inline TreeShape loss_tree_shape(const Graph& graph, const Placement& placement,
             graph.layers[graph.outputs[output].position].grain};
 }
 
+/// Tasks that a back end runs together. See Backend::run_chain().
+struct Chain {
+    std::vector<Task> tasks;
+
+    void operands(const OperandVisitor& visit) {
+        for (Task& each : tasks) each.operands(visit);
+    }
+};
+
 /// Has the host fill an array.
 struct Load {
     Feed feed;
@@ -123,7 +132,7 @@ struct JoinStrands {
     void operands(const OperandVisitor& /*visit*/) {}
 };
 
-using Operation = std::variant<Task, Load, HostCall, StartMessages, FinishMessages, StartExchange,
+using Operation = std::variant<Task, Chain, Load, HostCall, StartMessages, FinishMessages, StartExchange,
                                FinishExchange, JoinStrands>;
 
 enum class Phase {
@@ -169,6 +178,8 @@ public:
             return std::get_if<Kind>(operation_.get());
         }
     }
+    /// Its one task, those of its chain, or none.
+    std::span<const Task> tasks() const;
     bool starts_messages() const {
         return as<StartMessages>() != nullptr || as<StartExchange>() != nullptr;
     }

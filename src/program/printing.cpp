@@ -48,6 +48,14 @@ std::string details_of(const auto& task) {
     return text;
 }
 
+std::string heading_of(const Program& program, const Origin& origin) {
+    std::string heading(phase_names[static_cast<std::size_t>(origin.phase)]);
+    if (origin.layer) heading += " of " + program.step.graph.layers[*origin.layer].name;
+    if (program.step.microbatches() > 1)
+        heading += fmt::format(", microbatch {}", origin.microbatch + 1);
+    return heading;
+}
+
 class Printer {
 public:
     explicit Printer(const Program& program) : program_(program) {}
@@ -62,16 +70,16 @@ public:
     }
 
 private:
-    void print(const Instruction& instruction, const Task& task) {
-        std::visit(
-            [&](const auto& each) { print_call(instruction, task_name(each), details_of(each)); },
-            task);
+    void print(const Instruction& instruction, const auto& /*call*/) {
+        const InstructionWords words = words_for(program_, instruction);
+        print_call(instruction, words.name, words.details);
     }
-    void print(const Instruction& instruction, const Load& load) {
-        print_call(instruction, std::visit([](const auto& feed) { return feed.name; }, load.feed));
-    }
-    void print(const Instruction& instruction, const HostCall& call) {
-        print_call(instruction, call.name, " on the host");
+    void print(const Instruction& instruction, const Chain& chain) {
+        for (const Task& task : chain.tasks) {
+            print({task, instruction.origin}, task);
+            indent_ = "    and ";
+        }
+        indent_ = "  ";
     }
     void print(const Instruction& instruction, const StartExchange& exchange) {
         print_call(instruction, exchange.route->is_sum ? "start_sum" : "start_gather");
@@ -120,12 +128,9 @@ private:
     }
 
     void add_line(const std::string& line) {
-        std::string heading(phase_names[static_cast<std::size_t>(origin_->phase)]);
-        if (origin_->layer) heading += " of " + program_.step.graph.layers[*origin_->layer].name;
-        if (program_.step.microbatches() > 1)
-            heading += fmt::format(", microbatch {}", origin_->microbatch + 1);
+        const std::string heading = heading_of(program_, *origin_);
         if (heading != heading_) text_ += (heading_ = heading) + ":\n";
-        text_ += "  " + line + "\n";
+        text_ += indent_ + line + "\n";
     }
 
     /// Tensors of one name, such as those of different microbatches, are told apart by a number.
@@ -168,10 +173,28 @@ private:
     std::map<TensorId, std::string> names_;
     std::map<std::string, Index> counts_;
     std::string heading_;
+    const char* indent_ = "  ";
     std::string text_;
 };
 
 }  // namespace
+
+InstructionWords words_for(const Program& program, const Instruction& instruction) {
+    InstructionWords words{heading_of(program, instruction.origin), "wait", ""};
+    if (const std::span<const Task> tasks = instruction.tasks(); !tasks.empty()) {
+        words.name = std::visit([](const auto& each) { return task_name(each); }, tasks[0]);
+        words.details = std::visit([](const auto& each) { return details_of(each); }, tasks[0]);
+        for (const Task& task : tasks.subspan(1)) words.details += " and " + to_text(task);
+    } else if (const auto* load = instruction.as<Load>()) {
+        words.name = std::visit([](const auto& feed) { return feed.name; }, load->feed);
+    } else if (const auto* call = instruction.as<HostCall>()) {
+        words.name = call->name;
+        words.details = " on the host";
+    } else if (instruction.starts_messages()) {
+        words.name = "start_messages";
+    }
+    return words;
+}
 
 std::string to_text(const Program& program) { return Printer(program).print(); }
 

@@ -110,6 +110,13 @@ struct Program {
 
 /// The program as text for a person to read.
 std::string to_text(const Program& program);
+/// The words that the text has for an instruction.
+struct InstructionWords {
+    std::string heading;  ///< of its part of the step
+    std::string name;
+    std::string details;  ///< the settings that follow its operands
+};
+InstructionWords words_for(const Program& program, const Instruction& instruction);
 /// A task's name in that text, and the settings that follow its operands there.
 std::string to_text(const Task& task);
 

@@ -94,6 +94,9 @@ public:
     void call_after_tasks(std::function<void(const Task&)> call) {
         runner_.after_task = std::move(call);
     }
+    /// See Runner::start_profile().
+    void start_profile() { runner_.start_profile(); }
+    std::vector<double> finish_profile() { return runner_.finish_profile(); }
     void restart_costs(bool waited_for) { runner_.restart_costs(waited_for); }
     const std::vector<LayerCost>& costs() const { return runner_.costs(); }
 

@@ -56,19 +56,21 @@ std::span<float> ProgramMemory::span(ViewId id) const {
     return {values(id).data.get(), bytes(id).size() / sizeof(float)};
 }
 
-const Task& ProgramMemory::task(std::size_t instruction) {
+std::span<const Task> ProgramMemory::tasks(std::size_t instruction) {
     // A task is large, so those of a long program are made again in each step.
     constexpr std::size_t most_kept = 1 << 12;
     tasks_.resize(std::min(program_->instructions.size(), most_kept + 1));
-    std::optional<Task>& task = tasks_[std::min(instruction, most_kept)];
-    if (task && instruction < most_kept) return *task;
-    task = *program_->instructions[instruction].as<Task>();
-    task->operands(OperandVisitor([this](const Use& use) {
+    std::vector<Task>& tasks = tasks_[std::min(instruction, most_kept)];
+    if (!tasks.empty() && instruction < most_kept) return tasks;
+    const std::span<const Task> unplaced = program_->instructions[instruction].tasks();
+    tasks.assign(unplaced.begin(), unplaced.end());
+    const OperandVisitor place([this](const Use& use) {
         const StoredOut array = values(use.view);
         return OperandVisitor::Replacement{std::bit_cast<std::uintptr_t>(array.data),
                                            array.precision};
-    }));
-    return *task;
+    });
+    for (Task& task : tasks) task.operands(place);
+    return tasks;
 }
 
 }  // namespace ganglion

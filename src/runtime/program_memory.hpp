@@ -23,8 +23,8 @@ public:
     // These two are for a view with no gaps.
     std::span<std::byte> bytes(ViewId id) const;
     std::span<float> span(ViewId id) const;  ///< which must not be in bfloat16
-    /// The task of an instruction, with addresses for operands.
-    const Task& task(std::size_t instruction);
+    /// The tasks of an instruction, with addresses for operands.
+    std::span<const Task> tasks(std::size_t instruction);
 
     float* halted() const { return halted_.get(); }
 
@@ -38,7 +38,7 @@ private:
     std::vector<Workspace> buffers_;
     std::vector<float*> starts_;              ///< of each tensor
     std::vector<TensorId> elsewhere_;         ///< the tensors of other homes, but for the fed ones
-    std::vector<std::optional<Task>> tasks_;  ///< of each instruction, kept until a tensor moves
+    std::vector<std::vector<Task>> tasks_;  ///< of each instruction, kept until a tensor moves
 };
 
 }  // namespace ganglion

@@ -88,15 +88,16 @@ ReductionTree& Runner::tree(const TreeShape& shape) {
     return trees_.try_emplace(shape, ranks, count, shape.grain).first->second;
 }
 
-void Runner::perform(const Task& /*task*/) {
-    const Task& task = memory_.task(next_);
+void Runner::run_tasks() {
+    const std::span<const Task> tasks = memory_.tasks(next_);
     if (step_->is_spot_checked) {
         const std::optional<std::size_t> layer = program_->instructions[next_].origin.layer;
-        spot_checker_.run(task, layer ? &graph_.layers[*layer] : nullptr);
+        for (const Task& task : tasks)
+            spot_checker_.run(task, layer ? &graph_.layers[*layer] : nullptr);
     } else {
-        backend_.run(task);
+        backend_.run_chain(tasks);
     }
-    if (after_task) after_task(task);
+    if (after_task) after_task(tasks[0]);
     carrier_.progress();
 }
 
@@ -164,7 +165,7 @@ void Runner::run_training_on_gpu() {
     };
     // A replay runs no code on the host, so it can neither time the layers nor count the bytes.
     const bool needs_host =
-        calls_host_ || waits_after_layers_ || after_task || step_->is_spot_checked;
+        calls_host_ || waits_after_layers_ || !instruction_seconds_.empty() || after_task || step_->is_spot_checked;
     queue_->start(work, needs_host);
     if (!calls_host_) groups_.all.count_sent(sent_after - groups_.all.traffic().bytes_sent);
 }
@@ -187,13 +188,21 @@ void Runner::run_up_to(std::size_t end) {
         const Activity activity(activity_of(origin),
                                 origin.layer ? graph_.layers[*origin.layer].name.c_str() : "");
         const Traffic before = groups_.all.traffic();
-        for (; next_ < end && all[next_].origin == origin; ++next_)
-            std::visit([this](const auto& operation) { this->perform(operation); },
-                       all[next_].operation());
+        for (; next_ < end && all[next_].origin == origin; ++next_) perform_next();
         if (waits_after_layers_) backend_.wait();
         const double earlier = std::exchange(start, now());
         add_cost(origin, start - earlier, before);
     }
+}
+
+void Runner::perform_next() {
+    const bool is_timed = next_ < instruction_seconds_.size();
+    const double start = is_timed ? now() : 0;
+    std::visit([this](const auto& operation) { this->perform(operation); },
+               program_->instructions[next_].operation());
+    if (!is_timed) return;
+    backend_.wait();
+    instruction_seconds_[next_] += now() - start;
 }
 
 void Runner::add_cost(const Origin& origin, double seconds, const Traffic& before) {

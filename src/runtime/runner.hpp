@@ -74,6 +74,11 @@ public:
     void restart_costs(bool waited_for);
     const std::vector<LayerCost>& costs() const { return costs_; }
 
+    /// From now on, waits for each instruction of the loaded program and adds up its time.
+    void start_profile() { instruction_seconds_.assign(program_->instructions.size(), 0); }
+    /// Ends that, and gives the times in the program's order.
+    std::vector<double> finish_profile() { return std::exchange(instruction_seconds_, {}); }
+
     /// If set, it is called after each task has been given to the back end, for a profile.
     std::function<void(const Task&)> after_task;
 
@@ -82,9 +87,12 @@ private:
     void assign_lanes(const Program& program);
     void run_training_on_gpu();
     void run_up_to(std::size_t end);
+    void perform_next();
     void add_cost(const Origin& origin, double seconds, const Traffic& before);
 
-    void perform(const Task& task);
+    void perform(const Task& /*task*/) { run_tasks(); }
+    void perform(const Chain& /*chain*/) { run_tasks(); }
+    void run_tasks();
     void perform(const Load& load);
     void perform(const HostCall& call);
     void perform(const StartMessages& list);
@@ -113,6 +121,7 @@ private:
 
     std::vector<LayerCost> costs_;
     bool waits_after_layers_ = false;
+    std::vector<double> instruction_seconds_;  ///< empty unless a profile is being taken
 };
 
 }  // namespace ganglion

@@ -80,11 +80,13 @@ public:
     void add(const ConvWeightGradient& task) {
         const ConvWeightGradients gradients(task);
         const Index filters = task.delta.channels();
+        const Index taps = task.input.channels() / task.groups * task.window.area();
         const Index terms = task.out.rows.size() * task.delta.row_pixels() *
                             std::min(task.out.sample_grain, task.delta.samples);
         choose(filters > 0 ? task.out.count / filters : 0, filters, terms,
                [&](Index tap, Index filter) {
                    const Index i = tap * filters + filter;
+                   if (tap % (taps + 1) == taps && !task.sums_delta) return;
                    spots.push_back({task.out.sums, i, gradients.at(i, read_)});
                });
     }

@@ -8,6 +8,8 @@
 #include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"
 #include "train/stopping.hpp"
+#include "backend/openmp/limits.hpp"
+#include "program/costs.hpp"
 
 namespace ganglion {
 namespace {
@@ -53,9 +55,29 @@ LayerTimes layer_times(const Engine& engine, std::size_t position, Index steps) 
     return times;
 }
 
+/// Times each instruction in further steps, which wait after every one.
+void add_profile(Benchmark& result, Trainer& trainer, const Dataset& data, double seconds) {
+    Engine& engine = trainer.state().engine;
+    engine.start_profile();
+    const auto steps = static_cast<double>(time_steps(trainer, data, seconds, 3).size());
+    const std::vector<double> times = engine.finish_profile();
+    const Program& program = *engine.program();
+    for (std::size_t place = 0; engine.ranks().rank() == 0 && place < times.size(); ++place) {
+        const Work work = work_of(program, program.instructions[place]);
+        const auto [part, name, details] = words_for(program, program.instructions[place]);
+        result.instructions.push_back({part, name, details.substr(details.empty() ? 0 : 1),
+                                       times[place] / steps, work.multiply_adds,
+                                       work.bytes_only_read, work.bytes_written});
+    }
+    const RunOptions& run = engine.options();
+    if (run.backend == BackendKind::openmp)
+        result.limits = measure_limits(run.simd, static_cast<int>(run.threads),
+                                       [&] { engine.ranks().barrier(); });
+}
+
 }  // namespace
 
-Benchmark bench(const Context& context, const Job& job, double seconds) {
+Benchmark bench(const Context& context, const Job& job, double seconds, bool profile) {
     const StandardFloatMode mode;
     const StallLimit limit(context.communicator(), job.run);
     const Data data = prepare_job(context, job);
@@ -102,6 +124,7 @@ Benchmark bench(const Context& context, const Job& job, double seconds) {
         result.layers.push_back(layer_times(engine, position, counted_steps));
         result.weights += weight_count(engine.graph().layers[position]);
     }
+    if (profile) add_profile(result, trainer, whole, seconds);
     return result;
 }
 

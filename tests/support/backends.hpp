@@ -1,6 +1,6 @@
 #pragma once
 
-#include "backend/openmp/kernels.hpp"
+#include "backend/openmp/openmp_backend.hpp"
 #include "tests/support/check.hpp"
 #include "tests/support/kernel_trials.hpp"
 
@@ -10,12 +10,15 @@ inline std::unique_ptr<Backend> reference_backend() {
     return make_backend({.backend = BackendKind::reference, .threads = 1});
 }
 
-/// Every SIMD target that this machine runs, on one thread and on three.
+/// Every SIMD target that this machine runs, on one thread and on three. The three pretend to have a
+/// tiny cache and use every chance to share work, so that small tasks are cut as large ones are.
 inline std::vector<std::unique_ptr<Backend>> tuned_backends() {
     std::vector<std::unique_ptr<Backend>> backends;
-    for (const Kernels& kernels : available_kernels()) {
-        for (const Index threads : {1, 3})
-            backends.push_back(make_backend({.threads = threads, .simd = kernels.name}));
+    for (Kernels kernels : available_kernels()) {
+        backends.push_back(make_backend({.threads = 1, .simd = kernels.name}));
+        kernels.cache_floats = 4096;
+        kernels.thread_work = 2000;
+        backends.push_back(std::make_unique<OpenmpBackend>(3, kernels));
     }
     return backends;
 }

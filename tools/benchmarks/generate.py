@@ -14,7 +14,7 @@ from collections.abc import Callable
 import torch
 import transformers
 from ganglion_tools.language.importing import import_model
-from launch import BUILD, machine, output_of
+from launch import BUILD, machine, machine_limits, output_of
 
 MODEL = "openai-community/gpt2"
 PROMPT = list(range(1000, 1016))
@@ -51,6 +51,9 @@ def main() -> None:
     own, other = map(statistics.median, zip(*rounds, strict=True))
     print(f"{machine()}; PyTorch {torch.__version__}, transformers {transformers.__version__}.")
     print(f"{own:.1f} tokens a second, beside {other:.1f}: {own / other:.2f} times as many.")
+    weight_bytes = 4 * model.num_parameters()
+    _, _, reading, _ = machine_limits()
+    print(f"That reads the weights at {own * weight_bytes / reading:.0%} of {reading / 1e9:.1f} GB/s.")
 
 
 if __name__ == "__main__":

@@ -73,6 +73,19 @@ def bench(
     return ganglion(*words, ranks=ranks, threads=threads, settings=settings)
 
 
+def machine_limits(simd: str = "auto") -> tuple[str, float, float, float]:
+    """The SIMD target, and two cores' FLOP/s, bytes read a second and bytes written a second."""
+    words = ("bench", JOBS / "small.toml", "--seconds", 0, "--profile")
+    result = ganglion(*words, threads=2, settings={"run.simd": simd})
+    limits = result["limits"]
+    return (
+        result["target"],
+        2 * limits["multiply_adds"],
+        limits["bytes_read"],
+        limits["bytes_written"],
+    )
+
+
 def in_turn(benches: Sequence[Callable[[], Result]], rounds: int = 3) -> list[Result]:
     """Each one's median round. They take turns, so that a drift in the machine's pace touches all
     alike."""

@@ -12,16 +12,17 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from launch import (
-    BUILD,
     Result,
     ganglion,
     machine,
+    machine_limits,
     mebibytes,
     milliseconds,
     output_of,
     print_header,
     print_row,
 )
+from random_models import random_workloads
 from workloads import WORKLOADS, Workload
 
 # Without these, PyTorch spends much of a step on page faults.
@@ -120,6 +121,9 @@ def print_table(races: list[Race], flops: float, reading: float, updating: float
         floor, limit = max(floors)
         share = f"{floor / each.ours.seconds:.0%} of {limit}"
         print_row([each.workload, each.theirs, each.ours, f"{each.ratio:.2f}", share])
+    ratios = [each.ratio for each in races]
+    print(f"The geometric mean is {statistics.geometric_mean(ratios):.2f},", end=" ")
+    print(f"and the worst ratio is {min(ratios):.2f}.")
     for each in races:
         if each.workload.name in ("resnet18", "gpt2"):
             ours, theirs = each.memory
@@ -136,17 +140,18 @@ def main() -> None:
     parser.add_argument("--simd", choices=PEER_SIMD, default="auto", help="for both programs")
     parser.add_argument("--compile", action="store_true", help="also try torch.compile")
     parser.add_argument("--quick", action="store_true", help="try only one process of each")
+    parser.add_argument("--sweep", type=int, metavar="N", help="time N random models instead")
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 
     races, limits = [], []
-    for workload in WORKLOADS:
+    for workload in random_workloads(options.sweep) if options.sweep else WORKLOADS:
         if not re.search(options.only, str(workload)):
             continue
         print(f"timing {workload}", file=sys.stderr)
-        # A shared machine's pace drifts, so its limits are the best seen during the whole run.
-        simd, *rates = output_of([BUILD / "tools/machine_limits", options.simd]).split()
-        limits.append(map(float, rates))
+        if len(races) % 4 == 0:  # a shared machine's pace drifts, so the limits are medians
+            simd, *rates = machine_limits(options.simd)
+            limits.append(rates)
         with tempfile.NamedTemporaryFile(suffix=".toml") as file:
             job = Path(file.name)
             job.write_text(workload.job_text())
@@ -155,7 +160,7 @@ def main() -> None:
         parser.error("no workload matches --only")
     version = output_of([options.python, "-c", "import torch; print(torch.__version__)"]).strip()
     print(f"{machine()}, {simd}; PyTorch {version}.")
-    print_table(races, *map(max, zip(*limits, strict=True)))
+    print_table(races, *map(statistics.median, zip(*limits, strict=True)))
 
 
 if __name__ == "__main__":

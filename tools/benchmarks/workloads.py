@@ -73,6 +73,8 @@ class Workload:
     batch: int
     optimizer: str = ""
     """By default AdamW for a transformer, and otherwise plain SGD."""
+    text: str = ""
+    """The job, if the name does not stand for one."""
 
     def __str__(self) -> str:
         return ", ".join(filter(None, [self.name, str(self.batch), self.optimizer]))
@@ -82,6 +84,8 @@ class Workload:
         return self.optimizer or ("adamw" if self.name.startswith(("gpt", "bert")) else "sgd")
 
     def job_text(self) -> str:
+        if self.text:
+            return self.text
         if self.name.startswith("cnn"):
             size = self.name.removeprefix("cnn")
             return (JOBS / "cnn32.toml").read_text().replace("32, 32]", f"{size}, {size}]")

@@ -1,7 +1,7 @@
-// Attention in blocks of 64 queries. Only one block's scores exist at a time, and all the products
-// are register tiles.
+// Attention on a strip of queries at a time, which is one register tile wide. Only the scores of a
+// few strips exist at once, and each strip has only the keys that it sees.
 
-#include "backend/openmp/blocking.hpp"
+#include "backend/openmp/tiler.hpp"
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/openmp/sequence_parts.hpp"
 #include "backend/openmp/softmax.hpp"
@@ -17,64 +17,73 @@ public:
         : task_(task),
           kernels_(kernels),
           sequence_(sequence),
-          first_held_(keys_of({0, 1}).begin),
-          key_count_(sequence.first_position + sequence.length - first_held_),
-          pitch_(round_up(task.size, kernels.lanes)) {
-        float* next = scratch.floats(key_count_ * (4 * pitch_ + 2 * widest) + 4 * widest * pitch_);
+          keys_(task.keys_of(head, sequence)),
+          values_(task.values_of(head, sequence)),
+          held_(keys_of({0, sequence.length})),
+          strip_floats_(held_.size() * pitch_ + 16) {
+        const Index strips = block_queries / pitch_;
+        float* next = scratch.floats(4 * held_.size() * features_ + 2 * strips * strip_floats_ +
+                                     4 * block_queries * features_);
         const auto take = [&](Index floats) { return std::exchange(next, next + floats); };
-        for (float** rows : {&keys_, &values_, &key_sums_, &value_sums_})
-            *rows = take(key_count_ * pitch_);
-        for (float** rows : {&queries_, &deltas_, &turned_, &sums_}) *rows = take(widest * pitch_);
-        block_.scores = take(key_count_ * widest);
-        block_.slopes = take(key_count_ * widest);
-        block_.scale = task.scale;
-        block_.window = static_cast<int>(task.window);
+        for (float** rows : {&turned_keys_, &turned_values_, &key_sums_, &value_sums_})
+            *rows = take(held_.size() * features_);
+        for (float** rows : {&queries_, &deltas_, &sums_, &turned_})
+            *rows = take(block_queries * features_);
+        for (float** all : {&scores_, &slopes_}) *all = take(strips * strip_floats_);
+        strip_.scale = task.scale;
+        strip_.window = static_cast<int>(task.window);
 
-        const Index longest = std::max(task.size, widest);
-        consecutive_ = scratch.offsets(longest + key_count_);
-        by_key_ = consecutive_ + longest;
-        std::iota(consecutive_, by_key_, 0);
-        for (Index key = 0; key < key_count_; ++key) by_key_[key] = key * pitch_;
-        kernels.transpose(task.keys_of(head, sequence) + first_held_, task.key_stride, keys_,
-                          pitch_, task.size, key_count_);
-        kernels.transpose(task.values_of(head, sequence) + first_held_, task.key_stride, values_,
-                          pitch_, task.size, key_count_);
+        const Index longest = std::max(task.size, held_.size());
+        consecutive_ = scratch.offsets(longest + block_queries);
+        by_query_ = consecutive_ + longest;
+        std::iota(consecutive_, by_query_, 0);
+        for (Index query = 0; query < block_queries; ++query)
+            by_query_[query] = query / pitch_ * strip_floats_ + query % pitch_;
+        if (!has_one_query()) turn(keys_, turned_keys_);
     }
 
     void forward(Index head) {
-        for (Index first = 0; first < sequence_.length; first += widest) {
-            start_block(head, first);
-            kernels_.softmax(block_);
-            drop(block_.scores, head);
-            sum_over_keys(values_, block_.scores);
+        for (Index first = 0; first < sequence_.length; first += pitch_) {
+            start_strip(head, first, keys_of({first, first + 1}).begin, 0);
+            kernels_.softmax(strip_);
+            drop(strip_.scores, head);
+            sum_over_keys(values_, strip_.scores, sums_, pitch_);
             const Index query = head * task_.tokens() + token_;
-            std::copy_n(block_.largest.begin(), count_, task_.largest + query);
-            std::copy_n(block_.inverse.begin(), count_, task_.inverse + query);
+            std::copy_n(strip_.largest.begin(), count_, task_.largest + query);
+            std::copy_n(strip_.inverse.begin(), count_, task_.inverse + query);
             for (Index f = 0; f < task_.size; ++f) {
                 float* const out = task_.output + (head * task_.size + f) * task_.tokens() + token_;
-                for (Index i = 0; i < count_; ++i)
-                    out[i] = sums_[f * widest + i] * block_.inverse[i];
+                for (Index i = 0; i < count_; ++i) out[i] = sums_[f * pitch_ + i] * strip_.inverse[i];
             }
         }
     }
 
     void backward(const AttentionBackward& task, Index group) {
-        std::fill_n(key_sums_, 2 * key_count_ * pitch_, 0.0F);  // and value_sums_
-        std::fill_n(turned_, widest * pitch_, 0.0F);
+        turn(values_, turned_values_);
+        std::fill_n(key_sums_, 2 * held_.size() * features_, 0.0F);  // and value_sums_
+        std::fill_n(turned_, block_queries * features_, 0.0F);
         const Index end = (group + 1) * task.group_heads;
         for (Index head = end - task.group_heads; head < end; ++head) {
-            for (Index first = 0; first < sequence_.length; first += widest)
-                backward_block(task, head, first);
+            for (Index first = 0; first < sequence_.length; first += block_queries)
+                backward_block(task, head, {first, std::min<Index>(first + block_queries, sequence_.length)});
         }
         float* out = task.gradient + task.queries_at(end - 1) + sequence_.first_token;
         for (const float* sums : {key_sums_, value_sums_}) {
             out += task.size * task.tokens();
-            kernels_.transpose(sums, pitch_, out, task.tokens(), key_count_, task.size);
+            kernels_.transpose(sums, features_, out, task.tokens(), held_.size(), task.size);
         }
     }
 
 private:
-    static constexpr Index widest = ScoreBlock::widest;
+    /// The backward pass adds this many queries at a time to the sums of the keys and the values.
+    static constexpr Index block_queries = 64;
+
+    /// As in generating. The lanes then hold keys or features, since there are no queries to fill
+    /// them.
+    bool has_one_query() const {
+        return sequence_.length == 1 && kernels_.narrow_samples > 0 &&
+               task_.size % NarrowChains::unit == 0;
+    }
 
     /// The keys that some queries see, from the start of one of dropout's draws.
     Range keys_of(Range queries) const {
@@ -82,146 +91,173 @@ private:
         return {seen.begin - seen.begin % 4, seen.end};
     }
 
-    /// Packs the block's queries, and computes their scores.
-    void start_block(Index head, Index first) {
-        count_ = std::min(widest, sequence_.length - first);
+    /// Copies the keys or the values as [key][feature].
+    void turn(const float* from, float* to) const {
+        kernels_.transpose(from + held_.begin, task_.key_stride, to, features_, task_.size,
+                           held_.size());
+    }
+
+    /// Computes the scores of the queries from `first` on, as strip number `place` of their block.
+    void start_strip(Index head, Index first, Index first_key, Index place) {
+        count_ = std::min(pitch_, sequence_.length - first);
         token_ = sequence_.first_token + first;
-        const Range seen = keys_of({first, first + count_});
-        first_key_ = seen.begin;
-        block_.width = static_cast<int>(round_up(count_, kernels_.lanes));
-        block_.keys = static_cast<int>(seen.size());
-        block_.first_hidden = static_cast<int>(task_.seen_by(sequence_, first).end - seen.begin);
+        first_key_ = first_key;
+        strip_.scores = scores_ + place * strip_floats_;
+        strip_.slopes = slopes_ + place * strip_floats_;
+        strip_.width = static_cast<int>(round_up(count_, kernels_.lanes));
+        strip_.keys = static_cast<int>(keys_of({first, first + count_}).end - first_key);
+        strip_.first_hidden = static_cast<int>(task_.seen_by(sequence_, first).end - first_key);
         pack(task_.qkv + task_.queries_at(head), queries_);
-        sum_over_features(keys_, queries_, block_.scores);
+        if (!has_one_query()) return sum_over_features(turned_keys_, queries_, strip_.scores);
+        for (Index f = 0; f < task_.size; ++f) turned_[f] = queries_[f * pitch_];
+        multiply({.a = turned_,
+                  .a_offsets = consecutive_,
+                  .b = keys_ + first_key,
+                  .b_term = task_.key_stride,
+                  .terms = task_.size,
+                  .out = turned_keys_},
+                 1, strip_.keys);
+        kernels_.pack_rows(turned_keys_, 1, strip_.scores, pitch_, strip_.keys, 1);
     }
 
-    void backward_block(const AttentionBackward& task, Index head, Index first) {
-        start_block(head, first);
+    void backward_block(const AttentionBackward& task, Index head, Range queries) {
         const Index start = head * task.size * task.tokens();
-        pack(task.delta + start, deltas_);
-        pack(task.output + start, sums_);
-        std::copy_n(task.largest + head * task.tokens() + token_, count_, block_.largest.begin());
-        std::copy_n(task.inverse + head * task.tokens() + token_, count_, block_.inverse.begin());
-        sum_over_features(values_, deltas_, block_.slopes);
-        drop(block_.slopes, head);
-        kernels_.softmax_backward(block_, deltas_, sums_, task.size);
-        drop(block_.scores, head);
-
-        sum_over_keys(keys_, block_.slopes);
-        for (Index f = 0; f < task.size; ++f)
-            std::copy_n(sums_ + f * widest, count_,
-                        task.gradient + task.queries_at(head) + f * task.tokens() + token_);
-        add_over_queries(block_.slopes, queries_, key_sums_);
-        add_over_queries(block_.scores, deltas_, value_sums_);
+        for (Index first = queries.begin; first < queries.end; first += pitch_) {
+            start_strip(head, first, keys_of(queries).begin, (first - queries.begin) / pitch_);
+            pack(task.delta + start, deltas_);
+            pack(task.output + start, sums_);
+            const Index query = head * task.tokens() + token_;
+            std::copy_n(task.largest + query, count_, strip_.largest.begin());
+            std::copy_n(task.inverse + query, count_, strip_.inverse.begin());
+            sum_over_features(turned_values_, deltas_, strip_.slopes);
+            drop(strip_.slopes, head);
+            kernels_.softmax_backward(strip_, deltas_, sums_, task.size);
+            drop(strip_.scores, head);
+            sum_over_keys(keys_, strip_.slopes, task.gradient + task.queries_at(head) + token_,
+                          task.tokens());
+        }
+        add_over_queries(queries, slopes_, task.qkv + task.queries_at(head), key_sums_);
+        add_over_queries(queries, scores_, task.delta + start, value_sums_);
     }
 
-    /// Copies the block's columns of one head into [size][widest].
+    /// Copies the strip's columns of one head into [feature][pitch].
     void pack(const float* head, float* to) const {
-        for (Index f = 0; f < task_.size; ++f, to += widest) {
-            std::copy_n(head + f * task_.tokens() + token_, count_, to);
-            std::fill(to + count_, to + block_.width, 0.0F);
-        }
+        kernels_.pack_rows(head + token_, task_.tokens(), to, pitch_, task_.size, count_);
     }
 
     void drop(float* weights, Index head) const {
         if (task_.dropout.threshold == 0) return;
-        for (Index first = 0; first < block_.keys; first += 4) {
+        for (Index first = 0; first < strip_.keys; first += 4) {
             for (Index i = 0; i < count_; ++i) {
                 const auto bits = task_.dropout.draw(head, token_ + i, first_key_ + first);
-                for (Index key = first; key < std::min<Index>(first + 4, block_.keys); ++key)
-                    weights[key * widest + i] =
-                        task_.dropout.apply(weights[key * widest + i], bits[key - first]);
+                for (Index key = first; key < std::min<Index>(first + 4, strip_.keys); ++key)
+                    weights[key * pitch_ + i] =
+                        task_.dropout.apply(weights[key * pitch_ + i], bits[key - first]);
             }
         }
     }
 
-    /// Where the block's first key lies in an array [key][pitch].
-    Index first_row() const { return (first_key_ - first_held_) * pitch_; }
-
-    /// [key][pitch] times [size][widest] gives [key][widest].
-    void sum_over_features(const float* rows, const float* packed, float* out) const {
-        multiply({.a = rows + first_row(),
-                  .a_row = pitch_,
+    /// [key][feature] times [feature][pitch] gives [key][pitch].
+    void sum_over_features(const float* rows, const float* packed, float* out) {
+        multiply({.a = rows + (first_key_ - held_.begin) * features_,
+                  .a_row = features_,
                   .a_offsets = consecutive_,
                   .b = packed,
-                  .b_term = widest,
+                  .b_term = pitch_,
                   .terms = task_.size,
                   .out = out,
-                  .out_row = widest},
-                 block_.keys, block_.width);
+                  .out_row = pitch_},
+                 strip_.keys, strip_.width);
     }
 
-    /// [key][pitch] times [key][widest] gives [size][widest], in `sums_`.
-    void sum_over_keys(const float* rows, const float* weights) const {
-        multiply({.a = rows + first_row(),
-                  .a_row = 1,
-                  .a_offsets = by_key_,
-                  .b = weights,
-                  .b_term = widest,
-                  .terms = block_.keys,
-                  .out = sums_,
-                  .out_row = widest},
-                 task_.size, block_.width);
-    }
-
-    /// [key][widest] times [size][widest] is added to [key][pitch].
-    void add_over_queries(const float* weights, const float* packed, float* sums) const {
-        kernels_.transpose(packed, widest, turned_, pitch_, task_.size, count_);
-        multiply({.a = weights,
-                  .a_row = widest,
+    /// [feature][key] times [key][pitch] gives [feature][query].
+    void sum_over_keys(const float* features, const float* weights, float* out, Index out_row) {
+        if (has_one_query()) {
+            for (Index key = 0; key < strip_.keys; ++key) turned_keys_[key] = weights[key * pitch_];
+            std::fill_n(turned_, task_.size, 0.0F);
+            kernels_.narrow[1]({features + first_key_, features, task_.key_stride, task_.size,
+                                strip_.keys, turned_keys_, turned_});
+            for (Index f = 0; f < task_.size; ++f) out[f * out_row] = turned_[f] + 0.0F;
+            return;
+        }
+        multiply({.a = features + first_key_,
+                  .a_row = task_.key_stride,
                   .a_offsets = consecutive_,
-                  .b = turned_,
+                  .b = weights,
                   .b_term = pitch_,
-                  .terms = count_,
-                  .out = sums + first_row(),
-                  .out_row = pitch_,
-                  .resumes = true},
-                 block_.keys, pitch_);
+                  .terms = strip_.keys,
+                  .out = out,
+                  .out_row = out_row},
+                 task_.size, count_);
+    }
+
+    /// The block's [key][query] times a head's [feature][query] is added to [key][feature].
+    void add_over_queries(Range queries, const float* weights, const float* head, float* sums) {
+        kernels_.transpose(head + sequence_.first_token + queries.begin, task_.tokens(), turned_,
+                           features_, task_.size, queries.size());
+        // The keys that a strip is the first to see take terms from it and from the later ones.
+        constexpr Index together = 48;
+        Index key = first_key_;
+        for (Index skipped = 0; skipped < queries.size(); skipped += pitch_) {
+            const Index end =
+                keys_of(intersect(Range{skipped, skipped + pitch_}.shifted(queries.begin), queries)).end;
+            for (Index rows = 0; key < end; key += rows) {
+                rows = std::min(together, end - key);
+                float* const out = sums + (key - held_.begin) * features_;
+                tiler_.expect(rows, Strips(kernels_, features_));
+                if (key + rows < end) tiler_.prefetcher.add(out, {rows * features_, rows * features_});
+                multiply({.a = weights + (key - first_key_) * pitch_,
+                          .a_row = pitch_,
+                          .a_offsets = by_query_ + skipped,
+                          .b = turned_ + skipped * features_,
+                          .b_term = features_,
+                          .terms = queries.size() - skipped,
+                          .resumes = true,
+                          .out = out,
+                          .out_row = features_},
+                         rows, features_);
+            }
+        }
     }
 
     /// Covers a product of one leaf with tiles.
-    void multiply(const Tile& whole, Index rows, Index columns) const {
-        const Parts strips(columns / kernels_.lanes, kernels_.vectors);
-        Tile tile = whole;
-        tile.leaf = whole.terms;
-        tile.prefetch = reinterpret_cast<const char*>(whole.b);
-        for (Index strip = 0; strip < strips.size(); ++strip) {
-            const Index column = strips[strip].begin * kernels_.lanes;
-            const Tiles& tiles = kernels_.tiles(strips[strip].size(), whole.a_row);
-            const Parts groups(rows, tiles.tallest);
-            tile.b = whole.b + column;
-            for (Index group = 0; group < groups.size(); ++group) {
-                tile.a = whole.a + groups[group].begin * whole.a_row;
-                tile.out = whole.out + groups[group].begin * whole.out_row + column;
-                tiles.with_rows[groups[group].size()](tile);
-            }
-        }
+    void multiply(Tile whole, Index rows, Index columns) {
+        whole.leaf = whole.terms;
+        tiler_.cover(whole, rows, Strips(kernels_, columns), Tiler::unpacked);
     }
 
     const AttentionArrays& task_;
     const Kernels& kernels_;
+    Tiler tiler_{kernels_};
     Sequence sequence_;
-    Index first_held_;  ///< the position of the first key that the arrays have
-    Index key_count_;
-    Index pitch_;  ///< a head's size, rounded up to whole vectors
+    Index pitch_ = kernels_.vectors * kernels_.lanes;       ///< the queries of a strip
+    Index features_ = round_up(task_.size, kernels_.lanes);  ///< of a head, with padding
+    // These are [feature][key], in the task's arrays.
+    const float* keys_;
+    const float* values_;
+    Range held_;  ///< the positions of the keys that the queries see
+    Index strip_floats_;
 
-    // These are [key][pitch].
-    float* keys_ = nullptr;
-    float* values_ = nullptr;
+    // These are [key][feature].
+    float* turned_keys_ = nullptr;
+    float* turned_values_ = nullptr;
     float* key_sums_ = nullptr;
     float* value_sums_ = nullptr;
-    // These are [size][widest], but for `turned_`, which is [widest][pitch].
+    // These are [strip][key][pitch].
+    float* scores_ = nullptr;
+    float* slopes_ = nullptr;
+    // These are [feature][pitch], but for `turned_`, which is [query of a block][feature].
     float* queries_ = nullptr;
     float* deltas_ = nullptr;
     float* sums_ = nullptr;
     float* turned_ = nullptr;
     Index* consecutive_ = nullptr;
-    Index* by_key_ = nullptr;
+    Index* by_query_ = nullptr;
 
-    ScoreBlock block_;
-    Index count_ = 0;      ///< the block's queries
+    ScoreStrip strip_;
+    Index count_ = 0;      ///< the strip's queries
     Index token_ = 0;      ///< the first of them
-    Index first_key_ = 0;  ///< the first position that they see
+    Index first_key_ = 0;  ///< the position of its first row
 };
 
 /// Calls body(attention, heads) for each sequence, and for each of `units` equal runs of heads.

@@ -6,102 +6,81 @@
 namespace ganglion {
 namespace {
 
-/// The input gradient of one phase. Its terms run over the filters, and within each filter over the
-/// phase's taps.
-void input_gradient_phase(const ConvInputGradient& task, const std::array<InputPhase, 3>& phase,
-                          const Kernels& kernels, Team& team, Scratch& shared) {
-    const auto [y, z, x] = phase;
-    const SlidingWindow& window = task.window;
-    const Image& delta = task.delta;
-    const Image& out = task.input_gradient;
-    const Index taps = y.taps * z.taps * x.taps;
-    const Index filters = task.filters.size();
-    std::vector<Index> positions(taps);
-    Index* const offsets = shared.offsets(filters * taps);
-    for (Index tap = 0; tap < taps; ++tap) {
-        const Index row = tap / x.taps / z.taps;
-        const Index line = tap / x.taps % z.taps;
-        const Index column = tap % x.taps;
-        positions[tap] =
-            window.position(y.first_tap + row * y.tap_step, z.first_tap + line * z.tap_step,
-                            x.first_tap + column * x.tap_step);
-        const Index back = row * y.output_step * delta.row_stride() +
-                           line * z.output_step * delta.line_stride() +
-                           column * x.output_step * delta.channels();
-        for (Index i = 0; i < filters; ++i) offsets[i * taps + tap] = task.filters.begin + i - back;
-    }
-    const PixelProduct product{
-        delta.at({y.first_output, 0, z.first_output, x.first_output}),
-        out.at({y.first_input, 0, z.first_input, x.first_input}),
-        {{{y.inputs, delta.row_stride(), window.rows.stride * out.row_stride()},
-          {out.samples, delta.sample_stride(), out.sample_stride()},
-          {z.inputs, delta.line_stride(), window.lines.stride * out.line_stride()},
-          {x.inputs, delta.channels(), window.columns.stride * out.channels()}}},
-        filters * taps,
-        task.grain * taps,
-        offsets};
-    const Index channels = out.channels() / task.groups;
-    const Index area = window.area();
-    const auto pack = [&](const Strip& strip, float* to, Index width) {
-        const Index count = strip.channels.size();
-        for (Index i = 0; i < filters; ++i, to += taps * width) {
-            const Index filter = strip.first_input + task.filters.begin + i;
-            const float* from =
-                task.weights + (filter * channels + strip.channels.begin % channels) * area;
-            if (taps == area) kernels.transpose(from, area, to, width, count, area);
-            for (Index tap = 0; taps < area && tap < taps; ++tap) {
-                for (Index c = 0; c < count; ++c)
-                    to[tap * width + c] = from[c * area + positions[tap]];
-            }
+/// make(window's axis, outputs, held inputs) for each axis.
+std::array<TapAxis, 3> axes_of(TapAxis (*make)(const Sliding&, Range, Range),
+                               const SlidingWindow& window, const Region& out, const Region& held) {
+    return {make(window.rows, out.rows, held.rows), make(window.lines, out.lines, held.lines),
+            make(window.columns, out.columns, held.columns)};
+}
+
+/// Packs the terms of an input gradient: by filter, and within each by tap. `weights` points to
+/// the kernel of the first filter and the first channel.
+void pack_by_filter(const Kernels& kernels, const Strips& strips, const float* weights,
+                    Index filter_distance, Index filters, Index area, float* to) {
+    if (area == 1) return pack_strips(kernels, strips, weights, filter_distance, filters, to);
+    const Index pitch = strips.pitch();
+    const Index last = strips.size() - 1;
+    if (strips[last].size() % kernels.lanes != 0)
+        std::fill_n(to + last * filters * area * pitch, filters * area * pitch, 0.0F);
+    for (Index filter = 0; filter < filters; ++filter, weights += filter_distance) {
+        // Whole quads of taps are faster. The next filter overwrites those that are too many.
+        const Index taps = filter + 2 < filters ? round_up(area, 4) : area;
+        for (Index strip = 0; strip <= last; ++strip) {
+            const Range own = strips[strip];
+            const float* const ahead = weights + 2 * filter_distance + own.begin * area;
+            for (Index at = 0; at < own.size() * area; at += 16) __builtin_prefetch(ahead + at);
+            kernels.transpose(weights + own.begin * area, area,
+                              to + (strip * filters + filter) * area * pitch, pitch, own.size(),
+                              taps);
         }
-    };
-    const Strips strips(kernels, task.groups, channels, delta.channels() / task.groups);
-    product.run(strips, kernels, team, shared, pack);
+    }
 }
 
 }  // namespace
 
-void OpenmpBackend::compute(const ConvForward& task) {
-    const SlidingWindow& window = task.window;
-    const Image& in = task.input;
-    const Image& out = task.output;
-    const Index channels = in.channels() / task.groups;
-    const Index taps = channels * window.area();
-    const std::vector<Index> in_window = window_offsets(window, in);
-    Index* const offsets = shared_.offsets(taps);
-    for (Index channel = 0, tap = 0; channel < channels; ++channel) {
-        for (const Index offset : in_window) offsets[tap++] = offset + channel;
-    }
-    const PixelProduct product{
-        in.at(window_start(window, out.first_pixel(out.box.rows.begin, 0))),
-        out.data,
-        {{{out.box.rows.size(), window.rows.stride * in.row_stride(), out.row_stride()},
-          {out.samples, in.sample_stride(), out.sample_stride()},
-          {out.lines.size(), window.lines.stride * in.line_stride(), out.line_stride()},
-          {out.box.columns.size(), window.columns.stride * in.channels(), out.channels()}}},
-        taps,
-        input_leaf,
-        offsets,
-        task.bias,
-        task.activation};
-    const Strips strips(kernels_, task.groups, out.channels() / task.groups, channels);
-    product.run(strips, kernels_, team_, shared_, [&](const Strip& strip, float* to, Index width) {
-        kernels_.transpose(task.weights + strip.channels.begin * taps, taps, to, width,
-                           strip.channels.size(), taps);
-    });
+void OpenmpBackend::compute(const ConvForward& task, Followers& followers) {
+    const Index channels = task.input.channels() / task.groups;
+    const Index filters = task.output.channels() / task.groups;
+    const Index taps = channels * task.window.area();
+    const bool rectifies = task.activation == Activation::relu;
+    if (!rectifies) followers.activate_first(task.activation, task.output.data);
+    PixelProduct product{task.input,
+                         task.output,
+                         axes_of(TapAxis::forward, task.window, task.output.region(),
+                                 intersect(task.unpadded, task.input.region())),
+                         task.groups,
+                         {0, channels},
+                         input_leaf,
+                         task.bias,
+                         rectifies};
+    product.pack = [&](Index group, Range terms, Index first, const Strips& strips, float* to) {
+        pack_turned(kernels_, strips, task.weights + (group * filters + first) * taps + terms.begin,
+                    taps, terms.size(), to);
+    };
+    if (is_depthwise(task.groups, task.input, task.output, task.window))
+        product.depthwise_weights = task.weights;
+    product.run(kernels_, team_, shared_, followers);
 }
 
-void OpenmpBackend::compute(const ConvInputGradient& task) {
-    std::vector<std::array<InputPhase, 3>> phases;
-    bool all_are_read = true;
-    task.window.for_each_phase(task.input_gradient.region(),
-                               [&](InputPhase y, InputPhase z, InputPhase x) {
-                                   if (y.taps * z.taps * x.taps > 0)
-                                       return phases.push_back({y, z, x});
-                                   all_are_read = false;
-                               });
-    if (!all_are_read) compute(Clear{task.input_gradient.data, task.input_gradient.size()});
-    for (const auto& phase : phases) input_gradient_phase(task, phase, kernels_, team_, shared_);
+void OpenmpBackend::compute(const ConvInputGradient& task, Followers& followers) {
+    const Index channels = task.input_gradient.channels() / task.groups;
+    const Index filters = task.delta.channels() / task.groups;
+    const Index area = task.window.area();
+    PixelProduct product{task.delta,
+                         task.input_gradient,
+                         axes_of(TapAxis::adjoint, task.window, task.input_gradient.region(),
+                                 intersect(task.unpadded, task.delta.region())),
+                         task.groups,
+                         task.filters,
+                         task.grain * area};
+    product.pack = [&](Index group, Range terms, Index first, const Strips& strips, float* to) {
+        const Index filter = group * filters + task.filters.begin + terms.begin / area;
+        pack_by_filter(kernels_, strips, task.weights + (filter * channels + first) * area,
+                       channels * area, terms.size() / area, area, to);
+    };
+    if (is_depthwise(task.groups, task.input_gradient, task.delta, task.window))
+        product.depthwise_weights = task.weights;
+    product.run(kernels_, team_, shared_, followers);
 }
 
 }  // namespace ganglion

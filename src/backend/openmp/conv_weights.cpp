@@ -1,9 +1,11 @@
-// A convolution's weight gradient. A tile's rows are taps at equal distances in the input, its
-// lanes are filters, and its terms are the pixels of one output row: one leaf.
+// A convolution's weight gradient. A tile's rows are taps, its lanes are filters, and its terms are
+// pixels. A leaf is one row of the output.
 
-#include "backend/openmp/lines.hpp"
+#include "backend/openmp/input_slice.hpp"
 #include "backend/openmp/openmp_backend.hpp"
-#include "backend/openmp/strips.hpp"
+#include "backend/openmp/pixel_product.hpp"
+#include "backend/openmp/row_subtrees.hpp"
+#include "backend/openmp/tiler.hpp"
 
 namespace ganglion {
 namespace {
@@ -13,157 +15,226 @@ public:
     WeightGradient(const ConvWeightGradient& task, const Kernels& kernels)
         : task_(task),
           kernels_(kernels),
-          filters_(task.delta.channels()),
+          area_(task.window.area()),
           channels_(task.input.channels() / task.groups),
-          taps_(task.window.area() * channels_),
-          leaves_(divide_up(task.delta.samples, task.out.sample_grain)),
-          strips_(kernels, task.groups, filters_ / task.groups, channels_),
-          tap_distance_(channels_ == 1 ? task.window.columns.dilation * task.input.channels() : 1),
-          groups_(list_tap_groups()),
-          tap_blocks_(std::ssize(groups_), block_groups),
-          filter_blocks_(std::ssize(strips_.list),
-                         block_filters / (kernels.vectors * kernels.lanes)) {}
+          filters_(task.delta.channels() / task.groups),
+          slices_(divide_up(channels_, line), lines_in_a_slice()),
+          most_terms_(std::clamp<Index>(kernels.cache_floats / 4 / (channels_ + filters_), 2 * block_terms, 8 * block_terms)),
+leaf_(task.out.leaf(0, task.delta.samples).size() * task.delta.row_pixels()) {}
 
-    void run(Team& team, Scratch& shared) {
-        const Range rows = task_.out.rows;
-        const Index work =
-            rows.size() * task_.delta.row_stride() / filters_ * strips_.lanes * taps_;
-        // If there are too few blocks to keep all threads busy, also split the rows into subtrees.
-        const Index blocks = leaves_ * tap_blocks_.size() * filter_blocks_.size();
+    void run(Team& team, Scratch& shared) const {
+        const Index taps = channels_ * area_;
+        const Index work = task_.out.rows.size() * task_.delta.samples * task_.delta.row_pixels() *
+                           task_.groups * round_up(filters_, kernels_.lanes) * (taps + stream_cost);
         const Index threads = team.threads_for(work);
-        auto chunk = static_cast<Index>(std::bit_ceil<std::uint64_t>(rows.size()));
-        while (threads > 1 && chunk > 1 && blocks * divide_up(rows.size(), chunk) < 4 * threads)
-            chunk /= 2;
-        const Index chunks = divide_up(rows.size(), chunk);
-
-        const Index width = (taps_ + 1) * strips_.lanes;
-        const bool direct = chunks == 1 && strips_.lanes == filters_;
-        float* sums = direct ? task_.out.sums.get() : shared.floats(leaves_ * chunks * width);
-        list_offsets(shared);
-        team.run(blocks * chunks, work, [&](Index task, Scratch& scratch) {
-            const Index part = task / blocks;
-            const Index leaf = task % blocks % leaves_;
-            const Index block = task % blocks / leaves_;
-            run_block(intersect(Range{part * chunk, (part + 1) * chunk}.shifted(rows.begin), rows),
-                      task_.out.leaf(leaf, task_.delta.samples),
-                      tap_blocks_[block % tap_blocks_.size()],
-                      filter_blocks_[block / tap_blocks_.size()],
-                      sums + (leaf * chunks + part) * width, scratch);
+        // Each further piece has sums of its own to write and to join. That costs little if it has
+        // many terms, or if the sums are few.
+        const Index least_terms = std::min<Index>(taps * filters_ / 32, 2048);
+        const RowSubtrees pieces(task_, threads > 1 ? 6 * threads : 1,
+                                 std::max<Index>(least_terms / leaf_, 1), shared);
+        const PixelBlock block = first_block(pieces.rows(0), pieces.samples(0));
+        const Index terms = terms_of(block);
+        const Blocking blocking({.row_groups = slices_.size(),
+                                 .rows = taps,
+                                 .columns = filters_,
+                                 .terms = std::max(pieces.rows(0).size() * leaf_, terms + 1),
+                                 .leaf = terms,
+                                 .most_terms = terms,
+                                 .least_columns = 1,
+                                 .column_unit = kernels_.vectors * kernels_.lanes,
+                                 .groups = task_.groups,
+                                 .copies = pieces.size()},
+                                kernels_, threads);
+        team.run(blocking.tasks(), work, [&](Index number, Scratch& scratch) {
+            run_task(pieces, blocking.task(number), scratch);
         });
-        float* out = task_.out.sums.get();
-        for (Index leaf = 0; !direct && leaf < leaves_; ++leaf, sums += chunks * width) {
-            join_arrays(kernels_, sums, chunks, width);
-            for (Index tap = 0; tap <= taps_; ++tap) {
-                for (const Strip& strip : strips_.list)
-                    out = std::copy_n(sums + tap * strips_.lanes + strip.first_lane,
-                                      strip.channels.size(), out);
-            }
-        }
+        pieces.join(kernels_, team);
     }
 
 private:
-    // A block's sums take up to 72 KiB for each level of the tree, and so stay in L2.
-    static constexpr Index block_groups = 49;
-    static constexpr Index block_filters = 64;
+    static constexpr Index line = 16;  ///< of the cache, in floats
 
-    /// The rows of one tile.
-    struct TapGroup {
-        Range taps;
-        Index offset;  ///< of the first, from the start of a window
+    /// A slice of channels has whole tiles of taps. Up to two lines of channels are left together,
+    /// since they may then need no packing.
+    Index lines_in_a_slice() const { return area_ == 1 ? 3 : channels_ <= 2 * line ? 2 : 1; }
+    Range channels_of(Index slice) const {
+        return {slices_[slice].begin * line, std::min(slices_[slice].end * line, channels_)};
+    }
+    Index terms_of(const PixelBlock& block) const {
+        return block.rows.size() * block.samples.size() * task_.delta.row_pixels();
+    }
+
+    PixelBlock first_block(Range rows, Range samples) const {
+        const Index row_pixels = task_.delta.row_pixels();
+        const Index fitting = most_terms_ / (samples.size() * row_pixels);
+        if (fitting < rows.size()) rows.end = rows.begin + power_of_two_within(fitting);
+        const Parts parts(samples.size(), std::max<Index>(most_terms_ / row_pixels, 1));
+        return {rows, parts[0].shifted(samples.begin)};
+    }
+
+    /// What one task works with.
+    struct Work {
+        ProductTask task;
+        Strips strips;
+        float* sums;
+        float* packed_delta;
+        float* packed_input;
+        InputSlice input;
+        Tiler tiler;  ///< of the sum over rows
+        Tiler pausing;  ///< for the parts of a leaf before its last, which wait in `sums`
+        std::vector<Index> leaf_ends{};
+        std::vector<Index> zeros{};
     };
 
-    /// Cuts each run of evenly spaced taps into tiles. The last group is the bias.
-    std::vector<TapGroup> list_tap_groups() const {
-        const Sliding across = task_.window.columns;
-        const bool whole_lines = channels_ == 1 || (task_.groups == 1 && across.dilation == 1);
-        const Index positions = whole_lines ? across.kernel : 1;
-        const Parts parts(positions * channels_,
-                          strips_.tiles(strips_.most_vectors, tap_distance_).tallest);
-        const std::vector<Index> offsets = window_offsets(task_.window, task_.input);
-        std::vector<TapGroup> groups;
-        for (Index position = 0; position < task_.window.area(); position += positions) {
-            for (Index part = 0; part < parts.size(); ++part)
-                groups.push_back({parts[part].shifted(position * channels_),
-                                  offsets[position] + parts[part].begin * tap_distance_});
+    void run_task(const RowSubtrees& pieces, const ProductTask& task, Scratch& scratch) const {
+        const Range rows = pieces.rows(task.copy);
+        const Range samples = pieces.samples(task.copy);
+        const PixelBlock first = first_block(rows, samples);
+        const Index blocks = divide_up(rows.size(), first.rows.size());
+        const Strips strips(kernels_, task.columns.size());
+        const Index delta_floats = terms_of(first) * strips.padded();
+        const Index input_floats =
+            round_up(InputSlice::floats_for(task_, first, channels_of(0).size()), line);
+        const Index taps = area_ * (channels_of(task.row_groups.end - 1).end -
+                                    channels_of(task.row_groups.begin).begin);
+        float* const memory =
+            scratch.floats(delta_floats + input_floats +
+                           stack_levels(blocks) * task.groups.size() * (taps + 1) * strips.padded());
+        Work work{task,
+                  strips,
+                  pieces.sums(task.copy),
+                  memory,
+                  memory + delta_floats,
+                  {task_, kernels_},
+                  Tiler(kernels_, blocks, memory + delta_floats + input_floats),
+                  Tiler(kernels_)};
+        if (task_.sums_delta) work.zeros.resize(terms_of(first));
+        for (Index number = 0; number < blocks; ++number) {
+            work.tiler.start_block(number);
+            PixelBlock block{intersect(first.rows.shifted(number * first.rows.size()), rows),
+                             first.samples};
+            for (; !block.samples.empty();
+                 block.samples = intersect(block.samples.shifted(first.samples.size()), samples)) {
+                Tiler& tiler = block.samples.end == samples.end ? work.tiler : work.pausing;
+                tiler.expect(taps, strips, task.groups.size());
+                prefetch_after(block, samples, tiler.prefetcher);
+                for (Index group = task.groups.begin; group < task.groups.end; ++group)
+                    multiply(work, tiler, group, block, block.samples.begin > samples.begin);
+            }
         }
-        groups.push_back({{taps_, taps_ + 1}, 0});
-        return groups;
     }
 
-    /// Lists the input offset of each pixel of a leaf, followed by as many zero offsets for the
-    /// bias's constant input.
-    void list_offsets(Scratch& shared) {
+    /// Asks for the next block's delta and newest inputs, if they are few enough for the cache.
+    void prefetch_after(PixelBlock block, Range samples, Prefetcher& prefetcher) const {
         const Image& input = task_.input;
-        const Index samples = task_.out.leaf(0, task_.delta.samples).size();
-        const Index pixels = samples * task_.delta.row_pixels();
-        Index* next = offsets_ = shared.offsets(2 * pixels);
-        for (Index sample = 0; sample < samples; ++sample) {
-            for (Index line = 0; line < task_.delta.lines.size(); ++line) {
-                const Index start = sample * input.sample_stride() +
-                                    line * task_.window.lines.stride * input.line_stride();
-                for (Index column = 0; column < task_.delta.box.columns.size(); ++column)
-                    *next++ = start + column * task_.window.columns.stride * input.channels();
-            }
+        const Image& delta = task_.delta;
+        if (terms_of(block) * (input.channels() + delta.channels()) > kernels_.cache_floats / 2)
+            return;
+        if (block.samples.end < samples.end) {
+            block.samples = block.samples.shifted(block.samples.size());
+        } else {
+            block.rows = block.rows.shifted(block.rows.size());
+            block.samples = block.samples.shifted(samples.begin - block.samples.begin);
         }
-        std::fill_n(zeros_ = next, pixels, 0);
+        const auto add = [&](const Image& image, Range rows) {
+            prefetcher.add(image.data, {image.offset(image.first_pixel(rows.begin, block.samples.begin)),
+                                        block.samples.size() * image.sample_stride(), rows.size(),
+                                        image.row_stride()});
+        };
+        add(delta, block.rows);
+        const Sliding& axis = task_.window.rows;
+        add(input, {axis.inputs(block.rows.begin - 1).end, axis.inputs(block.rows).end});
     }
 
-    void run_block(Range rows, Range samples, Range groups, Range strips, float* sums,
-                   Scratch& scratch) const {
-        static constexpr float one = 1;
-        const Index levels = stack_levels(rows.size());
-        float* const stack =
-            scratch.floats(levels * groups.size() * groups_[0].taps.size() * block_filters);
-        Tile tile{.a_row = tap_distance_, .b_term = filters_, .out_row = strips_.lanes};
-        tile.terms = tile.leaf = samples.size() * task_.delta.row_pixels();
-        Prefetcher prefetcher;
-        for (Index row = rows.begin; row < rows.end; ++row) {
-            const Pixel first = task_.delta.first_pixel(row, samples.begin);
-            const float* delta = task_.delta.at(first);
-            const float* input = task_.input.at(window_start(task_.window, first));
-            prefetcher.reset(tile.terms * groups.size() * strips.size());
-            if (row + 1 < rows.end)
-                prefetcher.add(delta + task_.delta.row_stride(), tile.terms * filters_);
-            tile.first_leaf = row - rows.begin;
-            tile.last = row + 1 == rows.end;
-            tile.stack = stack;
-            for (const Strip& strip :
-                 std::span(strips_.list).subspan(strips.begin, strips.size())) {
-                tile.b = delta + strip.channels.begin;
-                for (const auto& [taps, offset] :
-                     std::span(groups_).subspan(groups.begin, groups.size())) {
-                    const bool bias = taps.begin == taps_;
-                    tile.a = bias ? &one : input + offset + strip.first_input;
-                    tile.a_offsets = bias ? zeros_ : offsets_;
-                    tile.out = sums + taps.begin * strips_.lanes + strip.first_lane;
-                    prefetcher.serve(tile);
-                    const Tiles& tiles = bias ? kernels_.tiles(strip.vectors, 0)
-                                              : strips_.tiles(strip.vectors, tap_distance_);
-                    tiles.with_rows[taps.size()](tile);
-                    tile.stack += levels * taps.size() * strip.vectors * kernels_.lanes;
-                }
+    /// The delta of a block, as the terms of a tile. It is packed if the tiles read it many times
+    /// or if it has gaps. Returns the distance between its strips.
+    Index load_delta(Work& work, Index first_filter, const PixelBlock& block, Tile& tile) const {
+        const Image& delta = task_.delta;
+        tile.b = delta.at(delta.first_pixel(block.rows.begin, block.samples.begin)) + first_filter;
+        tile.b_term = delta.channels();
+        const bool has_gaps = block.rows.size() > 1 && block.samples.size() < delta.samples;
+        const bool is_narrow = delta.channels() <= std::max<Index>(2 * line, work.strips.pitch());
+        if (!has_gaps && (is_narrow || channels_ * area_ <= 32)) return Tiler::unpacked;
+        const Index pitch = work.strips.pitch();
+        for (Index row = 0; row < block.rows.size(); ++row)
+            pack_strips(kernels_, work.strips, tile.b + row * delta.row_stride(), delta.channels(),
+                        tile.leaf, work.packed_delta + row * tile.leaf * pitch, tile.terms);
+        tile.b = work.packed_delta;
+        tile.b_term = pitch;
+        return tile.terms * pitch;
+    }
+
+    void multiply(Work& work, Tiler& tiler, Index group, const PixelBlock& block,
+                  bool resumes) const {
+        const Index first_filter = group * filters_ + work.task.columns.begin;
+        const Index all_filters = task_.delta.channels();
+        Tile all{.terms = terms_of(block),
+                 .leaf = block.samples.size() * task_.delta.row_pixels(),
+                 .resumes = resumes};
+        const Index strip_distance = load_delta(work, first_filter, block, all);
+        // The taps of one row of the kernel skip the same rows of padding. If they are too few to
+        // fill tiles, all taps go together.
+        const Sliding& axis = task_.window.rows;
+        const Index kernel_rows = area_ / axis.kernel * channels_of(0).size() >= 12 ? axis.kernel : 1;
+        for (Index slice = work.task.row_groups.begin; slice < work.task.row_groups.end; ++slice) {
+            const Range channels = channels_of(slice);
+            InputSlice& input = work.input;
+            input.load(block, channels.shifted(group * channels_), kernel_rows < axis.kernel,
+                       work.packed_input);
+            const Index taps = std::ssize(input.taps) / kernel_rows;
+            for (Index y = 0; y < kernel_rows; ++y) {
+                const Index* const offsets = &input.taps[y * taps];
+                const bool has_no_gaps = offsets[taps - 1] - offsets[0] == taps - 1;
+                Tile tile = all;
+                tile.a = input.first + (has_no_gaps ? offsets[0] : 0);
+                tile.a_row = 1;
+                tile.a_rows = has_no_gaps ? nullptr : offsets;
+                tile.a_offsets = input.pixels.data();
+                tile.out = work.sums + channels.begin * all_filters + first_filter;
+                tile.out_rows = &input.sums[y * taps];
+                if (kernel_rows == axis.kernel) skip_padding(work, block, y, tile);
+                tiler.cover(tile, taps, work.strips, strip_distance);
             }
         }
+        if (work.task.row_groups.begin > 0) return;
+        all.out = work.sums + channels_ * area_ * all_filters + first_filter;
+        if (!task_.sums_delta) return (void)std::fill_n(all.out, work.task.columns.size(), 0.0F);
+        static constexpr float one = 1;
+        all.a = &one;
+        all.a_offsets = work.zeros.data();
+        tiler.cover(all, 1, work.strips, strip_distance);
+    }
+
+    /// Empties the leaves for which row `y` of the kernel reads padding.
+    void skip_padding(Work& work, const PixelBlock& block, Index y, Tile& tile) const {
+        const Sliding& axis = task_.window.rows;
+        const Range rows =
+            held_among(axis.first_input(block.rows.begin) + y * axis.dilation, axis.stride,
+                       block.rows.size(), intersect(task_.unpadded.rows, task_.input.box.rows));
+        if (rows.size() == block.rows.size()) return;
+        work.leaf_ends.assign(rows.begin, 0);
+        for (Index row = 1; row <= rows.size(); ++row) work.leaf_ends.push_back(row * tile.leaf);
+        tile.leaf_ends = work.leaf_ends.data();
+        tile.terms = rows.size() * tile.leaf;
+        tile.a_offsets += rows.begin * tile.leaf;
+        tile.b += rows.begin * tile.leaf * tile.b_term;
     }
 
     const ConvWeightGradient& task_;
     const Kernels& kernels_;
-    Index filters_;
+    Index area_;
     Index channels_;  ///< of a group
-    Index taps_;
-    Index leaves_;
-    Strips strips_;
-    Index tap_distance_;
-    std::vector<TapGroup> groups_;
-    Parts tap_blocks_;     ///< of the groups
-    Parts filter_blocks_;  ///< of the strips
-    Index* offsets_ = nullptr;
-    Index* zeros_ = nullptr;
+    Index filters_;   ///< of a group
+    Parts slices_;    ///< of the channels, in cache lines
+    Index most_terms_;
+    Index leaf_;  ///< the terms of the longest
 };
 
 }  // namespace
 
 void OpenmpBackend::compute(const ConvWeightGradient& task) {
+    if (is_depthwise(task.groups, task.input, task.delta, task.window))
+        return depthwise_weight_gradient(task, kernels_, team_, shared_);
     WeightGradient(task, kernels_).run(team_, shared_);
 }
 

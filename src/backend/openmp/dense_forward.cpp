@@ -8,10 +8,10 @@ namespace {
 
 /// The forward pass vectorised over neurons, for a batch that would leave half the lanes empty.
 void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neurons,
-                    Scratch& scratch) {
+                    Followers& followers, Scratch& scratch) {
     const Panels panels(task.shape);
     const Index leaves = divide_up(task.shape.columns, task.input_grain);
-    const Index padded = round_up(neurons.size(), kernels.lanes);
+    const Index padded = round_up(neurons.size(), NarrowChains::unit);
     const Index floats = padded * task.samples;
     float* const bottom = scratch.floats((1 + stack_levels(leaves)) * floats);
     const auto make_leaf = [&](Index leaf, Index place) {
@@ -24,7 +24,7 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
             const Range part = intersect(columns, panels.columns(panel));
             const float* weights =
                 task.weights + panels.offset(panel, neurons.begin) + part.begin % panels.width;
-            kernels.narrow[task.samples]({weights, panels.width, padded, part.size(),
+            kernels.narrow[task.samples]({weights, task.weights + panels.offset(panel + 1, neurons.begin), panels.width, padded, part.size(),
                                           task.input + part.begin * task.samples, top});
         }
     };
@@ -38,29 +38,29 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
                 (bottom[sample * padded + neuron - neurons.begin] + 0.0F) + task.bias[neuron];
         }
     }
-    float* const output = task.output + neurons.begin * task.samples;
-    kernels.activate(task.activation, output, output, neurons.size() * task.samples);
+    followers.take({neurons.begin * task.samples, neurons.size() * task.samples});
 }
 
 }  // namespace
 
-void OpenmpBackend::compute(const DenseForward& task) {
+void OpenmpBackend::compute(const DenseForward& task, Followers& followers) {
     // The narrow kernel loads four columns at a time, which must not reach past a panel's row.
     if (task.samples > kernels_.narrow_samples || task.input_grain % 4 != 0) {
-        const auto finish = [&](Index neuron, std::span<float> values) {
-            kernels_.add_bias(task.activation, task.bias[neuron], values);
-        };
-        const WideProduct product{Panels(task.shape),
-                                  task.weights,
-                                  false,
-                                  {0, task.shape.columns},
-                                  task.input_grain,
-                                  task.samples,
-                                  task.input,
-                                  task.output,
-                                  finish};
-        return product.run(kernels_, team_, shared_);
+        const bool rectifies = task.activation == Activation::relu;
+        if (!rectifies) followers.activate_first(task.activation, task.output);
+        const WideProduct product{.panels = Panels(task.shape),
+                                  .weights = task.weights,
+                                  .transposed = false,
+                                  .terms = {0, task.shape.columns},
+                                  .leaf = task.input_grain,
+                                  .samples = task.samples,
+                                  .values = task.input,
+                                  .out = task.output,
+                                  .bias = task.bias,
+                                  .rectifies = rectifies};
+        return product.run(kernels_, team_, followers);
     }
+    followers.activate_first(task.activation, task.output);
     // Chunks of up to 1,024 neurons read 256 KiB contiguously, which hardware prefetchers need.
     const Index work = task.shape.rows * task.shape.columns * stream_cost;
     const Index groups = divide_up(task.shape.rows, 16);
@@ -68,7 +68,7 @@ void OpenmpBackend::compute(const DenseForward& task) {
     team_.run(chunks.size(), work, [&](Index chunk, Scratch& scratch) {
         const Range neurons{16 * chunks[chunk].begin,
                             std::min(16 * chunks[chunk].end, task.shape.rows)};
-        forward_narrow(task, kernels_, neurons, scratch);
+        forward_narrow(task, kernels_, neurons, followers, scratch);
     });
 }
 

@@ -2,23 +2,21 @@
 
 #include "backend/activation.hpp"
 #include "backend/channels.hpp"
-#include "backend/formulas.hpp"
+#include "backend/formula_loops.hpp"
 #include "backend/openmp/rounded_softmax.hpp"
 #include "backend/openmp/softmax.hpp"
+#include "backend/openmp/targets.hpp"
 #include "backend/pooling.hpp"
 #include "backend/resample.hpp"
 
-// Build one target for each set of vector registers. The SSE targets have no fused multiply-add,
-// and the tiles need vectors of a known size, which rules out SVE and RVV.
-#define HWY_DISABLED_TARGETS (~(HWY_AVX3 | HWY_AVX2 | HWY_NEON | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/openmp/kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "backend/openmp/channels-inl.hpp"
 #include "backend/openmp/pool-inl.hpp"
 #include "backend/openmp/slab-inl.hpp"
-#include "backend/openmp/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ganglion::HWY_NAMESPACE {
@@ -45,10 +43,6 @@ HWY_NOINLINE HWY_FLATTEN void activate_backward(ActivationFunction function, con
     activate_all_backward(function, saved, gradient, count);
 }
 
-HWY_FLATTEN void sum_pixels(const ChannelSums& task, Range pixels, float* sums) {
-    add_channel_sums(task, pixels, sums);
-}
-
 HWY_FLATTEN void map_pixels(const ChannelMap& task, Range pixels) { map_channels(task, pixels); }
 
 HWY_FLATTEN void resample_pixels(const Resample& task, Pixel start) { resample_line(task, start); }
@@ -59,11 +53,20 @@ HWY_FLATTEN void map_formula(const Map& task, Range rows, Range columns) {
 
 HWY_FLATTEN void fold_formula(const Fold& task, Range columns) { fold_part(task, columns); }
 
-HWY_FLATTEN void softmax(ScoreBlock& block) { find_weights(block); }
+constexpr int score_pitch = widest_tile * lanes;
 
-HWY_FLATTEN void softmax_backward(const ScoreBlock& block, const float* deltas,
+// Most strips are full, and their loops have a known length.
+
+HWY_FLATTEN void softmax(ScoreStrip& strip) {
+    if (strip.width == score_pitch) return find_weights<score_pitch>(strip, score_pitch);
+    find_weights<score_pitch>(strip, strip.width);
+}
+
+HWY_FLATTEN void softmax_backward(const ScoreStrip& strip, const float* deltas,
                                   const float* outputs, Index size) {
-    find_slopes(block, deltas, outputs, size);
+    if (strip.width == score_pitch)
+        return find_slopes<score_pitch>(strip, score_pitch, deltas, outputs, size);
+    find_slopes<score_pitch>(strip, strip.width, deltas, outputs, size);
 }
 
 HWY_FLATTEN void exponentials(const RoundedAttention& task, ScoreTile& tile) {
@@ -73,20 +76,6 @@ HWY_FLATTEN void exponentials(const RoundedAttention& task, ScoreTile& tile) {
 template <bool OwnsQueries>
 HWY_FLATTEN void rounded_slopes(const RoundedAttention& task, ScoreTile& tile) {
     find_rounded_slopes<OwnsQueries>(task, tile);
-}
-
-void pack_rows(const float* from, Index from_row, float* to, Index to_row, Index rows,
-               Index columns) {
-    constexpr Index rows_ahead = 8;
-    for (Index row = 0; row < rows; ++row, from += from_row, to += to_row) {
-        for (Index at = 0; at < to_row; at += lanes) {
-            __builtin_prefetch(from + rows_ahead * from_row + at);
-            // The last vector may read past the row, as the slack after every buffer allows.
-            hn::StoreU(hn::IfThenElseZero(hn::FirstN(Tag(), std::min(columns - at, lanes)),
-                                          hn::LoadU(Tag(), from + at)),
-                       Tag(), to + at);
-        }
-    }
 }
 
 void add(const float* a, const float* b, float* sum, Index count) {
@@ -104,13 +93,13 @@ void add_squares(const float* values, Index terms, float* sums) {
     }
 }
 
+void list_products(Kernels& kernels);  // in product_kernels.cpp
+
 Kernels list_kernels(const char* name) {
     Kernels kernels{};
     kernels.name = name;
     kernels.lanes = lanes;
-    list_tiles(kernels);
-    kernels.transpose = transpose<lanes>;
-    kernels.pack_rows = pack_rows;
+    list_products(kernels);
     kernels.add = add;
     kernels.add_squares = add_squares;
     kernels.pool_line = pool_line;

@@ -9,56 +9,18 @@
 #include <vector>
 
 #include "backend/backend.hpp"
+#include "backend/openmp/tile.hpp"
 
 namespace ganglion {
 
-/// A register tile of a product: out[r][j] = the sum over t of a[r * a_row + a_offsets[t]] * b[t *
-/// b_term + j]. Lanes hold different j, so each output is one chain of fused multiply-adds. A long
-/// sum takes several calls, each of whole leaves; `stack` carries subtrees between them.
-struct Tile {
-    const float* a = nullptr;
-    Index a_row = 0;
-    const Index* a_offsets = nullptr;
-    const float* b = nullptr;
-    Index b_term = 0;
-    Index terms = 0;
-    Index leaf = 0;
-    Index first_leaf = 0;
-    bool last = true;        ///< this call ends the sum and writes `out`
-    float* stack = nullptr;  ///< a tile for each level of the tree
-    float* out = nullptr;
-    Index out_row = 0;
-    const float* bias = nullptr;     ///< if set, bias[j] is added to the finished sum
-    const float* descent = nullptr;  ///< if set, out = fma(*descent, sum, out)
-    const char* prefetch = nullptr;  ///< memory that a later call needs, asked for term by term
-    Index prefetch_step = 0;
-    bool resumes = false;  ///< the sum has one leaf, whose chains go on from the values in `out`
-    /// If set, a_rows[r] takes the place of r * a_row. The tile must not be of a fixed distance.
-    const Index* a_rows = nullptr;
-};
-
-/// Accumulates sums vectorised over neurons, for a batch too small to fill the lanes: sums[s][n] =
-/// fma(weights[n][t], input[t][s], sums[s][n]) for each t in turn.
-struct NarrowChains {
-    const float* weights;
-    Index weight_row;
-    Index neurons;  ///< a multiple of the lanes
-    Index terms;
-    const float* input;
-    float* sums;
-};
-
 struct RoundedAttention;
-struct ScoreBlock;
+struct ScoreStrip;
 struct ScoreTile;
 struct Slab;
 struct SlabProduct;
 
-/// The tiles of one width.
-struct Tiles {
-    Index tallest;
-    std::array<void (*)(const Tile&), 17> with_rows;
-};
+/// add_channel_sums() keeps its two sums this far apart.
+constexpr Index room_for_channels(Index channels) { return round_up(channels, 16); }
 
 struct Kernels {
     /// No tile holds more sums than `most_rows` rows of the widest tile.
@@ -79,18 +41,25 @@ struct Kernels {
     const char* name;
     Index lanes;
     Index vectors;  ///< the widest tile
+    // choose_kernels() sets these two.
+    Index cache_floats;  ///< that a core's second cache holds
+    /// The multiply-adds of a few microseconds. For less work, waking a thread and filling its
+    /// cache costs more than it saves.
+    Index thread_work;
+
     std::array<std::array<Tiles, most_vectors + 1>, fixed_distances.size()> all_tiles;
-    /// Tiles of one vector, in which lane j reads a[r * a_row + a_offsets[t] + j]. They are for a
-    /// depthwise convolution, whose channels do not mix.
-    Tiles lanewise;
+    static constexpr Index most_lanewise_rows = 4;
+    std::array<WideTile, most_lanewise_rows + 1> lanewise;  ///< [rows]; see multiply_lanewise()
+    std::array<void (*)(const LanewiseChains&), LanewiseChains::most_rows + 1> continue_lanewise;
 
     Index narrow_samples;  ///< the widest batch that `narrow` takes; it may be 0
     std::array<void (*)(const NarrowChains&), most_rows + 1> narrow;  ///< [samples]
+    std::array<WideTile, most_rows + 1> few_terms;  ///< [terms]; see multiply_few_terms()
 
     /// to[column][row] = from[row][column].
     void (*transpose)(const float* from, Index from_row, float* to, Index to_row, Index rows,
                       Index columns);
-    /// Copies rows into others that are whole vectors long, and fills the rest of those with zeros.
+    /// Copies rows in order, and writes zeros after each up to a whole vector.
     void (*pack_rows)(const float* from, Index from_row, float* to, Index to_row, Index rows,
                       Index columns);
     void (*add)(const float* a, const float* b, float* sum, Index count);
@@ -102,8 +71,8 @@ struct Kernels {
     void (*resample_line)(const Resample& task, Pixel start);
     void (*map)(const Map& task, Range rows, Range columns);
     void (*fold)(const Fold& task, Range columns);
-    void (*softmax)(ScoreBlock& block);
-    void (*softmax_backward)(const ScoreBlock& block, const float* deltas, const float* outputs,
+    void (*softmax)(ScoreStrip& strip);
+    void (*softmax_backward)(const ScoreStrip& strip, const float* deltas, const float* outputs,
                              Index size);
     void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
     void (*map_channels)(const ChannelMap& task, Range pixels);
@@ -125,5 +94,7 @@ struct Kernels {
 
 /// The kernel sets that this CPU can run, best first.
 std::vector<Kernels> available_kernels();
+/// `simd` is "auto" or the name of one of those.
+Kernels choose_kernels(const std::string& simd);
 
 }  // namespace ganglion

@@ -1,5 +1,7 @@
 #include "backend/openmp/openmp_backend.hpp"
 
+#include <unistd.h>
+
 #include <utility>
 
 #include <ganglion/error.hpp>
@@ -7,23 +9,10 @@
 #include "backend/openmp/panels.hpp"
 #include "backend/task.hpp"
 #include "partition/tree.hpp"
+#include "backend/chain.hpp"
 
 namespace ganglion {
 namespace {
-
-Kernels choose_kernels(const std::string& simd) {
-    std::string names;
-    for (const Kernels& kernels : available_kernels()) {
-        if (simd == "auto" || simd == kernels.name) return kernels;
-        names += std::string(names.empty() ? "" : ", ") + kernels.name;
-    }
-    throw SettingError("run.simd", "is \"" + simd + "\", but this machine runs only " + names);
-}
-
-Index activation_cost(Activation kind) {
-    return kind == Activation::relu || kind == Activation::leaky_relu ? stream_cost
-                                                                      : 8 * stream_cost;
-}
 
 /// Sixteen rows at a time are transposed, so that each row is summed in its own vector lane.
 constexpr Index band = 16;
@@ -42,11 +31,46 @@ struct Lanes {
 
 }  // namespace
 
-OpenmpBackend::OpenmpBackend(int threads, const std::string& simd)
-    : ReferenceBackend(BackendKind::openmp), kernels_(choose_kernels(simd)), team_(threads) {}
+Kernels choose_kernels(const std::string& simd) {
+    std::string names;
+    for (Kernels kernels : available_kernels()) {
+        // A system that does not know the size gives 0.
+        kernels.cache_floats = std::clamp<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 18, 1 << 21) /
+                               Index{sizeof(float)} ;
+        kernels.thread_work = kernels.lanes << 16;
+        if (simd == "auto" || simd == kernels.name) return kernels;
+        names += std::string(names.empty() ? "" : ", ") + kernels.name;
+    }
+    throw SettingError("run.simd", "is \"" + simd + "\", but this machine runs only " + names);
+}
 
-void OpenmpBackend::run(const Task& task) {
-    std::visit([this](const auto& each) { this->compute(each); }, task);
+OpenmpBackend::OpenmpBackend(int threads, const Kernels& kernels)
+    : ReferenceBackend(BackendKind::openmp),
+      kernels_(kernels),
+      team_(threads, kernels.thread_work) {}
+
+void OpenmpBackend::run(const Task& task) { run_chain({&task, 1}); }
+
+void OpenmpBackend::run_chain(std::span<const Task> tasks) {
+    const auto lead = [&]<class Leader>(const Leader& leader) {
+        if constexpr (leads_chain<Leader>) {
+            Followers followers(kernels_, output_of(leader), tasks.subspan(1), leaf_sums_);
+            compute(leader, followers);
+            followers.finish();
+        } else if (tasks.size() == 1) {
+            compute(leader);
+        } else if constexpr (is_elementwise<Leader>) {
+            Followers all(kernels_, output_of(leader), tasks, leaf_sums_);
+            constexpr Index piece = 4096;
+            const Index count = count_of(leader);
+            team_.split(divide_up(count, piece), piece * all.cost(), [&](Range part) {
+                for (Index first = part.begin * piece; first < part.end * piece; first += piece)
+                    all.take({first, std::min(piece, count - first)});
+            });
+            all.finish();
+        }
+    };
+    std::visit(lead, tasks[0]);
 }
 
 void OpenmpBackend::compute(const SumRows& task) {

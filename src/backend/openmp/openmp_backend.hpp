@@ -1,7 +1,6 @@
 #pragma once
 
-#include "backend/openmp/kernels.hpp"
-#include "backend/openmp/team.hpp"
+#include "backend/openmp/followers.hpp"
 #include "backend/reference/reference_backend.hpp"
 
 namespace ganglion {
@@ -10,26 +9,28 @@ namespace ganglion {
 /// memory, and any plain loop that tuning would not speed up.
 class OpenmpBackend final : public ReferenceBackend {
 public:
-    /// `simd` is "auto" or the name of a target.
-    OpenmpBackend(int threads, const std::string& simd);
+    OpenmpBackend(int threads, const Kernels& kernels);
 
     std::string target() const override { return kernels_.name; }
     void run(const Task& task) override;
+    void run_chain(std::span<const Task> tasks) override;
 
 private:
+    // These tasks can lead a chain.
+    void compute(const DenseForward& task, Followers& followers);
+    void compute(const DenseBackward& task, Followers& followers);
+    void compute(const ConvForward& task, Followers& followers);
+    void compute(const ConvInputGradient& task, Followers& followers);
+    void compute(const ChannelMap& task, Followers& followers);
+    void compute(const PoolBackward& task, Followers& followers);
+
     using ReferenceBackend::compute;
-    void compute(const DenseForward& task);
-    void compute(const DenseBackward& task);
     void compute(const SumRows& task);
     void compute(const SumSquares& task);
 
-    void compute(const ConvForward& task);
-    void compute(const ConvInputGradient& task);
     void compute(const ConvWeightGradient& task);
     void compute(const PoolForward& task);
-    void compute(const PoolBackward& task);
     void compute(const ChannelSums& task);
-    void compute(const ChannelMap& task);
     void compute(const Resample& task);
 
     void compute(const AttentionForward& task);
@@ -50,7 +51,8 @@ private:
 
     Kernels kernels_;
     Team team_;
-    Scratch shared_;  ///< operands that are packed once for all threads
+    Scratch shared_;     ///< operands that are packed once for all threads
+    Scratch leaf_sums_;  ///< of a ChannelSums
 };
 
 }  // namespace ganglion

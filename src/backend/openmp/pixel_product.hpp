@@ -5,33 +5,38 @@
 
 #include <functional>
 
-#include "backend/openmp/strips.hpp"
-#include "backend/openmp/team.hpp"
+#include "backend/openmp/blocking.hpp"
+#include "backend/openmp/followers.hpp"
+#include "backend/openmp/pixel_groups.hpp"
 
 namespace ganglion {
 
-/// A loop over pixels, with its strides in the image that is read and in the one that is written.
-struct PixelLoop {
-    Index count;
-    Index in;
-    Index out;
-};
+/// Whether a convolution takes the kernels in which each lane has a group of its own.
+inline bool is_depthwise(Index groups, const Image& input, const Image& output,
+                         const SlidingWindow& window) {
+    return groups > 1 && input.channels() == groups && output.channels() == groups &&
+           window.area() < Index{1} << Tile::most_levels;
+}
 
-/// out[pixel][channel] = the sum over t of in[pixel][offsets[t]] * weights[t][channel].
+/// Each output is a sum over some channels of its group in `in`, and within each over the taps.
 struct PixelProduct {
-    const float* in;
-    float* out;
-    std::array<PixelLoop, 4> loops;  ///< over the rows, the samples, the lines and the columns
-    Index terms;
+    Image in;
+    Image out;
+    std::array<TapAxis, 3> axes;  ///< the rows, the lines and the columns
+    Index groups;
+    Range channels;  ///< that are summed, of each group
     Index leaf;
-    const Index* offsets;
     const float* bias = nullptr;
-    Activation activation = Activation::identity;
+    bool rectifies = false;
 
-    /// pack(strip, to, width) writes a strip's weights as [term][width].
-    using Pack = std::function<void(const Strip& strip, float* to, Index width)>;
-    void run(const Strips& strips, const Kernels& kernels, Team& team, Scratch& shared,
-             const Pack& pack) const;
+    /// pack(group, terms, first, strips, to) packs the weights of a group's outputs from `first` on.
+    std::function<void(Index group, Range terms, Index first, const Strips& strips, float* to)>
+        pack{};
+    /// For a depthwise convolution, which needs no `pack`: [channel][tap].
+    const float* depthwise_weights = nullptr;
+
+    Index area() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+    void run(const Kernels& kernels, Team& team, Scratch& shared, Followers& followers) const;
 };
 
 }  // namespace ganglion

@@ -1,13 +1,16 @@
 #pragma once
 
-// The softmax of a block of attention's queries. Each query has a vector lane, so the inner loops
+// The softmax of a strip of attention's queries. Each query has a vector lane, so the inner loops
 // run over queries.
+
+#include <algorithm>
 
 #include "backend/attention.hpp"
 
 namespace ganglion {
 
-struct ScoreBlock {
+/// The scores of as many queries as a register tile has columns, which is their pitch.
+struct ScoreStrip {
     static constexpr int widest = 64;
     using Lanes = std::array<float, widest>;
 
@@ -16,8 +19,8 @@ struct ScoreBlock {
     int first_hidden = 0;  ///< query i sees the keys below first_hidden + i,
     int window = 0;        ///< and at most this many of them
     float scale = 1;
-    float* scores = nullptr;  ///< [key][widest], before their scaling
-    float* slopes = nullptr;  ///< [key][widest]
+    float* scores = nullptr;  ///< [key][pitch], before their scaling
+    float* slopes = nullptr;  ///< [key][pitch]
     Lanes largest{};
     Lanes inverse{};
 
@@ -37,49 +40,54 @@ struct ScoreBlock {
 };
 
 /// Turns the scores into exponentials, and fills `largest` and `inverse`.
-inline void find_weights(ScoreBlock& block) {
-    const int width = block.width;
-    const float scale = block.scale;
-    ScoreBlock::Lanes top;
-    ScoreBlock::Lanes total{};
+template <Index Pitch>
+inline void find_weights(ScoreStrip& strip, int width) {
+    const float scale = strip.scale;
+    std::array<float, Pitch> top;
+    std::array<float, Pitch> total{};
     top.fill(-INFINITY);
-    for (Index key = 0; key < block.keys; ++key) {
-        const float* const row = block.scores + key * ScoreBlock::widest;
-        const ScoreBlock::Viewers viewers = block.viewers_of(key);
+    for (Index key = 0; key < strip.keys; ++key) {
+        const float* const row = strip.scores + key * Pitch;
+        const ScoreStrip::Viewers viewers = strip.viewers_of(key);
+#pragma omp simd
         for (int i = 0; i < width; ++i) {
             const float score = row[i] * scale;
             const float higher = score > top[i] ? score : top[i];
             top[i] = viewers.contains(i) ? higher : top[i];
         }
     }
-    for (Index key = 0; key < block.keys; ++key) {
-        float* const row = block.scores + key * ScoreBlock::widest;
-        const ScoreBlock::Viewers viewers = block.viewers_of(key);
+    for (Index key = 0; key < strip.keys; ++key) {
+        float* const row = strip.scores + key * Pitch;
+        const ScoreStrip::Viewers viewers = strip.viewers_of(key);
+#pragma omp simd
         for (int i = 0; i < width; ++i) {
             const float weight = softmax_exp(row[i] * scale - top[i]);
             row[i] = viewers.contains(i) ? weight : 0.0F;
             total[i] += row[i];
         }
     }
-    block.largest = top;
-    for (int i = 0; i < width; ++i) block.inverse[i] = 1 / total[i];
+    std::copy_n(top.begin(), width, strip.largest.begin());
+    for (int i = 0; i < width; ++i) strip.inverse[i] = 1 / total[i];
 }
 
 /// Turns the scores into weights, and the weights' gradients in `slopes` into the scores'.
-/// `deltas` and `outputs` are [size][widest].
-inline void find_slopes(const ScoreBlock& block, const float* deltas, const float* outputs,
+/// `deltas` and `outputs` are [size][pitch].
+template <Index Pitch>
+inline void find_slopes(const ScoreStrip& strip, int width, const float* deltas, const float* outputs,
                         Index size) {
-    const ScoreBlock known = block;  // a copy, which no store can change
-    ScoreBlock::Lanes means{};
-    for (Index at = 0; at < size * ScoreBlock::widest; at += ScoreBlock::widest) {
-        for (int i = 0; i < known.width; ++i)
+    const ScoreStrip known = strip;  // a copy, which no store can change
+    std::array<float, Pitch> means{};
+    for (Index at = 0; at < size * Pitch; at += Pitch) {
+#pragma omp simd
+        for (int i = 0; i < width; ++i)
             means[i] = std::fma(deltas[at + i], outputs[at + i], means[i]);
     }
     for (Index key = 0; key < known.keys; ++key) {
-        float* __restrict const row = known.scores + key * ScoreBlock::widest;
-        float* __restrict const slopes = known.slopes + key * ScoreBlock::widest;
-        const ScoreBlock::Viewers viewers = known.viewers_of(key);
-        for (int i = 0; i < known.width; ++i) {
+        float* __restrict const row = known.scores + key * Pitch;
+        float* __restrict const slopes = known.slopes + key * Pitch;
+        const ScoreStrip::Viewers viewers = known.viewers_of(key);
+#pragma omp simd
+        for (int i = 0; i < width; ++i) {
             const float weight =
                 softmax_exp(row[i] * known.scale - known.largest[i]) * known.inverse[i];
             const float slope = weight * (slopes[i] - means[i]) * known.scale;

@@ -4,6 +4,8 @@
 
 #include <atomic>
 #include <exception>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include <ganglion/float_mode.hpp>
@@ -18,8 +20,12 @@ public:
     /// The array is aligned to a cache line. It is not cleared between uses.
     float* floats(Index count) {
         if (count > capacity_) {
-            floats_ = allocate_host(count);
-            capacity_ = count;
+            // On small pages, a block that should fit the second cache conflicts with itself.
+            constexpr Index huge_page = 1 << 19;
+            const Index capacity = count > huge_page / 16 ? std::max(count, huge_page) : count;
+            floats_ = allocate_host(capacity);
+            capacity_ = capacity;
+            forget();
         }
         return floats_.get();
     }
@@ -29,7 +35,13 @@ public:
         return offsets_.data();
     }
 
+    /// Notes what the floats are about to hold. Returns false if an earlier task of the same
+    /// Team::run() has left that in them.
+    bool is_new(Index contents) { return std::exchange(contents_, contents) != contents; }
+    void forget() { contents_.reset(); }
+
 private:
+    std::optional<Index> contents_;
     Buffer floats_ = no_buffer();
     Index capacity_ = 0;
     std::vector<Index> offsets_;
@@ -39,13 +51,14 @@ private:
 /// which task.
 class Team {
 public:
-    explicit Team(int threads) : scratch_(threads) {}
+    /// A thread is used only for `least_work` or more.
+    Team(int threads, Index least_work) : least_work_(least_work), scratch_(threads) {}
 
     Index size() const { return std::ssize(scratch_); }
 
     /// How many threads to use for `work`, which is counted in multiply-adds at full speed.
     Index threads_for(Index work) const {
-        return std::clamp<Index>(work / least_work, 1, std::ssize(scratch_));
+        return std::clamp<Index>(work / least_work_, 1, std::ssize(scratch_));
     }
 
     /// Calls body(task, scratch) for each task. If tasks throw, one of their exceptions is thrown
@@ -53,6 +66,7 @@ public:
     template <class Body>
     void run(Index tasks, Index work, Body body) {
         const int threads = static_cast<int>(std::min(threads_for(work), tasks));
+        for (int thread = 0; thread < threads; ++thread) scratch_[thread].forget();
         if (threads <= 1) {
             for (Index task = 0; task < tasks; ++task) body(task, scratch_[0]);
             return;
@@ -98,13 +112,11 @@ public:
     }
 
 private:
-    /// About 10 us. For less work, waking a thread and filling its cache costs more than it saves.
-    static constexpr Index least_work = 1000000;
-
     struct alignas(64) Cursor {
         std::atomic<Index> task;
     };
 
+    Index least_work_;
     std::vector<Scratch> scratch_;
     std::vector<Cursor> next_ = std::vector<Cursor>(scratch_.size());
 };

@@ -1,4 +1,4 @@
-// Compiled once for each SIMD target, by kernels.cpp.
+// Compiled once for each SIMD target.
 #if defined(GANGLION_VECTOR_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef GANGLION_VECTOR_INL
 #undef GANGLION_VECTOR_INL
@@ -17,6 +17,10 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::CappedTag<float, 16>;
 using Vector = hn::Vec<Tag>;
 constexpr Index lanes = hn::MaxLanes(Tag());
+
+/// The vectors in a row of a register tile. The sums, one row of b and one broadcast must fit the
+/// registers: 6 x 4 + 4 + 1 of the 32 that AVX-512 and NEON have, or 6 x 2 + 2 + 1 of AVX2's 16.
+constexpr int widest_tile = HWY_ARCH_X86 && lanes < 16 ? 2 : 4;
 
 /// A true fused multiply-add. Highway's MulAdd rounds twice on a target without the instruction.
 HWY_INLINE Vector fused(Vector a, Vector b, Vector c) {

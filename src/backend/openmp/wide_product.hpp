@@ -3,11 +3,8 @@
 // A dense layer's products with a batch that fills the vector lanes: its output, and at a large
 // batch its input's gradient. Each weight is broadcast, and the lanes hold samples.
 
-#include <functional>
-
-#include "backend/openmp/kernels.hpp"
+#include "backend/openmp/followers.hpp"
 #include "backend/openmp/panels.hpp"
-#include "backend/openmp/team.hpp"
 
 namespace ganglion {
 
@@ -22,10 +19,10 @@ struct WideProduct {
     Index samples;
     const float* values;  ///< starts with the first of `terms`
     float* out;
-    /// finish(row, values) is called for each part of the result, while that is in the cache.
-    std::function<void(Index row, std::span<float> values)> finish;
+    const float* bias = nullptr;
+    bool rectifies = false;
 
-    void run(const Kernels& kernels, Team& team, Scratch& shared) const;
+    void run(const Kernels& kernels, Team& team, Followers& followers) const;
 };
 
 }  // namespace ganglion

@@ -20,26 +20,55 @@ void for_each_pixel(const Region& region, Index sample, Body body) {
     }
 }
 
+/// A channel of a pixel, which is padding if it lies outside the image's box.
+float value_or_padding(const Image& image, Pixel pixel, Index channel, auto& read) {
+    const bool is_held = image.box.rows.contains(pixel.row) && image.lines.contains(pixel.line) &&
+                         image.box.columns.contains(pixel.column);
+    return is_held ? read(image.data, image.offset(pixel) + channel) : 0;
+}
+
+/// The positions of a kernel.
+class WindowPixels {
+public:
+    explicit WindowPixels(const SlidingWindow& window) : window_(window) {
+        const auto& [rows, lines, columns] = window;
+        for_each_pixel({{0, rows.kernel}, {0, lines.kernel}, {0, columns.kernel}}, 0, [&](Pixel tap) {
+            steps_.push_back({tap.row * rows.dilation, 0, tap.line * lines.dilation,
+                              tap.column * columns.dilation});
+        });
+    }
+
+    /// The input that an output reads at a position.
+    Pixel at(Pixel out, Index position) const {
+        const Pixel start = window_start(window_, out);
+        const Pixel step = steps_[position];
+        return {start.row + step.row, out.sample, start.line + step.line,
+                start.column + step.column};
+    }
+
+private:
+    const SlidingWindow& window_;
+    std::vector<Pixel> steps_;
+};
+
 /// The values before the activation function.
 class ConvOutputs {
 public:
     explicit ConvOutputs(const ConvForward& task) : task_(task) {}
 
     float at(Pixel pixel, Index filter, auto& read) const {
-        const Index input =
-            task_.input.offset(window_start(task_.window, pixel)) + filter / filters_ * channels_;
-        const float sum = ordered_sum(channels_ * area_, input_leaf, [&](float before, Index tap) {
+        const Index first_channel = filter / filters_ * channels_;
+const float sum = ordered_sum(channels_ * area_, input_leaf, [&](float before, Index tap) {
             const float weight = read(task_.weights, filter * channels_ * area_ + tap);
-            return std::fma(weight,
-                            read(task_.input.data, input + offsets_[tap % area_] + tap / area_),
-                            before);
+            const float input = value_or_padding(task_.input, inputs_.at(pixel, tap % area_), first_channel + tap / area_, read);
+ return std::fma(weight, input, before);
         });
         return sum + read(task_.bias, filter);
     }
 
 private:
     const ConvForward& task_;
-    std::vector<Index> offsets_ = window_offsets(task_.window, task_.input);
+    WindowPixels inputs_{task_.window};
     Index area_ = task_.window.area();
     Index channels_ = task_.input.channels() / task_.groups;
     Index filters_ = task_.output.channels() / task_.groups;
@@ -56,7 +85,7 @@ public:
             for_each_reader(window.lines, in.line, [&](Index z, Index line) {
                 for_each_reader(window.columns, in.column, [&](Index x, Index column) {
                     readers_.emplace_back(window.position(y, z, x),
-                                          task_.delta.offset({row, in.sample, line, column}));
+                                          Pixel{row, in.sample, line, column});
                 });
             });
         });
@@ -68,9 +97,9 @@ public:
         return ordered_sum(task_.filters.size(), task_.grain, [&](float sum, Index i) {
             const Index filter = first_filter + i;
             const Index kernel = (filter * channels_ + channel % channels_) * task_.window.area();
-            for (const auto& [position, delta] : readers_) {
+            for (const auto& [position, output] : readers_) {
                 const float weight = read(task_.weights, kernel + position);
-                sum = std::fma(weight, read(task_.delta.data, delta + filter), sum);
+                sum = std::fma(weight, value_or_padding(task_.delta, output, filter, read), sum);
             }
             return sum;
         });
@@ -89,7 +118,7 @@ private:
     const ConvInputGradient& task_;
     Index channels_ = task_.input_gradient.channels() / task_.groups;
     Index filters_ = task_.delta.channels() / task_.groups;
-    std::vector<std::pair<Index, Index>> readers_;  ///< a kernel position, and its output's offset
+    std::vector<std::pair<Index, Pixel>> readers_;  ///< a kernel position, and its output
 };
 
 class ConvWeightGradients {
@@ -101,16 +130,15 @@ public:
         const Index filter = i % filters_;
         const Index tap = i / filters_ % (taps_ + 1);
         const Index channel = filter / (filters_ / task_.groups) * channels_ + tap % channels_;
-        const Index offset = tap == taps_ ? 0 : offsets_[tap / channels_] + channel;
+        
         const Range samples = task_.out.leaf(i / filters_ / (taps_ + 1), task_.delta.samples);
         return ordered_sum(task_.out.rows.size(), 1, [&](float sum, Index number) {
             const Region row = task_.delta.region().with_rows(
                 Range{number, number + 1}.shifted(task_.out.rows.begin));
             for (Index sample = samples.begin; sample < samples.end; ++sample) {
                 for_each_pixel(row, sample, [&](Pixel pixel) {
-                    const Index start = task_.input.offset(window_start(task_.window, pixel));
-                    const float input = tap == taps_ ? 1 : read(task_.input.data, start + offset);
-                    sum = std::fma(input,
+                    const float input = tap == taps_ ? 1 : value_or_padding(task_.input, inputs_.at(pixel, tap / channels_), channel, read);
+sum = std::fma(input,
                                    read(task_.delta.data, task_.delta.offset(pixel) + filter), sum);
                 });
             }
@@ -120,7 +148,7 @@ public:
 
 private:
     const ConvWeightGradient& task_;
-    std::vector<Index> offsets_ = window_offsets(task_.window, task_.input);
+    WindowPixels inputs_{task_.window};
     Index channels_ = task_.input.channels() / task_.groups;
     Index filters_ = task_.delta.channels();
     Index taps_ = channels_ * task_.window.area();

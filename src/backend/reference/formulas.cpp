@@ -1,4 +1,4 @@
-#include "backend/formulas.hpp"
+#include "backend/formula_loops.hpp"
 
 #include "backend/reference/reference_backend.hpp"
 

@@ -6,6 +6,7 @@ test_units += {
     'cuda_test.cpp',
     'math_test.cpp',
     'nccl_test.cpp',
+    'openmp_test.cpp',
     'team_test.cpp',
     'tensor_cores_test.cpp',
   ),

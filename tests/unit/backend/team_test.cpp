@@ -8,7 +8,7 @@ BOOST_AUTO_TEST_SUITE(thread_teams)
 
 BOOST_AUTO_TEST_CASE(running_out_of_memory_in_a_task_reaches_the_caller) {
     constexpr Index work = Index{1} << 40;
-    Team team(3);
+    Team team(3, 1000);
     BOOST_CHECK_THROW(team.run(9, work, [](Index, Scratch& own) { own.floats(Index{1} << 58); }),
                       std::bad_alloc);
     std::atomic<Index> sum = 0;
