@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 namespace ganglion::math {
 namespace detail {
@@ -16,6 +17,26 @@ namespace detail {
 // ln 2 in two parts. The first ends in 21 zero bits, so its product with an exponent is exact.
 constexpr double ln2_high = 0x1.62e42fee00000p-1;
 constexpr double ln2_low = 0x1.a39ef35793c76p-33;
+
+// Some functions here take a `Real`, which is double unless the caller names another type. A kernel
+// names one that holds many doubles, and that has its own versions of the next three functions.
+template <class Real>
+using Given = std::type_identity_t<Real>;
+
+constexpr double by_sign(double x, double if_negative, double otherwise) {
+    return x < 0 ? if_negative : otherwise;
+}
+
+/// A NaN stays as it is.
+constexpr double clamped(double x, double limit) {
+    x = x < -limit ? -limit : x;
+    return x > limit ? limit : x;
+}
+
+/// 2 to the power of the integer in a value's low bits.
+constexpr double power_of_low_bits(double x) {
+    return std::bit_cast<double>((std::bit_cast<std::uint64_t>(x) + 1023) << 52U);
+}
 
 constexpr double inverse_factorial(int n) {
     double factorial = 1;
@@ -25,7 +46,7 @@ constexpr double inverse_factorial(int n) {
 
 /// The series 1/First! + r/(First + 1)! + ..., as far as the term with Last!.
 template <int First, int Last>
-constexpr double exp_series(double r) {
+constexpr auto exp_series(const auto& r) {
     constexpr double coefficient = inverse_factorial(First);
     if constexpr (First == Last) {
         return coefficient;
@@ -35,45 +56,49 @@ constexpr double exp_series(double r) {
 }
 
 /// e^x as power * (1 + excess), where `power` is a power of two.
+template <class Real = double>
 struct Exponential {
-    double power;
-    double excess;
+    Real power;
+    Real excess;
 };
 
 /// Computes e^x with a Taylor series of the given degree. x must be NaN or within 708 of 0.
-template <int Degree>
-constexpr Exponential exponential(double x) {
+template <int Degree, class Real = double>
+constexpr Exponential<Real> exponential(Given<Real> x) {
     constexpr double rounder = 0x1.8p52;  // adding it leaves the nearest integer in the low bits
-    const double shifted = x * 0x1.71547652b82fep0 + rounder;
-    const double k = shifted - rounder;
-    const double r = (x - k * ln2_high) - k * ln2_low;
-    const auto power = std::bit_cast<double>((std::bit_cast<std::uint64_t>(shifted) + 1023) << 52U);
-    return {power, r + r * r * exp_series<2, Degree>(r)};
+    const Real shifted = x * 0x1.71547652b82fep0 + rounder;
+    const Real k = shifted - rounder;
+    const Real r = (x - k * ln2_high) - k * ln2_low;
+    const Real series = exp_series<2, Degree>(r);
+    return {power_of_low_bits(shifted), r + r * r * series};
 }
 
 /// e^x to about 32 bits, which is enough for a result that is then rounded to float.
-constexpr Exponential rough_exponential(double x) {
-    x = x < -700 ? -700 : x;
-    x = x > 700 ? 700 : x;
-    return exponential<8>(x);
+template <class Real = double>
+constexpr Exponential<Real> rough_exponential(Given<Real> x) {
+    return exponential<8, Real>(clamped(x, 700));
 }
 
-constexpr double rough_exp(double x) {
-    const Exponential e = rough_exponential(x);
+template <class Real = double>
+constexpr Real rough_exp(Given<Real> x) {
+    const Exponential<Real> e = rough_exponential<Real>(x);
     return e.power * (1 + e.excess);
 }
 
-constexpr double rough_sigmoid(double x) { return 1 / (1 + rough_exp(-x)); }
+template <class Real = double>
+constexpr Real rough_sigmoid(Given<Real> x) {
+    return 1 / (1 + rough_exp<Real>(-x));
+}
 
 /// e^x - 1, which keeps its digits near 0.
 constexpr double rough_exp_minus_one(double x) {
-    const Exponential e = rough_exponential(x);
+    const Exponential<> e = rough_exponential(x);
     return e.power * e.excess + (e.power - 1);
 }
 
 /// The polynomial with these coefficients, from the constant term up.
 template <class... Rest>
-constexpr double polynomial(double x, double first, Rest... rest) {
+constexpr auto polynomial(const auto& x, double first, Rest... rest) {
     if constexpr (sizeof...(rest) == 0) {
         return first;
     } else {
@@ -91,22 +116,23 @@ constexpr double rough_softplus(double x) {
                                             1.0 / 13, 1.0 / 15, 1.0 / 17);
 }
 
-constexpr double rough_normal_density(double x) {
-    return 0x1.9884533d43651p-2 * rough_exp(-x * x / 2);
+template <class Real = double>
+constexpr Real rough_normal_density(Given<Real> x) {
+    return 0x1.9884533d43651p-2 * rough_exp<Real>(-x * x / 2);
 }
 
 /// The probability that a standard normal value is below x.
-constexpr double rough_normal_below(double x) {
+template <class Real = double>
+constexpr Real rough_normal_below(Given<Real> x) {
     // A least-squares fit of the tail over e^(-x^2 / 2). Its relative error is under 3e-10 up to
     // |x| = 15, where the tail is far below the least float.
-    const double t = 1 / (1 + (x < 0 ? -x : x) / 4);
-    const double tail =
-        rough_exp(-x * x / 2) * t *
-        polynomial(t, 0.09973374912591984, 0.09978099767336998, 0.0930077632960389,
-                   0.08410753900021761, 0.05156376759937685, 0.07276225566263428,
-                   -0.020159851968726446, 0.033329142084227464, 0.02433978462978547,
-                   -0.07369147027498599, 0.04374588731063287, -0.008519564256289447);
-    return x < 0 ? tail : 1 - tail;
+    const Real t = 1 / (1 + by_sign(x, -x, x) / 4);
+    const Real tail = rough_exp<Real>(-x * x / 2) * t *
+                      polynomial(t, 0.09973374912591984, 0.09978099767336998, 0.0930077632960389,
+                                 0.08410753900021761, 0.05156376759937685, 0.07276225566263428,
+                                 -0.020159851968726446, 0.033329142084227464, 0.02433978462978547,
+                                 -0.07369147027498599, 0.04374588731063287, -0.008519564256289447);
+    return by_sign(x, tail, 1 - tail);
 }
 
 /// What is left of a value after the nearest whole number is taken away; 0 if it is above 2^51.

@@ -132,14 +132,23 @@ struct LogSumExp : Needs<true, false> {
     }
     template <class Real>
     constexpr State<Real> operator()(const State<Real>& a, const State<Real>& b) const {
-        // This uses selects in place of branches, so that loops over it vectorise.
+        return joined(a, b, math::exp(gap(a.shift, b.shift)));
+    }
+    /// The lower shift minus the higher. This and joined() use selects in place of branches, so
+    /// that loops over them vectorise.
+    template <class Real>
+    static constexpr Real gap(Real a, Real b) {
+        const Real high = b > a ? b : a;
+        const Real low = b > a ? a : b;
+        const Real found = low - high;
+        return ((found != found) & (low == high)) ? Real(0) : found;  // equal infinities
+    }
+    /// Joins two states, given e to the power of their gap().
+    template <class Real>
+    static constexpr State<Real> joined(const State<Real>& a, const State<Real>& b, Real ratio) {
         const bool rises = b.shift > a.shift;
-        const Real high = rises ? b.shift : a.shift;
-        const Real low = rises ? a.shift : b.shift;
-        const Real gap = low - high;
-        const Real ratio =
-            math::exp(((gap != gap) & (low == high)) ? Real(0) : gap);  // equal infinities
-        return {high, (rises ? b.scale : a.scale) + (rises ? a.scale : b.scale) * ratio};
+        return {rises ? b.shift : a.shift,
+                (rises ? b.scale : a.scale) + (rises ? a.scale : b.scale) * ratio};
     }
     constexpr auto finish(const auto& y) const { return y.shift + math::log(y.scale); }
     template <class Real>

@@ -16,9 +16,19 @@ struct ActivationFunction {
 };
 
 /// Whether the derivative is taken from the function's input, and not from its output. Such a
-/// function, and its derivative, are never fused into another kernel.
+/// function, and its derivative, are never fused into another task.
 constexpr bool needs_input(ActivationFunction function) {
     return function.kind >= Activation::gelu_tanh || function.slope != default_slope;
+}
+
+/// Whether the backward pass needs a function's input. ReLU6 has the same derivative at its output.
+constexpr bool keeps_input(ActivationFunction function) {
+    return needs_input(function) && function.kind != Activation::relu6;
+}
+
+/// These functions are x times a gate, which opens smoothly from 0 to 1.
+constexpr bool is_gated(Activation kind) {
+    return kind == Activation::gelu_tanh || kind == Activation::gelu || kind == Activation::silu;
 }
 
 namespace tanh_gelu {
@@ -27,16 +37,26 @@ namespace tanh_gelu {
 constexpr double slope = 0x1.9884533d43651p0;  // 2 sqrt(2 / pi)
 constexpr double cubic = 0.044715;
 
-constexpr double gate(double x) {
-    return math::detail::rough_sigmoid(slope * (x + cubic * x * x * x));
+}  // namespace tanh_gelu
+
+template <Activation Kind, class Real = double>
+constexpr Real gate_at(math::detail::Given<Real> x) {
+    using namespace math::detail;
+    using namespace tanh_gelu;
+    if constexpr (Kind == Activation::gelu) return rough_normal_below<Real>(x);
+    if constexpr (Kind == Activation::silu) return rough_sigmoid<Real>(x);
+    return rough_sigmoid<Real>(slope * (x + cubic * x * x * x));
 }
 
-constexpr double derivative(double x) {
-    const double open = gate(x);
+template <Activation Kind, class Real = double>
+constexpr Real gated_derivative_at(math::detail::Given<Real> x) {
+    using namespace tanh_gelu;
+    const Real open = gate_at<Kind, Real>(x);
+    if constexpr (Kind == Activation::gelu)
+        return open + x * math::detail::rough_normal_density<Real>(x);
+    if constexpr (Kind == Activation::silu) return open + x * open * (1 - open);
     return open + x * open * (1 - open) * slope * (1 + 3 * cubic * x * x);
 }
-
-}  // namespace tanh_gelu
 
 template <Activation Kind>
 constexpr float activated(float x, float slope = default_slope) {
@@ -46,9 +66,7 @@ constexpr float activated(float x, float slope = default_slope) {
     if constexpr (Kind == Activation::leaky_relu) return x <= 0 ? slope * x : x;
     if constexpr (Kind == Activation::sigmoid) return math::sigmoid(x);
     if constexpr (Kind == Activation::tanh) return math::tanh(x);
-    if constexpr (Kind == Activation::gelu_tanh) return narrow(x * tanh_gelu::gate(x));
-    if constexpr (Kind == Activation::gelu) return narrow(x * rough_normal_below(x));
-    if constexpr (Kind == Activation::silu) return narrow(x * rough_sigmoid(x));
+    if constexpr (is_gated(Kind)) return narrow(x * gate_at<Kind>(x));
     if constexpr (Kind == Activation::elu) return x <= 0 ? narrow(rough_exp_minus_one(x)) : x;
     if constexpr (Kind == Activation::softplus) return narrow(rough_softplus(x));
     if constexpr (Kind == Activation::relu6) return x <= 0 ? 0.0F : x >= 6 ? 6.0F : x;
@@ -63,13 +81,7 @@ constexpr float activated(float x, float slope = default_slope) {
 template <Activation Kind>
 constexpr double derivative_at(float x) {
     using namespace math::detail;
-    if constexpr (Kind == Activation::gelu_tanh) return tanh_gelu::derivative(x);
-    if constexpr (Kind == Activation::gelu)
-        return rough_normal_below(x) + x * rough_normal_density(x);
-    if constexpr (Kind == Activation::silu) {
-        const double open = rough_sigmoid(x);
-        return open + x * open * (1 - open);
-    }
+    if constexpr (is_gated(Kind)) return gated_derivative_at<Kind>(x);
     if constexpr (Kind == Activation::elu) return x > 0 ? 1 : rough_exp(x);
     if constexpr (Kind == Activation::softplus) return rough_sigmoid(x);
     return rough_cosine_of_turns(turns_of(x));

@@ -102,19 +102,23 @@ struct LayerNormInputGradient : MomentGradients {
     Operand<const State> sums;
     StoredOut gradient;
 
-    GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
-        if (!centred) {
-            const float mean =
-                (sums[sample].weighted + 0.0F) / static_cast<float>(moments[sample].count);
-            gradient.set(at(row, sample), term(row, sample).plain - normal(row, sample) * mean);
-            return;
-        }
-        const MeanVariance op;
-        const auto seed = op.pre(
+    /// For RMS norm.
+    GANGLION_EVERYWHERE float weighted_mean(Index sample) const {
+        return (sums[sample].weighted + 0.0F) / static_cast<float>(moments[sample].count);
+    }
+    /// For layer norm.
+    GANGLION_EVERYWHERE MeanVariance::Seed<float> seed(Index sample) const {
+        return MeanVariance().pre(
             moments[sample],
             {-(sums[sample].plain + 0.0F), -(sums[sample].weighted + 0.0F) * inverse[sample] / 2});
+    }
+
+    GANGLION_EVERYWHERE void operator()(Index row, Index sample) const {
+        const float direct = term(row, sample).plain;
         gradient.set(at(row, sample),
-                     term(row, sample).plain + op.post(x[at(row, sample)], moments[sample], seed));
+                     centred ? direct + MeanVariance().post(x[at(row, sample)], moments[sample],
+                                                            seed(sample))
+                             : direct - normal(row, sample) * weighted_mean(sample));
     }
 
     static constexpr const char* name = "layer_norm_input_gradient";

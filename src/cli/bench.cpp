@@ -7,7 +7,8 @@
 namespace ganglion::cli {
 
 Outcome run_bench(const Context& context, const Arguments& arguments) {
-    const Benchmark result = bench(context, job_of(context, arguments), arguments.seconds, arguments.profile);
+    const Benchmark result =
+        bench(context, job_of(context, arguments), arguments.seconds, arguments.profile);
     const auto bytes = [](Index count) { return format_bytes(static_cast<double>(count)); };
     const double pace = static_cast<double>(result.batch) / result.step_seconds;
     Json layers = Json::array();
@@ -25,24 +26,24 @@ Outcome run_bench(const Context& context, const Arguments& arguments) {
                           {"bytes_sent", layer.bytes_sent}});
     }
     Outcome outcome{fmt::format("{}\n{} a step (median of {}), {:.1f} samples/s\n"
-                        "communication {:.1f}% and {} a step; peak memory {} a rank",
-                        format_table(rows), format_seconds(result.step_seconds),
-                        format_count(result.steps), pace, 100 * result.comm_fraction,
-                        bytes(result.bytes_sent_per_step), bytes(result.peak_rank_bytes)),
-            {{"step_seconds", result.step_seconds},
-             {"mean_step_seconds", result.mean_step_seconds},
-             {"samples_per_second", pace},
-             {"comm_fraction", result.comm_fraction},
-             {"bytes_sent_per_step", result.bytes_sent_per_step},
-             {"peak_rank_bytes", result.peak_rank_bytes},
-             {"activation_bytes", result.activation_bytes},
-             {"steps", result.steps},
-             {"batch", result.batch},
-             {"weights", result.weights},
-             {"ranks", context.ranks()},
-             {"threads", result.threads},
-             {"target", result.target},
-             {"layers", layers}}};
+                                "communication {:.1f}% and {} a step; peak memory {} a rank",
+                                format_table(rows), format_seconds(result.step_seconds),
+                                format_count(result.steps), pace, 100 * result.comm_fraction,
+                                bytes(result.bytes_sent_per_step), bytes(result.peak_rank_bytes)),
+                    {{"step_seconds", result.step_seconds},
+                     {"mean_step_seconds", result.mean_step_seconds},
+                     {"samples_per_second", pace},
+                     {"comm_fraction", result.comm_fraction},
+                     {"bytes_sent_per_step", result.bytes_sent_per_step},
+                     {"peak_rank_bytes", result.peak_rank_bytes},
+                     {"activation_bytes", result.activation_bytes},
+                     {"steps", result.steps},
+                     {"batch", result.batch},
+                     {"weights", result.weights},
+                     {"ranks", context.ranks()},
+                     {"threads", result.threads},
+                     {"target", result.target},
+                     {"layers", layers}}};
     if (!arguments.profile) return outcome;
     const Outcome profile = describe_profile(result);
     outcome.text = profile.text + "\n" + outcome.text;

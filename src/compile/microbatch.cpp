@@ -10,11 +10,6 @@ ActivationFunction activation_of(const GraphNode& layer) {
     return {layer.activation, layer.options().slope};
 }
 
-/// Whether the backward pass needs a function's input. ReLU6 has the same derivative at its output.
-bool keeps_input(ActivationFunction function) {
-    return needs_input(function) && function.kind != Activation::relu6;
-}
-
 /// The precision in which a layer is given an input that is `stored` in some precision.
 Precision read_as(const GraphNode& layer, Precision stored) {
     return layer.rounds_factors ? layer.precision : stored;

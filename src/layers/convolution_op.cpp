@@ -26,7 +26,8 @@ Image ConvolutionOp::pad(const View& read) {
 
 void ConvolutionOp::convolve(const Image& padded, const View& biases, const View& output) {
     add(ConvForward{convolution_.window, padded, image_of(output, convolution_.output),
-                    program.values(weight()), biases, Activation::identity, groups(), convolution_.unpadded(convolution_.input)});
+                    program.values(weight()), biases, Activation::identity, groups(),
+                    convolution_.unpadded(convolution_.input)});
 }
 
 void ConvolutionOp::apply_adjoint(const View& output, const Terms& terms, const Views& tensors) {
@@ -51,7 +52,8 @@ void ConvolutionOp::apply_adjoint(const View& output, const Terms& terms, const 
                 ? Range{0, held.size() / groups()}
                 : intersect({node.begin * grain, node.end * grain}, held).shifted(-held.begin);
         add(ConvInputGradient{window, padded, image_of(tensors[i], convolution_.input),
-                              program.values(weight()), filters, grain, groups(), convolution_.unpadded(convolution_.output)});
+                              program.values(weight()), filters, grain, groups(),
+                              convolution_.unpadded(convolution_.output)});
     }
 }
 
@@ -66,7 +68,8 @@ void ConvolutionOp::find_weight_gradient(const Image& padded, const View& output
     const View found = sum_over_pixels(
         program, rows, (has_sums ? taps + 1 : taps) * filters, [&](const RowSums& out) {
             add(ConvWeightGradient{convolution_.window, padded,
-                                   image_of(output, convolution_.output), out, groups(), convolution_.unpadded(convolution_.input), bool(sums)});
+                                   image_of(output, convolution_.output), out, groups(),
+                                   convolution_.unpadded(convolution_.input), bool(sums)});
         });
     program.add(ConvGradientCopy{filters, taps / area, area, found, program.gradient(weight()),
                                  has_sums ? sums : View()});

@@ -18,10 +18,12 @@ struct UsedTensors {
 
     /// Whether it matters which of them and an instruction comes first.
     bool conflicts_with(const Program& program, const Instruction& instruction) const {
-        return std::any_of(instruction.uses().begin(), instruction.uses().end(), [&](const Use& use) {
-            const TensorId tensor = program.tensor_of(use);
-            return written.contains(tensor) || (use.access != Access::read && read.contains(tensor));
-        });
+        return std::any_of(instruction.uses().begin(), instruction.uses().end(),
+                           [&](const Use& use) {
+                               const TensorId tensor = program.tensor_of(use);
+                               return written.contains(tensor) ||
+                                      (use.access != Access::read && read.contains(tensor));
+                           });
     }
 };
 
@@ -33,7 +35,8 @@ public:
         const auto start = [&]<class Kind>(const Kind& task) {
             if constexpr (leads_chain<Kind> || is_elementwise<Kind>) {
                 output_ = program.view(output_of(task));
-                if (!output_ || !is_in_step(output_) || (is_elementwise<Kind> && !is_all_in_step(first)))
+                if (!output_ || !is_in_step(output_) ||
+                    (is_elementwise<Kind> && !is_all_in_step(first)))
                     return;
                 chain.tasks.push_back(*first.as<Task>());
                 made_.insert(output_.tensor());
@@ -61,7 +64,9 @@ public:
             passed_ = most_passed;
             return false;
         }
-        const auto is_made = [&](const Use& use) { return made_.contains(program_.tensor_of(use)); };
+        const auto is_made = [&](const Use& use) {
+            return made_.contains(program_.tensor_of(use));
+        };
         if (!can_follow(next) || std::none_of(next.uses().begin(), next.uses().end(), is_made) ||
             in_the_way_.conflicts_with(program_, next)) {
             in_the_way_.add(program_, next);
@@ -88,11 +93,13 @@ private:
 
     bool is_all_in_step(const Instruction& instruction) const {
         const auto* add = instruction.as<AddValues>();
-        if (add != nullptr && (add->a.stride != add->sum.stride || add->b.stride != add->sum.stride))
+        if (add != nullptr &&
+            (add->a.stride != add->sum.stride || add->b.stride != add->sum.stride))
             return false;
-        return std::all_of(instruction.uses().begin(), instruction.uses().end(), [&](const Use& use) {
-            return is_in_step({program_, program_[use.view]});
-        });
+        return std::all_of(instruction.uses().begin(), instruction.uses().end(),
+                           [&](const Use& use) {
+                               return is_in_step({program_, program_[use.view]});
+                           });
     }
 
     bool can_follow(const Instruction& instruction) const {

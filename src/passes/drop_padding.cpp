@@ -65,7 +65,9 @@ void drop_padding(Program& program) {
                 originals.erase(copy->second);
         }
     }
-    const auto uses_copy = [&](const Use& use) { return originals.contains(program.tensor_of(use)); };
+    const auto uses_copy = [&](const Use& use) {
+        return originals.contains(program.tensor_of(use));
+    };
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
         if (std::none_of(instruction.uses().begin(), instruction.uses().end(), uses_copy)) {
             program.instructions.push_back(std::move(instruction));

@@ -79,7 +79,8 @@ Work work_of(const Program& program, const Instruction& instruction) {
     Work work;
     if (!instruction.tasks().empty()) {
         // Only the first task of a chain can be a product.
-        work = std::visit([](const auto& each) { return arithmetic_of(each); }, instruction.tasks()[0]);
+        work = std::visit([](const auto& each) { return arithmetic_of(each); },
+                          instruction.tasks()[0]);
     } else if (const auto* call = instruction.as<HostCall>()) {
         work.multiply_adds = call->multiply_adds;
     } else {
@@ -88,8 +89,12 @@ Work work_of(const Program& program, const Instruction& instruction) {
     const std::vector<Use>& uses = instruction.uses();
     for (auto use = uses.begin(); use != uses.end(); ++use) {
         // An array that several operands name passes through memory only once.
-        const auto is_same = [&](const Use& other) { return program[other.view] == program[use->view]; };
-        const auto changes = [&](const Use& other) { return is_same(other) && other.access != Access::read; };
+        const auto is_same = [&](const Use& other) {
+            return program[other.view] == program[use->view];
+        };
+        const auto changes = [&](const Use& other) {
+            return is_same(other) && other.access != Access::read;
+        };
         if (std::any_of(uses.begin(), use, is_same)) continue;
         const double bytes = real_product(program.bytes_of(use->view), share_of(instruction, *use));
         const bool is_written = std::any_of(use, uses.end(), changes);

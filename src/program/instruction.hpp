@@ -132,8 +132,8 @@ struct JoinStrands {
     void operands(const OperandVisitor& /*visit*/) {}
 };
 
-using Operation = std::variant<Task, Chain, Load, HostCall, StartMessages, FinishMessages, StartExchange,
-                               FinishExchange, JoinStrands>;
+using Operation = std::variant<Task, Chain, Load, HostCall, StartMessages, FinishMessages,
+                               StartExchange, FinishExchange, JoinStrands>;
 
 enum class Phase {
     input,  ///< reading the batch

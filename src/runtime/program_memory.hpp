@@ -36,8 +36,8 @@ private:
     const Program* program_ = nullptr;
     Buffer halted_ = backend_.allocate(1);
     std::vector<Workspace> buffers_;
-    std::vector<float*> starts_;              ///< of each tensor
-    std::vector<TensorId> elsewhere_;         ///< the tensors of other homes, but for the fed ones
+    std::vector<float*> starts_;            ///< of each tensor
+    std::vector<TensorId> elsewhere_;       ///< the tensors of other homes, but for the fed ones
     std::vector<std::vector<Task>> tasks_;  ///< of each instruction, kept until a tensor moves
 };
 

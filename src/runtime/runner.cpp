@@ -164,8 +164,8 @@ void Runner::run_training_on_gpu() {
         run_up_to(pause_);
     };
     // A replay runs no code on the host, so it can neither time the layers nor count the bytes.
-    const bool needs_host =
-        calls_host_ || waits_after_layers_ || !instruction_seconds_.empty() || after_task || step_->is_spot_checked;
+    const bool needs_host = calls_host_ || waits_after_layers_ || !instruction_seconds_.empty() ||
+                            after_task || step_->is_spot_checked;
     queue_->start(work, needs_host);
     if (!calls_host_) groups_.all.count_sent(sent_after - groups_.all.traffic().bytes_sent);
 }

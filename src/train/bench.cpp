@@ -1,15 +1,15 @@
 #include <ganglion/analysis.hpp>
 #include <ganglion/float_mode.hpp>
 
+#include "backend/openmp/limits.hpp"
 #include "base/clock.hpp"
 #include "comm/stall_limit.hpp"
 #include "machine/machine.hpp"
 #include "partition/ghost_windows.hpp"
+#include "program/costs.hpp"
 #include "runtime/ownership.hpp"
 #include "train/job_setup.hpp"
 #include "train/stopping.hpp"
-#include "backend/openmp/limits.hpp"
-#include "program/costs.hpp"
 
 namespace ganglion {
 namespace {

@@ -168,3 +168,22 @@ def test_help_and_bench(job):
     # fc2 gathers its 37 inputs on both ranks, and as many gradients go back.
     assert result["layers"][2]["bytes_sent"] >= 2 * 37 * 10 * 4
     assert result["bytes_sent_per_step"] > sum(layer["bytes_sent"] for layer in result["layers"])
+
+
+def test_a_profile_has_each_instruction_and_the_limit_that_binds_it(job):
+    result = run("bench", job, "--seconds", 0.05, "--profile", ranks=2)
+    limits, instructions = result["limits"], result["instructions"]
+    assert min(limits.values()) > 1e6
+    assert {"dense_forward", "dense_backward", "wait"} <= {each["name"] for each in instructions}
+    plan = run("plan", job, "--ranks", 2)["plans"][0]["each_rank"][0]
+    assert sum(each["multiply_adds"] for each in instructions) == plan["multiply_adds"]
+    for each in (each for each in instructions if each["limit"]):
+        floors = {
+            "FMA": each["multiply_adds"] / limits["multiply_adds"],
+            "memory": sum(each[way] / limits[way] for way in ("bytes_read", "bytes_written")),
+        }
+        assert floors[each["limit"]] == max(floors.values())
+        assert each["share_of_limit"] == pytest.approx(floors[each["limit"]] / each["seconds"])
+    text = finish(start("bench", job, "--seconds", 0, "--profile", "--backend", "reference"))[0]
+    assert "forward of fc1" in text and "of FMA" not in text
+    assert "instructions" not in run("bench", job, "--seconds", 0)

@@ -10,8 +10,8 @@ inline std::unique_ptr<Backend> reference_backend() {
     return make_backend({.backend = BackendKind::reference, .threads = 1});
 }
 
-/// Every SIMD target that this machine runs, on one thread and on three. The three pretend to have a
-/// tiny cache and use every chance to share work, so that small tasks are cut as large ones are.
+/// Every SIMD target that this machine runs, on one thread and on three. The three pretend to have
+/// a tiny cache and use every chance to share work, so that small tasks are cut as large ones are.
 inline std::vector<std::unique_ptr<Backend>> tuned_backends() {
     std::vector<std::unique_ptr<Backend>> backends;
     for (Kernels kernels : available_kernels()) {

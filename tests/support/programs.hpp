@@ -20,6 +20,18 @@ model.input = 4
 train = { loss = "mse", batch = 2, sample_grain = 1 }
 )";
 
+/// A residual block of two convolutions, `a` and `b`, with a batch norm after the second.
+constexpr const char* two_convolutions = R"(
+layer = [
+  { name = "a", type = "conv", filters = 2, kernel = 1, bias = false, activation = "relu6" },
+  { name = "b", type = "conv", filters = 2, kernel = 3, padding = 1, bias = false },
+  { name = "norm", type = "batch_norm" },
+  { name = "sum", type = "add", inputs = ["a", "norm"] },
+]
+model.input = [1, 4, 4]
+train = { loss = "mse", batch = 2 }
+)";
+
 /// Rank 0's training step, as the layers write it.
 class PlainStep {
 public:

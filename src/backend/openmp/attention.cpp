@@ -1,10 +1,10 @@
 // Attention on a strip of queries at a time, which is one register tile wide. Only the scores of a
 // few strips exist at once, and each strip has only the keys that it sees.
 
-#include "backend/openmp/tiler.hpp"
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/openmp/sequence_parts.hpp"
 #include "backend/openmp/softmax.hpp"
+#include "backend/openmp/tiler.hpp"
 
 namespace ganglion {
 namespace {
@@ -53,7 +53,8 @@ public:
             std::copy_n(strip_.inverse.begin(), count_, task_.inverse + query);
             for (Index f = 0; f < task_.size; ++f) {
                 float* const out = task_.output + (head * task_.size + f) * task_.tokens() + token_;
-                for (Index i = 0; i < count_; ++i) out[i] = sums_[f * pitch_ + i] * strip_.inverse[i];
+                for (Index i = 0; i < count_; ++i)
+                    out[i] = sums_[f * pitch_ + i] * strip_.inverse[i];
             }
         }
     }
@@ -65,7 +66,8 @@ public:
         const Index end = (group + 1) * task.group_heads;
         for (Index head = end - task.group_heads; head < end; ++head) {
             for (Index first = 0; first < sequence_.length; first += block_queries)
-                backward_block(task, head, {first, std::min<Index>(first + block_queries, sequence_.length)});
+                backward_block(task, head,
+                               {first, std::min<Index>(first + block_queries, sequence_.length)});
         }
         float* out = task.gradient + task.queries_at(end - 1) + sequence_.first_token;
         for (const float* sums : {key_sums_, value_sums_}) {
@@ -200,12 +202,14 @@ private:
         Index key = first_key_;
         for (Index skipped = 0; skipped < queries.size(); skipped += pitch_) {
             const Index end =
-                keys_of(intersect(Range{skipped, skipped + pitch_}.shifted(queries.begin), queries)).end;
+                keys_of(intersect(Range{skipped, skipped + pitch_}.shifted(queries.begin), queries))
+                    .end;
             for (Index rows = 0; key < end; key += rows) {
                 rows = std::min(together, end - key);
                 float* const out = sums + (key - held_.begin) * features_;
                 tiler_.expect(rows, Strips(kernels_, features_));
-                if (key + rows < end) tiler_.prefetcher.add(out, {rows * features_, rows * features_});
+                if (key + rows < end)
+                    tiler_.prefetcher.add(out, {rows * features_, rows * features_});
                 multiply({.a = weights + (key - first_key_) * pitch_,
                           .a_row = pitch_,
                           .a_offsets = by_query_ + skipped,
@@ -230,7 +234,7 @@ private:
     const Kernels& kernels_;
     Tiler tiler_{kernels_};
     Sequence sequence_;
-    Index pitch_ = kernels_.vectors * kernels_.lanes;       ///< the queries of a strip
+    Index pitch_ = kernels_.vectors * kernels_.lanes;        ///< the queries of a strip
     Index features_ = round_up(task_.size, kernels_.lanes);  ///< of a head, with padding
     // These are [feature][key], in the task's arrays.
     const float* keys_;

@@ -67,10 +67,10 @@ void Blocking::share_among(Index threads) {
 
 ProductTask Blocking::task(Index number) const {
     // Copies may differ in size, so each thread gets some of all.
- const Index copy = number % size_.copies;
- number /= size_.copies;
- const Index block = number / row_chunks_;
-const Range units = even_part(units_, column_blocks_, block);
+    const Index copy = number % size_.copies;
+    number /= size_.copies;
+    const Index block = number / row_chunks_;
+    const Range units = even_part(units_, column_blocks_, block);
     const bool has_groups = size_.groups > 1;
     const Range all{0, size_.columns};
     return {copy, block, has_groups ? units : Range{0, 1},

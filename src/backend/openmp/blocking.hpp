@@ -73,8 +73,8 @@ private:
     Parts vectors_;
 };
 
-/// Packs strips from an array [term][column], whose terms are `distance` apart. The packed strips have
-/// room for `all_terms`, if that is given.
+/// Packs strips from an array [term][column], whose terms are `distance` apart. The packed strips
+/// have room for `all_terms`, if that is given.
 void pack_strips(const Kernels& kernels, const Strips& strips, const float* from, Index distance,
                  Index terms, float* to, Index all_terms = 0);
 /// The same from an array [column][term].

@@ -19,8 +19,9 @@ public:
           channels_(task.input.channels() / task.groups),
           filters_(task.delta.channels() / task.groups),
           slices_(divide_up(channels_, line), lines_in_a_slice()),
-          most_terms_(std::clamp<Index>(kernels.cache_floats / 4 / (channels_ + filters_), 2 * block_terms, 8 * block_terms)),
-leaf_(task.out.leaf(0, task.delta.samples).size() * task.delta.row_pixels()) {}
+          most_terms_(std::clamp<Index>(kernels.cache_floats / 4 / (channels_ + filters_),
+                                        2 * block_terms, 8 * block_terms)),
+          leaf_(task.out.leaf(0, task.delta.samples).size() * task.delta.row_pixels()) {}
 
     void run(Team& team, Scratch& shared) const {
         const Index taps = channels_ * area_;
@@ -80,7 +81,7 @@ private:
         float* packed_delta;
         float* packed_input;
         InputSlice input;
-        Tiler tiler;  ///< of the sum over rows
+        Tiler tiler;    ///< of the sum over rows
         Tiler pausing;  ///< for the parts of a leaf before its last, which wait in `sums`
         std::vector<Index> leaf_ends{};
         std::vector<Index> zeros{};
@@ -97,9 +98,9 @@ private:
             round_up(InputSlice::floats_for(task_, first, channels_of(0).size()), line);
         const Index taps = area_ * (channels_of(task.row_groups.end - 1).end -
                                     channels_of(task.row_groups.begin).begin);
-        float* const memory =
-            scratch.floats(delta_floats + input_floats +
-                           stack_levels(blocks) * task.groups.size() * (taps + 1) * strips.padded());
+        float* const memory = scratch.floats(delta_floats + input_floats +
+                                             stack_levels(blocks) * task.groups.size() *
+                                                 (taps + 1) * strips.padded());
         Work work{task,
                   strips,
                   pieces.sums(task.copy),
@@ -137,9 +138,10 @@ private:
             block.samples = block.samples.shifted(samples.begin - block.samples.begin);
         }
         const auto add = [&](const Image& image, Range rows) {
-            prefetcher.add(image.data, {image.offset(image.first_pixel(rows.begin, block.samples.begin)),
-                                        block.samples.size() * image.sample_stride(), rows.size(),
-                                        image.row_stride()});
+            prefetcher.add(
+                image.data,
+                {image.offset(image.first_pixel(rows.begin, block.samples.begin)),
+                 block.samples.size() * image.sample_stride(), rows.size(), image.row_stride()});
         };
         add(delta, block.rows);
         const Sliding& axis = task_.window.rows;
@@ -175,7 +177,8 @@ private:
         // The taps of one row of the kernel skip the same rows of padding. If they are too few to
         // fill tiles, all taps go together.
         const Sliding& axis = task_.window.rows;
-        const Index kernel_rows = area_ / axis.kernel * channels_of(0).size() >= 12 ? axis.kernel : 1;
+        const Index kernel_rows =
+            area_ / axis.kernel * channels_of(0).size() >= 12 ? axis.kernel : 1;
         for (Index slice = work.task.row_groups.begin; slice < work.task.row_groups.end; ++slice) {
             const Range channels = channels_of(slice);
             InputSlice& input = work.input;

@@ -46,8 +46,8 @@ public:
 
     void run(Followers& followers) {
         for (Index chunk = 0; chunk < chunks_; ++chunk) {
-            const Range rows = intersect(
-                Range{0, chunk_}.shifted(task_.rows.begin + chunk * chunk_), task_.rows);
+            const Range rows =
+                intersect(Range{0, chunk_}.shifted(task_.rows.begin + chunk * chunk_), task_.rows);
             if (task_.input_gradient != nullptr) add_to_input_gradient(chunk, rows);
             const Range changed = intersect(rows, task_.weight_rows());
             for (Index first = changed.begin; first < changed.end; first += update_rows)
@@ -81,7 +81,8 @@ private:
         input_tiler_.expect(task_.samples, strips_);
         // If the weights change too, that asks for the second half of the next chunk.
         const Index floats = rows.size() * panels_.width;
-        input_tiler_.prefetcher.add(weights, {floats, task_.weight_rows().contains(rows) ? floats / 2 : floats});
+        input_tiler_.prefetcher.add(
+            weights, {floats, task_.weight_rows().contains(rows) ? floats / 2 : floats});
         input_tiler_.cover({.a = task_.delta + rows.begin * task_.samples,
                             .a_row = 1,
                             .a_offsets = by_neuron_,
@@ -105,8 +106,10 @@ private:
         const bool shares_weights = task_.input_gradient != nullptr;
         const Index floats = rows.size() * panels_.width;
         if (shares_weights)
-            prefetcher.add(task_.weights.value, {panels_.offset(panel_, rows.begin + chunk_) + floats / 2, floats / 2});
-        PanelUpdate(task_, kernels_, panel_, rows.shifted(chunk_)).prefetch(prefetcher, !shares_weights);
+            prefetcher.add(task_.weights.value,
+                           {panels_.offset(panel_, rows.begin + chunk_) + floats / 2, floats / 2});
+        PanelUpdate(task_, kernels_, panel_, rows.shifted(chunk_))
+            .prefetch(prefetcher, !shares_weights);
         if (task_.samples >= panels_.width)
             prefetcher.add(task_.delta,
                            {(rows.begin + chunk_) * task_.samples, rows.size() * task_.samples});

@@ -24,8 +24,9 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
             const Range part = intersect(columns, panels.columns(panel));
             const float* weights =
                 task.weights + panels.offset(panel, neurons.begin) + part.begin % panels.width;
-            kernels.narrow[task.samples]({weights, task.weights + panels.offset(panel + 1, neurons.begin), panels.width, padded, part.size(),
-                                          task.input + part.begin * task.samples, top});
+            kernels.narrow[task.samples](
+                {weights, task.weights + panels.offset(panel + 1, neurons.begin), panels.width,
+                 padded, part.size(), task.input + part.begin * task.samples, top});
         }
     };
     walk_tree(leaves, make_leaf, [&](Index place) {

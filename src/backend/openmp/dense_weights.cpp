@@ -43,7 +43,8 @@ void pack_inputs(const DenseBackward& task, const Kernels& kernels, Index panel,
     const Strips strips(kernels, PanelUpdate::columns(panels, panel));
     for (Index strip = 0; strip < strips.size(); ++strip, to += samples.size() * strips.pitch()) {
         const Range own = intersect(strips[strip].shifted(inputs.begin), inputs);
-        if (own.size() < strips[strip].size()) std::fill_n(to, samples.size() * strips.pitch(), 0.0F);
+        if (own.size() < strips[strip].size())
+            std::fill_n(to, samples.size() * strips.pitch(), 0.0F);
         kernels.transpose(task.input + own.begin * task.samples + samples.begin, task.samples, to,
                           strips.pitch(), own.size(), samples.size());
     }
@@ -78,8 +79,6 @@ public:
     }
 
 private:
-    
-
     Range neurons_of(Index group) const {
         const Range all = task_.weight_rows();
         const Range tiles = groups_[group];

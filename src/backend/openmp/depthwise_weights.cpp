@@ -1,8 +1,8 @@
 // A depthwise convolution's weight gradient. The lanes hold channels, and a call of the kernel
 // takes a few pixels of one line through a column of the window.
 
-#include "backend/openmp/row_subtrees.hpp"
 #include "backend/openmp/prefetcher.hpp"
+#include "backend/openmp/row_subtrees.hpp"
 
 namespace ganglion {
 namespace {
@@ -62,7 +62,9 @@ private:
             for (Index line = delta.lines.begin; line < delta.lines.end; ++line) {
                 for (Index piece = 0; piece < pieces.size(); ++piece) {
                     const Range columns = pieces[piece].shifted(delta.box.columns.begin);
-                    add_run({{row, sample, line, columns.begin}, columns.size(), delta.channels(),
+                    add_run({{row, sample, line, columns.begin},
+                             columns.size(),
+                             delta.channels(),
                              window_.columns.stride * task_.input.channels()},
                             sums);
                 }
@@ -75,22 +77,25 @@ private:
         const Sliding& rows = window_.rows;
         prefetcher.reset_for_bursts(window_.columns.kernel * room_ / kernels_.lanes);
         prefetcher.add(task_.delta.at(run.first) + channels_.begin,
-                                  {run.count * run.delta_step, channels_.size(), run.count, run.delta_step});
+                       {run.count * run.delta_step, channels_.size(), run.count, run.delta_step});
         Pixel corner = window_start(window_, run.first);
         corner.row += rows.span() - 1;
         const Index step = task_.input.channels();
         for (Index row = 0; row < std::min(rows.stride, rows.kernel); ++row, --corner.row)
-            prefetcher.add(task_.input.data, {task_.input.offset(corner) + channels_.begin + run.count * run.input_step + 2 * step,
-                                       channels_.size(), run.count * run.input_step / step, step});
+            prefetcher.add(task_.input.data,
+                           {task_.input.offset(corner) + channels_.begin +
+                                run.count * run.input_step + 2 * step,
+                            channels_.size(), run.count * run.input_step / step, step});
     }
 
     void add_run(const PixelRun& run, float* sums) const {
- Prefetcher prefetcher;
- // In a small image, the next run seldom follows this one in memory.
- if (task_.delta.row_pixels() >= 48) plan_prefetch(run, prefetcher);
+        Prefetcher prefetcher;
+        // In a small image, the next run seldom follows this one in memory.
+        if (task_.delta.row_pixels() >= 48) plan_prefetch(run, prefetcher);
         const Pixel start = window_start(window_, run.first);
         const float* const delta = task_.delta.at(run.first) + channels_.begin;
-        const Range taps = held_among(start.row, window_.rows.dilation, window_.rows.kernel, held_.rows);
+        const Range taps =
+            held_among(start.row, window_.rows.dilation, window_.rows.kernel, held_.rows);
         const bool is_along_line = task_.delta.row_pixels() > 1;
         for (Index z = 0; z < window_.lines.kernel; ++z) {
             const Index line = start.line + z * window_.lines.dilation;
@@ -106,14 +111,15 @@ private:
                                              pixels.begin * run.input_step),
                          window_.rows.dilation * task_.input.row_stride(), run.input_step,
                          delta + pixels.begin * run.delta_step, run.delta_step, pixels.size(),
-                         sums + window_.position(y, z, x) * room_, window_.position(1, 0, 0) * room_,
-                         channels_.size(), prefetcher});
+                         sums + window_.position(y, z, x) * room_,
+                         window_.position(1, 0, 0) * room_, channels_.size(), prefetcher});
                 }
             }
         }
         if (task_.sums_delta)
             kernels_.continue_lanewise[1]({ones_.data(), 0, 0, delta, run.delta_step, run.count,
-                                           sums + window_.area() * room_, 0, channels_.size(), prefetcher});
+                                           sums + window_.area() * room_, 0, channels_.size(),
+                                           prefetcher});
     }
 
     const ConvWeightGradient& task_;
@@ -135,7 +141,8 @@ void depthwise_weight_gradient(const ConvWeightGradient& task, const Kernels& ke
     // The sums of a block of channels stay in L1.
     constexpr Index unit = 16;
     const Parts blocks(divide_up(task.groups, unit), 256 / unit);
-    const RowSubtrees pieces(task, threads > 1 ? divide_up(6 * threads, blocks.size()) : 1, 1, shared);
+    const RowSubtrees pieces(task, threads > 1 ? divide_up(6 * threads, blocks.size()) : 1, 1,
+                             shared);
     team.run(pieces.size() * blocks.size(), work, [&](Index number, Scratch& scratch) {
         const Index piece = number / blocks.size();
         const Range units = blocks[number % blocks.size()];

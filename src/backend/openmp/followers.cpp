@@ -65,7 +65,7 @@ void ChannelSummer::join() const {
 }
 
 Followers::Followers(const Kernels& kernels, const float* output, std::span<const Task> tasks,
- Scratch& memory)
+                     Scratch& memory)
     : kernels_(kernels), output_(output) {
     for (const Task& task : tasks) {
         if (const auto* apply = std::get_if<ApplyActivation>(&task)) {

@@ -40,9 +40,10 @@ private:
 /// cache. See Backend::run_chain().
 class Followers {
 public:
-    Followers(const Kernels& kernels, const float* output, std::span<const Task> tasks, Scratch& memory);
+    Followers(const Kernels& kernels, const float* output, std::span<const Task> tasks,
+              Scratch& memory);
 
-/// These put a function that is fused into the kernel's own task before all others.
+    /// These put a function that is fused into the kernel's own task before all others.
     void activate_first(Activation kind, float* values);
     void derive_first(Activation kind, const float* saved, float* gradient);
 
@@ -51,8 +52,8 @@ public:
     /// Asks for the values that they will read beside those of the kernel.
     void prefetch(Prefetcher& prefetcher, Patch patch) const {
         for (const float* array : others_) prefetcher.add(array, patch);
- }
-/// Every value of the output must be in exactly one patch. Any thread may call this.
+    }
+    /// Every value of the output must be in exactly one patch. Any thread may call this.
     void take(Patch patch);
     /// After all patches.
     void finish() const;
@@ -77,7 +78,8 @@ private:
     const float* output_;
     std::vector<Step> steps_;
     std::optional<ChannelSummer> summer_;
-    std::vector<const float*> others_;  ///< the arrays that the steps use, beside the kernel's output
+    std::vector<const float*>
+        others_;  ///< the arrays that the steps use, beside the kernel's output
 };
 
 /// Of one value, in multiply-adds.

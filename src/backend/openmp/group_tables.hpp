@@ -8,8 +8,11 @@ namespace ganglion {
 class GroupTables {
 public:
     GroupTables(const PixelProduct& product, const Image& in, Index most_terms, Scratch& scratch)
-        : product_(product), in_(in), terms_(scratch.offsets(3 * most_terms + 2 * product.area())),
-          leaf_ends_(terms_ + 2 * most_terms), window_(leaf_ends_ + most_terms) {}
+        : product_(product),
+          in_(in),
+          terms_(scratch.offsets(3 * most_terms + 2 * product.area())),
+          leaf_ends_(terms_ + 2 * most_terms),
+          window_(leaf_ends_ + most_terms) {}
 
     /// Gives a tile its rows.
     void list_rows(const PixelGroup& group, Tile& tile) {
@@ -26,10 +29,9 @@ public:
             const Index in = in_.offset({y.first_input + row * rows.input_step, sample,
                                          z.first_input + line * lines.input_step,
                                          x.first_input + column * columns.input_step});
-            const Index out = product_.out.offset(
-                {y.first_output + row * rows.output_step, sample,
-                 z.first_output + line * lines.output_step,
-                 x.first_output + column * columns.output_step});
+            const Index out = product_.out.offset({y.first_output + row * rows.output_step, sample,
+                                                   z.first_output + line * lines.output_step,
+                                                   x.first_output + column * columns.output_step});
             const Index count = std::min(x.outputs - column, group.pixels.size() - i);
             if (i == 0 || out != out_rows_[i - 1] + out_step) piece_starts_[pieces_++] = i;
             for (Index step = 0; step < count; ++step, ++i) {
@@ -55,7 +57,8 @@ public:
     void list_terms(const PixelGroup& group, Range terms, Index pitch, bool lists_weights,
                     Tile& tile) {
         const auto& [y, z, x] = group.runs;
-        const std::array key{terms.begin, y.first_tap, y.taps, z.first_tap, z.taps, x.first_tap, x.taps};
+        const std::array key{terms.begin, y.first_tap, y.taps, z.first_tap,
+                             z.taps,      x.first_tap, x.taps};
         if (std::exchange(listed_, key) == key) return;
         const Index area = product_.area();
         const Index taps = list_window(group);
@@ -90,7 +93,8 @@ public:
         }
     }
 
-    /// Whether the group's pixels are nearly consecutive, so that the next group's will follow them.
+    /// Whether the group's pixels are nearly consecutive, so that the next group's will follow
+    /// them.
     bool is_streaming() const { return pieces_ <= 3; }
     /// Where the next group's outputs then lie, and the inputs that it is the first to read.
     Patch next_output(Range channels) const {
@@ -102,7 +106,8 @@ public:
         const Index count = piece_starts_[pieces_];
         const Index step = product_.axes[2].input_step * in_.channels();
         const TapAxis& rows = product_.axes[0];
- return {in_rows_[count - 1] + step + std::max<Index>(last_tap_, 0), count * step, std::min(rows.input_step, rows.kernel), -in_.row_stride()};
+        return {in_rows_[count - 1] + step + std::max<Index>(last_tap_, 0), count * step,
+                std::min(rows.input_step, rows.kernel), -in_.row_stride()};
     }
 
 private:

@@ -33,12 +33,13 @@ public:
     void load(const PixelBlock& block, Range channels, bool needs_all_rows, float* memory) {
         const Image& input = task_.input;
         Image source = packed_form(task_, block, channels.size());
-        const bool is_in_place =
-            channels.size() == input.channels() && input.lines.contains(source.lines) &&
-            input.box.columns.contains(source.box.columns) &&
-            (!needs_all_rows || input.box.rows.contains(source.box.rows));
+        const bool is_in_place = channels.size() == input.channels() &&
+                                 input.lines.contains(source.lines) &&
+                                 input.box.columns.contains(source.box.columns) &&
+                                 (!needs_all_rows || input.box.rows.contains(source.box.rows));
         if (is_in_place) {
-            first = input.data + input.offset(source.first_pixel(source.box.rows.begin, block.samples.begin));
+            first = input.data +
+                    input.offset(source.first_pixel(source.box.rows.begin, block.samples.begin));
             source = input;
         } else {
             first = source.data = memory;
@@ -50,8 +51,8 @@ public:
                 }
             }
         }
-        const std::array key{source.row_stride(), source.sample_stride(), source.line_stride(), channels.size(),
-                             block.rows.size(), block.samples.size()};
+        const std::array key{source.row_stride(), source.sample_stride(), source.line_stride(),
+                             channels.size(),     block.rows.size(),      block.samples.size()};
         if (std::exchange(listed_, key) != key) list_offsets(source, block, channels.size());
     }
 

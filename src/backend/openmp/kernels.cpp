@@ -15,6 +15,7 @@
 #include <hwy/highway.h>
 
 #include "backend/openmp/channels-inl.hpp"
+#include "backend/openmp/formulas-inl.hpp"
 #include "backend/openmp/pool-inl.hpp"
 #include "backend/openmp/slab-inl.hpp"
 
@@ -27,20 +28,10 @@ HWY_FLATTEN void update(const Update& rule, const Slots& slots, Index count) {
     update_all(rule, slots, count);
 }
 
-HWY_NOINLINE HWY_FLATTEN void activate(ActivationFunction function, const float* input,
-                                       float* output, Index count) {
-    activate_all(function, input, output, count);
-}
-
 void add_bias(Activation activation, float bias, std::span<float> values) {
     for (float& value : values) value += bias;
     if (activation != Activation::identity)
         activate(activation, values.data(), values.data(), std::ssize(values));
-}
-
-HWY_NOINLINE HWY_FLATTEN void activate_backward(ActivationFunction function, const float* saved,
-                                                float* gradient, Index count) {
-    activate_all_backward(function, saved, gradient, count);
 }
 
 HWY_FLATTEN void map_pixels(const ChannelMap& task, Range pixels) { map_channels(task, pixels); }
@@ -48,10 +39,12 @@ HWY_FLATTEN void map_pixels(const ChannelMap& task, Range pixels) { map_channels
 HWY_FLATTEN void resample_pixels(const Resample& task, Pixel start) { resample_line(task, start); }
 
 HWY_FLATTEN void map_formula(const Map& task, Range rows, Range columns) {
-    map_part(task, rows, columns);
+    map_part<TunedLoops>(task, rows, columns);
 }
 
-HWY_FLATTEN void fold_formula(const Fold& task, Range columns) { fold_part(task, columns); }
+HWY_FLATTEN void fold_formula(const Fold& task, Range columns) {
+    fold_part<TunedLoops>(task, columns);
+}
 
 constexpr int score_pitch = widest_tile * lanes;
 

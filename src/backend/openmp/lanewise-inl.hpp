@@ -13,7 +13,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace ganglion::HWY_NAMESPACE {
 
-/// These kernels take a pair of vectors at a time, and then the odd one at the end, if there is one.
+/// These kernels take a pair of vectors at a time, and then the odd one at the end, if there is
+/// one.
 template <int Vectors>
 HWY_INLINE Range columns_for(Index columns) {
     const Index pairs_end = divide_up(columns, lanes) / 2 * 2 * lanes;
@@ -72,7 +73,7 @@ HWY_FLATTEN void continue_lanewise(const LanewiseChains& task) {
 template <int Rows = 1>
 void list_lanewise(Kernels& kernels) {
     kernels.lanewise[Rows] = multiply_lanewise<Rows>;
-if constexpr (Rows <= LanewiseChains::most_rows)
+    if constexpr (Rows <= LanewiseChains::most_rows)
         kernels.continue_lanewise[Rows] = continue_lanewise<Rows>;
     if constexpr (Rows < Kernels::most_lanewise_rows) list_lanewise<Rows + 1>(kernels);
 }

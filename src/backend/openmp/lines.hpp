@@ -22,7 +22,8 @@ void for_each_line(Team& team, const Image& image, Index work, Body body) {
 
 /// Adds `count` arrays of `width` floats, which are `distance` apart, in tree order. It leaves the
 /// sum in the first.
-inline void join_arrays(const Kernels& kernels, float* arrays, Index count, Index width, Index distance) {
+inline void join_arrays(const Kernels& kernels, float* arrays, Index count, Index width,
+                        Index distance) {
     join_by_levels(count, [&](Index gap, Index pairs) {
         for (Index pair = 0; pair < pairs; ++pair) {
             float* const left = arrays + 2 * gap * pair * distance;

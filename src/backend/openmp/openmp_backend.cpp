@@ -6,10 +6,10 @@
 
 #include <ganglion/error.hpp>
 
+#include "backend/chain.hpp"
 #include "backend/openmp/panels.hpp"
 #include "backend/task.hpp"
 #include "partition/tree.hpp"
-#include "backend/chain.hpp"
 
 namespace ganglion {
 namespace {
@@ -36,7 +36,7 @@ Kernels choose_kernels(const std::string& simd) {
     for (Kernels kernels : available_kernels()) {
         // A system that does not know the size gives 0.
         kernels.cache_floats = std::clamp<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 18, 1 << 21) /
-                               Index{sizeof(float)} ;
+                               Index{sizeof(float)};
         kernels.thread_work = kernels.lanes << 16;
         if (simd == "auto" || simd == kernels.name) return kernels;
         names += std::string(names.empty() ? "" : ", ") + kernels.name;

@@ -36,7 +36,8 @@ TapAxis TapAxis::adjoint(const Sliding& axis, Range outputs, Range held) {
     for (Index first = outputs.begin; first < std::min(outputs.begin + axis.stride, outputs.end);
          ++first) {
         const InputPhase phase = axis.phase(first, outputs.end);
-        found.add_runs({first, phase.inputs, phase.first_tap, phase.taps, phase.first_output}, held);
+        found.add_runs({first, phase.inputs, phase.first_tap, phase.taps, phase.first_output},
+                       held);
     }
     return found;
 }
@@ -48,7 +49,7 @@ void TapAxis::add_runs(const TapRun& all, Range held) {
             return all.first_input + output * input_step + tap * input_per_tap;
         };
         const Range taps = held_among(input_of(0), input_per_tap, all.taps, held);
-// Once all taps are held, they stay so until the furthest of them reaches the edge.
+        // Once all taps are held, they stay so until the furthest of them reaches the edge.
         count = 1;
         if (all.taps == 0) {
             count = all.outputs;

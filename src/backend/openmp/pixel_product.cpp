@@ -77,7 +77,8 @@ private:
                 tables.list_rows(group, tile);
                 tables.list_terms(group, terms, strips.pitch(), false, tile);
                 tiler.expect(group.pixels.size(), strips, task.groups.size());
-                if (blocks == 1 && tables.is_streaming()) tiler.prefetcher.add(in_.data, tables.next_input());
+                if (blocks == 1 && tables.is_streaming())
+                    tiler.prefetcher.add(in_.data, tables.next_input());
                 if (is_last && tables.is_streaming()) {
                     const Patch next = tables.next_output(channels);
                     tiler.prefetcher.add(product_.out.data, next);
@@ -114,12 +115,13 @@ private:
             tables.list_terms(group, {0, area}, pitch, true, tile);
             tile.a += task.columns.begin;
             const Parts parts(group.pixels.size(), Kernels::most_lanewise_rows);
- prefetcher.reset_for_bursts(parts.size() * pitch / kernels_.lanes);
- const Patch next = tables.next_output(task.columns);
- if (tables.is_streaming()) {
- prefetcher.add(in_.data, tables.next_input());
- prefetcher.add(product_.out.data, next);
- followers_.prefetch(prefetcher, next); }
+            prefetcher.reset_for_bursts(parts.size() * pitch / kernels_.lanes);
+            const Patch next = tables.next_output(task.columns);
+            if (tables.is_streaming()) {
+                prefetcher.add(in_.data, tables.next_input());
+                prefetcher.add(product_.out.data, next);
+                followers_.prefetch(prefetcher, next);
+            }
             for (Index part = 0; part < parts.size(); ++part) {
                 tile.first_row = parts[part].begin;
                 kernels_.lanewise[parts[part].size()](tile, prefetcher);
@@ -138,7 +140,8 @@ private:
     const Kernels& kernels_;
     Followers& followers_;
     bool is_depthwise_;
-    Index outputs_;  ///< the columns of one product: all channels if it is depthwise, else a group's
+    Index
+        outputs_;  ///< the columns of one product: all channels if it is depthwise, else a group's
     PixelGroups groups_;
 };
 

@@ -29,7 +29,8 @@ struct PixelProduct {
     const float* bias = nullptr;
     bool rectifies = false;
 
-    /// pack(group, terms, first, strips, to) packs the weights of a group's outputs from `first` on.
+    /// pack(group, terms, first, strips, to) packs the weights of a group's outputs from `first`
+    /// on.
     std::function<void(Index group, Range terms, Index first, const Strips& strips, float* to)>
         pack{};
     /// For a depthwise convolution, which needs no `pack`: [channel][tap].

@@ -6,13 +6,10 @@
 #define GANGLION_POOL_INL
 #endif
 
-#include "backend/openmp/vector-inl.hpp"
+#include "backend/openmp/doubles-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace ganglion::HWY_NAMESPACE {
-
-void activate_backward(ActivationFunction function, const float* saved, float* gradient,
-                       Index count);
 
 /// Pools `Width` channels at a time, starting at `first`. The remainder uses a narrower vector.
 template <Index Width, bool Largest>

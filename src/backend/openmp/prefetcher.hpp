@@ -62,7 +62,8 @@ public:
         tile.prefetch_end = part.data() + part.size();
         // Asking again for a line that is on its way would hold up some processors.
         tile.prefetch_step = line;
-        while (tile.prefetch_step < 8 * line && tile.prefetch_step * tile.terms * tile.repeats < 4 * std::ssize(part))
+        while (tile.prefetch_step < 8 * line &&
+               tile.prefetch_step * tile.terms * tile.repeats < 4 * std::ssize(part))
             tile.prefetch_step += line;
     }
 
@@ -73,9 +74,11 @@ private:
         bool empty() const { return current_ == count_; }
         Index runs() const { return runs_; }
         Index bytes() const { return bytes_; }
-        
-void add(const float* array, Patch patch) {
-            if (array == nullptr || patch.floats <= 0 || patch.runs <= 0 || count_ == std::ssize(all_)) return;
+
+        void add(const float* array, Patch patch) {
+            if (array == nullptr || patch.floats <= 0 || patch.runs <= 0 ||
+                count_ == std::ssize(all_))
+                return;
             all_[count_++] = {array + patch.first, patch.floats, patch.runs, patch.distance};
             bytes_ += bytes_of(patch.floats) * patch.runs;
             runs_ += patch.runs;
@@ -123,7 +126,7 @@ void add(const float* array, Patch patch) {
     Index calls_ = 1;
     bool is_for_tiles_ = true;
     Index share_ = 0;  ///< of the long runs, in bytes a call
-Index burst_ = 0;  ///< in lines a call
+    Index burst_ = 0;  ///< in lines a call
 };
 
 }  // namespace ganglion

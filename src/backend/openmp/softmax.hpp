@@ -73,8 +73,8 @@ inline void find_weights(ScoreStrip& strip, int width) {
 /// Turns the scores into weights, and the weights' gradients in `slopes` into the scores'.
 /// `deltas` and `outputs` are [size][pitch].
 template <Index Pitch>
-inline void find_slopes(const ScoreStrip& strip, int width, const float* deltas, const float* outputs,
-                        Index size) {
+inline void find_slopes(const ScoreStrip& strip, int width, const float* deltas,
+                        const float* outputs, Index size) {
     const ScoreStrip known = strip;  // a copy, which no store can change
     std::array<float, Pitch> means{};
     for (Index at = 0; at < size * Pitch; at += Pitch) {

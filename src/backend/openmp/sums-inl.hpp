@@ -102,7 +102,9 @@ public:
         }
     }
 
-    HWY_INLINE void load(const Tile& tile, Corner corner) { with_places<Access::read>(tile, corner); }
+    HWY_INLINE void load(const Tile& tile, Corner corner) {
+        with_places<Access::read>(tile, corner);
+    }
     HWY_INLINE void store(const Tile& tile, Corner corner) {
         with_places<Access::write>(tile, corner);
     }
@@ -132,7 +134,8 @@ private:
     HWY_INLINE void absorb(const float* left) {
         left = opaque(left);
 #pragma GCC unroll 32
-        for (int i = 0; i < count; ++i) sums_[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), sums_[i]);
+        for (int i = 0; i < count; ++i)
+            sums_[i] = hn::Add(hn::LoadU(Tag(), left + i * lanes), sums_[i]);
     }
 
     /// It also adds the +0 that ends every sum, which can just as well be added to the bias.
@@ -141,7 +144,8 @@ private:
         if (const float* bias = tile.row_bias; bias != nullptr) {
 #pragma GCC unroll 32
             for (int i = 0; i < count; ++i)
-                sums_[i] = hn::Add(sums_[i], hn::Add(hn::Set(Tag(), bias[corner.row + i / Vectors]), zero));
+                sums_[i] = hn::Add(sums_[i],
+                                   hn::Add(hn::Set(Tag(), bias[corner.row + i / Vectors]), zero));
         } else if (bias = tile.column_bias; bias != nullptr) {
 #pragma GCC unroll 32
             for (int i = 0; i < count; ++i) {

@@ -73,7 +73,8 @@ private:
         for (int v = 0; v < Vectors; ++v) row[v] = hn::LoadU(Tag(), b + v * lanes);
 #pragma GCC unroll 16
         for (int r = 0; r < Rows; ++r) {
-            const Vector factor = hn::Set(Tag(), Distance == 0 ? a_[r % pointers][at] : first[r * Distance]);
+            const Vector factor =
+                hn::Set(Tag(), Distance == 0 ? a_[r % pointers][at] : first[r * Distance]);
 #pragma GCC unroll 4
             for (int v = 0; v < Vectors; ++v) sums.at(r, v) = fused(factor, row[v], sums.at(r, v));
         }

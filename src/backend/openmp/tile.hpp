@@ -34,14 +34,14 @@ struct Tile {
     Index subtree = 0;
     bool last = true;        ///< this call ends the sum and writes `out`
     float* stack = nullptr;  ///< carries the subtrees; it has a tile for each level above them
-    Index levels = 0;  ///< of that stack
+    Index levels = 0;        ///< of that stack
     bool resumes = false;    ///< the first leaf goes on from the values in `out`
 
     float* out = nullptr;
     Index out_row = 0;
     const Index* out_rows = nullptr;  ///< as `a_rows`
     Index first_row = 0;              ///< r counts from this
-    Index repeats = 1;  ///< the call computes this many tiles, one below another
+    Index repeats = 1;                ///< the call computes this many tiles, one below another
     Index columns = 0;                ///< if set, only this many are written
 
     // These are applied to the finished sum, in this order.
@@ -93,7 +93,7 @@ struct LanewiseChains {
     Index terms;
     float* sums;
     Index sums_row;
-    Index columns;  ///< which are rounded up to whole vectors
+    Index columns;           ///< which are rounded up to whole vectors
     Prefetcher& prefetcher;  ///< for each vector, it is asked for a burst
 };
 

@@ -7,7 +7,8 @@ void Tiler::cover(const Tile& whole, Index rows, const Strips& strips, Index str
     const Parts parts(rows, kernels_.tiles(strips.vectors(0), distance).tallest);
     // A call of few terms takes several tiles. Some calls must remain, to share the prefetching.
     const Index most_repeats = std::max<Index>(
-        std::min(block_terms / std::max<Index>(whole.terms, 1), parts.size() * strips.size() / 4), 1);
+        std::min(block_terms / std::max<Index>(whole.terms, 1), parts.size() * strips.size() / 4),
+        1);
     // A block with an odd number adds the subtree at level 0, and goes on to level 1.
     const Index levels_fetched = std::min(stack_levels(blocks_), 1 + block_ % 2);
     Tile tile = whole;

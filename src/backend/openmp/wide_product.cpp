@@ -20,23 +20,22 @@ public:
     void run(Team& team) const {
         const Index work = rows_ * round_up(product_.samples, kernels_.lanes) *
                            (product_.terms.size() + followers_.cost());
-        const Blocking blocking({.row_groups = product_.transposed ? panels_.count : tile_groups_.size(),
-                                 .rows = rows_,
-                                 .columns = product_.samples,
-                                 .terms = product_.terms.size(),
-                                 .leaf = product_.leaf,
-                                 .most_terms = block_terms,
-                                 .least_columns = product_.transposed ? 256 : 128,
-                                 .column_unit = kernels_.vectors * kernels_.lanes},
-                                kernels_, team.threads_for(work));
+        const Blocking blocking(
+            {.row_groups = product_.transposed ? panels_.count : tile_groups_.size(),
+             .rows = rows_,
+             .columns = product_.samples,
+             .terms = product_.terms.size(),
+             .leaf = product_.leaf,
+             .most_terms = block_terms,
+             .least_columns = product_.transposed ? 256 : 128,
+             .column_unit = kernels_.vectors * kernels_.lanes},
+            kernels_, team.threads_for(work));
         team.run(blocking.tasks(), work, [&](Index number, Scratch& scratch) {
             run_task(blocking, blocking.task(number), scratch);
         });
     }
 
 private:
-    
-
     /// Transposed, a group of rows is a panel.
     Range rows_of(Index group) const {
         if (product_.transposed) return panels_.columns(group);
@@ -48,7 +47,8 @@ private:
     Patch weights_of(Index group, Range terms) const {
         const Index width = panels_.width;
         if (product_.transposed)
-            return {panels_.offset(group, product_.terms.begin + terms.begin), terms.size() * width};
+            return {panels_.offset(group, product_.terms.begin + terms.begin),
+                    terms.size() * width};
         const Range rows = rows_of(group);
         return {panels_.offset(terms.begin / width, rows.begin), rows.size() * width,
                 divide_up(terms.end, width) - terms.begin / width, panels_.offset(1, 0)};
@@ -63,7 +63,8 @@ private:
     /// Where each term's weight lies in its row.
     void list_offsets(Range terms, Index* offsets) const {
         if (product_.transposed) return std::iota(offsets, offsets + terms.size(), 0);
-for (Index panel = terms.begin / panels_.width; panel * panels_.width < terms.end; ++panel) {
+        for (Index panel = terms.begin / panels_.width; panel * panels_.width < terms.end;
+             ++panel) {
             const Range own = intersect(panels_.columns(panel), terms);
             std::iota(offsets + own.begin - terms.begin, offsets + own.end - terms.begin,
                       panels_.offset(panel, 0) + own.begin % panels_.width);
@@ -108,7 +109,7 @@ for (Index panel = terms.begin / panels_.width; panel * panels_.width < terms.en
                 plan_prefetch(blocking, task, group, block, tiler.prefetcher);
                 tile.a = product_.transposed ? turned : product_.weights + own.begin * tile.a_row;
                 if (product_.transposed)
-kernels_.transpose(product_.weights + weights_of(group, terms).first,
+                    kernels_.transpose(product_.weights + weights_of(group, terms).first,
                                        panels_.width, turned, turned_row, terms.size(), own.size());
                 tile.out = product_.out + output.first;
                 if (product_.bias != nullptr) tile.row_bias = product_.bias + own.begin;

@@ -32,10 +32,11 @@ class WindowPixels {
 public:
     explicit WindowPixels(const SlidingWindow& window) : window_(window) {
         const auto& [rows, lines, columns] = window;
-        for_each_pixel({{0, rows.kernel}, {0, lines.kernel}, {0, columns.kernel}}, 0, [&](Pixel tap) {
-            steps_.push_back({tap.row * rows.dilation, 0, tap.line * lines.dilation,
-                              tap.column * columns.dilation});
-        });
+        for_each_pixel({{0, rows.kernel}, {0, lines.kernel}, {0, columns.kernel}}, 0,
+                       [&](Pixel tap) {
+                           steps_.push_back({tap.row * rows.dilation, 0, tap.line * lines.dilation,
+                                             tap.column * columns.dilation});
+                       });
     }
 
     /// The input that an output reads at a position.
@@ -58,10 +59,11 @@ public:
 
     float at(Pixel pixel, Index filter, auto& read) const {
         const Index first_channel = filter / filters_ * channels_;
-const float sum = ordered_sum(channels_ * area_, input_leaf, [&](float before, Index tap) {
+        const float sum = ordered_sum(channels_ * area_, input_leaf, [&](float before, Index tap) {
             const float weight = read(task_.weights, filter * channels_ * area_ + tap);
-            const float input = value_or_padding(task_.input, inputs_.at(pixel, tap % area_), first_channel + tap / area_, read);
- return std::fma(weight, input, before);
+            const float input = value_or_padding(task_.input, inputs_.at(pixel, tap % area_),
+                                                 first_channel + tap / area_, read);
+            return std::fma(weight, input, before);
         });
         return sum + read(task_.bias, filter);
     }
@@ -130,15 +132,19 @@ public:
         const Index filter = i % filters_;
         const Index tap = i / filters_ % (taps_ + 1);
         const Index channel = filter / (filters_ / task_.groups) * channels_ + tap % channels_;
-        
+
         const Range samples = task_.out.leaf(i / filters_ / (taps_ + 1), task_.delta.samples);
         return ordered_sum(task_.out.rows.size(), 1, [&](float sum, Index number) {
             const Region row = task_.delta.region().with_rows(
                 Range{number, number + 1}.shifted(task_.out.rows.begin));
             for (Index sample = samples.begin; sample < samples.end; ++sample) {
                 for_each_pixel(row, sample, [&](Pixel pixel) {
-                    const float input = tap == taps_ ? 1 : value_or_padding(task_.input, inputs_.at(pixel, tap / channels_), channel, read);
-sum = std::fma(input,
+                    const float input =
+                        tap == taps_
+                            ? 1
+                            : value_or_padding(task_.input, inputs_.at(pixel, tap / channels_),
+                                               channel, read);
+                    sum = std::fma(input,
                                    read(task_.delta.data, task_.delta.offset(pixel) + filter), sum);
                 });
             }

@@ -5,10 +5,10 @@
 namespace ganglion {
 
 void ReferenceBackend::compute(const Map& task) {
-    map_part(task, {0, task.rows}, {0, task.columns});
+    map_part<PlainLoops>(task, {0, task.rows}, {0, task.columns});
 }
 
-void ReferenceBackend::compute(const Fold& task) { fold_part(task, {0, task.columns}); }
+void ReferenceBackend::compute(const Fold& task) { fold_part<PlainLoops>(task, {0, task.columns}); }
 
 void ReferenceBackend::compute(const AttentionForward& task) {
     compute(Map{task.heads(), task.tokens(), task});

@@ -46,8 +46,9 @@ BOOST_AUTO_TEST_CASE(the_parts_of_the_smooth_activations_are_accurate) {
         const long double x = unit * 13;
         const auto rounded = [&](auto rough) { return static_cast<float>(rough(unit * 13)); };
         BOOST_REQUIRE_LT(ulps(rounded(math::detail::rough_softplus), log1pl(expl(x))), 0.55);
-        BOOST_REQUIRE_LT(ulps(rounded(math::detail::rough_normal_below), erfcl(-x / sqrtl(2)) / 2),
-                         0.55);
+        BOOST_REQUIRE_LT(
+            ulps(rounded(math::detail::rough_normal_below<double>), erfcl(-x / sqrtl(2)) / 2),
+            0.55);
     }
 }
 

@@ -1,4 +1,4 @@
-// What only the CPU's kernels do: chains, and padding that is not in memory.
+// What only the CPU's kernels do: chains, padding that is not in memory, and blocks for the cache.
 
 #include "backend/openmp/blocking.hpp"
 #include "tests/support/backends.hpp"
@@ -45,9 +45,9 @@ public:
             const Index sums = divide_up(output.samples, grain) * 2 * output.channels();
             const Range rows{draws_.between(output.box.rows.begin, output.box.rows.end - 1),
                              output.box.rows.end};
-            chain.emplace_back(ChannelSums{image(output.channels(), output.region(), output.samples),
-                                           floats(output.channels()), latest,
-                                           RowSums{rows, grain, floats(sums), sums}});
+            chain.emplace_back(ChannelSums{
+                image(output.channels(), output.region(), output.samples),
+                floats(output.channels()), latest, RowSums{rows, grain, floats(sums), sums}});
         }
         backend_.run_chain(chain);
     }
@@ -85,10 +85,12 @@ std::vector<float> unpadded_convolution(Backend& backend, Draws draws) {
     const Region in{{0, height}, {0, depth}, {0, width}};
     const Region out{fitting(rows, height), fitting(lines, depth), fitting(columns, width)};
     const bool is_depthwise = draws.between(0, 3) == 0;
-    const Index groups = is_depthwise ? draws.between(2, 70) : draws.between(1, draws.between(1, 3));
+    const Index groups =
+        is_depthwise ? draws.between(2, 70) : draws.between(1, draws.between(1, 3));
     const auto some_channels = [&] {
         if (is_depthwise) return groups;
-        return groups * (draws.between(0, 2) == 0 ? 16 * draws.between(1, 3) : draws.between(1, 40));
+        return groups *
+               (draws.between(0, 2) == 0 ? 16 * draws.between(1, 3) : draws.between(1, 40));
     };
     const Index samples = draws.between(1, 5);
     const Image input = arrays.image(some_channels(), in, samples);
@@ -124,7 +126,8 @@ std::vector<float> other_chains(Backend& backend, Draws draws) {
                               output);
     arrays.run_with_followers(
         DenseBackward{shape, Range{0, shape.rows}, samples, 4, 4, Slots{weights.get()}, input.data,
-                      output.data, gradient.data, nullptr, shape.rows, Activation::relu, input.data},
+                      output.data, gradient.data, nullptr, shape.rows, Activation::relu,
+                      input.data},
         gradient);
 
     const Image x = arrays.image(draws.between(1, 70), {{0, 9}, {0, 1}, {0, 11}}, 5);
@@ -161,20 +164,49 @@ BOOST_AUTO_TEST_CASE(pixels_of_many_channels_are_spread_out) {
     });
 }
 
+BOOST_AUTO_TEST_CASE(gates_in_vectors_of_doubles_are_exact_for_every_size_of_float) {
+    std::vector<float> inputs{INFINITY, -INFINITY, -0.0F};
+    for (std::uint64_t bits = 0; bits >> 32U == 0; bits += 99991)
+        inputs.push_back(std::bit_cast<float>(static_cast<std::uint32_t>(bits)));
+    check_against_reference(1, [&](Backend& backend, Draws draws) {
+        std::vector<float> results;
+        for (const Activation kind : {Activation::gelu_tanh, Activation::gelu, Activation::silu}) {
+            const Index count = std::ssize(inputs);
+            const Buffer values = uploaded(backend, inputs);
+            const Buffer gradient = uploaded(backend, draws.reals(count));
+            backend.run(ActivationGradient{kind, values.get(), gradient.get(), count});
+            backend.run(ApplyActivation{kind, values.get(), values.get(), count});
+            append(results, backend, values, count);
+            append(results, backend, gradient, count);
+        }
+        // The sign of a NaN is not defined.
+        std::replace_if(
+            results.begin(), results.end(), [](float x) { return std::isnan(x); }, 12345.0F);
+        return results;
+    });
+}
+
 BOOST_AUTO_TEST_CASE(tasks_cover_a_product_once_in_blocks_that_fit_the_cache) {
     Kernels kernels = available_kernels()[0];
     for (int seed = 0; seed < 200; ++seed) {
         Draws draws(seed);
         kernels.cache_floats = Index{1} << draws.between(16, 19);
         const Index row_groups = draws.between(1, 100);
-        const ProductSize size{row_groups, 48 * row_groups, draws.between(1, 3000), draws.between(1, 5000),
-                               draws.between(1, 256), 512, 128, 16};
+        const ProductSize size{row_groups,
+                               48 * row_groups,
+                               draws.between(1, 3000),
+                               draws.between(1, 5000),
+                               draws.between(1, 256),
+                               512,
+                               128,
+                               16};
         const Blocking blocking(size, kernels, draws.between(1, 40));
         Index outputs = 0;
         for (Index number = 0; number < blocking.tasks(); ++number) {
             const ProductTask task = blocking.task(number);
             BOOST_REQUIRE(!task.row_groups.empty() && !task.columns.empty());
-            BOOST_REQUIRE(task.columns.size() * blocking.terms(0).size() <= kernels.cache_floats / 2);
+            BOOST_REQUIRE(task.columns.size() * blocking.terms(0).size() <=
+                          kernels.cache_floats / 2);
             outputs += task.row_groups.size() * task.columns.size();
         }
         BOOST_TEST(outputs == size.row_groups * size.columns);

@@ -1,7 +1,9 @@
 test_units += {
   'passes': files(
     'assign_buffers_test.cpp',
+    'chain_tasks_test.cpp',
     'drop_copies_test.cpp',
+    'drop_padding_test.cpp',
     'drop_unread_test.cpp',
     'fuse_test.cpp',
     'hoist_loads_test.cpp',
