@@ -2,7 +2,7 @@
 
 // Which tasks can be in a chain. See Backend::run_chain().
 
-#include "backend/backend.hpp"
+#include "backend/task.hpp"
 
 namespace ganglion {
 
@@ -13,6 +13,12 @@ constexpr bool is_one_of = (std::is_same_v<Kind, Others> || ...);
 /// follow any other of a chain, or be its first.
 template <class Kind>
 constexpr bool is_elementwise = is_one_of<Kind, ApplyActivation, ActivationGradient, AddValues>;
+
+/// These formulas are element-wise too, and can follow.
+inline bool is_elementwise_map(const Map& task) {
+    return std::holds_alternative<MultiplyValues>(task.formula) ||
+           std::holds_alternative<ScaleValues>(task.formula);
+}
 
 /// It can only be the first. A ChannelSums can only be the last.
 template <class Kind>

@@ -106,6 +106,8 @@ private:
         if (const auto* sums = instruction.as<ChannelSums>())
             return is_in_step(program_.view(sums->x.data)) &&
                    !made_.contains(program_.view(sums->centre).tensor());
+        if (const auto* map = instruction.as<Map>())
+            return is_elementwise_map(*map) && is_all_in_step(instruction);
         const auto* task = instruction.as<Task>();
         return task != nullptr &&
                std::visit([]<class Kind>(const Kind&) { return is_elementwise<Kind>; }, *task) &&

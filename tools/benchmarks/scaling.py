@@ -79,6 +79,17 @@ def ranks_and_threads() -> None:
     print(f"60 neurons: {serial} on 1 thread, {threaded} on 2")
 
 
+def two_ranks() -> None:
+    for job, batch in (("large", 64), ("gpt2", 4)):
+        settings: Settings = {"train.batch": batch}
+        one, two = in_turn([partial(bench, job, settings, ranks, seconds=0) for ranks in (1, 2)], 1)
+        gain = one["step_seconds"] / two["step_seconds"]
+        print(
+            f"{job} at batch {batch}: 2 ranks are {gain:.2f} times as fast as 1, "
+            f"and communicate or wait for {two['comm_fraction']:.1%} of a step"
+        )
+
+
 def model_size() -> None:
     print_header("Weights", "Step / weight, over medium's", "Peak memory", "Memory / weight")
     first = None
@@ -119,7 +130,7 @@ def synthetic_step() -> float:
 def main() -> None:
     parts = {
         each.__name__: each
-        for each in (convolutions, bands, ranks_and_threads, model_size, real_training)
+        for each in (convolutions, bands, ranks_and_threads, two_ranks, model_size, real_training)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts)

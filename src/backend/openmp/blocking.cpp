@@ -28,7 +28,8 @@ void pack_turned(const Kernels& kernels, const Strips& strips, const float* from
 Blocking::Blocking(const ProductSize& size, const Kernels& kernels, Index threads)
     : size_(size),
       unit_(size.groups > 1 ? round_up(size.columns, kernels.lanes) : size.column_unit),
-      units_(size.groups > 1 ? size.groups : divide_up(size.columns, unit_)) {
+      units_(size.groups > 1 ? size.groups : divide_up(size.columns, unit_)),
+      ample_rows_(48 * kernels.lanes) {
     // The other half of the cache is for the rows of `a` and of the output, and the next of each.
     const Index block_floats = kernels.cache_floats / 2;
     const Index least_columns = std::clamp(size.least_columns, unit_, units_ * unit_);
@@ -37,10 +38,10 @@ Blocking::Blocking(const ProductSize& size, const Kernels& kernels, Index thread
                        ? size.terms
                        : size.leaf * power_of_two_within(most_terms / size.leaf);
     // A short sum still gets few enough columns that a group's output stays in the cache.
-    const Index most_columns = block_floats / std::max(terms(0).size(), block_terms);
+    const Index most_columns = block_floats / std::max(terms(0).size(), block_terms(kernels));
     column_blocks_ = divide_up(units_, std::max<Index>(most_columns / unit_, 1));
     // Between blocks, the unfinished sums of all rows of a task wait in the last cache.
-    constexpr Index most_rows = 1536;
+    const Index most_rows = 4 * ample_rows_;
     row_chunks_ = std::min(blocks() > 1 ? divide_up(size.rows, most_rows) : 1, size.row_groups);
     if (threads > 1) share_among(threads);
 }
@@ -60,9 +61,10 @@ void Blocking::share_among(Index threads) {
     }
     // Where they cost little, smaller tasks let a fast thread help a slow one. A thread packs a
     // lone block only once for all of its tasks.
-    const Index least_rows = blocks() > 1 ? 384 : 48;
+    const Index least_rows = blocks() > 1 ? ample_rows_ : group_rows;
     const Index most_chunks = std::min(size_.rows / least_rows, size_.row_groups);
-    row_chunks_ *= std::max<Index>(std::min(most_chunks / row_chunks_, 16 * threads / tasks()), 1);
+    row_chunks_ *= std::max<Index>(
+        std::min(most_chunks / row_chunks_, (blocks() > 1 ? 8 : 16) * threads / tasks()), 1);
 }
 
 ProductTask Blocking::task(Index number) const {

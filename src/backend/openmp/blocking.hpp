@@ -15,9 +15,13 @@ namespace ganglion {
 /// The widest tile has this many rows, and a group of rows has eight such tiles.
 constexpr Index tile_rows = 6;
 constexpr Index group_rows = 8 * tile_rows;
-/// The usual terms of a block. They make up for starting and ending a tile, and with AVX2 one strip
-/// of them stays in L1 for a whole group of rows.
-constexpr Index block_terms = 256;
+/// So many terms make up for starting and ending a call of a tile.
+constexpr Index ample_terms = 256;
+
+/// The usual terms of a block. With 256 columns, it fills half of the second cache.
+inline Index block_terms(const Kernels& kernels) {
+    return std::max(kernels.cache_floats / 512, ample_terms);
+}
 
 /// Splits `count` items as evenly as possible into the fewest parts of at most `most` items.
 class Parts {
@@ -120,8 +124,9 @@ private:
     void share_among(Index threads);
 
     ProductSize size_;
-    Index unit_;   ///< of columns: a whole group, if there are several
-    Index units_;  ///< of all groups
+    Index unit_;        ///< of columns: a whole group, if there are several
+    Index units_;       ///< of all groups
+    Index ample_rows_;  ///< so many rows make up for packing a block
     Index block_terms_;
     Index column_blocks_;
     Index row_chunks_;

@@ -20,7 +20,7 @@ public:
           filters_(task.delta.channels() / task.groups),
           slices_(divide_up(channels_, line), lines_in_a_slice()),
           most_terms_(std::clamp<Index>(kernels.cache_floats / 4 / (channels_ + filters_),
-                                        2 * block_terms, 8 * block_terms)),
+                                        2 * block_terms(kernels), 8 * block_terms(kernels))),
           leaf_(task.out.leaf(0, task.delta.samples).size() * task.delta.row_pixels()) {}
 
     void run(Team& team, Scratch& shared) const {
@@ -98,16 +98,16 @@ private:
             round_up(InputSlice::floats_for(task_, first, channels_of(0).size()), line);
         const Index taps = area_ * (channels_of(task.row_groups.end - 1).end -
                                     channels_of(task.row_groups.begin).begin);
-        float* const memory = scratch.floats(delta_floats + input_floats +
-                                             stack_levels(blocks) * task.groups.size() *
-                                                 (taps + 1) * strips.padded());
+        const Index outputs = task.groups.size() * (taps + 1) * strips.padded();
+        float* const memory =
+            scratch.floats(delta_floats + input_floats + stack_levels(blocks) * outputs);
         Work work{task,
                   strips,
                   pieces.sums(task.copy),
                   memory,
                   memory + delta_floats,
                   {task_, kernels_},
-                  Tiler(kernels_, blocks, memory + delta_floats + input_floats),
+                  Tiler(kernels_, blocks, outputs, memory + delta_floats + input_floats),
                   Tiler(kernels_)};
         if (task_.sums_delta) work.zeros.resize(terms_of(first));
         for (Index number = 0; number < blocks; ++number) {

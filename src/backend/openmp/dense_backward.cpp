@@ -29,7 +29,8 @@ public:
           spare_(input_gradient_ + task.samples * Panels::widest),
           by_sample_(scratch.offsets(task.samples + chunk_)),
           by_neuron_(by_sample_ + task.samples),
-          input_tiler_(kernels, chunks_, spare_ + update_rows * Panels::widest),
+          input_tiler_(kernels, chunks_, task.samples * Panels::widest,
+                       spare_ + update_rows * Panels::widest),
           weight_tiler_(kernels) {
         std::iota(by_sample_, by_neuron_, 0);
         for (Index row = 0; row < chunk_; ++row) by_neuron_[row] = row * task.samples;

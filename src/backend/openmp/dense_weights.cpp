@@ -69,7 +69,7 @@ public:
                                  .columns = task_.shape.columns,
                                  .terms = task_.samples,
                                  .leaf = task_.sample_grain,
-                                 .most_terms = block_terms,
+                                 .most_terms = block_terms(kernels_),
                                  .least_columns = 128,
                                  .column_unit = panels_.width},
                                 kernels_, team.threads_for(work));
@@ -93,13 +93,13 @@ private:
         const Index blocks = blocking.blocks();
         const Index most_terms = blocking.terms(0).size();
         const Index packed_floats = most_terms * Panels::widest;
-        const Index stack_floats =
-            stack_levels(blocks) * groups.size() * group_rows * panels.size() * panels_.width;
-        float* const spare = scratch.floats(group_rows * panels_.width +
-                                            panels.size() * packed_floats + stack_floats);
+        const Index outputs = groups.size() * group_rows * panels.size() * panels_.width;
+        float* const spare =
+            scratch.floats(group_rows * panels_.width + panels.size() * packed_floats +
+                           stack_levels(blocks) * outputs);
         float* const packed = spare + group_rows * panels_.width;
         Index* const offsets = scratch.offsets(most_terms);
-        Tiler tiler(kernels_, blocks, packed + panels.size() * packed_floats);
+        Tiler tiler(kernels_, blocks, outputs, packed + panels.size() * packed_floats);
         Tile tile{.a_row = task_.samples, .a_offsets = offsets, .leaf = task_.sample_grain};
         for (Index block = 0; block < blocks; ++block) {
             const Range samples = blocking.terms(block);

@@ -77,6 +77,13 @@ Followers::Followers(const Kernels& kernels, const float* output, std::span<cons
         } else if (const auto* add = std::get_if<AddValues>(&task)) {
             steps_.push_back(
                 {Step::Kind::add, add->activation, add->a.data, add->b.data, add->sum.data});
+        } else if (const auto* map = std::get_if<Map>(&task)) {
+            Step step{.kind = Step::Kind::map, .map = map};
+            if (const auto* product = std::get_if<MultiplyValues>(&map->formula)) {
+                step.a = product->a.data;
+                step.b = product->b.data;
+            }
+            steps_.push_back(step);
         } else {
             summer_.emplace(std::get<ChannelSums>(task), kernels, memory);
         }
@@ -112,6 +119,8 @@ Index Followers::cost() const {
 }
 
 void Followers::apply(const Step& step, Index first, Index count) const {
+    if (step.kind == Step::Kind::map)
+        return kernels_.map(*step.map, {0, 1}, {first, first + count});
     float* const out = step.out + first;
     if (step.kind == Step::Kind::activate) {
         kernels_.activate(step.function, step.a + first, out, count);

@@ -61,13 +61,14 @@ public:
 private:
     /// One function of one or two arrays.
     struct Step {
-        enum class Kind { activate, derive, add };
+        enum class Kind { activate, derive, add, map };
 
         Kind kind = Kind::activate;
         ActivationFunction function = Activation::identity;
         const float* a = nullptr;
         const float* b = nullptr;
         float* out = nullptr;
+        const Map* map = nullptr;
     };
 
     void note_arrays(const Step& step);

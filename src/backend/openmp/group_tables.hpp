@@ -95,7 +95,7 @@ public:
 
     /// Whether the group's pixels are nearly consecutive, so that the next group's will follow
     /// them.
-    bool is_streaming() const { return pieces_ <= 3; }
+    bool is_streaming() const { return piece_starts_[pieces_] >= 14 * pieces_; }
     /// Where the next group's outputs then lie, and the inputs that it is the first to read.
     Patch next_output(Range channels) const {
         const Index count = piece_starts_[pieces_];

@@ -6,8 +6,6 @@ namespace {
 /// Groups are cut at multiples of this, which is whole tiles of 6 or 12 rows.
 constexpr Index pixel_unit = 12;
 
-Index groups_in(Index pixels) { return divide_up(pixels, PixelGroup::most); }
-
 /// The outputs of a run that lie in a range.
 TapRun part_of(const TapAxis& axis, TapRun run, Range outputs) {
     const auto count_before = [&](Index output) {
@@ -68,7 +66,9 @@ void TapAxis::add_runs(const TapRun& all, Range held) {
     }
 }
 
-PixelGroups::PixelGroups(const std::array<TapAxis, 3>& axes, const Image& out, bool keeps_lines) {
+PixelGroups::PixelGroups(const std::array<TapAxis, 3>& axes, const Image& out, Index pixels,
+                         bool keeps_lines)
+    : most_pixels(pixels) {
     const auto& [rows, lines, columns] = axes;
     // A band has enough lines to fill the tiles of its edges. It is otherwise thin, so that its
     // inputs and outputs stay in the cache from its first box to its last.

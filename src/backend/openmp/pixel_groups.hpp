@@ -51,7 +51,7 @@ private:
 
 /// Up to `most` pixels that have the same taps.
 struct PixelGroup {
-    static constexpr Index most = 48;
+    static constexpr Index most = 192;
 
     std::array<TapRun, 3> runs;  ///< the box that they are from: rows, lines and columns
     Range pixels;                ///< of that box, counted by row, sample, line and column
@@ -61,7 +61,10 @@ struct PixelGroup {
 class PixelGroups {
 public:
     /// If `keeps_lines` is set, no group has pixels of two long lines.
-    PixelGroups(const std::array<TapAxis, 3>& axes, const Image& out, bool keeps_lines);
+    PixelGroups(const std::array<TapAxis, 3>& axes, const Image& out, Index pixels,
+                bool keeps_lines);
+
+    const Index most_pixels;  ///< of a group
 
     Index size() const { return count_; }
     PixelGroup operator[](Index group) const;
@@ -74,6 +77,7 @@ private:
         Index first_group;
     };
 
+    Index groups_in(Index pixels) const { return divide_up(pixels, most_pixels); }
     void add(const std::array<TapRun, 3>& runs, Index samples, bool keeps_lines);
 
     std::vector<RunBox> boxes_;

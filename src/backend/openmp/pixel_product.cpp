@@ -16,7 +16,8 @@ public:
           followers_(followers),
           is_depthwise_(product.depthwise_weights != nullptr),
           outputs_(product.out.channels() / (is_depthwise_ ? 1 : product.groups)),
-          groups_(product.axes, product.out, has_taller_tiles_within_lines()) {}
+          groups_(product.axes, product.out, pixels_in_a_group(), has_taller_tiles_within_lines()) {
+    }
 
     void run(Team& team) const {
         const Index terms = product_.channels.size() * product_.area();
@@ -26,16 +27,17 @@ public:
         const Index work = pixels * groups * round_up(outputs_, kernels_.lanes) *
                            (terms / (rows.output_step * lines.output_step * columns.output_step) +
                             stream_cost + followers_.cost());
-        const Blocking blocking({.row_groups = groups_.size(),
-                                 .rows = pixels,
-                                 .columns = outputs_,
-                                 .terms = terms,
-                                 .leaf = is_depthwise_ ? terms : product_.leaf,
-                                 .most_terms = product_.area() > 1 ? 3 * block_terms : block_terms,
-                                 .least_columns = 64,
-                                 .column_unit = kernels_.vectors * kernels_.lanes,
-                                 .groups = groups},
-                                kernels_, team.threads_for(work));
+        const Blocking blocking(
+            {.row_groups = groups_.size(),
+             .rows = pixels,
+             .columns = outputs_,
+             .terms = terms,
+             .leaf = is_depthwise_ ? terms : product_.leaf,
+             .most_terms = (product_.area() > 1 ? 3 : 1) * block_terms(kernels_),
+             .least_columns = 64,
+             .column_unit = kernels_.vectors * kernels_.lanes,
+             .groups = groups},
+            kernels_, team.threads_for(work));
         team.run(blocking.tasks(), work, [&](Index number, Scratch& scratch) {
             const ProductTask task = blocking.task(number);
             is_depthwise_ ? run_depthwise(task, scratch) : run_task(blocking, task, scratch);
@@ -43,6 +45,14 @@ public:
     }
 
 private:
+    /// Enough to make up for listing them, where a pixel is little work.
+    Index pixels_in_a_group() const {
+        const Index work = group_rows * product_.out.channels() *
+                           (product_.channels.size() * product_.area() + stream_cost);
+        return group_rows *
+               std::clamp<Index>((kernels_.lanes << 15) / work, 1, PixelGroup::most / group_rows);
+    }
+
     bool has_taller_tiles_within_lines() const {
         const Index vectors = Strips(kernels_, outputs_).vectors(0);
         const Index distance = product_.axes[2].input_step * in_.channels();
@@ -55,14 +65,15 @@ private:
         const Index blocks = blocking.blocks();
         const Index most_terms = blocking.terms(0).size();
         const Index packed_floats = most_terms * strips.padded();
-        const Index stack_floats =
-            stack_levels(blocks) * task.row_groups.size() * PixelGroup::most * strips.padded();
-        float* const packed = scratch.floats(task.groups.size() * (packed_floats + stack_floats));
+        const Index outputs =
+            task.groups.size() * task.row_groups.size() * groups_.most_pixels * strips.padded();
+        float* const packed =
+            scratch.floats(task.groups.size() * packed_floats + stack_levels(blocks) * outputs);
         const Range channels{task.groups.begin * outputs_ + task.columns.begin,
                              (task.groups.end - 1) * outputs_ + task.columns.end};
         const Index inputs = product_.in.channels() / product_.groups;
         GroupTables tables(product_, in_, most_terms, scratch);
-        Tiler tiler(kernels_, blocks, packed + task.groups.size() * packed_floats);
+        Tiler tiler(kernels_, blocks, outputs, packed + task.groups.size() * packed_floats);
         Tile tile{.b_term = strips.pitch(), .rectifies = product_.rectifies};
         for (Index block = 0; block < blocks; ++block) {
             const Range terms = blocking.terms(block);

@@ -113,7 +113,7 @@ private:
         };
         static Index bytes_of(Index floats) { return floats * Index{sizeof(float)}; }
 
-        std::array<Runs, 6> all_{};
+        std::array<Runs, 8> all_{};
         Index count_ = 0;
         Index current_ = 0;
         Index taken_ = 0;  ///< of the current run

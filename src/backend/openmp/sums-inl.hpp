@@ -88,16 +88,16 @@ public:
 
     /// Takes these sums as number `node` of a level that has more nodes to come. This and the next
     /// function follow absorb_completed() and absorb_remaining() of partition/tree.hpp.
-    HWY_INLINE void push(float* stack, Index node) {
-        for (; (node & 1) != 0; node >>= 1, stack += count * lanes) absorb(stack);
+    HWY_INLINE void push(float* stack, Index node, Index level = count * lanes) {
+        for (; (node & 1) != 0; node >>= 1, stack += level) absorb(stack);
         stack = opaque(stack);
 #pragma GCC unroll 32
         for (int i = 0; i < count; ++i) hn::StoreU(sums_[i], Tag(), stack + i * lanes);
     }
 
     /// Takes these sums as the last node, and turns them into the root.
-    HWY_INLINE void absorb_all(const float* stack, Index node) {
-        for (; node != 0; node >>= 1, stack += count * lanes) {
+    HWY_INLINE void absorb_all(const float* stack, Index node, Index level = count * lanes) {
+        for (; node != 0; node >>= 1, stack += level) {
             if ((node & 1) != 0) absorb(stack);
         }
     }

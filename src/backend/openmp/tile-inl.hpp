@@ -109,12 +109,12 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
         }
         sums.add_leaves(tile, walk);
         ahead = walk.ahead;
-        float* const stack = tile.stack + number * tile.levels * Rows * Vectors * lanes;
+        float* const stack = tile.stack + number * Rows * Vectors * lanes;
         if (tile.last) {
-            sums.absorb_all(stack, tile.subtree);
+            sums.absorb_all(stack, tile.subtree, tile.stack_level);
             sums.write(tile, corner);
         } else {
-            sums.push(stack, tile.subtree);
+            sums.push(stack, tile.subtree, tile.stack_level);
         }
     }
 }

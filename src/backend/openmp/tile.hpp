@@ -33,8 +33,8 @@ struct Tile {
     // that each gives one subtree.
     Index subtree = 0;
     bool last = true;        ///< this call ends the sum and writes `out`
-    float* stack = nullptr;  ///< carries the subtrees; it has a tile for each level above them
-    Index levels = 0;        ///< of that stack
+    float* stack = nullptr;  ///< carries the subtrees. It has each tile's sums for each level.
+    Index stack_level = 0;   ///< the distance between those levels
     bool resumes = false;    ///< the first leaf goes on from the values in `out`
 
     float* out = nullptr;

@@ -13,20 +13,20 @@ public:
     /// With this as the distance between strips, `b` is a plain array [term][column].
     static constexpr Index unpacked = 0;
 
-    /// The sum has `blocks` blocks. For each output, the stack needs stack_levels(blocks) floats.
-    explicit Tiler(const Kernels& kernels, Index blocks = 1, float* stack = nullptr)
-        : kernels_(kernels), blocks_(blocks), bottom_(stack) {}
+    /// For a sum of one block.
+    explicit Tiler(const Kernels& kernels) : kernels_(kernels) {}
+    /// The rectangles have at most `outputs` outputs, with their padding. The stack needs
+    /// stack_levels(blocks) floats for each.
+    Tiler(const Kernels& kernels, Index blocks, Index outputs, float* stack)
+        : kernels_(kernels), blocks_(blocks), outputs_(outputs), stack_(stack) {}
 
     void start_block(Index block) {
         block_ = block;
-        top_ = bottom_;
+        covered_ = 0;
     }
 
     /// Starts the prefetcher anew, for some rectangles of this size.
-    void expect(Index rows, const Strips& strips, Index rectangles = 1) {
-        const Index tallest = kernels_.tiles(strips.vectors(0), 0).tallest;
-        prefetcher.reset(divide_up(rows, tallest) * strips.size() * rectangles);
-    }
+    void expect(Index rows, const Strips& strips, Index rectangles = 1);
 
     /// `whole` describes the rectangle as if it were one tile.
     void cover(const Tile& whole, Index rows, const Strips& strips, Index strip_distance);
@@ -35,10 +35,11 @@ public:
 
 private:
     const Kernels& kernels_;
-    Index blocks_;
+    Index blocks_ = 1;
+    Index outputs_ = 0;
+    float* stack_ = nullptr;
     Index block_ = 0;
-    float* bottom_;
-    float* top_ = bottom_;
+    Index covered_ = 0;  ///< of the outputs, in this block
 };
 
 }  // namespace ganglion

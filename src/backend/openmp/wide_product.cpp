@@ -26,7 +26,7 @@ public:
              .columns = product_.samples,
              .terms = product_.terms.size(),
              .leaf = product_.leaf,
-             .most_terms = block_terms,
+             .most_terms = block_terms(kernels_),
              .least_columns = product_.transposed ? 256 : 128,
              .column_unit = kernels_.vectors * kernels_.lanes},
             kernels_, team.threads_for(work));
@@ -84,7 +84,7 @@ private:
             (most_terms + stack_levels(blocks) * rows) * strips.padded() + turned_floats);
         float* const turned = packed + most_terms * strips.padded();
         Index* const offsets = scratch.offsets(most_terms);
-        Tiler tiler(kernels_, blocks, turned + turned_floats);
+        Tiler tiler(kernels_, blocks, rows * strips.padded(), turned + turned_floats);
         Tile tile{.a_row = product_.transposed ? turned_row : panels_.width,
                   .a_offsets = offsets,
                   .b = packed,

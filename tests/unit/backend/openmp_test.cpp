@@ -30,12 +30,15 @@ public:
         float* latest = output.data;
         for (Index left = draws_.between(0, 3); left > 0; --left) {
             const auto function = static_cast<Activation>(draws_.between(1, 8));
-            const Index kind = draws_.between(0, 2);
+            const Index kind = draws_.between(0, 4);
             float* const from = latest;
             if (kind > 0 && draws_.between(0, 1) == 0) latest = floats(count);
             if (kind == 0)
                 chain.emplace_back(ActivationGradient{function, floats(count), latest, count});
             if (kind == 1) chain.emplace_back(ApplyActivation{function, from, latest, count});
+            if (kind == 3)
+                chain.emplace_back(Map{1, count, MultiplyValues{from, floats(count), latest}});
+            if (kind == 4) chain.emplace_back(Map{1, count, ScaleValues{from, latest, 0.3F, 0.1F}});
             if (kind == 2)
                 chain.emplace_back(AddValues{whole(floats(count)), whole(from), whole(latest),
                                              static_cast<Activation>(draws_.between(0, 1))});

@@ -44,6 +44,25 @@ forward of sum:
 )");
 }
 
+BOOST_AUTO_TEST_CASE(a_gate_follows_the_second_of_its_products) {
+    constexpr const char* job = R"(
+layer = [
+  { name = "a", type = "dense", size = 4, bias = false },
+  { name = "gate", type = "dense", size = 4, bias = false },
+  { name = "up", type = "dense", size = 4, bias = false, inputs = ["a"] },
+  { name = "both", type = "multiply", inputs = ["gate", "up"] },
+]
+model.input = 4
+train = { loss = "mse", batch = 2 }
+)";
+    BOOST_TEST(PlainStep({}, 1, job).after({fuse, drop_copies, chain_tasks}, {"forward of up"}) ==
+               R"(
+forward of up:
+  up.output: float32[4x2] = dense_forward(up.weight, zeros, a.output)
+    and both.output: float32[4x2] = multiply(gate.output, up.output)
+)");
+}
+
 BOOST_AUTO_TEST_CASE(no_task_moves_past_a_message) {
     PlainStep step({"layer.a.activation=silu"}, 2);
     const std::string text = step.after({fuse, chain_tasks}, {"forward of a", "backward"});
