@@ -53,7 +53,8 @@ def main() -> None:
     print(f"{own:.1f} tokens a second, beside {other:.1f}: {own / other:.2f} times as many.")
     weight_bytes = 4 * model.num_parameters()
     _, _, reading, _ = machine_limits()
-    print(f"That reads the weights at {own * weight_bytes / reading:.0%} of {reading / 1e9:.1f} GB/s.")
+    share = own * weight_bytes / reading
+    print(f"That reads the weights at {share:.0%} of {reading / 1e9:.1f} GB/s.")
 
 
 if __name__ == "__main__":

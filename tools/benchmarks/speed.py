@@ -144,7 +144,8 @@ def main() -> None:
     options = parser.parse_args()
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
 
-    races, limits = [], []
+    races: list[Race] = []
+    limits = []
     for workload in random_workloads(options.sweep) if options.sweep else WORKLOADS:
         if not re.search(options.only, str(workload)):
             continue

@@ -35,6 +35,7 @@ public:
                                  std::max<Index>(least_terms / leaf_, 1), shared);
         const PixelBlock block = first_block(pieces.rows(0), pieces.samples(0));
         const Index terms = terms_of(block);
+        // The blocks are chosen here, and every task packs its own, even if it has only one.
         const Blocking blocking({.row_groups = slices_.size(),
                                  .rows = taps,
                                  .columns = filters_,
@@ -201,7 +202,10 @@ private:
         }
         if (work.task.row_groups.begin > 0) return;
         all.out = work.sums + channels_ * area_ * all_filters + first_filter;
-        if (!task_.sums_delta) return (void)std::fill_n(all.out, work.task.columns.size(), 0.0F);
+        if (!task_.sums_delta) {
+            std::fill_n(all.out, work.task.columns.size(), 0.0F);
+            return;
+        }
         static constexpr float one = 1;
         all.a = &one;
         all.a_offsets = work.zeros.data();

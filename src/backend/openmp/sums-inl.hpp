@@ -76,7 +76,7 @@ public:
     /// term n. The open nodes lie at the same place in every call, and so stay in L1.
     template <class Walk>
     HWY_INLINE void add_leaves(const Tile& tile, Walk& walk) {
-        HWY_ALIGN float nodes[Tile::most_levels * count * lanes];
+        HWY_ALIGN float nodes[lanes * count * Tile::most_levels];
         for (Index leaf = 0, end = 0;; ++leaf, clear()) {
             end = tile.leaf_ends != nullptr ? tile.leaf_ends[leaf]
                                             : std::min(end + tile.leaf, tile.terms);

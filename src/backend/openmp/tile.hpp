@@ -14,7 +14,7 @@ class Prefetcher;
 /// b_term + j]. Lanes hold different j, so each leaf of an output is one chain of fused
 /// multiply-adds.
 struct Tile {
-    /// The leaves of one call are fewer than 2 to this power.
+    /// The leaves of one call are at most 2 to this power.
     static constexpr int most_levels = 13;
 
     const float* a = nullptr;

@@ -31,12 +31,12 @@ float value_or_padding(const Image& image, Pixel pixel, Index channel, auto& rea
 class WindowPixels {
 public:
     explicit WindowPixels(const SlidingWindow& window) : window_(window) {
-        const auto& [rows, lines, columns] = window;
-        for_each_pixel({{0, rows.kernel}, {0, lines.kernel}, {0, columns.kernel}}, 0,
-                       [&](Pixel tap) {
-                           steps_.push_back({tap.row * rows.dilation, 0, tap.line * lines.dilation,
-                                             tap.column * columns.dilation});
-                       });
+        const Region all{
+            {0, window.rows.kernel}, {0, window.lines.kernel}, {0, window.columns.kernel}};
+        for_each_pixel(all, 0, [&](Pixel tap) {
+            steps_.push_back({tap.row * window.rows.dilation, 0, tap.line * window.lines.dilation,
+                              tap.column * window.columns.dilation});
+        });
     }
 
     /// The input that an output reads at a position.
