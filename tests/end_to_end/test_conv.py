@@ -181,11 +181,14 @@ def test_bands_divide_the_activations():
         pool("avg", 8),
         dense(10),
     ]
-    write_job([3, 128, 32], layers, data={"synthetic": 2})
-    one, four = (
-        run("bench", "job.toml", "--seconds", 0, *split("rows"), ranks=ranks) for ranks in (1, 4)
+    write_job([3, 256, 32], layers, data={"synthetic": 2})
+    one, two, eight = (
+        run("bench", "job.toml", "--seconds", 0, *split("rows"), ranks=ranks)["activation_bytes"]
+        for ranks in (1, 2, 8)
     )
-    assert four["activation_bytes"] < 1.2 * one["activation_bytes"] / 4
+    assert eight < 1.2 * two / 4
+    # A band is copied together with its ghost rows. A whole image needs no such copy.
+    assert two < one < 2 * two
 
 
 @pytest.mark.parametrize(
