@@ -109,12 +109,13 @@ HWY_FLATTEN void multiply_tile(const Tile& tile) {
         }
         sums.add_leaves(tile, walk);
         ahead = walk.ahead;
-        float* const stack = tile.stack + number * Rows * Vectors * lanes;
+        const Index place = number * Rows * Vectors * lanes;
         if (tile.last) {
-            sums.absorb_all(stack, tile.subtree, tile.stack_level);
+            if (tile.subtree > 0)
+                sums.absorb_all(tile.stack + place, tile.subtree, tile.stack_level);
             sums.write(tile, corner);
         } else {
-            sums.push(stack, tile.subtree, tile.stack_level);
+            sums.push(tile.stack + place, tile.subtree, tile.stack_level);
         }
     }
 }
