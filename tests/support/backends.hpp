@@ -16,6 +16,7 @@ inline std::vector<std::unique_ptr<Backend>> tuned_backends() {
     std::vector<std::unique_ptr<Backend>> backends;
     for (Kernels kernels : available_kernels()) {
         backends.push_back(make_backend({.threads = 1, .simd = kernels.name}));
+        kernels.first_cache_floats = 4096;
         kernels.cache_floats = 4096;
         kernels.thread_work = 2000;
         backends.push_back(std::make_unique<OpenmpBackend>(3, kernels));

@@ -1,17 +1,11 @@
 // Convolution and its input gradient, each as a PixelProduct.
 
 #include "backend/openmp/openmp_backend.hpp"
+#include "backend/openmp/padding.hpp"
 #include "backend/openmp/pixel_product.hpp"
 
 namespace ganglion {
 namespace {
-
-/// make(window's axis, outputs, held inputs) for each axis.
-std::array<TapAxis, 3> axes_of(TapAxis (*make)(const Sliding&, Range, Range),
-                               const SlidingWindow& window, const Region& out, const Region& held) {
-    return {make(window.rows, out.rows, held.rows), make(window.lines, out.lines, held.lines),
-            make(window.columns, out.columns, held.columns)};
-}
 
 /// Packs the terms of an input gradient: by filter, and within each by tap. `weights` points to
 /// the kernel of the first filter and the first channel.
@@ -44,10 +38,12 @@ void OpenmpBackend::compute(const ConvForward& task, Followers& followers) {
     const Index taps = channels * task.window.area();
     const bool rectifies = task.activation == Activation::relu;
     if (!rectifies) followers.activate_first(task.activation, task.output.data);
-    PixelProduct product{task.input,
+    WindowedImage input(task.input, task.unpadded, task.window.inputs(task.output.region()));
+    if (input.has_padding() && !are_finite(task.weights, task.output.channels() * taps, team_))
+        input.write_out_padding();
+    PixelProduct product{input.image,
                          task.output,
-                         axes_of(TapAxis::forward, task.window, task.output.region(),
-                                 intersect(task.unpadded, task.input.region())),
+                         axes_of(TapAxis::forward, task.window, task.output.region(), input.held),
                          task.groups,
                          {0, channels},
                          input_leaf,
@@ -66,13 +62,18 @@ void OpenmpBackend::compute(const ConvInputGradient& task, Followers& followers)
     const Index channels = task.input_gradient.channels() / task.groups;
     const Index filters = task.delta.channels() / task.groups;
     const Index area = task.window.area();
-    PixelProduct product{task.delta,
-                         task.input_gradient,
-                         axes_of(TapAxis::adjoint, task.window, task.input_gradient.region(),
-                                 intersect(task.unpadded, task.delta.region())),
-                         task.groups,
-                         task.filters,
-                         task.grain * area};
+    WindowedImage delta(task.delta, task.unpadded,
+                        task.window.outputs(task.input_gradient.region()));
+    if (delta.has_padding() &&
+        !are_finite(task.weights, task.delta.channels() * channels * area, team_))
+        delta.write_out_padding();
+    PixelProduct product{
+        delta.image,
+        task.input_gradient,
+        axes_of(TapAxis::adjoint, task.window, task.input_gradient.region(), delta.held),
+        task.groups,
+        task.filters,
+        task.grain * area};
     product.pack = [&](Index group, Range terms, Index first, const Strips& strips, float* to) {
         const Index filter = group * filters + task.filters.begin + terms.begin / area;
         pack_by_filter(kernels_, strips, task.weights + (filter * channels + first) * area,

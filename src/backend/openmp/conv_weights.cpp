@@ -3,6 +3,7 @@
 
 #include "backend/openmp/input_slice.hpp"
 #include "backend/openmp/openmp_backend.hpp"
+#include "backend/openmp/padding.hpp"
 #include "backend/openmp/pixel_product.hpp"
 #include "backend/openmp/row_subtrees.hpp"
 #include "backend/openmp/tiler.hpp"
@@ -237,12 +238,30 @@ private:
     Index leaf_;  ///< the terms of the longest
 };
 
+bool has_window_of_only_padding(const SlidingWindow& window, const Region& out,
+                                const Region& held) {
+    return std::ranges::any_of(
+        axes_of(TapAxis::forward, window, out, held),
+        [](const TapAxis& axis) { return std::ranges::count(axis.runs, 0, &TapRun::taps) > 0; });
+}
+
 }  // namespace
 
 void OpenmpBackend::compute(const ConvWeightGradient& task) {
-    if (is_depthwise(task.groups, task.input, task.delta, task.window))
-        return depthwise_weight_gradient(task, kernels_, team_, shared_);
-    WeightGradient(task, kernels_).run(team_, shared_);
+    const auto sum = [&](const ConvWeightGradient& each) {
+        if (is_depthwise(each.groups, each.input, each.delta, each.window))
+            return depthwise_weight_gradient(each, kernels_, team_, shared_);
+        WeightGradient(each, kernels_).run(team_, shared_);
+    };
+    const Region out = task.delta.region().with_rows(task.out.rows);
+    WindowedImage input(task.input, task.unpadded, task.window.inputs(out));
+    // The sums show whether the delta is finite, provided that all of it goes into them.
+    if (!has_window_of_only_padding(task.window, out, input.held)) {
+        sum(task);
+        if (!input.has_padding() || are_finite(task.out.sums, task.out.count, team_)) return;
+    }
+    input.write_out_padding();
+    sum({task.window, input.image, task.delta, task.out, task.groups, no_padding, task.sums_delta});
 }
 
 }  // namespace ganglion

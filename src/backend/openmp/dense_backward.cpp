@@ -1,5 +1,6 @@
 #include <numeric>
 
+#include "backend/openmp/dense_sparse.hpp"
 #include "backend/openmp/dense_weights.hpp"
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/openmp/wide_product.hpp"
@@ -155,6 +156,36 @@ void OpenmpBackend::compute(const DenseBackward& task, Followers& followers) {
     if (task.rows.empty()) return;
     if (task.input_gradient != nullptr)
         followers.derive_first(task.fused_derivative, task.saved, task.input_gradient);
+    const SparseDense sparse{kernels_, team_, shared_};
+    if (!sparse.suits(task.rows.size(), task.shape.columns, task.samples))
+        return multiply_all(task, followers);
+    const Range changed = task.weight_rows();
+    const double in_delta = share_of_zeros(task.delta + task.rows.begin * task.samples,
+                                           task.rows.size() * task.samples);
+    const double in_input =
+        changed.empty() ? 0 : share_of_zeros(task.input, task.shape.columns * task.samples);
+    if (std::max(in_delta, in_input) < SparseDense::least_zeros)
+        return multiply_all(task, followers);
+    const auto skip_zeros = [&] {
+        if (task.input_gradient != nullptr && in_delta >= SparseDense::least_zeros) {
+            sparse.input_gradient(task, followers);
+        } else if (task.input_gradient != nullptr) {
+            DenseBackward without_weights = task;
+            without_weights.postponed = task.rows.size();
+            multiply_all(without_weights, followers);
+        }
+        if (changed.empty()) return;
+        // Skipping the input's zeros gives sums that must then be transposed.
+        in_input > in_delta + 0.1 ? sparse.weights_skipping_input(task)
+                                  : sparse.weights_skipping_delta(task);
+    };
+    const Index last = task.input_gradient != nullptr ? task.rows.end : 0;
+    races_[{task.weights.value,
+            {power_of_two_within(task.samples), last, changed.begin, changed.end}}]
+        .run(task.samples, skip_zeros, [&] { multiply_all(task, followers); });
+}
+
+void OpenmpBackend::multiply_all(const DenseBackward& task, Followers& followers) {
     if (task.samples <= largest_for_one_pass) {
         const Index work = task.rows.size() * task.shape.columns * (2 * task.samples + stream_cost);
         return team_.run(Panels(task.shape).count, work, [&](Index panel, Scratch& scratch) {

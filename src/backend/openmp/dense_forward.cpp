@@ -1,10 +1,16 @@
 #include "backend/openmp/blocking.hpp"
+#include "backend/openmp/dense_sparse.hpp"
 #include "backend/openmp/openmp_backend.hpp"
 #include "backend/openmp/wide_product.hpp"
 #include "partition/tree.hpp"
 
 namespace ganglion {
 namespace {
+
+bool is_narrow(const DenseForward& task, const Kernels& kernels) {
+    // The narrow kernel loads four columns at a time, which must not reach past a panel's row.
+    return task.samples <= kernels.narrow_samples && task.input_grain % 4 == 0;
+}
 
 /// The forward pass vectorised over neurons, for a batch that would leave half the lanes empty.
 void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neurons,
@@ -45,10 +51,20 @@ void forward_narrow(const DenseForward& task, const Kernels& kernels, Range neur
 }  // namespace
 
 void OpenmpBackend::compute(const DenseForward& task, Followers& followers) {
-    // The narrow kernel loads four columns at a time, which must not reach past a panel's row.
-    if (task.samples > kernels_.narrow_samples || task.input_grain % 4 != 0) {
-        const bool rectifies = task.activation == Activation::relu;
-        if (!rectifies) followers.activate_first(task.activation, task.output);
+    const bool rectifies = task.activation == Activation::relu && !is_narrow(task, kernels_);
+    if (!rectifies) followers.activate_first(task.activation, task.output);
+    const SparseDense sparse{kernels_, team_, shared_};
+    const auto [rows, columns] = task.shape;
+    if (!sparse.suits(rows, columns, task.samples) ||
+        share_of_zeros(task.input, columns * task.samples) < SparseDense::least_zeros)
+        return multiply_all(task, followers);
+    races_[{task.weights, {power_of_two_within(task.samples), rows}}].run(
+        task.samples, [&] { sparse.forward(task, followers); },
+        [&] { multiply_all(task, followers); });
+}
+
+void OpenmpBackend::multiply_all(const DenseForward& task, Followers& followers) {
+    if (!is_narrow(task, kernels_)) {
         const WideProduct product{.panels = Panels(task.shape),
                                   .weights = task.weights,
                                   .transposed = false,
@@ -58,10 +74,9 @@ void OpenmpBackend::compute(const DenseForward& task, Followers& followers) {
                                   .values = task.input,
                                   .out = task.output,
                                   .bias = task.bias,
-                                  .rectifies = rectifies};
+                                  .rectifies = task.activation == Activation::relu};
         return product.run(kernels_, team_, followers);
     }
-    followers.activate_first(task.activation, task.output);
     // Chunks of up to 1,024 neurons read 256 KiB contiguously, which hardware prefetchers need.
     const Index work = task.shape.rows * task.shape.columns * stream_cost;
     const Index groups = divide_up(task.shape.rows, 16);

@@ -22,18 +22,22 @@ void PanelUpdate::prefetch(Prefetcher& prefetcher, bool with_weights) const {
     prefetcher.add(slots_.second, all);
 }
 
+float* PanelUpdate::gradient(float* spare) {
+    if (rule_ == nullptr) return slots_.gradient;
+    if (panels_.columns(panel_).size() < panels_.width) std::fill_n(spare, floats_, 0.0F);
+    return slots_.gradient = spare;
+}
+
 void PanelUpdate::aim(Tile& tile, float* spare) {
     const bool in_registers = rule_ != nullptr && rule_->plain();
-    if (rule_ != nullptr) slots_.gradient = in_registers ? slots_.value.get() : spare;
-    if (slots_.gradient == spare && columns(panels_, panel_) < panels_.width)
-        std::fill_n(spare, floats_, 0.0F);
-    tile.out = slots_.gradient;
+    tile.out = in_registers ? slots_.value.get() : gradient(spare);
     tile.out_row = panels_.width;
     tile.descent = in_registers ? &descent_ : nullptr;
+    if (in_registers) rule_ = nullptr;
 }
 
 void PanelUpdate::finish() const {
-    if (rule_ != nullptr && !rule_->plain()) kernels_.update(*rule_, slots_, floats_);
+    if (rule_ != nullptr) kernels_.update(*rule_, slots_, floats_);
 }
 
 void pack_inputs(const DenseBackward& task, const Kernels& kernels, Index panel, Range samples,

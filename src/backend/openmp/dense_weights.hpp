@@ -16,9 +16,11 @@ public:
 
     /// Asks for the memory that the update changes, but perhaps for the weights themselves.
     void prefetch(Prefetcher& prefetcher, bool with_weights = true) const;
-    /// Sets a tile's output. `spare` has room for [neurons][the panel's width].
+    /// Where the gradient is to be written. `spare` has room for [neurons][the panel's width].
+    float* gradient(float* spare);
+    /// Sets a tile's output to that, or has the tile make the update itself.
     void aim(Tile& tile, float* spare);
-    /// After the tiles have written it.
+    /// After the gradient has been written.
     void finish() const;
 
     /// The columns that the tiles must compute. The last ones may be padding, with inputs of 0.
@@ -27,7 +29,7 @@ public:
     }
 
 private:
-    const Update* rule_;
+    const Update* rule_;  ///< that finish() applies
     const Kernels& kernels_;
     Panels panels_;
     Index panel_;

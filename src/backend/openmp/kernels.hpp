@@ -41,7 +41,8 @@ struct Kernels {
     const char* name;
     Index lanes;
     Index vectors;  ///< the widest tile
-    // choose_kernels() sets these two.
+    // choose_kernels() sets these three.
+    Index first_cache_floats;
     Index cache_floats;  ///< that a core's second cache holds
     /// The multiply-adds of a few microseconds. For less work, waking a thread and filling its
     /// cache costs more than it saves.
@@ -55,6 +56,11 @@ struct Kernels {
     Index narrow_samples;  ///< the widest batch that `narrow` takes; it may be 0
     std::array<void (*)(const NarrowChains&), most_rows + 1> narrow;  ///< [samples]
     std::array<WideTile, most_rows + 1> few_terms;  ///< [terms]; see multiply_few_terms()
+
+    Index sparse_columns;  ///< in a row of `sparse`, and in a term of its `b`
+    WideTile sparse;       ///< for a SparseProduct; each of its repeats is one row
+    /// Gives each row a mask of its values that are not zero.
+    void (*find_masks)(const float* values, Index pitch, Index rows, Index* masks);
 
     /// to[column][row] = from[row][column].
     void (*transpose)(const float* from, Index from_row, float* to, Index to_row, Index rows,

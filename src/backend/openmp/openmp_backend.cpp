@@ -29,14 +29,18 @@ struct Lanes {
     Lanes operator+(const Lanes& other) const { return plus(other.sums.data()); }
 };
 
+/// A system that does not know the size gives 0, which is taken for the least.
+Index floats_in_cache(int name, Index least_bytes, Index most_bytes) {
+    return std::clamp<Index>(sysconf(name), least_bytes, most_bytes) / Index{sizeof(float)};
+}
+
 }  // namespace
 
 Kernels choose_kernels(const std::string& simd) {
     std::string names;
     for (Kernels kernels : available_kernels()) {
-        // A system that does not know the size gives 0.
-        kernels.cache_floats = std::clamp<Index>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 18, 1 << 21) /
-                               Index{sizeof(float)};
+        kernels.first_cache_floats = floats_in_cache(_SC_LEVEL1_DCACHE_SIZE, 1 << 15, 1 << 17);
+        kernels.cache_floats = floats_in_cache(_SC_LEVEL2_CACHE_SIZE, 1 << 18, 1 << 21);
         kernels.thread_work = kernels.lanes << 16;
         if (simd == "auto" || simd == kernels.name) return kernels;
         names += std::string(names.empty() ? "" : ", ") + kernels.name;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <map>
+
 #include "backend/openmp/followers.hpp"
+#include "backend/openmp/race.hpp"
 #include "backend/reference/reference_backend.hpp"
 
 namespace ganglion {
@@ -49,10 +52,16 @@ private:
     void compute(const ApplyDropout& task);
     void compute(const ApplyUpdates& updates);
 
+    // These take every term, whether it is zero or not.
+    void multiply_all(const DenseForward& task, Followers& followers);
+    void multiply_all(const DenseBackward& task, Followers& followers);
+
     Kernels kernels_;
     Team team_;
     Scratch shared_;     ///< operands that are packed once for all threads
     Scratch leaf_sums_;  ///< of a ChannelSums
+    /// Between leaving out zeros and taking them, for each use of a matrix of weights.
+    std::map<std::pair<const float*, std::array<Index, 4>>, Race> races_;
 };
 
 }  // namespace ganglion

@@ -49,6 +49,14 @@ private:
     void add_runs(const TapRun& all, Range held);
 };
 
+/// make(window's axis, outputs, held inputs) for each axis.
+inline std::array<TapAxis, 3> axes_of(TapAxis (*make)(const Sliding&, Range, Range),
+                                      const SlidingWindow& window, const Region& out,
+                                      const Region& held) {
+    return {make(window.rows, out.rows, held.rows), make(window.lines, out.lines, held.lines),
+            make(window.columns, out.columns, held.columns)};
+}
+
 /// Up to `most` pixels that have the same taps.
 struct PixelGroup {
     static constexpr Index most = 192;

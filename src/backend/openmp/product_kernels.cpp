@@ -10,6 +10,7 @@
 
 #include "backend/openmp/lanewise-inl.hpp"
 #include "backend/openmp/narrow-inl.hpp"
+#include "backend/openmp/sparse-inl.hpp"
 #include "backend/openmp/tile-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -36,6 +37,7 @@ void list_products(Kernels& kernels) {
     list_tiles(kernels);
     list_lanewise(kernels);
     list_narrow(kernels);
+    list_sparse(kernels);
     kernels.transpose = transpose<lanes>;
     kernels.pack_rows = pack_rows;
 }

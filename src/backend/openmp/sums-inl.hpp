@@ -72,6 +72,22 @@ public:
         }
     }
 
+    /// Computes the tile with this number among a call's repeats.
+    template <class Walk>
+    HWY_INLINE void compute(const Tile& tile, Index number, Walk& walk) {
+        const Corner corner{tile.first_row + number * Rows, 0};
+        if (tile.resumes) {
+            load(tile, corner);
+        } else {
+            clear();
+        }
+        add_leaves(tile, walk);
+        const Index place = number * count * lanes;
+        if (!tile.last) return push(tile.stack + place, tile.subtree, tile.stack_level);
+        if (tile.subtree > 0) absorb_all(tile.stack + place, tile.subtree, tile.stack_level);
+        write(tile, corner);
+    }
+
     /// Adds the leaves of one call as a tree. walk.add_up_to(n, sums) continues the chains up to
     /// term n. The open nodes lie at the same place in every call, and so stay in L1.
     template <class Walk>
@@ -169,7 +185,7 @@ private:
         for (int r = 0; r < Rows; ++r) {
             const Index row = corner.row + r;
             float* const first = opaque(out + (listed != nullptr ? listed[row] : row * distance));
-#pragma GCC unroll 4
+#pragma GCC unroll 16
             for (int v = 0; v < Vectors; ++v) {
                 float* const place = first + v * lanes;
                 if constexpr (Way == Access::read) at(r, v) = hn::LoadU(Tag(), place);

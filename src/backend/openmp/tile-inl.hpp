@@ -99,24 +99,10 @@ template <int Rows, int Vectors, Index Distance = 0>
 HWY_FLATTEN void multiply_tile(const Tile& tile) {
     const char* ahead = tile.prefetch;
     for (Index number = 0; number < tile.repeats; ++number) {
-        const Corner corner{tile.first_row + number * Rows, 0};
-        TermWalk<Rows, Vectors, Distance> walk(tile, corner.row, ahead);
+        TermWalk<Rows, Vectors, Distance> walk(tile, tile.first_row + number * Rows, ahead);
         TileSums<Rows, Vectors> sums;
-        if (tile.resumes) {
-            sums.load(tile, corner);
-        } else {
-            sums.clear();
-        }
-        sums.add_leaves(tile, walk);
+        sums.compute(tile, number, walk);
         ahead = walk.ahead;
-        const Index place = number * Rows * Vectors * lanes;
-        if (tile.last) {
-            if (tile.subtree > 0)
-                sums.absorb_all(tile.stack + place, tile.subtree, tile.stack_level);
-            sums.write(tile, corner);
-        } else {
-            sums.push(tile.stack + place, tile.subtree, tile.stack_level);
-        }
     }
 }
 

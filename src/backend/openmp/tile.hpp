@@ -16,11 +16,15 @@ class Prefetcher;
 struct Tile {
     /// The leaves of one call are at most 2 to this power.
     static constexpr int most_levels = 13;
+    static constexpr Index most_masked_terms = 64;
 
     const float* a = nullptr;
     Index a_row = 0;
     const Index* a_rows = nullptr;  ///< if set, a_rows[r] takes the place of r * a_row
     const Index* a_offsets = nullptr;
+    /// For Kernels::sparse, which has no `a_offsets`. If set, each row has a bit for each term that
+    /// it takes.
+    const Index* a_masks = nullptr;
     const float* b = nullptr;
     Index b_term = 0;
     /// Some terms are left out. `a_offsets` then has pairs: an offset in `a`, and one in `b`.

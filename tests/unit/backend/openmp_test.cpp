@@ -1,10 +1,23 @@
-// What only the CPU's kernels do: chains, padding that is not in memory, and blocks for the cache.
+// What only the CPU's kernels do: chains, leaving out padding and zeros, and blocks for the cache.
 
 #include "backend/openmp/blocking.hpp"
 #include "tests/support/backends.hpp"
 
 namespace ganglion::testing {
 namespace {
+
+/// The sign of a NaN is not defined, and so each becomes this number.
+std::vector<float> with_marked_nans(std::vector<float> values) {
+    std::ranges::replace_if(
+        values, [](float x) { return std::isnan(x); }, 12345.0F);
+    return values;
+}
+
+/// Makes one of the values infinite or NaN.
+void spoil(std::span<float> values, Draws& draws) {
+    values[draws.between(0, std::ssize(values) - 1)] =
+        std::array{INFINITY, -INFINITY, NAN}[draws.between(0, 2)];
+}
 
 /// Random arrays, which are all part of the result.
 class RandomArrays {
@@ -67,6 +80,7 @@ private:
     std::vector<std::pair<Buffer, Index>> held_;
 };
 
+template <bool IsFinite>
 std::vector<float> unpadded_convolution(Backend& backend, Draws draws) {
     RandomArrays arrays(backend, draws);
     const auto some_axis = [&](bool is_used) {
@@ -100,7 +114,9 @@ std::vector<float> unpadded_convolution(Backend& backend, Draws draws) {
     const Image output = arrays.image(some_channels(), out, samples);
     const Index filters = output.channels();
     const Index taps = input.channels() / groups * window.area();
-    const float* weights = arrays.floats(filters * taps);
+    float* const weights = arrays.floats(filters * taps);
+    if (!IsFinite) spoil(std::span(weights, filters * taps), draws);
+    if (!IsFinite) spoil(std::span(output.data.get(), output.sample_stride()), draws);
     const Index grain = draws.between(1, 6);
     const Index sums = divide_up(samples, grain) * (taps + 1) * filters;
     backend.run(ConvWeightGradient{window, input, output,
@@ -112,7 +128,66 @@ std::vector<float> unpadded_convolution(Backend& backend, Draws draws) {
     arrays.run_with_followers(ConvForward{window, input, output, weights, arrays.floats(filters),
                                           static_cast<Activation>(draws.between(0, 2)), groups},
                               output);
-    return arrays.all();
+    return IsFinite ? arrays.all() : with_marked_nans(arrays.all());
+}
+
+/// A new matrix of weights is multiplied without the zeros at first, so that is what this tests.
+template <bool IsFinite>
+std::vector<float> dense_with_zeros(Backend& backend, Draws draws) {
+    RandomArrays arrays(backend, draws);
+    const Index samples = draws.between(16, draws.between(16, 300));
+    const MatrixShape shape{draws.between(10, draws.between(10, 400)),
+                            draws.between(10, draws.between(10, 700))};
+    const auto features = [&](Index count) { return arrays.image(samples, {{0, count}}, 1); };
+    const auto thin_out = [&](const Image& image) {
+        const Index kept = draws.between(0, 10);
+        for (float& value : std::span(image.data.get(), image.size())) {
+            if (draws.between(0, 9) >= kept) value *= 0;
+        }
+        if (!IsFinite && draws.between(0, 1) == 0)
+            spoil(std::span(image.data.get(), image.size()), draws);
+        return image;
+    };
+    const auto some_grain = [&] {
+        return draws.between(0, 1) == 0 ? Index{8} << draws.between(0, 5) : draws.between(1, 150);
+    };
+    std::vector<Buffer> slots;
+    for (int slot = 0; slot < 4; ++slot) {
+        std::vector<float> values = draws.reals(shape.rows * shape.columns);
+        if (slot == 0 && !IsFinite) spoil(values, draws);
+        if (slot == 3) std::ranges::transform(values, values.begin(), fabsf);
+        slots.push_back(uploaded(backend, shape, values));
+    }
+    const Image input = thin_out(features(shape.columns));
+    const Image delta = thin_out(features(shape.rows));
+    const Image output = features(shape.rows);
+    const Image gradient = features(shape.columns);
+    const auto activation = static_cast<Activation>(draws.between(0, 3));
+    arrays.run_with_followers(
+        DenseForward{shape, samples, slots[0].get(), arrays.floats(shape.rows), input.data,
+                     output.data, activation, some_grain()},
+        output);
+    const Uploaded update(backend, some_update(draws));
+    const Range rows{draws.between(0, draws.between(0, shape.rows / 2)), shape.rows};
+    const DenseBackward task{
+        shape,
+        rows,
+        samples,
+        some_grain(),
+        some_grain(),
+        {slots[0].get(), slots[1].get(), slots[2].get(), slots[3].get()},
+        input.data,
+        delta.data,
+        draws.between(0, 3) > 0 ? gradient.data.get() : nullptr,
+        draws.between(0, 3) > 0 ? update.get() : nullptr,
+        std::array<Index, 4>{0, 0, draws.between(0, rows.size()), rows.size()}[draws.between(0, 3)],
+        activation,
+        input.data};
+    task.input_gradient != nullptr ? arrays.run_with_followers(task, gradient) : backend.run(task);
+    std::vector<float> results = arrays.all();
+    for (const Buffer& slot : slots)
+        std::ranges::copy(rows_of(backend, shape, slot.get()), std::back_inserter(results));
+    return IsFinite ? results : with_marked_nans(results);
 }
 
 std::vector<float> other_chains(Backend& backend, Draws draws) {
@@ -148,7 +223,38 @@ std::vector<float> other_chains(Backend& backend, Draws draws) {
 BOOST_AUTO_TEST_SUITE(openmp_kernels)
 
 BOOST_AUTO_TEST_CASE(convolutions_need_no_padding_in_memory) {
-    check_against_reference(150, unpadded_convolution);
+    check_against_reference(150, unpadded_convolution<true>);
+}
+
+BOOST_AUTO_TEST_CASE(leaving_out_zeros_changes_no_bit) {
+    check_against_reference(60, dense_with_zeros<true>);
+}
+
+BOOST_AUTO_TEST_CASE(zero_times_infinity_is_nan_even_where_zeros_are_left_out) {
+    check_against_reference(40, unpadded_convolution<false>);
+    check_against_reference(30, dense_with_zeros<false>);
+}
+
+BOOST_AUTO_TEST_CASE(a_race_keeps_to_the_faster_way_and_notices_a_change) {
+    Race race;
+    const auto firsts_in = [&](int calls, double first_time) {
+        int firsts = 0;
+        for (int call = 0; call < calls; ++call) {
+            const bool is_first = race.is_first_next();
+            race.note(is_first, is_first ? first_time : 1);
+            firsts += is_first ? 1 : 0;
+        }
+        return firsts;
+    };
+    BOOST_TEST(firsts_in(1, 100) == 1);  // a slow start is not held against it
+    BOOST_TEST(firsts_in(127, 0.8) == 125);
+    firsts_in(1, 0.8);
+    firsts_in(1, 100);  // nor is one interruption
+    BOOST_TEST(race.is_first_next());
+    firsts_in(10, 2);
+    BOOST_TEST(firsts_in(128, 2) == 2);
+    firsts_in(64, 0.5);
+    BOOST_TEST(firsts_in(64, 0.5) == 63);
 }
 
 BOOST_AUTO_TEST_CASE(a_chain_gives_what_its_tasks_give_in_turn) {
@@ -182,10 +288,7 @@ BOOST_AUTO_TEST_CASE(gates_in_vectors_of_doubles_are_exact_for_every_size_of_flo
             append(results, backend, values, count);
             append(results, backend, gradient, count);
         }
-        // The sign of a NaN is not defined.
-        std::replace_if(
-            results.begin(), results.end(), [](float x) { return std::isnan(x); }, 12345.0F);
-        return results;
+        return with_marked_nans(results);
     });
 }
 
