@@ -128,6 +128,8 @@ public:
     std::uint64_t digest() const;
 
     /// For the library's own use.
+    explicit Network(std::unique_ptr<Engine> engine);
+    /// For the library's own use.
     Engine& engine() const { return *engine_; }
 
 private:

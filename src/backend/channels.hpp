@@ -30,12 +30,14 @@ inline void add_channel_sums(const ChannelSums& task, Range pixels, float* __res
     }
 }
 
-/// Leaves the activation function to the caller.
-inline void map_channels(const ChannelMap task, Range pixels) {
+/// `values` count from the start of the task's box. The activation function is left to the caller.
+inline void map_channels(const ChannelMap task, Range values) {
     const Index channels = task.x.channels();
-    for (Index pixel = pixels.begin; pixel < pixels.end; ++pixel) {
+    for (Index pixel = values.begin / channels; pixel * channels < values.end; ++pixel) {
         const Index first = task.for_each_sample ? list_start(task.x, pixel) : 0;
         const Index at = pixel * channels;
+        const Index begin = std::max<Index>(values.begin - at, 0);
+        const Index end = std::min(values.end - at, channels);
         const auto mapped = [&](Index c) {
             return std::fma(task.x.data[at + c] - task.centre[first + c], task.slope[first + c],
                             task.offset[first + c]);
@@ -43,11 +45,11 @@ inline void map_channels(const ChannelMap task, Range pixels) {
         float* const out = task.out.data + at;
         if (task.extra) {
 #pragma omp simd
-            for (Index c = 0; c < channels; ++c)
+            for (Index c = begin; c < end; ++c)
                 out[c] = std::fma(task.extra.data[at + c], task.gain[first + c], mapped(c));
         } else {
 #pragma omp simd
-            for (Index c = 0; c < channels; ++c) out[c] = mapped(c);
+            for (Index c = begin; c < end; ++c) out[c] = mapped(c);
         }
     }
 }

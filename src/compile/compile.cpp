@@ -107,7 +107,10 @@ std::unique_ptr<Program> compile(const StepSetting& step, std::optional<Index> c
         drop_copies(*program);
     }
     widen_operands(*program);
-    if (step.backend == BackendKind::openmp) chain_tasks(*program);
+    if (step.backend == BackendKind::openmp) {
+        chain_tasks(*program);
+        embed_bands(*program);
+    }
     if (step.backend == BackendKind::cuda) hoist_loads(*program);
     if (chunk_floats) route_exchanges(*program, *chunk_floats);
     assign_buffers(*program);

@@ -36,10 +36,11 @@ public:
             if constexpr (leads_chain<Kind> || is_elementwise<Kind>) {
                 output_ = program.view(output_of(task));
                 if (!output_ || !is_in_step(output_) ||
-                    (is_elementwise<Kind> && !is_all_in_step(first)))
+                    (is_elementwise<Kind> && !can_follow(first)))
                     return;
                 chain.tasks.push_back(*first.as<Task>());
                 made_.insert(output_.tensor());
+                used_.add(program, first);
                 // A product reads its operands at other places than the one that it writes.
                 for (const Use& use : first.uses()) {
                     if (leads_chain<Kind> && program.tensor_of(use) != output_.tensor())
@@ -57,23 +58,32 @@ public:
                !std::holds_alternative<ChannelSums>(chain.tasks.back());
     }
 
+    /// Whether the next instruction is a small one that can run before the chain. A norm that has
+    /// stored statistics finds its gains so, and can then follow.
+    bool lets_pass(const Instruction& next) const {
+        const auto* map = next.as<Map>();
+        return map != nullptr && map->rows * map->columns < output_.size() && is_beside(next) &&
+               !used_.conflicts_with(program_, next) && !in_the_way_.conflicts_with(program_, next);
+    }
+
     /// Takes the next instruction into the chain, or else leaves it to run after the chain.
     bool takes(const Instruction& next) {
-        if (next.communicates() || next.origin.strand != first_.origin.strand ||
-            next.origin.microbatch != first_.origin.microbatch) {
+        if (!is_beside(next)) {
             passed_ = most_passed;
             return false;
         }
-        const auto is_made = [&](const Use& use) {
+        const auto is_from_chain = [&](const Use& use) {
             return made_.contains(program_.tensor_of(use));
         };
-        if (!can_follow(next) || std::none_of(next.uses().begin(), next.uses().end(), is_made) ||
+        if (!can_follow(next) ||
+            std::none_of(next.uses().begin(), next.uses().end(), is_from_chain) ||
             in_the_way_.conflicts_with(program_, next)) {
             in_the_way_.add(program_, next);
             ++passed_;
             return false;
         }
         chain.tasks.push_back(*next.as<Task>());
+        used_.add(program_, next);
         for (const Use& use : next.uses()) {
             if (use.access != Access::read) made_.insert(program_.tensor_of(use));
         }
@@ -91,33 +101,37 @@ private:
                view.size() == output_.size() && view.size() > 0;
     }
 
-    bool is_all_in_step(const Instruction& instruction) const {
-        const auto* add = instruction.as<AddValues>();
-        if (add != nullptr &&
-            (add->a.stride != add->sum.stride || add->b.stride != add->sum.stride))
-            return false;
-        return std::all_of(instruction.uses().begin(), instruction.uses().end(),
-                           [&](const Use& use) {
-                               return is_in_step({program_, program_[use.view]});
-                           });
+    bool is_beside(const Instruction& next) const {
+        return !next.communicates() && next.origin.strand == first_.origin.strand &&
+               next.origin.microbatch == first_.origin.microbatch;
     }
 
     bool can_follow(const Instruction& instruction) const {
-        if (const auto* sums = instruction.as<ChannelSums>())
-            return is_in_step(program_.view(sums->x.data)) &&
-                   !made_.contains(program_.view(sums->centre).tensor());
-        if (const auto* map = instruction.as<Map>())
-            return is_elementwise_map(*map) && is_all_in_step(instruction);
-        const auto* task = instruction.as<Task>();
-        return task != nullptr &&
-               std::visit([]<class Kind>(const Kind&) { return is_elementwise<Kind>; }, *task) &&
-               is_all_in_step(instruction);
+        const auto fits = [&]<class Kind>(const Kind& task) {
+            if constexpr (is_elementwise<Kind>) {
+                const auto [out, a, b, count, have_one_order] = values_of(task);
+                return have_one_order && is_in_step(program_.view(out)) &&
+                       is_in_step(program_.view(a)) &&
+                       (b == nullptr || is_in_step(program_.view(b)));
+            } else if constexpr (std::is_same_v<Kind, ChannelSums>) {
+                return is_in_step(program_.view(task.x.data)) &&
+                       !made_.contains(program_.view(task.centre).tensor());
+            } else if constexpr (std::is_same_v<Kind, Map>) {
+                return is_elementwise_map(task) &&
+                       std::ranges::all_of(instruction.uses(), [&](const Use& use) {
+                           return is_in_step({program_, program_[use.view]});
+                       });
+            }
+            return false;
+        };
+        return instruction.as<Task>() != nullptr && std::visit(fits, *instruction.as<Task>());
     }
 
     Program& program_;
     const Instruction& first_;
     View output_;
     std::set<TensorId> made_;  ///< by the chain, a piece at a time
+    UsedTensors used_;         ///< by the chain
     UsedTensors in_the_way_;   ///< what a follower must not disturb, or depend on
     Index passed_ = 0;         ///< the instructions that followers have to move before
 };
@@ -130,8 +144,12 @@ void chain_tasks(Program& program) {
     for (std::size_t place = 0; place < all.size(); ++place) {
         if (is_taken[place]) continue;
         ChainMaker maker(program, all[place]);
-        for (std::size_t next = place + 1; next < all.size() && maker.is_open(); ++next)
-            is_taken[next] = is_taken[next] || maker.takes(all[next]);
+        for (std::size_t next = place + 1; next < all.size() && maker.is_open(); ++next) {
+            if (is_taken[next]) continue;
+            const bool passes = maker.lets_pass(all[next]);
+            if (passes) program.instructions.push_back(all[next]);
+            is_taken[next] = passes || maker.takes(all[next]);
+        }
         if (maker.chain.tasks.size() > 1) {
             program.instructions.emplace_back(std::move(maker.chain), all[place].origin);
         } else {

@@ -1,3 +1,5 @@
+#include <set>
+
 #include "passes/passes.hpp"
 
 namespace ganglion {
@@ -11,21 +13,39 @@ Image* windowed_image(Task& task) {
     return weights != nullptr ? &weights->input : nullptr;
 }
 
-/// The tensor that an exchange copies, if that is a whole image on the only rank of its stage.
-View copied_image(Program& program, const Exchange& exchange) {
+/// The result of an exchange that only convolutions read.
+struct PaddedCopy {
+    View copy;
+    View original;  ///< this rank's part, if that is one image
+    bool can_go;    ///< the original can stand for it
+};
+
+std::optional<PaddedCopy> copy_made_by(Program& program, const Exchange& exchange) {
     const Layout& to = exchange.route->to;
-    if (exchange.route->is_sum || to.ranks() > 1 || to.shape.lines > 1 ||
-        exchange.terms.size() != 1)
+    const View copy = program.view(exchange.to);
+    if (exchange.route->is_sum || to.shape.lines > 1 || !copy.plan().is_float_image() ||
+        copy.plan().is_result)
         return {};
-    const View from = program.view(exchange.terms[0]);
-    const auto is_image = [](const TensorPlan& plan) {
-        return plan.order == Order::channels_last && plan.type == ValueType::float32 &&
-               plan.boxes.size() == 1;
-    };
-    return is_image(from.plan()) && is_image(program.view(exchange.to).plan()) &&
-                   from.plan().boxes[0] == whole(to.shape)
-               ? from
-               : View();
+    const View from = exchange.terms.size() == 1 ? program.view(exchange.terms[0]) : View();
+    if (!from || !from.plan().is_float_image()) return PaddedCopy{copy, {}, false};
+    return PaddedCopy{copy, from, to.ranks() == 1 && from.plan().boxes[0] == whole(to.shape)};
+}
+
+/// Takes the padding out of a copy's box. If that overlaps the original, it grows to hold all of
+/// it, for embed_bands().
+void trim(const PaddedCopy& padded) {
+    TensorPlan& plan = padded.copy.plan();
+    Box box = intersect(plan.boxes[0], plan.inside);
+    if (box.size() == 0) return;
+    if (const Box own = padded.original ? padded.original.plan().boxes[0] : Box{};
+        own.channels == box.channels && intersect(own, box).size() > 0) {
+        const auto both = [](Range a, Range b) {
+            return Range{std::min(a.begin, b.begin), std::max(a.end, b.end)};
+        };
+        box = {box.channels, both(box.rows, own.rows), both(box.columns, own.columns)};
+    }
+    plan.boxes = {box};
+    plan.sharing = Sharing::any;
 }
 
 /// Whether an instruction has a tensor as the image under its windows, and as nothing else.
@@ -38,44 +58,63 @@ bool only_slides_over(const Program& program, const Instruction& instruction, Te
            std::count_if(instruction.uses().begin(), instruction.uses().end(), names_it) == 1;
 }
 
+std::map<TensorId, PaddedCopy> find_padded_copies(Program& program) {
+    std::map<TensorId, PaddedCopy> copies;
+    std::multimap<TensorId, TensorId> copies_of;
+    std::set<TensorId> seen{TensorId::none};
+    for (const Instruction& instruction : program.instructions) {
+        const Exchange* exchange = instruction.exchange();
+        const TensorId result =
+            exchange != nullptr ? program.view(exchange->to).tensor() : TensorId::none;
+        if (exchange != nullptr && !seen.contains(result)) {
+            if (const auto made = copy_made_by(program, *exchange)) {
+                copies.emplace(result, *made);
+                copies_of.emplace(made->original.tensor(), result);
+            }
+        }
+        for (const Use& use : instruction.uses()) {
+            const TensorId tensor = program.tensor_of(use);
+            seen.insert(tensor);
+            // An exchange that works in place also reads its result.
+            const bool fills_it = tensor == result && use.access == Access::write;
+            if (!fills_it && copies.contains(tensor) &&
+                !only_slides_over(program, instruction, tensor))
+                copies.erase(tensor);
+            if (use.access == Access::read) continue;
+            for (auto [each, end] = copies_of.equal_range(tensor); each != end; ++each) {
+                if (copies.contains(each->second)) copies.at(each->second).can_go = false;
+            }
+        }
+    }
+    return copies;
+}
+
 }  // namespace
 
 void drop_padding(Program& program) {
-    std::map<TensorId, View> originals;  // of the copies that can go
-    std::multimap<TensorId, TensorId> copies;
-    for (const Instruction& instruction : program.instructions) {
-        if (const auto* start = instruction.as<StartExchange>()) {
-            const View copy = program.view(start->to);
-            const View original = copied_image(program, *start);
-            if (original && !copy.plan().is_result) {
-                originals.emplace(copy.tensor(), original);
-                copies.emplace(original.tensor(), copy.tensor());
-                continue;
-            }
-        }
-        if (const auto* finish = instruction.as<FinishExchange>();
-            finish != nullptr && originals.contains(program.view(finish->to).tensor()))
-            continue;
-        for (const Use& use : instruction.uses()) {
-            const TensorId tensor = program.tensor_of(use);
-            if (originals.contains(tensor) && !only_slides_over(program, instruction, tensor))
-                originals.erase(tensor);
-            if (use.access == Access::read) continue;
-            for (auto [copy, end] = copies.equal_range(tensor); copy != end; ++copy)
-                originals.erase(copy->second);
-        }
+    const std::map<TensorId, PaddedCopy> copies = find_padded_copies(program);
+    for (const auto& [tensor, padded] : copies) {
+        if (!padded.can_go) trim(padded);
     }
-    const auto uses_copy = [&](const Use& use) {
-        return originals.contains(program.tensor_of(use));
+    const auto is_copy = [&](const Use& use) { return copies.contains(program.tensor_of(use)); };
+    const auto whole_copy = [&](const Use& use) {
+        return is_copy(use) ? Operand<void>(program.view(program.tensor_of(use))).view() : use.view;
     };
     for (Instruction& instruction : std::exchange(program.instructions, {})) {
-        if (std::none_of(instruction.uses().begin(), instruction.uses().end(), uses_copy)) {
+        const auto use = std::ranges::find_if(instruction.uses(), is_copy);
+        if (use == instruction.uses().end()) {
             program.instructions.push_back(std::move(instruction));
-        } else if (instruction.as<Task>() != nullptr) {
+            continue;
+        }
+        const TensorId tensor = program.tensor_of(*use);
+        const PaddedCopy& padded = copies.at(tensor);
+        if (instruction.as<Task>() != nullptr) {
             Task task = *instruction.as<Task>();
-            Image& image = *windowed_image(task);
-            image = originals.at(program[image.data.view()].tensor).image();
+            *windowed_image(task) =
+                (padded.can_go ? padded.original : program.view(tensor)).image();
             program.instructions.emplace_back(task, instruction.origin);
+        } else if (!padded.can_go) {
+            program.instructions.push_back(instruction.with_views(whole_copy));
         }
     }
 }

@@ -5,6 +5,7 @@ units += {
     'drop_copies.cpp',
     'drop_padding.cpp',
     'drop_unread.cpp',
+    'embed_bands.cpp',
     'fuse.cpp',
     'hoist_loads.cpp',
     'overlap_messages.cpp',

@@ -16,8 +16,8 @@ void recompute(Program& program);
 /// keeps all messages, since only their receiver could know that they are not needed.
 void drop_unread(Program& program);
 
-/// For a CPU, whose convolutions never read padding: lets them read an image itself, where its
-/// padded copy would need no message.
+/// For a CPU, whose convolutions never read padding: takes the padding out of their images. They
+/// read the original itself where its copy would need no message.
 void drop_padding(Program& program);
 
 /// Moves work that does not depend on messages between their start and their finish.
@@ -38,6 +38,10 @@ void widen_operands(Program& program);
 /// For a CPU: joins a task, and the element-wise tasks and channel sums that read its output, into
 /// one Chain.
 void chain_tasks(Program& program);
+
+/// For a CPU: has a rank make its band of an image inside the tensor that also gets the ghost rows,
+/// so that their exchange copies nothing.
+void embed_bands(Program& program);
 
 /// For a GPU: turns the loads into one block, which the host fills and uploads before the step.
 void hoist_loads(Program& program);

@@ -180,6 +180,11 @@ public:
     }
     /// Its one task, those of its chain, or none.
     std::span<const Task> tasks() const;
+    /// Null unless it starts or finishes an exchange.
+    const Exchange* exchange() const {
+        if (const auto* start = as<StartExchange>()) return start;
+        return as<FinishExchange>();
+    }
     bool starts_messages() const {
         return as<StartMessages>() != nullptr || as<StartExchange>() != nullptr;
     }

@@ -60,6 +60,11 @@ struct TensorPlan {
 
     ViewId latest_view{};  ///< which the next operand shares, if it is the same
 
+    // embed_bands() sets these two. Instructions then name the host, and only a reader of results
+    // this.
+    TensorId host = TensorId::none;
+    Index offset_in_host = 0;
+
     // assign_buffers() sets these two.
     Range lifetime{};  ///< from the first instruction that uses it, to just after the last
     std::size_t buffer = 0;
@@ -71,6 +76,10 @@ struct TensorPlan {
     }
     /// The size of its memory.
     Index floats() const { return floats_for(count(), precision()); }
+    /// Whether it is one box of an image, in float32.
+    bool is_float_image() const {
+        return order == Order::channels_last && type == ValueType::float32 && boxes.size() == 1;
+    }
     bool needs_buffer() const { return home == Home::step && floats() > 0 && !lifetime.empty(); }
 };
 

@@ -66,8 +66,8 @@ Engine::Engine(const Context& context, const Model& model, const RunOptions& opt
       origin_{.seed = seed},
       inexact_(options.math == Math::fast),
       backend_(open_backend()),
-      parameters_(lay_out_parameters(graph_, placement_, coordinates(), options.backend), *backend_,
-                  seed),
+      parameters_(lay_out_parameters(graph_, placement_, coordinates(), options.backend),
+                  *backend_),
       carrier_(open_carrier()),
       runner_(groups_, graph_, *backend_, *carrier_, parameters_) {}
 

@@ -3,6 +3,7 @@
 #include <ganglion/context.hpp>
 
 #include <deque>
+#include <ganglion/network.hpp>
 #include "comm/node.hpp"
 #include "runtime/runner.hpp"
 
@@ -128,5 +129,9 @@ private:
     std::deque<std::shared_ptr<const Program>> recent_programs_;  ///< the latest first
     Index recent_chunk_floats_ = 0;                               ///< that they were compiled for
 };
+
+/// Collective. A network whose parameters are all zeros, for a caller that is about to load them.
+Network blank_network(const Context& context, const Model& model, const RunOptions& run,
+                      Index seed);
 
 }  // namespace ganglion

@@ -153,11 +153,18 @@ std::vector<Index> Layer::ghost_bottom() const {
         .bottom_ghosts(ghost_blocks(*engine_, position_));
 }
 
-Network::Network(const Context& context, const Model& model, const RunOptions& run, Index seed) {
+Network blank_network(const Context& context, const Model& model, const RunOptions& run,
+                      Index seed) {
     const StandardFloatMode mode;
-    engine_ = std::make_unique<Engine>(context, model, run, seed);
+    return Network(std::make_unique<Engine>(context, model, run, seed));
 }
 
+Network::Network(const Context& context, const Model& model, const RunOptions& run, Index seed)
+    : Network(blank_network(context, model, run, seed)) {
+    for (const Parameter& parameter : engine_->parameters()) parameter.initialise(seed);
+}
+
+Network::Network(std::unique_ptr<Engine> engine) : engine_(std::move(engine)) {}
 Network::Network(Network&&) noexcept = default;
 Network& Network::operator=(Network&&) noexcept = default;
 Network::~Network() = default;

@@ -4,6 +4,8 @@
 #include <numeric>
 #include <utility>
 
+#include <ganglion/float_mode.hpp>
+
 #include "backend/task.hpp"
 
 namespace ganglion {
@@ -63,6 +65,14 @@ void Parameter::read(const float* array, Range wanted, const Chunk& take) const 
 
 void Parameter::write(float* array, const Chunk& give) const {
     write_chunks({array, precision}, blocks(), chunks_of(rows), give);
+}
+
+void Parameter::initialise(std::uint64_t seed) const {
+    const StandardFloatMode mode;
+    write(values(), [&](Range chunk, std::span<float> host) {
+        for (Index row = chunk.begin; row < chunk.end; ++row)
+            spec->initialise(seed, row, columns, &host[(row - chunk.begin) * columns.size()]);
+    });
 }
 
 void Parameter::write_shard(float* shard, const Chunk& give) const {
@@ -127,17 +137,8 @@ Digest Parameter::digest(std::optional<const float*> shard) const {
     return std::accumulate(parts.begin(), parts.end(), sum);
 }
 
-ParameterStore::ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend,
-                               std::uint64_t seed) {
-    for (const ParameterLayout& layout : layouts) {
-        const Parameter& parameter = parameters_.emplace_back(layout, backend);
-        parameter.write(parameter.values(), [&](Range rows, std::span<float> host) {
-            for (Index row = rows.begin; row < rows.end; ++row) {
-                layout.spec->initialise(seed, row, layout.columns,
-                                        &host[(row - rows.begin) * layout.columns.size()]);
-            }
-        });
-    }
+ParameterStore::ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend) {
+    for (const ParameterLayout& layout : layouts) parameters_.emplace_back(layout, backend);
 }
 
 OptimizerState::OptimizerState(const ParameterStore& parameters, Backend& backend,

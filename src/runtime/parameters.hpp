@@ -32,6 +32,8 @@ public:
 
     /// The same for a shard.
     void write_shard(float* shard, const Chunk& give) const;
+    /// Gives the parameter its first values.
+    void initialise(std::uint64_t seed) const;
 
     /// Runs the tasks that copy some rows, as a Chunk has them, to a place in the back end's
     /// memory.
@@ -68,8 +70,8 @@ struct SavedArray {
 /// All parameters of a network on one rank, in job order.
 class ParameterStore {
 public:
-    /// Allocates the parameters, and gives them their first values.
-    ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend, std::uint64_t seed);
+    /// The parameters start as zeros.
+    ParameterStore(std::span<const ParameterLayout> layouts, Backend& backend);
 
     auto begin() const { return parameters_.begin(); }
     auto end() const { return parameters_.end(); }

@@ -18,6 +18,10 @@ void ProgramMemory::load(const Program& program) {
             elsewhere_.push_back(TensorId{starts_.size()});
         starts_.push_back(plan.needs_buffer() ? buffers[plan.buffer] : nullptr);
     }
+    for (std::size_t id = 0; id < starts_.size(); ++id) {
+        const TensorPlan& plan = program.tensors[id];
+        if (plan.host != TensorId::none) starts_[id] = start(plan.host) + plan.offset_in_host;
+    }
     for (const auto& [values, id] : program.constants) {
         if (start(id) != nullptr) backend_.upload(values, start(id));
     }

@@ -224,7 +224,7 @@ void read_parameters(Engine& engine, const Path& file, const OptimizerState* opt
 
 Network read_network(const Context& context, const Path& file, const Job& job,
                      const RunOptions& run) {
-    Network network(context, job.model, run, job.init.seed);
+    Network network = blank_network(context, job.model, run, job.init.seed);
     read_parameters(network.engine(), file);
     network.engine().set_origin({job.init.seed, file});
     return network;

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "runtime/engine.hpp"
 #include "store/frozen.hpp"
 #include "store/preparation.hpp"
 #include "store/run_folder.hpp"
@@ -75,7 +76,11 @@ std::string StoredModel::pretrained(const Communicator& ranks) const {
 
 Network StoredModel::network(const Context& context, const RunOptions& run) const {
     if (!is_job) return read_network(context, file, record.job, run);
-    Network made(context, record.job.model, run, record.job.init.seed);
+    Network made = blank_network(context, record.job.model, run, record.job.init.seed);
+    // The file has every parameter, except perhaps those of adapters.
+    for (const Parameter& parameter : made.engine().parameters()) {
+        if (parameter.layer->is_adapter) parameter.initialise(record.job.init.seed);
+    }
     load_weights(made, record.job.init.file);
     return made;
 }

@@ -45,7 +45,7 @@ inline void run_once(const RankGroups& ranks, const Graph& graph, const Placemen
     write(builder);
     route_exchanges(*program, chunk_floats(ranks.all));
     assign_buffers(*program);
-    const ParameterStore no_parameters({}, *backend, 0);
+    const ParameterStore no_parameters({}, *backend);
     const auto carrier = make_mpi_carrier(ranks.all, *backend);
     Runner runner(ranks, graph, *backend, *carrier, no_parameters);
     runner.load(std::move(program));

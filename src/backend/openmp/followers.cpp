@@ -1,5 +1,6 @@
 #include "backend/openmp/followers.hpp"
 
+#include "backend/chain.hpp"
 #include "backend/channels.hpp"
 #include "backend/openmp/lines.hpp"
 #include "backend/task.hpp"
@@ -67,70 +68,89 @@ void ChannelSummer::join() const {
 Followers::Followers(const Kernels& kernels, const float* output, std::span<const Task> tasks,
                      Scratch& memory)
     : kernels_(kernels), output_(output) {
-    for (const Task& task : tasks) {
-        if (const auto* apply = std::get_if<ApplyActivation>(&task)) {
-            steps_.push_back({Step::Kind::activate, apply->function, apply->input.data, nullptr,
-                              apply->output.data});
-        } else if (const auto* derive = std::get_if<ActivationGradient>(&task)) {
-            steps_.push_back({Step::Kind::derive, derive->function, derive->saved.data, nullptr,
-                              derive->gradient.data});
-        } else if (const auto* add = std::get_if<AddValues>(&task)) {
-            steps_.push_back(
-                {Step::Kind::add, add->activation, add->a.data, add->b.data, add->sum.data});
-        } else if (const auto* map = std::get_if<Map>(&task)) {
-            Step step{.kind = Step::Kind::map, .map = map};
-            if (const auto* product = std::get_if<MultiplyValues>(&map->formula)) {
-                step.a = product->a.data;
-                step.b = product->b.data;
-            }
-            steps_.push_back(step);
-        } else {
-            summer_.emplace(std::get<ChannelSums>(task), kernels, memory);
+    const auto take_on = [&]<class Kind>(const Kind& task) {
+        if constexpr (is_elementwise<Kind>) {
+            const ElementValues values = values_of(task);
+            note_arrays({values.a, values.b, values.out});
         }
-    }
-    for (const Step& step : steps_) note_arrays(step);
+        if constexpr (is_elementwise<Kind> || std::is_same_v<Kind, Map>) append(task);
+        if constexpr (std::is_same_v<Kind, ChannelSums>) summer_.emplace(task, kernels, memory);
+    };
+    for (const Task& task : tasks) std::visit(take_on, task);
 }
 
-void Followers::note_arrays(const Step& step) {
-    for (const float* array : {step.a, step.b, static_cast<const float*>(step.out)}) {
+void Followers::append(const ApplyActivation& task) {
+    if (task.function.kind == Activation::identity && task.input.data == task.output.data) return;
+    steps_.push_back({[this, task](Range part) {
+                          kernels_.activate(task.function, task.input.data + part.begin,
+                                            task.output.data + part.begin, part.size());
+                      },
+                      activation_cost(task.function.kind)});
+}
+
+void Followers::append(const ActivationGradient& task) {
+    steps_.push_back({[this, task](Range part) {
+                          kernels_.activate_backward(task.function, task.saved.data + part.begin,
+                                                     task.gradient.data + part.begin, part.size());
+                      },
+                      activation_cost(task.function.kind)});
+}
+
+void Followers::append(const AddValues& task) {
+    steps_.push_back({[this, &task](Range part) {
+                          kernels_.add(task.a.data + part.begin, task.b.data + part.begin,
+                                       task.sum.data + part.begin, part.size());
+                      },
+                      stream_cost});
+    append(ApplyActivation{task.activation, task.sum.data, task.sum.data, 0});
+}
+
+void Followers::append(const ApplyDropout& task) {
+    steps_.push_back({[this, &task](Range part) { kernels_.drop(task, part); }, 8 * stream_cost});
+}
+
+void Followers::append(const ChannelMap& task) {
+    steps_.push_back(
+        {[this, &task](Range part) { kernels_.map_channels(task, part); }, 2 * stream_cost});
+    append(ApplyActivation{task.activation, task.out, task.out, 0});
+}
+
+void Followers::append(const Map& task) {
+    if (const auto* product = std::get_if<MultiplyValues>(&task.formula))
+        note_arrays({product->a.data, product->b.data});
+    steps_.push_back({[this, &task](Range part) {
+                          kernels_.map(task, {0, 1}, part);
+                      },
+                      stream_cost});
+}
+
+void Followers::note_arrays(std::initializer_list<const float*> arrays) {
+    for (const float* array : arrays) {
         if (array != nullptr && array != output_ && std::ranges::count(others_, array) == 0)
             others_.push_back(array);
     }
 }
 
-void Followers::put_first(const Step& step) {
-    if (step.function.kind == Activation::identity) return;
-    steps_.insert(steps_.begin(), step);
-    note_arrays(step);
+template <class Kind>
+void Followers::put_first(const Kind& task) {
+    if (task.function.kind == Activation::identity) return;
+    note_arrays({values_of(task).a});
+    append(task);
+    std::rotate(steps_.begin(), steps_.end() - 1, steps_.end());
 }
 
 void Followers::activate_first(Activation kind, float* values) {
-    put_first({Step::Kind::activate, kind, values, nullptr, values});
+    put_first(ApplyActivation{kind, values, values, 0});
 }
 
 void Followers::derive_first(Activation kind, const float* saved, float* gradient) {
-    put_first({Step::Kind::derive, kind, saved, nullptr, gradient});
+    put_first(ActivationGradient{kind, saved, gradient, 0});
 }
 
 Index Followers::cost() const {
     Index cost = summer_ ? 2 * stream_cost : 0;
-    for (const Step& step : steps_) cost += activation_cost(step.function.kind);
+    for (const Step& step : steps_) cost += step.cost;
     return cost;
-}
-
-void Followers::apply(const Step& step, Index first, Index count) const {
-    if (step.kind == Step::Kind::map)
-        return kernels_.map(*step.map, {0, 1}, {first, first + count});
-    float* const out = step.out + first;
-    if (step.kind == Step::Kind::activate) {
-        kernels_.activate(step.function, step.a + first, out, count);
-    } else if (step.kind == Step::Kind::derive) {
-        kernels_.activate_backward(step.function, step.a + first, out, count);
-    } else {
-        kernels_.add(step.a + first, step.b + first, out, count);
-        if (step.function.kind != Activation::identity)
-            kernels_.activate(step.function, out, out, count);
-    }
 }
 
 void Followers::take(Patch patch) {
@@ -138,9 +158,9 @@ void Followers::take(Patch patch) {
     patch = patch.joined();
     for (Index run = 0; !steps_.empty() && run < patch.runs; ++run) {
         for (Index done = 0; done < patch.floats; done += piece) {
+            const Range part{done, std::min(done + piece, patch.floats)};
             for (const Step& step : steps_)
-                apply(step, patch.first + run * patch.distance + done,
-                      std::min(piece, patch.floats - done));
+                step.run(part.shifted(patch.first + run * patch.distance));
         }
     }
     if (summer_) summer_->take(patch);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <span>
 
 #include "backend/openmp/kernels.hpp"
@@ -59,21 +60,20 @@ public:
     void finish() const;
 
 private:
-    /// One function of one or two arrays.
     struct Step {
-        enum class Kind { activate, derive, add, map };
-
-        Kind kind = Kind::activate;
-        ActivationFunction function = Activation::identity;
-        const float* a = nullptr;
-        const float* b = nullptr;
-        float* out = nullptr;
-        const Map* map = nullptr;
+        std::function<void(Range values)> run;
+        Index cost;
     };
 
-    void note_arrays(const Step& step);
-    void put_first(const Step& step);
-    void apply(const Step& step, Index first, Index count) const;
+    void append(const ApplyActivation& task);
+    void append(const ActivationGradient& task);
+    void append(const AddValues& task);
+    void append(const ApplyDropout& task);
+    void append(const ChannelMap& task);
+    void append(const Map& task);
+    template <class Kind>
+    void put_first(const Kind& task);
+    void note_arrays(std::initializer_list<const float*> arrays);
 
     const Kernels& kernels_;
     const float* output_;

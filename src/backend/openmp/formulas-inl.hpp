@@ -115,7 +115,7 @@ struct TunedLoops : PlainLoops {
         ColumnRun shifts;
         ColumnRun scales;
         ColumnRun weights;
-        ColumnRun powers;
+        ColumnRun powers{};
         for (Index first = columns.begin; first < columns.end; first += run_columns) {
             const Index width = std::min(run_columns, columns.end - first);
             for (Index c = 0; c < width; ++c) {
@@ -130,7 +130,7 @@ struct TunedLoops : PlainLoops {
                 for (Index c = 0; c < width; ++c)
                     powers[c] = loss.output(row, first + c) - shifts[c];
                 prefetch_row(loss, row + 2, first, width);
-                exponentiate(powers.data(), width);
+                exponentiate(powers.data(), round_up(width, Doubles::size));
                 for (Index c = 0; c < width; ++c) {
                     const float slope = scales[c] * powers[c] - targets(loss.targets[first + c]);
                     formula.gradient.set(row * loss.samples + first + c,
@@ -146,7 +146,7 @@ struct TunedLoops : PlainLoops {
         ColumnRun scales;
         ColumnRun wanted;
         ColumnRun weighted;
-        ColumnRun ratios;
+        ColumnRun ratios{};
         for (Index first = columns.begin; first < columns.end; first += run_columns) {
             const Index width = std::min(run_columns, columns.end - first);
             for (Index c = 0; c < width; ++c) {
@@ -161,7 +161,7 @@ struct TunedLoops : PlainLoops {
                 for (Index c = 0; c < width; ++c)
                     ratios[c] = LogSumExp::gap(shifts[c], formula.output(row, first + c));
                 prefetch_row(formula, row + 2, first, width);
-                exponentiate(ratios.data(), width);
+                exponentiate(ratios.data(), round_up(width, Doubles::size));
                 for (Index c = 0; c < width; ++c) {
                     const auto term = LabelCrossEntropy::term_of(
                         formula.output(row, first + c), targets(formula.targets[first + c]));

@@ -3,6 +3,7 @@
 #include "backend/activation.hpp"
 #include "backend/channels.hpp"
 #include "backend/formula_loops.hpp"
+#include "backend/openmp/dropout_runs.hpp"
 #include "backend/openmp/rounded_softmax.hpp"
 #include "backend/openmp/softmax.hpp"
 #include "backend/openmp/targets.hpp"
@@ -34,7 +35,9 @@ void add_bias(Activation activation, float bias, std::span<float> values) {
         activate(activation, values.data(), values.data(), std::ssize(values));
 }
 
-HWY_FLATTEN void map_pixels(const ChannelMap& task, Range pixels) { map_channels(task, pixels); }
+HWY_FLATTEN void map_values(const ChannelMap& task, Range values) { map_channels(task, values); }
+
+HWY_FLATTEN void drop(const ApplyDropout& task, Range values) { drop_values(task, values); }
 
 HWY_FLATTEN void resample_pixels(const Resample& task, Pixel start) { resample_line(task, start); }
 
@@ -103,7 +106,8 @@ Kernels list_kernels(const char* name) {
     kernels.softmax = softmax;
     kernels.softmax_backward = softmax_backward;
     kernels.add_channel_sums = sum_pixels;
-    kernels.map_channels = map_pixels;
+    kernels.map_channels = map_values;
+    kernels.drop = drop;
     kernels.update = update;
     kernels.activate = activate;
     kernels.add_bias = add_bias;

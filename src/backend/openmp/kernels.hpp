@@ -81,7 +81,8 @@ struct Kernels {
     void (*softmax_backward)(const ScoreStrip& strip, const float* deltas, const float* outputs,
                              Index size);
     void (*add_channel_sums)(const ChannelSums& task, Range pixels, float* sums);
-    void (*map_channels)(const ChannelMap& task, Range pixels);
+    void (*map_channels)(const ChannelMap& task, Range values);
+    void (*drop)(const ApplyDropout& task, Range values);
     void (*update)(const Update& rule, const Slots& slots, Index count);
     void (*activate)(ActivationFunction function, const float* input, float* output, Index count);
     /// values = activation(values + bias).

@@ -29,6 +29,21 @@ struct Lanes {
     Lanes operator+(const Lanes& other) const { return plus(other.sums.data()); }
 };
 
+/// Whether an element-wise task can go through its arrays in the order of memory.
+bool is_flat(const auto& /*task*/) { return true; }
+bool is_flat(const Strided& view) {
+    const auto [samples, channels, rows, columns] = view.size;
+    return !view.values().is_narrow() &&
+           view.offset({samples - 1, channels - 1, rows - 1, columns - 1}) == view.count() - 1;
+}
+bool is_flat(const AddValues& task) {
+    return values_of(task).have_one_order && is_flat(task.a) && is_flat(task.b) &&
+           is_flat(task.sum);
+}
+bool is_flat(const ApplyDropout& task) {
+    return values_of(task).have_one_order && is_flat(task.from) && is_flat(task.to);
+}
+
 /// A system that does not know the size gives 0, which is taken for the least.
 Index floats_in_cache(int name, Index least_bytes, Index most_bytes) {
     return std::clamp<Index>(sysconf(name), least_bytes, most_bytes) / Index{sizeof(float)};
@@ -61,20 +76,25 @@ void OpenmpBackend::run_chain(std::span<const Task> tasks) {
             Followers followers(kernels_, output_of(leader), tasks.subspan(1), leaf_sums_);
             compute(leader, followers);
             followers.finish();
-        } else if (tasks.size() == 1) {
-            compute(leader);
         } else if constexpr (is_elementwise<Leader>) {
-            Followers all(kernels_, output_of(leader), tasks, leaf_sums_);
-            constexpr Index piece = 4096;
-            const Index count = count_of(leader);
-            team_.split(divide_up(count, piece), piece * all.cost(), [&](Range part) {
-                for (Index first = part.begin * piece; first < part.end * piece; first += piece)
-                    all.take({first, std::min(piece, count - first)});
-            });
-            all.finish();
+            if (tasks.size() == 1 && !is_flat(leader)) return compute(leader);
+            run_elementwise(values_of(leader), tasks);
+        } else {
+            compute(leader);
         }
     };
     std::visit(lead, tasks[0]);
+}
+
+void OpenmpBackend::run_elementwise(const ElementValues& values, std::span<const Task> tasks) {
+    Followers all(kernels_, values.out, tasks, leaf_sums_);
+    constexpr Index unit = 1024;
+    team_.split(divide_up(values.count, unit), unit * all.cost(), [&](Range units) {
+        const Range own = intersect(Range{units.begin * unit, units.end * unit}, {0, values.count});
+        for (Index first = own.begin; first < own.end; first += 4 * unit)
+            all.take({first, std::min(4 * unit, own.end - first)});
+    });
+    all.finish();
 }
 
 void OpenmpBackend::compute(const SumRows& task) {
@@ -141,20 +161,6 @@ void OpenmpBackend::compute(const Fold& task) {
         divide_up(task.columns, line), line * task.rows.size() * 3 * stream_cost, [&](Range lines) {
             kernels_.fold(task, {lines.begin * line, std::min(lines.end * line, task.columns)});
         });
-}
-
-void OpenmpBackend::compute(const ApplyActivation& task) {
-    team_.split(task.count, activation_cost(task.function.kind), [&](Range part) {
-        kernels_.activate(task.function, task.input.data + part.begin,
-                          task.output.data + part.begin, part.size());
-    });
-}
-
-void OpenmpBackend::compute(const ActivationGradient& task) {
-    team_.split(task.count, activation_cost(task.function.kind), [&](Range part) {
-        kernels_.activate_backward(task.function, task.saved.data + part.begin,
-                                   task.gradient.data + part.begin, part.size());
-    });
 }
 
 void OpenmpBackend::compute(const ApplyDropout& task) {

@@ -8,6 +8,8 @@
 
 namespace ganglion {
 
+struct ElementValues;
+
 /// Runs SIMD kernels on a team of threads. From ReferenceBackend it inherits the handling of host
 /// memory, and any plain loop that tuning would not speed up.
 class OpenmpBackend final : public ReferenceBackend {
@@ -24,7 +26,6 @@ private:
     void compute(const DenseBackward& task, Followers& followers);
     void compute(const ConvForward& task, Followers& followers);
     void compute(const ConvInputGradient& task, Followers& followers);
-    void compute(const ChannelMap& task, Followers& followers);
     void compute(const PoolBackward& task, Followers& followers);
 
     using ReferenceBackend::compute;
@@ -47,11 +48,11 @@ private:
 
     void compute(const CopyValues& task);
     void compute(const AddValues& task);
-    void compute(const ApplyActivation& task);
-    void compute(const ActivationGradient& task);
     void compute(const ApplyDropout& task);
     void compute(const ApplyUpdates& updates);
 
+    /// Runs element-wise tasks together, on `values`.
+    void run_elementwise(const ElementValues& values, std::span<const Task> tasks);
     // These take every term, whether it is zero or not.
     void multiply_all(const DenseForward& task, Followers& followers);
     void multiply_all(const DenseBackward& task, Followers& followers);

@@ -30,19 +30,4 @@ void OpenmpBackend::compute(const ChannelSums& task) {
     summer.join();
 }
 
-void OpenmpBackend::compute(const ChannelMap& task, Followers& followers) {
-    const Index channels = task.x.channels();
-    followers.activate_first(task.activation, task.out.data);
-    // So few pixels are mapped at a time that they are still in L1 for the followers.
-    const Index run = divide_up(1024, channels);
-    const Index cost = channels * (2 * stream_cost + followers.cost());
-    team_.split(task.x.size() / channels, cost, [&](Range pixels) {
-        for (Index first = pixels.begin; first < pixels.end; first += run) {
-            const Range part{first, std::min(first + run, pixels.end)};
-            kernels_.map_channels(task, part);
-            followers.take({first * channels, part.size() * channels});
-        }
-    });
-}
-
 }  // namespace ganglion

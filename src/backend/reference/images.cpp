@@ -80,7 +80,7 @@ void ReferenceBackend::compute(const ChannelSums& task) {
 }
 
 void ReferenceBackend::compute(const ChannelMap& task) {
-    map_channels(task, {0, task.x.size() / task.x.channels()});
+    map_channels(task, {0, task.x.size()});
     compute(ApplyActivation{task.activation, task.out, task.out, task.x.size()});
 }
 

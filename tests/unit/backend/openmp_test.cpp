@@ -1,6 +1,7 @@
 // What only the CPU's kernels do: chains, leaving out padding and zeros, and blocks for the cache.
 
 #include "backend/openmp/blocking.hpp"
+#include "backend/tensor.hpp"
 #include "tests/support/backends.hpp"
 
 namespace ganglion::testing {
@@ -43,7 +44,7 @@ public:
         float* latest = output.data;
         for (Index left = draws_.between(0, 3); left > 0; --left) {
             const auto function = static_cast<Activation>(draws_.between(1, 8));
-            const Index kind = draws_.between(0, 4);
+            const Index kind = draws_.between(0, 6);
             float* const from = latest;
             if (kind > 0 && draws_.between(0, 1) == 0) latest = floats(count);
             if (kind == 0)
@@ -52,9 +53,19 @@ public:
             if (kind == 3)
                 chain.emplace_back(Map{1, count, MultiplyValues{from, floats(count), latest}});
             if (kind == 4) chain.emplace_back(Map{1, count, ScaleValues{from, latest, 0.3F, 0.1F}});
+            const auto fused = static_cast<Activation>(draws_.between(0, 1));
             if (kind == 2)
-                chain.emplace_back(AddValues{whole(floats(count)), whole(from), whole(latest),
-                                             static_cast<Activation>(draws_.between(0, 1))});
+                chain.emplace_back(
+                    AddValues{whole(floats(count)), whole(from), whole(latest), fused});
+            if (kind == 5) chain.emplace_back(some_dropout(output, from, latest));
+            if (kind == 6) {
+                Image x = output;
+                x.data = from;
+                const auto list = [&] { return floats(x.samples * x.channels()); };
+                chain.emplace_back(ChannelMap{x, list(), list(), list(), latest,
+                                              draws_.between(0, 1) == 0 ? floats(count) : nullptr,
+                                              list(), draws_.between(0, 1) == 0, fused});
+            }
         }
         if (draws_.between(0, 1) == 0) {
             const Index grain = draws_.between(1, 4);
@@ -75,6 +86,24 @@ public:
     }
 
 private:
+    ApplyDropout some_dropout(const Image& image, float* from, float* to) {
+        const Box box{image.box.channels, image.box.rows, {0, image.row_pixels()}};
+        const Section all =
+            Section::packed(box, image.samples, static_cast<Order>(draws_.between(0, 2)));
+        const auto unit = static_cast<DropoutUnit>(draws_.between(0, 2));
+        const auto shared =
+            static_cast<std::uint32_t>(unit == DropoutUnit::value ? 1 : draws_.between(1, 5));
+        const DropoutMask mask{1,
+                               2,
+                               reinterpret_cast<std::uint32_t*>(floats(1)),
+                               0.3,
+                               Shape(box.channels.end + 1, box.rows.end + 2, box.columns.end),
+                               {draws_.between(0, 9), 1, 2, 0},
+                               unit,
+                               shared};
+        return {mask, all.of(from), all.of(to)};
+    }
+
     Backend& backend_;
     Draws& draws_;
     std::vector<std::pair<Buffer, Index>> held_;

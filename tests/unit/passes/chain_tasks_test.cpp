@@ -63,6 +63,26 @@ forward of up:
 )");
 }
 
+BOOST_AUTO_TEST_CASE(a_norm_with_stored_statistics_and_dropout_follow_a_convolution) {
+    constexpr const char* job = R"(
+layer = [
+  { name = "a", type = "conv", filters = 2, kernel = 1, bias = false },
+  { name = "norm", type = "batch_norm", frozen = true, activation = "relu" },
+  { name = "drop", type = "dropout", rate = 0.5 },
+]
+model.input = [1, 4, 4]
+train = { loss = "mse", batch = 2 }
+)";
+    BOOST_TEST(PlainStep({}, 1, job).after({fuse, drop_copies, chain_tasks}, {"forward"}) == R"(
+forward of norm:
+  t2: float32[2], t3: float32[2] = batch_gains(norm.running_var, norm.weight)
+forward of a:
+  a.output: float32[2x4x4x2] = conv_forward(a.weight, zeros, a.input)
+    and norm.output: float32[2x4x4x2] = channel_map(a.output, norm.running_mean, t3, norm.bias) then relu
+    and drop.output: float32[2x4x4x2] = dropout(norm.output, numbers[0:1])
+)");
+}
+
 BOOST_AUTO_TEST_CASE(no_task_moves_past_a_message) {
     PlainStep step({"layer.a.activation=silu"}, 2);
     const std::string text = step.after({fuse, chain_tasks}, {"forward of a", "backward"});

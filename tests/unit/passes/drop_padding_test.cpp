@@ -19,16 +19,21 @@ parameter gradients of b:
 )");
 }
 
-BOOST_AUTO_TEST_CASE(a_copy_stays_if_it_has_ghost_rows_or_wraps_round) {
-    const auto is_unchanged = [](const std::string& setting, Index ranks) {
-        PlainStep step({setting}, ranks, two_convolutions);
-        const std::string before = to_text(step.program());
-        drop_padding(step.program());
-        return to_text(step.program()) == before;
-    };
-    BOOST_TEST(!is_unchanged("run.conv_split=rows", 1));
-    BOOST_TEST(is_unchanged("run.conv_split=rows", 2));
-    BOOST_TEST(is_unchanged("layer.b.padding_mode=circular", 1));
+BOOST_AUTO_TEST_CASE(a_copy_with_ghost_rows_stays_and_loses_its_padding) {
+    PlainStep step({"run.conv_split=rows"}, 2, two_convolutions);
+    BOOST_TEST(step.after({drop_padding}, {"forward of b"}) == R"(
+forward of b:
+  a.gathered: float32[2x3x4x2] = start_gather(a.output)
+  finish a.gathered
+  b.output: float32[2x2x4x2] = conv_forward(b.weight, zeros, a.gathered)
+)");
+}
+
+BOOST_AUTO_TEST_CASE(padding_that_wraps_round_stays) {
+    PlainStep step({"layer.b.padding_mode=circular"}, 1, two_convolutions);
+    const std::string before = to_text(step.program());
+    drop_padding(step.program());
+    BOOST_TEST(to_text(step.program()) == before);
 }
 
 BOOST_AUTO_TEST_SUITE_END()

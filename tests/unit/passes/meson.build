@@ -5,6 +5,7 @@ test_units += {
     'drop_copies_test.cpp',
     'drop_padding_test.cpp',
     'drop_unread_test.cpp',
+    'embed_bands_test.cpp',
     'fuse_test.cpp',
     'hoist_loads_test.cpp',
     'overlap_messages_test.cpp',
