@@ -6,6 +6,7 @@
 #include <set>
 
 #include <fmt/format.h>
+#include <ganglion/error.hpp>
 
 #include "base/text.hpp"
 #include "job/layer_registry.hpp"
