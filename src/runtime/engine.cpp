@@ -219,14 +219,16 @@ std::vector<float> Engine::collect(const Tensor& tensor, const Layout& layout, R
     std::vector<float> values(width * tensor.samples);
     for (std::size_t i = 0; i < arrived.size(); ++i) {
         const auto [channels, rows, columns] = plan.receives[i].box;
+        // Whole channels lie together at both ends, and so are copied as one run.
+        const bool is_whole = rows.size() * columns.size() == shape.rows * shape.columns;
+        const Index run = is_whole ? plan.receives[i].box.size() : columns.size();
         const float* next = arrived[i].data();
         for (Index start = -features.begin; next != std::to_address(arrived[i].end());
              start += width) {
-            for (Index channel = channels.begin; channel < channels.end; ++channel) {
-                for (Index row = rows.begin; row < rows.end; ++row, next += columns.size())
-                    std::copy_n(next, columns.size(),
-                                &values[start + (channel * shape.rows + row) * shape.columns +
-                                        columns.begin]);
+            for (Index line = 0; line * run < plan.receives[i].box.size(); ++line, next += run) {
+                const Index row = (channels.begin + line / rows.size()) * shape.rows + rows.begin +
+                                  line % rows.size();
+                std::copy_n(next, run, &values[start + row * shape.columns + columns.begin]);
             }
         }
     }

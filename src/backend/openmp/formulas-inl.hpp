@@ -40,6 +40,15 @@ struct TunedLoops : PlainLoops {
     using PlainLoops::fold_leaf;
     using PlainLoops::map_block;
 
+    /// While a model generates one sequence, only the rows can fill a vector.
+    static void map_block(const LayerNormOutput formula, Range rows, Range columns) {
+        if (columns.size() > 1) return PlainLoops::map_block(formula, rows, columns);
+        for (Index column = columns.begin; column < columns.end; ++column) {
+#pragma omp simd
+            for (Index row = rows.begin; row < rows.end; ++row) formula(row, column);
+        }
+    }
+
     static void map_block(const LayerNormInputGradient formula, Range rows, Range columns) {
         ColumnRun constants;
         ColumnRun slopes;
