@@ -1,4 +1,4 @@
-#include <set>
+#include <algorithm>
 
 #include "backend/chain.hpp"
 #include "passes/passes.hpp"
@@ -6,10 +6,24 @@
 namespace ganglion {
 namespace {
 
+/// A set that is cheaper to make than a std::set. `plan` makes several for each instruction of each
+/// rank.
+class FewTensors {
+public:
+    void insert(TensorId tensor) {
+        all_.reserve(16);
+        all_.push_back(tensor);
+    }
+    bool contains(TensorId tensor) const { return std::ranges::find(all_, tensor) != all_.end(); }
+
+private:
+    std::vector<TensorId> all_;
+};
+
 /// The tensors that some instructions use.
 struct UsedTensors {
-    std::set<TensorId> read;
-    std::set<TensorId> written;
+    FewTensors read;
+    FewTensors written;
 
     void add(const Program& program, const Instruction& instruction) {
         for (const Use& use : instruction.uses())
@@ -38,7 +52,7 @@ public:
                 if (!output_ || !is_in_step(output_) ||
                     (is_elementwise<Kind> && !can_follow(first)))
                     return;
-                chain.tasks.push_back(*first.as<Task>());
+                members.push_back(&first);
                 made_.insert(output_.tensor());
                 used_.add(program, first);
                 // A product reads its operands at other places than the one that it writes.
@@ -54,8 +68,8 @@ public:
 
     /// Whether a later instruction may still join.
     bool is_open() const {
-        return !chain.tasks.empty() && passed_ < most_passed &&
-               !std::holds_alternative<ChannelSums>(chain.tasks.back());
+        return !members.empty() && std::ssize(members) < most_members && passed_ < most_passed &&
+               members.back()->as<ChannelSums>() == nullptr;
     }
 
     /// Whether the next instruction is a small one that can run before the chain. A norm that has
@@ -82,7 +96,7 @@ public:
             ++passed_;
             return false;
         }
-        chain.tasks.push_back(*next.as<Task>());
+        members.push_back(&next);
         used_.add(program_, next);
         for (const Use& use : next.uses()) {
             if (use.access != Access::read) made_.insert(program_.tensor_of(use));
@@ -90,10 +104,12 @@ public:
         return true;
     }
 
-    Chain chain;
+    std::vector<const Instruction*> members;
 
 private:
-    static constexpr Index most_passed = 16;  ///< which keeps the pass linear
+    // These limits keep the time of the pass linear.
+    static constexpr Index most_members = 32;
+    static constexpr Index most_passed = 16;
 
     /// Whether a view is a whole float32 tensor, with as many values as the first task's output.
     bool is_in_step(const View& view) const {
@@ -130,16 +146,17 @@ private:
     Program& program_;
     const Instruction& first_;
     View output_;
-    std::set<TensorId> made_;  ///< by the chain, a piece at a time
-    UsedTensors used_;         ///< by the chain
-    UsedTensors in_the_way_;   ///< what a follower must not disturb, or depend on
-    Index passed_ = 0;         ///< the instructions that followers have to move before
+    FewTensors made_;         ///< by the chain, a piece at a time
+    UsedTensors used_;        ///< by the chain
+    UsedTensors in_the_way_;  ///< what a follower must not disturb, or depend on
+    Index passed_ = 0;        ///< the instructions that followers have to move before
 };
 
 }  // namespace
 
 void chain_tasks(Program& program) {
     std::vector<Instruction> all = std::exchange(program.instructions, {});
+    program.instructions.reserve(all.size());
     std::vector<bool> is_taken(all.size());
     for (std::size_t place = 0; place < all.size(); ++place) {
         if (is_taken[place]) continue;
@@ -150,8 +167,11 @@ void chain_tasks(Program& program) {
             if (passes) program.instructions.push_back(all[next]);
             is_taken[next] = passes || maker.takes(all[next]);
         }
-        if (maker.chain.tasks.size() > 1) {
-            program.instructions.emplace_back(std::move(maker.chain), all[place].origin);
+        if (maker.members.size() > 1) {
+            Chain chain;
+            for (const Instruction* member : maker.members)
+                chain.tasks.push_back(*member->as<Task>());
+            program.instructions.emplace_back(std::move(chain), all[place].origin);
         } else {
             program.instructions.push_back(std::move(all[place]));
         }

@@ -92,6 +92,7 @@ std::map<TensorId, PaddedCopy> find_padded_copies(Program& program) {
 }  // namespace
 
 void drop_padding(Program& program) {
+    if (std::ranges::none_of(program.tensors, &TensorPlan::is_float_image)) return;
     const std::map<TensorId, PaddedCopy> copies = find_padded_copies(program);
     for (const auto& [tensor, padded] : copies) {
         if (!padded.can_go) trim(padded);

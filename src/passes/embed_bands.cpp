@@ -53,6 +53,7 @@ std::map<TensorId, TensorId> find_hosts(Program& program) {
 }  // namespace
 
 void embed_bands(Program& program) {
+    if (std::ranges::none_of(program.tensors, &TensorPlan::is_float_image)) return;
     const std::map<TensorId, TensorId> hosts = find_hosts(program);
     const auto place_of = [&](TensorId band) {
         return program.view(hosts.at(band)).box(program[band].boxes[0]);
