@@ -29,11 +29,19 @@ std::vector<TermBlock> term_blocks(Index terms, Index leaf, Index most) {
     return blocks;
 }
 
-/// A task has a chunk of rows, and as many panels as fill a row of the kernel.
+/// The rows in some units, which count from the first of `all`.
+Range rows_of(Range units, Index unit, Range all) {
+    return intersect(Range{units.begin * unit, units.end * unit}.shifted(all.begin), all);
+}
+
+/// Multiplies one band of the rows. A task has a chunk of those, and as many panels as fill a row
+/// of the kernel.
 class SparseMultiplier {
 public:
-    SparseMultiplier(const SparseProduct& product, const Kernels& kernels, Scratch& shared)
+    SparseMultiplier(const SparseProduct& product, Range band, const Kernels& kernels,
+                     Scratch& shared)
         : product_(product),
+          band_(band),
           kernels_(kernels),
           width_(kernels.sparse_columns),
           blocks_(
@@ -41,25 +49,23 @@ public:
                           std::min(power_of_two_within(2 * kernels.first_cache_floats / 3 / width_),
                                    Tile::most_masked_terms))),
           pitch_(round_up(std::ranges::max(blocks_, {}, size_of).terms.size(), 16)),
-          values_(shared.floats(std::ssize(blocks_) * product.rows * pitch_)),
-          masks_(shared.offsets(std::ssize(blocks_) * product.rows)),
+          values_(shared.floats(std::ssize(blocks_) * band.size() * pitch_)),
+          masks_(shared.offsets(std::ssize(blocks_) * band.size())),
           task_panels_(width_ / Panels::widest) {}
 
     void run(Team& team) const {
         pack_sparse(team);
-        const Index units = divide_up(product_.rows, product_.row_unit);
+        const Index units = divide_up(band_.size(), product_.row_unit);
         const Index across = divide_up(product_.panels, task_panels_);
-        const Index work = product_.rows * across * width_ * (product_.terms / 2 + stream_cost);
+        const Index work = band_.size() * across * width_ * (product_.terms / 2 + stream_cost);
         const Index threads = team.threads_for(work);
         // A level of the stack takes at most an eighth of the second cache.
-        Index chunks =
-            std::min(divide_up(product_.rows * width_, kernels_.cache_floats / 8), units);
+        Index chunks = std::min(divide_up(band_.size() * width_, kernels_.cache_floats / 8), units);
         while (chunks * across % threads != 0 && chunks * across < 8 * threads && chunks < units)
             ++chunks;
         team.run(chunks * across, work, [&](Index number, Scratch& scratch) {
-            const Range own = even_part(units, chunks, number / across);
-            const Range rows{own.begin * product_.row_unit,
-                             std::min(own.end * product_.row_unit, product_.rows)};
+            const Range rows =
+                rows_of(even_part(units, chunks, number / across), product_.row_unit, band_);
             run_task(rows, panels_from(number % across * task_panels_), scratch);
         });
     }
@@ -71,9 +77,13 @@ private:
         return {first, std::min(first + task_panels_, product_.panels)};
     }
 
+    Index packed_row(Index block, Index row) const {
+        return block * band_.size() + row - band_.begin;
+    }
+
     /// Lays the sparse factor out as [block][row][term], with a mask for each row of a block.
     void pack_sparse(Team& team) const {
-        const Parts parts(product_.rows, 64);
+        const Parts parts(band_.size(), 64);
         const float* const from = product_.sparse.array;
         const Index count = std::ssize(blocks_);
         team.split(count * parts.size(), 64 * pitch_ * stream_cost, [&](Range pieces) {
@@ -81,9 +91,10 @@ private:
                 // The pieces follow each other as their sources do.
                 const bool is_turned = product_.sparse.is_turned;
                 const Index block = is_turned ? piece / parts.size() : piece % count;
-                const Range rows = parts[is_turned ? piece % parts.size() : piece / count];
+                const Range rows =
+                    parts[is_turned ? piece % parts.size() : piece / count].shifted(band_.begin);
                 const Range terms = blocks_[block].terms;
-                const Index first = block * product_.rows + rows.begin;
+                const Index first = packed_row(block, rows.begin);
                 float* const to = values_ + first * pitch_;
                 if (is_turned) {
                     kernels_.transpose(from + terms.begin * product_.rows + rows.begin,
@@ -179,7 +190,7 @@ private:
             }
             for (Index panel = panels.begin; is_last && panel < panels.end; ++panel)
                 product_.prefetch(panel, rows, prefetcher);
-            const Index first = number * product_.rows + rows.begin;
+            const Index first = packed_row(number, rows.begin);
             tile.a = values_ + first * pitch_;
             tile.a_masks = skips_zeros ? masks_ + first : nullptr;
             tile.terms = probe.terms = block.terms.size();
@@ -195,6 +206,7 @@ private:
     }
 
     const SparseProduct& product_;
+    Range band_;
     const Kernels& kernels_;
     Index width_;  ///< of a row of the kernel
     std::vector<TermBlock> blocks_;
@@ -207,7 +219,12 @@ private:
 }  // namespace
 
 void SparseProduct::run(const Kernels& kernels, Team& team, Scratch& shared) const {
-    SparseMultiplier(*this, kernels, shared).run(team);
+    // The packed copy of the sparse factor stays small, even if that is a language model's logits.
+    const Parts bands(divide_up(rows, row_unit),
+                      divide_up(16 * kernels.cache_floats, row_unit * terms));
+    for (Index band = 0; band < bands.size(); ++band)
+        SparseMultiplier(*this, rows_of(bands[band], row_unit, {0, rows}), kernels, shared)
+            .run(team);
 }
 
 }  // namespace ganglion
