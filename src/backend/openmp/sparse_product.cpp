@@ -132,8 +132,8 @@ private:
     struct Arrays {
         float* other;  ///< of a block
         float* bias;
-        float*
-            probe;  ///< a sum of the other factor times 0, which shows if any of it is not finite
+        /// Sums of the other factor times 0. One is NaN if any of that factor is not finite.
+        float* probe;
         float* sums;
         float* stack;
     };
