@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 from peer_models import Bert, Gpt, Graph
+from peer_products import use_fastest_products
 from torch import distributed, nn
 
 OPTIMIZERS = {
@@ -66,6 +67,8 @@ def time_steps(rank: int, options: argparse.Namespace, meeting_place: str) -> No
     if options.ranks > 1:
         distributed.init_process_group("gloo", meeting_place, rank=rank, world_size=options.ranks)
         split_tensors(model, options.ranks)
+    elif options.tuned:
+        use_fastest_products(lambda: model(x))
     fused = options.ranks == 1  # DTensor has no fused SGD
     optimizer = OPTIMIZERS[options.optimizer](
         model.parameters(), lr=job["train"]["lr"], fused=fused
@@ -100,6 +103,7 @@ def main() -> None:
     parser.add_argument("--ranks", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--compile", action="store_true", help="with torch.compile")
+    parser.add_argument("--tuned", action="store_true", help="with the fastest products")
     options = parser.parse_args()
     if options.ranks == 1:
         return time_steps(0, options, "")

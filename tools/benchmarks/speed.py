@@ -72,12 +72,12 @@ def race(workload: Workload, job: Path, options: argparse.Namespace) -> Race:
     settings = workload.settings() | {"run.simd": options.simd}
     peer = [options.python, Path(__file__).with_name("peer.py"), job, "--batch", workload.batch]
     peer += ["--optimizer", workload.rule, "--seconds", options.seconds]
-    peer_ways: dict[str, list[object]] = {"eager": []}
+    peer_ways: dict[str, list[object]] = {"eager": [], "tuned": ["--tuned"]}
     # Tensor parallel takes neither convolutions nor odd widths.
     if workload.name in ("small", "medium", "large", "mlp") and not options.quick:
         peer_ways["tensor parallel"] = ["--ranks", 2]
     if options.compile:
-        peer_ways["compiled"] = ["--compile"]
+        peer_ways["compiled"] = ["--compile", "--tuned"]
     our_ways = {"1 × 2": 1} if options.quick else {"1 × 2": 1, "2 × 1": 2}
 
     results: dict[str, list[Result]] = {way: [] for way in our_ways | peer_ways}
