@@ -264,4 +264,28 @@ void OpenmpBackend::compute(const ConvWeightGradient& task) {
     sum({task.window, input.image, task.delta, task.out, task.groups, no_padding, task.sums_delta});
 }
 
+void OpenmpBackend::compute(const ConvGradientCopy& task) {
+    // The rows of a block are first put in the weights' order, so that it is transposed whole.
+    constexpr Index width = 64;
+    const Index taps = task.channels * task.area;
+    const Index strips = divide_up(task.filters, width);
+    const Parts slices(task.channels, divide_up(128, task.area));
+    const auto copy_block = [&](Index block, Scratch& scratch) {
+        const Range channels = slices[block % slices.size()];
+        const Index first = block / slices.size() * width;
+        const Index filters = std::min(width, task.filters - first);
+        float* const ordered = scratch.floats(channels.size() * task.area * width);
+        for (Index position = 0; position < task.area; ++position)
+            kernels_.pack_rows(
+                task.sums + (position * task.channels + channels.begin) * task.filters + first,
+                task.filters, ordered + position * width, task.area * width, channels.size(),
+                filters);
+        kernels_.transpose(ordered, width, task.weights + first * taps + channels.begin * task.area,
+                           taps, channels.size() * task.area, filters);
+    };
+    team_.run(strips * slices.size(), taps * task.filters * 2 * stream_cost, copy_block);
+    if (task.bias != nullptr)
+        std::copy_n(task.sums + taps * task.filters, task.filters, task.bias.get());
+}
+
 }  // namespace ganglion

@@ -22,7 +22,7 @@ class Doubles {
     using Part = hn::Vec<Wide>;
     using Narrow = hn::Rebind<float, Wide>;
     static constexpr Index part_lanes = hn::MaxLanes(Wide());
-    static constexpr int parts = 4;
+    static constexpr int parts = part_lanes == 8 ? 8 : 4;  // AVX-512 has the registers for more
 
 public:
     static constexpr Index size = parts * part_lanes;
@@ -53,7 +53,7 @@ public:
     template <class Make>
     static Doubles made_by(Make make) {
         Doubles result;
-#pragma GCC unroll 4
+#pragma GCC unroll 8
         for (int i = 0; i < parts; ++i) {
             result.parts_[i] = make(i);
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2

@@ -134,16 +134,22 @@ struct TunedLoops : PlainLoops {
                 scales[c] = seed.scale;
                 weights[c] = formula.weight(first + c);
             }
-            for (Index row = rows.begin; row < rows.end; ++row) {
-                const LabelTargets targets = loss.label_targets(row);
-                for (Index c = 0; c < width; ++c)
-                    powers[c] = loss.output(row, first + c) - shifts[c];
-                prefetch_row(loss, row + 2, first, width);
-                exponentiate(powers.data(), round_up(width, Doubles::size));
-                for (Index c = 0; c < width; ++c) {
-                    const float slope = scales[c] * powers[c] - targets(loss.targets[first + c]);
-                    formula.gradient.set(row * loss.samples + first + c,
-                                         slope * weights[c] / divisor);
+            for (Range run = next_run(rows, rows.begin, width); !run.empty();
+                 run = next_run(rows, run.end, width)) {
+                float* power = powers.data();
+                for (Index row = run.begin; row < run.end; ++row, power += width) {
+                    for (Index c = 0; c < width; ++c)
+                        power[c] = loss.output(row, first + c) - shifts[c];
+                    prefetch_row(loss, row + 2 * run.size(), first, width);
+                }
+                power = exponentiated(powers, run.size() * width);
+                for (Index row = run.begin; row < run.end; ++row, power += width) {
+                    const LabelTargets targets = loss.label_targets(row);
+                    for (Index c = 0; c < width; ++c) {
+                        const float slope = scales[c] * power[c] - targets(loss.targets[first + c]);
+                        formula.gradient.set(row * loss.samples + first + c,
+                                             slope * weights[c] / divisor);
+                    }
                 }
             }
         }
@@ -153,6 +159,7 @@ struct TunedLoops : PlainLoops {
                           LabelCrossEntropy::State* states) {
         ColumnRun shifts;
         ColumnRun scales;
+        ColumnRun largest;  // the shifts, a run of rows ahead
         ColumnRun wanted;
         ColumnRun weighted;
         ColumnRun ratios{};
@@ -160,26 +167,35 @@ struct TunedLoops : PlainLoops {
             const Index width = std::min(run_columns, columns.end - first);
             for (Index c = 0; c < width; ++c) {
                 const LabelCrossEntropy::State term = formula.term(rows.begin, first + c);
-                shifts[c] = term.exponentials.shift;
+                shifts[c] = largest[c] = term.exponentials.shift;
                 scales[c] = term.exponentials.scale;
                 wanted[c] = term.target;
                 weighted[c] = term.weighted;
             }
-            for (Index row = rows.begin + 1; row < rows.end; ++row) {
-                const LabelTargets targets = formula.label_targets(row);
-                for (Index c = 0; c < width; ++c)
-                    ratios[c] = LogSumExp::gap(shifts[c], formula.output(row, first + c));
-                prefetch_row(formula, row + 2, first, width);
-                exponentiate(ratios.data(), round_up(width, Doubles::size));
-                for (Index c = 0; c < width; ++c) {
-                    const auto term = LabelCrossEntropy::term_of(
-                        formula.output(row, first + c), targets(formula.targets[first + c]));
-                    const auto sum =
-                        LogSumExp::joined({shifts[c], scales[c]}, term.exponentials, ratios[c]);
-                    shifts[c] = sum.shift;
-                    scales[c] = sum.scale;
-                    wanted[c] += term.target;
-                    weighted[c] += term.weighted;
+            for (Range run = next_run(rows, rows.begin + 1, width); !run.empty();
+                 run = next_run(rows, run.end, width)) {
+                float* ratio = ratios.data();
+                for (Index row = run.begin; row < run.end; ++row, ratio += width) {
+                    for (Index c = 0; c < width; ++c) {
+                        const float value = formula.output(row, first + c);
+                        ratio[c] = LogSumExp::gap(largest[c], value);
+                        largest[c] = value > largest[c] ? value : largest[c];
+                    }
+                    prefetch_row(formula, row + 2 * run.size(), first, width);
+                }
+                ratio = exponentiated(ratios, run.size() * width);
+                for (Index row = run.begin; row < run.end; ++row, ratio += width) {
+                    const LabelTargets targets = formula.label_targets(row);
+                    for (Index c = 0; c < width; ++c) {
+                        const auto term = LabelCrossEntropy::term_of(
+                            formula.output(row, first + c), targets(formula.targets[first + c]));
+                        const auto sum =
+                            LogSumExp::joined({shifts[c], scales[c]}, term.exponentials, ratio[c]);
+                        shifts[c] = sum.shift;
+                        scales[c] = sum.scale;
+                        wanted[c] += term.target;
+                        weighted[c] += term.weighted;
+                    }
                 }
             }
             for (Index c = 0; c < width; ++c)
@@ -188,6 +204,15 @@ struct TunedLoops : PlainLoops {
     }
 
 private:
+    /// The rows from `first` on whose exponentials are computed together. Where the samples are
+    /// few, only several rows fill the vectors.
+    static Range next_run(Range rows, Index first, Index width) {
+        return {first, std::min(first + run_columns / width, rows.end)};
+    }
+    static float* exponentiated(ColumnRun& values, Index count) {
+        exponentiate(values.data(), round_up(count, Doubles::size));
+        return values.data();
+    }
     static void prefetch_row(const LossArrays& loss, Index row, Index first, Index width) {
         for (Index c = 0; c < width; c += 16)
             __builtin_prefetch(loss.outputs.data + row * loss.samples + first + c);

@@ -33,6 +33,7 @@ private:
     void compute(const SumSquares& task);
 
     void compute(const ConvWeightGradient& task);
+    void compute(const ConvGradientCopy& task);
     void compute(const PoolForward& task);
     void compute(const ChannelSums& task);
     void compute(const Resample& task);
