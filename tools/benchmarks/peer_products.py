@@ -22,8 +22,12 @@ def inner_product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tens
 
 
 # The compiler takes this operator only with constant weights, so it sees another name.
-opaque_inner_product = torch.library.custom_op("peer::inner_product", inner_product, mutates_args=())
-opaque_inner_product.register_fake(lambda x, weight, _=None: x.new_empty(*x.shape[:-1], len(weight)))
+opaque_inner_product = torch.library.custom_op(
+    "peer::inner_product", inner_product, mutates_args=()
+)
+opaque_inner_product.register_fake(
+    lambda x, weight, _=None: x.new_empty(*x.shape[:-1], len(weight))
+)
 
 
 class ByInnerProduct(torch.autograd.Function):  # type: ignore[misc]
@@ -60,7 +64,9 @@ def seconds_of(product: Product, x: Tensor, weight: Tensor) -> float:
     delta = x.new_ones(*x.shape[:-1], len(weight))
     times: list[float] = []
     while len(times) < 3 or sum(times) < 0.03:
-        own_x, own_weight = (each.detach().requires_grad_(each.requires_grad) for each in (x, weight))
+        own_x, own_weight = (
+            each.detach().requires_grad_(each.requires_grad) for each in (x, weight)
+        )
         start = time.perf_counter()
         product(own_x, own_weight, None).backward(delta)
         times.append(time.perf_counter() - start)
