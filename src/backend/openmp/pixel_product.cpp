@@ -87,7 +87,7 @@ private:
                 const PixelGroup group = groups_[number];
                 tables.list_rows(group, tile);
                 tables.list_terms(group, terms, strips.pitch(), false, tile);
-                tiler.expect(group.pixels.size(), strips, task.groups.size());
+                tiler.expect(group.pixels.size(), strips, task.groups.size(), tile.row_distance());
                 if (blocks == 1 && tables.is_streaming())
                     tiler.prefetcher.add(in_.data, tables.next_input());
                 if (is_last && tables.is_streaming()) {

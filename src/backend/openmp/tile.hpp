@@ -58,6 +58,9 @@ struct Tile {
     const char* prefetch = nullptr;
     const char* prefetch_end = nullptr;
     Index prefetch_step = 0;
+
+    /// The distance by which Kernels::tiles() chooses, or 0 if the tile needs the general kernel.
+    Index row_distance() const { return a_rows != nullptr || skips ? 0 : a_row; }
 };
 
 /// The tiles of one width.

@@ -2,8 +2,8 @@
 
 namespace ganglion {
 
-void Tiler::expect(Index rows, const Strips& strips, Index rectangles) {
-    const Index tallest = kernels_.tiles(strips.vectors(0), 0).tallest;
+void Tiler::expect(Index rows, const Strips& strips, Index rectangles, Index distance) {
+    const Index tallest = kernels_.tiles(strips.vectors(0), distance).tallest;
     prefetcher.reset(divide_up(rows, tallest) * strips.size() * rectangles);
     if (blocks_ == 1 || outputs_ * stack_levels(blocks_) <= kernels_.cache_floats / 4) return;
     // The rectangles after these will add to the levels of the stack that a carry reaches.
@@ -15,7 +15,7 @@ void Tiler::expect(Index rows, const Strips& strips, Index rectangles) {
 }
 
 void Tiler::cover(const Tile& whole, Index rows, const Strips& strips, Index strip_distance) {
-    const Index distance = whole.a_rows != nullptr || whole.skips ? 0 : whole.a_row;
+    const Index distance = whole.row_distance();
     const Parts parts(rows, kernels_.tiles(strips.vectors(0), distance).tallest);
     // A call of few terms takes several tiles. Some calls must remain, to share the prefetching.
     const Index most_repeats = std::max<Index>(

@@ -25,8 +25,9 @@ public:
         covered_ = 0;
     }
 
-    /// Starts the prefetcher anew, for some rectangles of this size.
-    void expect(Index rows, const Strips& strips, Index rectangles = 1);
+    /// Starts the prefetcher anew, for some rectangles of this size. `distance` is their
+    /// Tile::row_distance(), which may allow taller tiles.
+    void expect(Index rows, const Strips& strips, Index rectangles = 1, Index distance = 0);
 
     /// `whole` describes the rectangle as if it were one tile.
     void cover(const Tile& whole, Index rows, const Strips& strips, Index strip_distance);

@@ -15,7 +15,7 @@ public:
           kernels_(kernels),
           followers_(followers),
           rows_(product.transposed ? panels_.shape.columns : panels_.shape.rows),
-          tile_groups_(divide_up(rows_, tile_rows), group_rows / tile_rows) {}
+          tile_groups_(divide_up(rows_, tile_rows), rows_in_a_group() / tile_rows) {}
 
     void run(Team& team) const {
         const Index work = rows_ * round_up(product_.samples, kernels_.lanes) *
@@ -36,6 +36,16 @@ public:
     }
 
 private:
+    /// A call of a tile prefetches from one run of memory, and the next group has a run in each
+    /// panel of its block. At a small batch, only more rows give enough calls for all of them.
+    Index rows_in_a_group() const {
+        const Strips strips(kernels_, product_.samples);
+        const Index tallest = kernels_.tiles(strips.vectors(0), panels_.width).tallest;
+        const Index terms = std::min(block_terms(kernels_), product_.terms.size());
+        const Index runs = divide_up(terms, panels_.width) + 2;  // and the output and a follower's
+        return group_rows * divide_up(runs * tallest, group_rows * strips.size());
+    }
+
     /// Transposed, a group of rows is a panel.
     Range rows_of(Index group) const {
         if (product_.transposed) return panels_.columns(group);
@@ -105,7 +115,7 @@ private:
             for (Index group = groups.begin; group < groups.end; ++group) {
                 const Range own = rows_of(group);
                 const Patch output = output_of(group, task.columns);
-                tiler.expect(own.size(), strips);
+                tiler.expect(own.size(), strips, 1, tile.row_distance());
                 plan_prefetch(blocking, task, group, block, tiler.prefetcher);
                 tile.a = product_.transposed ? turned : product_.weights + own.begin * tile.a_row;
                 if (product_.transposed)
