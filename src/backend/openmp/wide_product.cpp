@@ -9,13 +9,14 @@ namespace {
 
 class WideMultiplier {
 public:
-    WideMultiplier(const WideProduct& product, const Kernels& kernels, Followers& followers)
+    WideMultiplier(const WideProduct& product, const Kernels& kernels, Index threads,
+                   Followers& followers)
         : product_(product),
           panels_(product.panels),
           kernels_(kernels),
           followers_(followers),
           rows_(product.transposed ? panels_.shape.columns : panels_.shape.rows),
-          tile_groups_(divide_up(rows_, tile_rows), rows_in_a_group() / tile_rows) {}
+          tile_groups_(divide_up(rows_, tile_rows), rows_in_a_group(threads) / tile_rows) {}
 
     void run(Team& team) const {
         const Index work = rows_ * round_up(product_.samples, kernels_.lanes) *
@@ -38,12 +39,14 @@ public:
 private:
     /// A call of a tile prefetches from one run of memory, and the next group has a run in each
     /// panel of its block. At a small batch, only more rows give enough calls for all of them.
-    Index rows_in_a_group() const {
+    /// But a group does not grow past one thread's share of the rows.
+    Index rows_in_a_group(Index threads) const {
         const Strips strips(kernels_, product_.samples);
         const Index tallest = kernels_.tiles(strips.vectors(0), panels_.width).tallest;
         const Index terms = std::min(block_terms(kernels_), product_.terms.size());
         const Index runs = divide_up(terms, panels_.width) + 2;  // and the output and a follower's
-        return group_rows * divide_up(runs * tallest, group_rows * strips.size());
+        const Index wanted = divide_up(runs * tallest, group_rows * strips.size());
+        return group_rows * std::clamp<Index>(rows_ / (threads * group_rows), 1, wanted);
     }
 
     /// Transposed, a group of rows is a panel.
@@ -155,7 +158,7 @@ private:
 }  // namespace
 
 void WideProduct::run(const Kernels& kernels, Team& team, Followers& followers) const {
-    WideMultiplier(*this, kernels, followers).run(team);
+    WideMultiplier(*this, kernels, team.size(), followers).run(team);
 }
 
 }  // namespace ganglion
